@@ -1,0 +1,96 @@
+"""Pellucid explains trained models.
+
+Public names load on first use, so that `import pellucid` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pellucid import registry
+from pellucid.errors import (
+    DataError,
+    FileError,
+    MissingPackageError,
+    ModelError,
+    NotFittedError,
+    OptionError,
+    PellucidError,
+    PluginError,
+)
+from pellucid.hookspecs import ExplainerSpec, hookimpl
+
+if TYPE_CHECKING:
+    from pellucid.adapters.base import Adapter, NetworkAdapter
+    from pellucid.adapters.dispatch import adapt
+    from pellucid.explainer import Explainer, TableExplainer
+    from pellucid.results import (
+        Audit,
+        Counterfactual,
+        Counterfactuals,
+        Direction,
+        Effect,
+        Effects,
+        Importance,
+        Info,
+        Result,
+        Shift,
+        Walk,
+    )
+    from pellucid.run import Run
+    from pellucid.storage.loading import from_json, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Adapter",
+    "Audit",
+    "Counterfactual",
+    "Counterfactuals",
+    "DataError",
+    "Direction",
+    "Effect",
+    "Effects",
+    "Explainer",
+    "ExplainerSpec",
+    "FileError",
+    "Importance",
+    "Info",
+    "MissingPackageError",
+    "ModelError",
+    "NetworkAdapter",
+    "NotFittedError",
+    "OptionError",
+    "PellucidError",
+    "PluginError",
+    "Result",
+    "Run",
+    "Shift",
+    "TableExplainer",
+    "Walk",
+    "adapt",
+    "from_json",
+    "hookimpl",
+    "load",
+    "registry",
+]
+
+_HOMES = {
+    "Adapter": "adapters.base",
+    "NetworkAdapter": "adapters.base",
+    "adapt": "adapters.dispatch",
+    "Explainer": "explainer",
+    "TableExplainer": "explainer",
+    "Run": "run",
+    "from_json": "storage.loading",
+    "load": "storage.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'pellucid' has no attribute {name!r}")
+    return getattr(import_module(f"pellucid.{_HOMES.get(name, 'results')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

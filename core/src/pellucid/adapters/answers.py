@@ -1,0 +1,120 @@
+"""Checks a model's answers, and converts between their kinds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pellucid.data.batches import as_array
+from pellucid.errors import ModelError, describe, listing
+
+_ROUNDING = 2e-2  # Leaves room for bfloat16.
+
+
+def numbers(answer: Any, rows: int) -> np.ndarray:
+    """An answer as finite (rows, outputs) numbers."""
+    try:
+        array = as_array(answer)
+        if array.dtype.kind in "USc" or answer is None:
+            raise TypeError(f"it returned {type(answer).__name__} of {array.dtype}")
+        values = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"The model must return one array of numbers ({describe(error)}). "
+            "If it returns class labels, pass returns='labels' to pellucid.adapt."
+        ) from error
+    if values.ndim == 0 and rows == 1:  # A model that ends in squeeze().
+        values = values.reshape(1)
+    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
+        raise ModelError(
+            f"The model returned shape {values.shape} for {rows} rows. It must return ({rows},) or ({rows}, outputs): "
+            "wrap it so that it does."
+        )
+    values = values.reshape(rows, -1)
+    if not np.isfinite(values).all():
+        raise ModelError(
+            f"The model returned NaN or infinity for {(~np.isfinite(values)).any(axis=1).sum()} of {rows} rows. "
+            "Check that it handles missing values, and every mix of the values in the data."
+        )
+    return values
+
+
+def labels(answer: Any, rows: int) -> np.ndarray:
+    """An answer as (rows,) labels."""
+    values = as_array(answer)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise ModelError(
+            f"The model returned shape {values.shape} for {rows} rows, but labels have shape ({rows},). "
+            "If these are probabilities or logits, say so with returns=... in pellucid.adapt."
+        )
+    if (values != values).any() or (values.dtype == object and any(label is None for label in values.flat)):
+        raise ModelError("The model returned NaN or None as a label. Check that it handles missing values.")
+    return values.reshape(rows).copy()
+
+
+def gradient(answer: Any) -> np.ndarray:
+    """A gradient, if it is finite."""
+    values = as_array(answer)
+    if not np.isfinite(values).all():
+        raise ModelError("The model's gradient is NaN or infinite. Look for a root, logarithm or division at zero.")
+    return values
+
+
+def check_width(width: int, returns: str, classes: Sequence[Any] | None, names: Sequence[Any] | None) -> None:
+    """Refuse an answer with more or fewer outputs than were named."""
+    if classes is not None and len(classes) != max(width, 2) and len(classes) != width:
+        raise ModelError(
+            f"The model returned {width} {returns} a row, but there are {len(classes)} classes "
+            f"({listing(classes)}). Pass one class for each output, or two for a single output."
+        )
+    if names is not None and len(names) != width:
+        raise ModelError(f"The model returned {width} outputs, but output_names has {len(names)}. Name each once.")
+
+
+def check_probabilities(values: np.ndarray) -> None:
+    """Refuse numbers that are no probabilities of classes that exclude each other."""
+    if values.min() < -1e-6 or values.max() > 1 + 1e-6:
+        raise ModelError(
+            f"The model's probabilities run from {values.min():.3g} to {values.max():.3g}. "
+            "If they are logits or log-probabilities, pass returns='logits' to pellucid.adapt."
+        )
+    if values.shape[1] > 1 and np.abs(values @ np.ones(values.shape[1]) - 1).max() > _ROUNDING:
+        raise ModelError(
+            "The model's probabilities do not add up to 1. For independent outputs, as in a multi-label model, "
+            "pass returns='values' to pellucid.adapt."
+        )
+
+
+def by_class(values: np.ndarray, returns: str) -> np.ndarray:
+    """One column a class: a single output speaks for the second of two classes."""
+    if values.shape[1] > 1:
+        return values
+    return np.hstack([1 - values if returns == "probabilities" else np.zeros_like(values), values])
+
+
+def probabilities(values: np.ndarray, returns: str) -> np.ndarray:
+    """(rows, classes) probabilities, from probabilities or logits."""
+    values = by_class(values, returns)
+    if returns == "probabilities":
+        return values
+    weights: np.ndarray = np.exp(values - values.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights
+
+
+def label_array(classes: Sequence[Any]) -> np.ndarray:
+    """Labels as an array, without turning numbers among text into text."""
+    return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
+
+
+def positions(given: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+    """Where each label stands among the classes."""
+    found = np.full(len(given), -1)
+    for position, label in enumerate(classes):
+        found[given == label] = position
+    if (found < 0).any():
+        raise ModelError(
+            f"The model returned the label {listing(given[found < 0][:1])}, which is not among {listing(classes)}. "
+            "Pass all of its labels to pellucid.adapt as classes=[...]."
+        )
+    return found

@@ -1,0 +1,255 @@
+"""What every adapter does: batching, column order, and checks on the model's answers."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.adapters import answers
+from pellucid.data import batches
+from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
+
+RETURNS = ("values", "logits", "probabilities", "scores", "labels")
+
+
+def _names(value: Any) -> tuple[Any, ...] | None:
+    if value is None:
+        return None
+    if isinstance(value, str | set | frozenset) or not isinstance(value, Iterable):
+        raise OptionError(f"Classes and names must be given as a list, in the model's order, not as {value!r}.")
+    return tuple(item.item() if isinstance(item, np.generic) else item for item in value)
+
+
+_distinct = options.Check(lambda names: names is None or 0 < len(set(names)) == len(names), "a list without repeats")
+
+
+@attrs.define
+class Meter:
+    """Counts the rows sent to a model."""
+
+    rows: int = 0
+
+
+@attrs.frozen(eq=False, repr=False)
+class Adapter:
+    """A model behind one interface. A subclass defines `call`; all else has a default."""
+
+    # Unless `batch_size` is given, a call holds at most this many rows, and at most this many numbers.
+    most_rows: ClassVar[int] = 2**16
+    most_cells: ClassVar[int] = 2**22
+
+    model: Any
+    returns: str = attrs.field(default="values", kw_only=True, validator=options.one_of(*RETURNS))
+    classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True, converter=_names, validator=_distinct)
+    batch_size: int | None = attrs.field(default=None, kw_only=True, validator=options.whole(1) | options.none)
+    feature_names: tuple[Any, ...] | None = attrs.field(
+        default=None, kw_only=True, converter=_names, validator=_distinct
+    )
+    output_names: tuple[Any, ...] | None = attrs.field(
+        default=None, kw_only=True, converter=_names, validator=_distinct
+    )
+    # The number of columns, and the positions of those that hold categories, where the model knows them.
+    width: int | None = attrs.field(default=None, kw_only=True)
+    categorical: tuple[int, ...] = attrs.field(default=(), kw_only=True)
+    meter: Meter = attrs.field(factory=Meter, kw_only=True)
+
+    def call(self, batch: Any) -> Any:
+        """The model's answer to one batch, of the kind that `returns` names."""
+        raise NotImplementedError(f"{type(self).__name__} must define call")
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        """What methods may ask of this model."""
+        offered = {
+            "predict": True,
+            "classes": self.returns != "values",
+            "probabilities": self.returns in ("logits", "probabilities"),
+        }
+        return frozenset(name for name, has in offered.items() if has)
+
+    def configured(self, **changes: Any) -> Self:
+        """A copy with the user's options applied."""
+        new = attrs.evolve(self, **changes)
+        if new.returns == "values" and new.classes is not None:
+            raise OptionError("classes needs a classifier: pass returns='logits', 'probabilities' or 'labels' too.")
+        if new.returns != "values" and new.output_names is not None:
+            raise OptionError("A classifier's outputs are its classes: pass classes instead of output_names.")
+        if new.feature_names is not None and self.width not in (None, len(new.feature_names)):
+            raise OptionError(f"The model takes {self.width} columns, but feature_names has {len(new.feature_names)}.")
+        return new
+
+    def metered(self) -> Self:
+        """A copy that counts its rows from zero."""
+        return attrs.evolve(self, meter=Meter())
+
+    def rows_per_call(self, cells_per_row: int) -> int:
+        """How many rows of this size one call of the model may hold."""
+        return self.batch_size or max(1, min(self.most_rows, self.most_cells // max(1, cells_per_row)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The model's answers as it gives them: (rows, outputs) numbers, or (rows,) labels."""
+        if self.returns == "labels":
+            return self.labels(X)
+        return np.concatenate([self.checked(answer, rows) for answer, rows in self.ask(self.call, X)])
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        """(rows, classes), with a column for both classes of a two-class model."""
+        if "probabilities" not in self.capabilities:
+            raise ModelError(
+                f"This needs class probabilities, and the model returns {self.returns}. If it can give them, "
+                "pass returns='probabilities' or 'logits' to pellucid.adapt."
+            )
+        return answers.probabilities(self.predict(X), self.returns)
+
+    def labels(self, X: Any) -> np.ndarray:
+        """(rows,): the class that the model gives each row."""
+        if self.returns == "values":
+            raise ModelError(
+                "This needs a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt."
+            )
+        if self.returns == "labels":
+            labels = np.concatenate([answers.labels(answer, rows) for answer, rows in self.ask(self.call, X)])
+            if self.classes is not None:
+                answers.positions(labels, self.classes)
+            return labels
+        scores = answers.by_class(self.predict(X), self.returns)
+        return answers.label_array(self.class_labels(scores.shape[1]))[scores.argmax(axis=1)]
+
+    def outputs(self, X: Any) -> np.ndarray:
+        """(rows, outputs), as methods on tables explain them: `output_space` names the scale.
+
+        Two classes have one output, the second class's.
+        """
+        if self.returns == "values":
+            return self.predict(X)
+        if self.returns == "scores":
+            scores = answers.by_class(self.predict(X), "scores")
+            return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
+        if self.returns != "labels":
+            shares = self.probabilities(X)
+        elif self.classes is None:
+            raise ModelError("The model returns labels: pass all of them to pellucid.adapt as classes=[...].")
+        else:
+            shares = (answers.positions(self.labels(X), self.classes)[:, None] == range(len(self.classes))) * 1.0
+        return shares[:, 1:] if shares.shape[1] == 2 else shares
+
+    @property
+    def output_space(self) -> str:
+        """The scale of `outputs`."""
+        return {"values": "prediction", "scores": "score", "labels": "share predicted"}.get(self.returns, "probability")
+
+    def name_outputs(self, count: int) -> tuple[Any, ...]:
+        """Names for the `count` columns of `outputs`."""
+        if self.returns != "values":
+            return self.class_labels(max(count, 2))[-count:]
+        return self.output_names or (("output",) if count == 1 else tuple(f"output {i}" for i in range(count)))
+
+    def class_labels(self, count: int) -> tuple[Any, ...]:
+        """The labels of a model that turned out to have `count` classes."""
+        return self.classes or tuple(range(count))
+
+    def class_positions(self, target: Any, count: int, rows: int) -> np.ndarray:
+        """The position among the `count` classes of `target`, which is one label or one label a row."""
+        classes = self.class_labels(count)
+        wanted = np.atleast_1d(np.asarray(batches.as_array(target) if hasattr(target, "shape") else target, object))
+        if wanted.shape not in ((1,), (rows,)):
+            raise OptionError(f"target must be one class or one for each of the {rows} rows, not {wanted.shape}.")
+        for label in wanted:
+            if label not in classes:
+                raise OptionError(f"{listing([label])} is not a class of the model. {suggestion(label, classes)}")
+        return np.broadcast_to(answers.positions(wanted, classes), rows).copy()
+
+    def checked(self, answer: Any, rows: int) -> np.ndarray:
+        """One batch's answer as (rows, outputs), if it is what the adapter was told to expect."""
+        values = answers.numbers(answer, rows)
+        answers.check_width(values.shape[1], self.returns, self.classes, self.output_names)
+        if self.returns == "probabilities":
+            answers.check_probabilities(values)
+        return values
+
+    def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
+        """`function` of each batch of `X`, in the model's column order, with that batch's number of rows."""
+        X = batches.aligned(X, self.feature_names, self.width)
+        for part in batches.slices(batches.length(X), self.rows_per_call(batches.row_size(X))):
+            with self.sending(part.stop - part.start):
+                answer = function(batches.take(X, part))
+            yield answer, part.stop - part.start
+
+    @contextlib.contextmanager
+    def sending(self, rows: int) -> Iterator[None]:
+        """Count rows that go to the model, and report its failure as ours."""
+        self.meter.rows += rows
+        try:
+            yield
+        except (PellucidError, MemoryError):
+            raise
+        except Exception as error:
+            raise ModelError(
+                f"The model failed on a batch of {rows} rows. Check that it accepts this data as it is. "
+                f"It said: {describe(error)}"
+            ) from error
+
+    def __repr__(self) -> str:
+        classes = "" if self.classes is None else f", classes=[{listing(self.classes)}]"
+        return f"{type(self).__name__}({type(self.model).__name__}, returns={self.returns!r}{classes})"
+
+
+@attrs.frozen(eq=False, repr=False)
+class NetworkAdapter(Adapter):
+    """A model with gradients. A subclass defines `call` and `pull_back`."""
+
+    # A network's activations are far larger than its input.
+    most_rows: ClassVar[int] = 2**13
+    most_cells: ClassVar[int] = 2**19
+
+    def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
+        """The gradient of `sum(call(batch) * cotangent)` for one batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define pull_back")
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return super().capabilities | (frozenset() if self.returns == "labels" else {"gradient"})
+
+    @property
+    def device(self) -> str:
+        """The torch device on which `forward` is best given its input."""
+        return "cpu"
+
+    def vjp(self, X: Any, cotangent: Any) -> np.ndarray:
+        """The gradient of `sum(predict(X) * cotangent)`, in the shape of `X`."""
+        order = batches.column_order(X, self.feature_names)
+        x = batches.as_array(batches.aligned(X, self.feature_names, self.width))
+        x = x if x.dtype.kind == "f" else x.astype(np.float64)
+        cotangent = batches.as_array(cotangent)
+        parts = []
+        for part in batches.slices(batches.length(x), self.rows_per_call(batches.row_size(x))):
+            with self.sending(part.stop - part.start):
+                parts.append(answers.gradient(self.pull_back(x[part], cotangent[part])))
+        if order is None:
+            return np.concatenate(parts)
+        gradient = np.zeros(X.shape)
+        gradient[:, order] = np.concatenate(parts)
+        return gradient
+
+    def forward(self, x: Any) -> Any:
+        """`predict` from a torch tensor to a torch tensor that can be differentiated once, whatever the framework."""
+        from pellucid.adapters.bridge import Bridge
+
+        return Bridge.apply(x, self)
+
+    def log_probabilities(self, x: Any) -> Any:
+        """`forward` as (rows, classes) log-probabilities.
+
+        A probability that has rounded to 1 has no gradient, so the logits behind it are used where they can be had.
+        """
+        from pellucid.adapters.bridge import log_probabilities
+
+        source = self.logit_form() if self.returns == "probabilities" else self
+        return log_probabilities(source.forward(x), source.returns)
+
+    def logit_form(self) -> Self:
+        """For a model that returns probabilities: an adapter of its logits, if the framework can reach them."""
+        return self

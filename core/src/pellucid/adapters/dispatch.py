@@ -1,0 +1,63 @@
+"""`adapt`: asks the plugins for a model's adapter."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from pellucid.adapters.base import Adapter
+from pellucid.discovery import plugins
+from pellucid.errors import ModelError, PellucidError, describe
+
+
+def adapt(
+    model: Any,
+    *,
+    returns: str | None = None,
+    classes: Iterable[Any] | None = None,
+    batch_size: int | None = None,
+    feature_names: Iterable[Any] | None = None,
+    output_names: Iterable[Any] | None = None,
+) -> Adapter:
+    """Wrap a trained model, pipeline, network or function so that any method can explain it.
+
+    Args:
+        model: The model, or an adapter whose options are to change.
+        returns: "values", "logits", "probabilities", "scores" or "labels". scikit-learn and the boosters say this
+            themselves; for a network or a function the default is "values".
+        classes: The class labels, in the order of the model's outputs.
+        batch_size: The most rows in one call of the model. By default it follows from the size of a row.
+        feature_names: The model's columns, in the order it takes them.
+        output_names: Names for the outputs of a model that returns values.
+    """
+    adapter = model if isinstance(model, Adapter) else _find(model)
+    given = {
+        "returns": returns,
+        "classes": classes,
+        "batch_size": batch_size,
+        "feature_names": feature_names,
+        "output_names": output_names,
+    }
+    changes = {name: value for name, value in given.items() if value is not None}
+    return adapter.configured(**changes) if changes else adapter
+
+
+def _find(model: Any) -> Adapter:
+    if isinstance(model, type):
+        raise ModelError(f"{model.__name__} is a class. Make an instance of it, train it, and pass that.")
+    found = plugins()
+    for plugin, hook in found.each("pellucid_adapter"):
+        try:
+            adapter = hook(model=model)
+            if isinstance(adapter, Adapter):
+                return adapter
+            if adapter is not None:
+                raise TypeError(f"pellucid_adapter must return a pellucid.Adapter, not {type(adapter).__name__}")
+        except PellucidError:
+            raise  # The plugin knows this kind of model, and says what is wrong with it.
+        except (Exception, SystemExit) as error:
+            warnings.warn(f"The plugin {plugin!r} failed to inspect the model: {describe(error)}", stacklevel=3)
+    failures = "".join(f" The plugin {plugin!r} is broken: {error}." for plugin, error in found.broken.items())
+    raise ModelError(
+        f"No adapter knows a model of type {type(model).__name__}. Pass a function from a batch of rows to "
+        f"predictions instead, such as pellucid.adapt(model.predict).{failures}"
+    )

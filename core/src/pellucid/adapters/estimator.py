@@ -1,0 +1,91 @@
+"""Models that say themselves what they return: scikit-learn's and the boosters'."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.adapters import answers
+from pellucid.adapters.base import Adapter
+from pellucid.errors import ModelError, OptionError, listing
+
+
+@attrs.frozen(eq=False, repr=False)
+class EstimatorAdapter(Adapter):
+    """`methods` holds, for each kind of answer that the model can give, a function of the model and a batch."""
+
+    methods: Mapping[str, Callable[[Any, Any], Any]] = attrs.field(kw_only=True)
+    own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        methods: Mapping[str, Callable[[Any, Any], Any]],
+        classes: Iterable[Any] | None = None,
+        names: Iterable[Any] | None = None,
+        **known: Any,
+    ) -> Self:
+        """The adapter that returns the first kind in `methods`."""
+        names = None if names is None else list(names)
+        # What LightGBM and CatBoost make up for the columns of an array.
+        if names is not None and any(names == [f"{stem}{i}" for i in range(len(names))] for stem in ("Column_", "")):
+            names = None
+        adapter = cls(
+            model, methods=methods, returns=next(iter(methods)), classes=classes, feature_names=names, **known
+        )
+        return attrs.evolve(adapter, own_classes=adapter.classes)
+
+    def call(self, batch: Any) -> Any:
+        return self.methods[self.returns](self.model, batch)
+
+    def configured(self, **changes: Any) -> Self:
+        new = super().configured(**changes) if changes.get("returns", self.returns) in self.methods else None
+        if new is None:
+            raise OptionError(
+                f"{type(self.model).__name__} can return {listing(self.methods)}, not {changes['returns']!r}."
+            )
+        own, given = self.own_classes, new.classes
+        # Renaming is fine; reusing a label for another class would swap them silently.
+        if (
+            own
+            and given
+            and (len(own) != len(given) or any(b in own and a != b for a, b in zip(own, given, strict=True)))
+        ):
+            raise OptionError(
+                f"The model's classes are {listing(own)}. classes may rename them, in that order, "
+                f"but {listing(given)} does not."
+            )
+        return new
+
+    def checked(self, answer: Any, rows: int) -> np.ndarray:
+        # One-against-all models give probabilities that need not add up to 1, so only their range is checked.
+        values = answers.numbers(answer, rows)
+        answers.check_width(values.shape[1], self.returns, self.classes, self.output_names)
+        if self.returns == "probabilities":
+            answers.check_probabilities(values.reshape(-1, 1))
+        return values
+
+    def labels(self, X: Any) -> np.ndarray:
+        # The model's own `predict` need not be its likeliest class: it may have a tuned threshold.
+        if "labels" not in self.methods or not (self.own_classes and self.classes):
+            return super().labels(X)
+        asked = self.ask(lambda batch: self.methods["labels"](self.model, batch), X)
+        own = np.concatenate([answers.labels(answer, rows) for answer, rows in asked])
+        return answers.label_array(self.classes)[answers.positions(own, self.own_classes)]
+
+
+@attrs.frozen
+class Method:
+    """Calls a model's method on a batch. Unlike a lambda, it can be pickled."""
+
+    name: str
+    keywords: Mapping[str, Any] = attrs.Factory(dict)
+
+    def __call__(self, model: Any, batch: Any) -> Any:
+        return getattr(model, self.name)(batch, **self.keywords)
+
+
+def unfitted(model: Any) -> ModelError:
+    return ModelError(f"This {type(model).__name__} is not fitted. Train it first, then pass it to pellucid.adapt.")

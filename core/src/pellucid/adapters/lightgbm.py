@@ -1,0 +1,33 @@
+"""LightGBM's scikit-learn estimators and native boosters."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import lightgbm
+
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+
+
+def adapter_for(model: Any) -> Adapter | None:
+    if not isinstance(model, lightgbm.Booster | lightgbm.LGBMModel):
+        return None
+    booster = model if isinstance(model, lightgbm.Booster) else getattr(model, "booster_", None)
+    if booster is None or not booster.num_trees():
+        raise unfitted(model)
+    header = booster.dump_model(num_iteration=1)
+    objective = header.get("objective", "custom").split()[0]
+    scores = Method("predict", {"raw_score": True})
+
+    classes: Iterable[Any] | None
+    if isinstance(model, lightgbm.LGBMClassifier):
+        # With a custom objective, `predict` and `predict_proba` both return raw scores.
+        own = {"probabilities": Method("predict_proba"), "scores": scores, "labels": Method("predict")}
+        methods, classes = {"scores": scores} if objective == "custom" else own, model.classes_
+    elif booster is model and objective in ("binary", "multiclass", "multiclassova"):
+        methods, classes = {"probabilities": Method("predict"), "scores": scores}, range(max(2, header["num_class"]))
+    else:
+        methods, classes = {"values": Method("predict")}, None
+    names = header["feature_names"]
+    categorical = tuple(i for i, name in enumerate(names) if header["feature_infos"].get(name, {}).get("values"))
+    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), categorical=categorical)

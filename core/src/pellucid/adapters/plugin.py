@@ -1,0 +1,23 @@
+"""The built-in adapters, offered through the same hook as any plugin's."""
+
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pellucid.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from pellucid.adapters.base import Adapter
+
+# The boosters precede scikit-learn, whose base class their estimators share.
+_FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "tensorflow", "torch")
+
+
+@hookimpl(trylast=True)
+def pellucid_adapter(model: Any) -> "Adapter | None":
+    # A model cannot come from a framework that was never imported.
+    for name in (*(name for name in _FRAMEWORKS if sys.modules.get(name)), "function"):
+        adapter: Adapter | None = import_module(f"pellucid.adapters.{name}").adapter_for(model)
+        if adapter is not None:
+            return adapter
+    return None

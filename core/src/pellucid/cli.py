@@ -1,0 +1,34 @@
+"""The `pellucid` command."""
+
+import click
+
+from pellucid import __version__, registry
+from pellucid.discovery import plugins
+from pellucid.errors import PellucidError, describe
+
+
+@click.command("list")
+def list_methods() -> None:
+    """List the installed methods, and any plugin that failed to load."""
+    click.echo(registry.list())
+
+
+def command_line() -> click.Group:
+    """The core's commands and the plugins'."""
+    group = click.Group("pellucid", [list_methods], help="Explain trained models.")
+    for plugin, hook in plugins().each("pellucid_commands"):
+        try:
+            for command in (command for commands in hook() for command in commands):
+                if command.name in group.commands:
+                    raise ValueError(f"the command name {command.name!r} is taken")
+                group.add_command(command)
+        except (Exception, SystemExit) as error:
+            click.echo(f"The plugin {plugin!r} could not add its commands: {describe(error)}", err=True)
+    return click.version_option(__version__)(group)
+
+
+def main() -> None:
+    try:
+        command_line()()
+    except PellucidError as error:
+        raise SystemExit(f"Error: {error}") from error

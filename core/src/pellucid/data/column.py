@@ -1,0 +1,98 @@
+"""One column of a table, as its distinct values and each row's place among them."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.errors import DataError
+
+
+@attrs.frozen(eq=False)
+class Cells:
+    """A column as a container reads it: the values that are there, and the rows that have none."""
+
+    present: np.ndarray
+    missing: np.ndarray
+    declared: Sequence[Any] | None = None  # The levels of a categorical dtype.
+    ordered: bool = False
+
+
+@attrs.frozen(eq=False)
+class Column:
+    """`kind` is "number", "date" (durations too) or "category".
+
+    `levels` are the distinct values in order, and `codes` each row's position among them; a missing value has the
+    position after the last. `examples` holds a row for each position, so values can be copied in their own type.
+    """
+
+    name: Any
+    position: int
+    kind: str
+    levels: np.ndarray
+    codes: np.ndarray
+    examples: np.ndarray
+    allowed: Sequence[Any] = ()  # The categories that the dtype admits, seen or not.
+    ordered: bool = False
+    labels: Mapping[Any, Any] = attrs.Factory(dict)  # The user's names for coded categories.
+
+    @classmethod
+    def of(cls, name: Any, position: int, cells: Cells, labels: Mapping[Any, Any] | None) -> Self:
+        """Read a column. It holds categories if its type says so, or if `labels` is not None."""
+        values = _narrowed(cells.present) if cells.declared is None else cells.present
+        kind = {"i": "number", "u": "number", "f": "number", "M": "date", "m": "date"}.get(values.dtype.kind)
+        if kind is None or labels is not None or cells.declared is not None:
+            kind = "category"
+        if cells.declared is not None or values.dtype == object:
+            levels, found = _factorised(name, values, cells.declared)
+        else:
+            levels, found = np.unique(values, return_inverse=True)
+        codes = np.full(len(cells.missing), len(levels))
+        codes[~cells.missing] = found
+        examples = np.empty(len(levels) + int(cells.missing.any()), np.intp)
+        examples[codes] = np.arange(len(codes))
+        allowed = (False, True) if values.dtype == bool else cells.declared or ()
+        return cls(name, position, kind, levels, codes, examples, allowed, cells.ordered, labels or {})
+
+    @property
+    def has_missing(self) -> bool:
+        return len(self.examples) > len(self.levels)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of rows at each level, and last those with a missing value, if any."""
+        return np.bincount(self.codes)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """An array of Python objects in the NumPy type that all of them share, if there is one."""
+    if values.dtype != object or not len(values):
+        return values
+    types = set(map(type, values))
+    if types <= {bool, np.bool_}:
+        return values.astype(bool)
+    if bool not in types and all(issubclass(kind, numbers.Real | decimal.Decimal) for kind in types):
+        return np.array([float(value) if isinstance(value, decimal.Decimal) else value for value in values])
+    if types == {datetime.date}:
+        return values.astype("datetime64[D]")
+    if all(issubclass(kind, datetime.datetime) for kind in types) and not any(value.tzinfo for value in values):
+        return values.astype("datetime64[us]")
+    return values
+
+
+def _factorised(name: Any, values: np.ndarray, declared: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+    items = values.tolist()
+    try:
+        seen = set(items)
+    except TypeError as error:
+        raise DataError(f"The column {name!r} holds lists or other containers. Give each cell one value.") from error
+    if declared is None:
+        order = sorted(seen, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v), type(v).__name__))
+    else:
+        order = [level for level in declared if level in seen]
+    places = {level: place for place, level in enumerate(order)}
+    return np.fromiter(order, object, len(order)), np.fromiter(map(places.__getitem__, items), np.intp, len(items))

@@ -1,0 +1,102 @@
+"""Tables in pandas and polars frames."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.data.column import Cells
+from pellucid.data.container import Swap, sources
+
+
+@attrs.frozen(eq=False)
+class Pandas:
+    series: list[Any]
+    header: Any
+
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        return cls([series for _, series in frame.items()], frame.columns)
+
+    @property
+    def row_size(self) -> int:
+        return len(self.series)
+
+    def read(self, column: int) -> Cells:
+        import pandas as pd
+
+        series = self.series[column]
+        missing = series.isna().to_numpy()
+        present = series[~missing]
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            declared = series.cat.categories.tolist()
+            return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
+        if isinstance(series.dtype, pd.DatetimeTZDtype):
+            present = present.dt.tz_convert(None)
+        return Cells(present.to_numpy(), missing)
+
+    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
+        import pandas as pd
+
+        series = list(self.series)
+        for column, new in values.items():
+            own, tail = series[column], pd.Series(new)
+            if isinstance(own.dtype, pd.DatetimeTZDtype):
+                tail = tail.dt.tz_localize("UTC")
+            elif own.dtype == object:
+                tail = pd.Series(new.tolist(), dtype=object)
+            elif new.dtype.kind == "f" and own.dtype.kind in "iu":
+                own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
+            series[column] = pd.concat([own, tail.astype(own.dtype)], ignore_index=True)
+        return type(self)(series, self.header)
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
+        import pandas as pd
+
+        plain, changed = sources(rows, copies, swaps)
+        # Naming the dtype stops pandas from inferring another one for a column of objects.
+        columns = {
+            column: pd.Series(series.array.take(changed.get(column, plain)), dtype=series.dtype, copy=False)
+            for column, series in enumerate(self.series)
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        frame.columns = self.header
+        return frame
+
+
+@attrs.frozen(eq=False)
+class Polars:
+    series: list[Any]
+
+    @property
+    def row_size(self) -> int:
+        return len(self.series)
+
+    def read(self, column: int) -> Cells:
+        import polars as pl
+
+        series = self.series[column]
+        missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
+        present = series.filter(~missing).to_numpy()
+        if isinstance(series.dtype, pl.Enum):
+            return Cells(present, missing.to_numpy(), series.dtype.categories.to_list(), ordered=True)
+        return Cells(present, missing.to_numpy())
+
+    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
+        import polars as pl
+
+        series = list(self.series)
+        for column, new in values.items():
+            own = series[column]
+            if new.dtype.kind == "f" and not own.dtype.is_float():
+                own = own.cast(pl.Float64)
+            tail = pl.Series(new.tolist() if new.dtype == object else new)
+            series[column] = pl.concat([own, tail.cast(own.dtype)])
+        return type(self)(series)
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
+        import polars as pl
+
+        plain, changed = sources(rows, copies, swaps)
+        return pl.DataFrame([series.gather(changed.get(column, plain)) for column, series in enumerate(self.series)])

@@ -1,0 +1,57 @@
+"""Batches of images in the model's own layout."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import attrs
+
+from pellucid.errors import DataError
+
+_CHANNEL_COUNTS = (1, 3, 4)
+
+
+@attrs.frozen
+class ImageLayout:
+    """An image's size, and where its channels are: "first", "last", or "none" for (height, width) alone."""
+
+    channels: int
+    height: int
+    width: int
+    axis: str
+
+    @classmethod
+    def of(cls, shape: Sequence[int], channels: str | None = None) -> Self:
+        """The layout of a batch of this shape. `channels` settles what the shape leaves open."""
+        shape = tuple(map(int, shape))
+        if len(shape) == 3:
+            if shape[2] in _CHANNEL_COUNTS:
+                raise DataError(f"Shape {shape} looks like one image. Pass a batch: image[None].")
+            return cls(1, shape[1], shape[2], "none")
+        if len(shape) != 4:
+            raise DataError(
+                f"Images must have shape (images, height, width), with or without an axis of channels, not {shape}."
+            )
+        first, last = shape[1] in _CHANNEL_COUNTS, shape[3] in _CHANNEL_COUNTS
+        if channels is None and first == last:
+            raise DataError(f"The channel axis of shape {shape} is unclear. Pass channels='first' or 'last'.")
+        if channels == "first" or (channels is None and first):
+            return cls(shape[1], shape[2], shape[3], "first")
+        return cls(shape[3], shape[1], shape[2], "last")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one image."""
+        size = self.height, self.width
+        return {"first": (self.channels, *size), "last": (*size, self.channels), "none": size}[self.axis]
+
+    def to_first(self, images: Any) -> Any:
+        """A view of an array or tensor as (images, channels, height, width)."""
+        if self.axis == "none":
+            return images[:, None]
+        return images if self.axis == "first" else images.swapaxes(1, 3).swapaxes(2, 3)
+
+    def from_first(self, images: Any) -> Any:
+        """Undo `to_first`."""
+        if self.axis == "none":
+            return images[:, 0]
+        return images if self.axis == "first" else images.swapaxes(2, 3).swapaxes(1, 3)

@@ -1,0 +1,126 @@
+"""A table in the user's own container, and new batches made of its values."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.data import batches
+from pellucid.data.arrays import Dense, Sparse
+from pellucid.data.column import Column
+from pellucid.data.container import Container, Swap
+from pellucid.data.frames import Pandas, Polars
+from pellucid.errors import DataError, OptionError, listing, suggestion
+
+if TYPE_CHECKING:
+    from pellucid.adapters.base import Adapter
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """The columns that the model takes, in the input's order. The user's data is read, never written."""
+
+    container: Container
+    names: tuple[Any, ...]
+    named: bool  # False where the names are made up: x0, x1, ...
+    rows: int
+    categorical: Mapping[int, Mapping[Any, Any]] = attrs.Factory(dict)
+
+    @classmethod
+    def of(cls, X: Any, adapter: "Adapter", categorical: Any = None) -> Self:
+        """Read a NumPy array, a pandas or polars frame, a sparse matrix, a tensor or a list of rows."""
+        X = _two_dimensional(X)
+        order = batches.column_order(X, adapter.feature_names)
+        if order is None:
+            X = batches.aligned(X, adapter.feature_names, adapter.width)
+            known = list(adapter.categorical)
+        else:
+            X = batches.select(X, sorted(order))
+            known = [sorted(order).index(order[position]) for position in adapter.categorical]
+        names = tuple(X.columns) if batches.is_frame(X) else adapter.feature_names
+        if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
+            raise DataError(f"The data has more than one column named {listing(repeated)}. Give each its own name.")
+        made_up = tuple(f"x{position}" for position in range(X.shape[1]))
+        table = cls(_container(X), names or made_up, names is not None, X.shape[0])
+        return table.with_categorical(categorical).with_categorical([table.names[position] for position in known])
+
+    def with_categorical(self, features: Any) -> Self:
+        """Mark more columns as categories: a list, or a mapping from a column to names for its codes."""
+        if not isinstance(features, Mapping):
+            single = isinstance(features, str | Integral)
+            features = dict.fromkeys([features] if single else [] if features is None else features, ())
+        more = {
+            self.position(feature): dict(labels if isinstance(labels, Mapping) else enumerate(labels))
+            for feature, labels in features.items()
+        }
+        return attrs.evolve(self, categorical={**more, **self.categorical})
+
+    def position(self, feature: Any) -> int:
+        """Where a feature stands, given its name or its position."""
+        return position_of(feature, self.names)
+
+    def positions(self, features: Any) -> list[int]:
+        """Where one feature stands, or each of a tuple or list of them."""
+        several = isinstance(features, tuple | list) and features not in self.names
+        return [self.position(feature) for feature in (features if several else [features])]
+
+    def column(self, position: int) -> Column:
+        """Read one column. Nothing is cached, so a large table is never held twice."""
+        return Column.of(self.names[position], position, self.container.read(position), self.categorical.get(position))
+
+    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
+        """The same table, in which donor `rows + i` of each of these columns gives its i-th value."""
+        return attrs.evolve(self, container=self.container.extended(values)) if values else self
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap] = ()) -> Any:
+        """A batch in the user's form, with `copies` adjacent copies of each row, changed by `swaps`."""
+        return self.container.mix(rows, copies, swaps)
+
+    @property
+    def row_size(self) -> int:
+        """How many numbers a row holds in memory."""
+        return self.container.row_size
+
+
+def position_of(feature: Any, names: Sequence[Any]) -> int:
+    """Where a feature stands among `names`. A number is a position unless the columns are named by numbers."""
+    if not isinstance(feature, bool | np.ndarray) and feature in names:
+        return names.index(feature)
+    by_position = isinstance(feature, Integral) and not isinstance(feature, bool)
+    if by_position and 0 <= feature < len(names) and not any(isinstance(name, Integral) for name in names):
+        return int(feature)
+    raise OptionError(f"The model has no feature {feature!r} in this data. {suggestion(feature, names)}")
+
+
+def _two_dimensional(X: Any) -> Any:
+    if isinstance(X, list | tuple) and all(isinstance(row, Iterable) for row in X):
+        # NumPy would turn the numbers in a row with text into text.
+        cells = np.array(X, dtype=object)
+        X = (
+            np.array(X)
+            if cells.ndim == 2 and all(isinstance(v, int | float | np.number) for v in cells.flat)
+            else cells
+        )
+    elif not (batches.is_frame(X) or batches.is_sparse(X)) and hasattr(X, "__array__"):
+        X = batches.as_array(X)
+    shape = getattr(X, "shape", None)
+    if shape is not None and 0 in shape:
+        raise DataError(f"The data is empty: its shape is {shape}. Pass at least one row and one column.")
+    if shape is None or len(shape) != 2:
+        raise DataError(
+            "This method takes a table of shape (rows, columns): an array, a pandas or polars DataFrame or a sparse "
+            f"matrix, not {f'a {type(X).__name__}' if shape is None else f'data of shape {shape}'}. "
+            "Keep a single row as a table of one row, such as X[:1]."
+        )
+    return X
+
+
+def _container(X: Any) -> Container:
+    if batches.is_a(X, "pandas", "DataFrame"):
+        return Pandas.of(X)
+    if batches.is_frame(X):
+        return Polars(X.get_columns())
+    return Sparse.of(X) if batches.is_sparse(X) else Dense(X)

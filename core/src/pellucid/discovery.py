@@ -1,0 +1,78 @@
+"""Loads the installed plugins one by one, so that a broken one harms no other."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import importlib_metadata
+import pluggy
+
+from pellucid import hookspecs
+from pellucid.errors import describe
+from pellucid.hookspecs import ExplainerSpec
+
+
+@attrs.define
+class Plugins:
+    """The plugins found: their methods, their hooks, and the errors of those that failed."""
+
+    manager: pluggy.PluginManager
+    specs: dict[str, ExplainerSpec] = attrs.Factory(dict)
+    owners: dict[str, str] = attrs.Factory(dict)
+    broken: dict[str, str] = attrs.Factory(dict)
+
+    def add(self, entry: importlib_metadata.EntryPoint) -> None:
+        """Load one plugin, or keep its error."""
+        name = f"{entry.name} ({entry.value})" if self.manager.has_plugin(entry.name) else entry.name
+        try:
+            self.manager.register(entry.load(), name)
+            self.manager.check_pending()
+            self._claim(name, [spec for specs in self._alone("pellucid_explainers", name)() for spec in specs])
+        except (Exception, SystemExit) as error:
+            if self.manager.has_plugin(name):
+                self.manager.unregister(name=name)
+            self.broken[name] = describe(error)
+
+    def each(self, hook: str) -> Iterator[tuple[str, Callable[..., Any]]]:
+        """Each plugin's name and its own caller of `hook`, in pluggy's calling order."""
+        for implementation in reversed(getattr(self.manager.hook, hook).get_hookimpls()):
+            yield implementation.plugin_name, self._alone(hook, implementation.plugin_name)
+
+    def _alone(self, hook: str, name: str) -> Callable[..., Any]:
+        others = [plugin for other, plugin in self.manager.list_name_plugin() if other != name]
+        return self.manager.subset_hook_caller(hook, others)
+
+    def _claim(self, owner: str, specs: list[ExplainerSpec]) -> None:
+        for spec in specs:
+            if not isinstance(spec, ExplainerSpec):
+                raise TypeError(f"pellucid_explainers must return ExplainerSpec objects, not {spec!r}")
+            if spec.name in self.specs:
+                raise ValueError(f"the method name {spec.name!r} is taken by the plugin {self.owners[spec.name]!r}")
+        for spec in specs:
+            self.specs[spec.name], self.owners[spec.name] = spec, owner
+
+
+@functools.cache
+def plugins() -> Plugins:
+    """The installed plugins, discovered on first use."""
+    manager = pluggy.PluginManager("pellucid")
+    manager.add_hookspecs(hookspecs)
+    found = Plugins(manager)
+    # The bundle and a part, installed together, declare the same entry point twice.
+    entries = {(entry.name, entry.value): entry for entry in importlib_metadata.entry_points(group="pellucid")}
+    # Pellucid's own distributions go first, so that a newcomer cannot displace a method by reusing its name.
+    for key in sorted(entries, key=lambda key: (not _is_ours(entries[key]), key)):
+        found.add(entries[key])
+    return found
+
+
+# The plugins of this project, with their methods: an unknown name can then say what to install.
+OWN_PLUGINS = {
+    "global": ("ale", "partial-dependence", "pd-variance", "permutation-importance"),
+    "dive": ("dive",),
+}
+
+
+def _is_ours(entry: importlib_metadata.EntryPoint) -> bool:
+    return entry.module.partition(".")[0] in {"pellucid", *(f"pellucid_{name}" for name in OWN_PLUGINS)}

@@ -1,0 +1,66 @@
+"""The errors that Pellucid raises, and helpers to word them."""
+
+import difflib
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+
+class PellucidError(Exception):
+    """The base of every error that Pellucid raises."""
+
+
+class OptionError(PellucidError, ValueError, TypeError):
+    """An option or argument is unknown, or has a value that cannot be used."""
+
+
+class DataError(PellucidError, ValueError):
+    """The data is empty, malformed, or does not match the model."""
+
+
+class ModelError(PellucidError):
+    """The model is unfitted, lacks a capability, fails, or answers with something unusable."""
+
+
+class NotFittedError(PellucidError):
+    """The explainer needs `fit` first."""
+
+
+class PluginError(PellucidError, LookupError):
+    """A method is unknown, or its plugin is broken."""
+
+
+class FileError(PellucidError):
+    """A file cannot be written or read."""
+
+
+class MissingPackageError(PellucidError, ImportError):
+    """An optional package is not installed."""
+
+
+def listing(items: Iterable[Any], most: int = 12) -> str:
+    """Quote the first `most` items for a message."""
+    shown = [repr(item.item() if hasattr(item, "item") else item) for item in items]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def suggestion(name: Any, choices: Iterable[Any]) -> str:
+    """A sentence that offers the choice nearest to `name`, or else lists the choices."""
+    choices = list(choices)
+    spelled = {str(choice).lower(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).lower(), spelled, n=1)
+    return f"Did you mean {listing([spelled[near[0]]])}?" if near else f"Choose from {listing(choices)}."
+
+
+def describe(error: BaseException) -> str:
+    """Another library's error, with its type."""
+    return f"{type(error).__name__}: {error}"
+
+
+def require(package: str, purpose: str) -> Any:
+    """Import an optional package, or say what needs it."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise MissingPackageError(f"{purpose} needs {package}: pip install {package} ({error})") from error

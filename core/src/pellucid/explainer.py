@@ -1,0 +1,124 @@
+"""The base classes of all methods."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid import options, registry
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.dispatch import adapt
+from pellucid.data import Table
+from pellucid.errors import FileError, ModelError, OptionError, suggestion
+from pellucid.run import Run, one_core
+from pellucid.storage import archive, codec
+
+
+def _adapted(model: Any) -> Adapter:
+    return adapt(model)
+
+
+@attrs.frozen(eq=False)
+class Explainer:
+    """A method bound to a model. Subclass it with `@attrs.frozen(eq=False, kw_only=True)`; each field is an option.
+
+    `fit` puts what it learns in `state`; `explain` changes nothing, so one explainer can serve several threads.
+    """
+
+    adapter: Adapter = attrs.field(converter=_adapted)
+    seed: int = attrs.field(default=0, kw_only=True, validator=options.whole(0))
+    n_jobs: int | None = attrs.field(default=None, kw_only=True, validator=options.workers | options.none)
+    progress: bool | None = attrs.field(default=None, kw_only=True, validator=options.flag | options.none)
+    state: dict[str, Any] = attrs.field(init=False, factory=dict, repr=False)
+
+    def __new__(cls, *arguments: Any, **given: Any) -> Self:
+        known = [field.alias for field in attrs.fields(cls) if field.init]
+        for name in given:
+            if name not in known:
+                raise OptionError(f"{cls.__name__} has no option {name!r}. {suggestion(name, known[1:])}")
+        return super().__new__(cls)
+
+    def __attrs_post_init__(self) -> None:
+        for spec in filter(None, map(registry.spec_of, type(self).__mro__)):
+            if objection := spec.objection(self.adapter):
+                raise ModelError(f"{spec.name} {objection}.")
+
+    @property
+    def name(self) -> str:
+        """The method's name in the registry, or else the class's."""
+        spec = registry.spec_of(type(self))
+        return spec.name if spec else type(self).__name__
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what the method needs from data, and return the explainer. By default there is nothing to learn."""
+        return self
+
+    def explain(self, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Explain a batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define explain")
+
+    @contextlib.contextmanager
+    def running(self, adapter: Adapter | None = None) -> Iterator[Run]:
+        """Start a run, with this explainer's adapter or a variant of it."""
+        recorded = {name: value if codec.is_plain(value) else _code_name(value) for name, value in self._options()}
+        package = type(self).__module__.partition(".")[0]
+        with one_core() if self.n_jobs == 1 else contextlib.nullcontext():
+            yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
+
+    def row_random(self, row: np.ndarray) -> np.random.Generator:
+        """Random numbers that depend on the seed and this row's values alone, not on its batch or worker."""
+        digest = hashlib.blake2b(np.ascontiguousarray(row, dtype=np.float64).tobytes(), digest_size=8).digest()
+        return np.random.default_rng([self.seed, int.from_bytes(digest)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Keep the options and what `fit` learnt, without the model. `pellucid.load(path, adapter)` restores it."""
+        if registry.spec_of(type(self)) is None:
+            raise FileError(f"{self.name} is in no installed plugin, so a file of it could not be opened again.")
+        plain = {name: value for name, value in self._options() if codec.is_plain(value)}
+        code = [name for name, _ in self._options() if name not in plain]
+        archive.write(path, "explainer", {"method": self.name, "options": plain, "code": code, "state": self.dump()})
+
+    def dump(self) -> dict[str, Any]:
+        """`state` as plain values and arrays. Override it, with `restore`, if `state` holds anything else."""
+        return self.state
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Undo `dump`."""
+        self.state.update(saved)
+
+    def _options(self) -> list[tuple[str, Any]]:
+        return [(field.alias, getattr(self, field.name)) for field in attrs.fields(type(self))[1:] if field.init]
+
+
+def _code_name(value: Any) -> str:
+    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class TableExplainer(Explainer):
+    """A method on tables. `fit` notes the columns, and later data is matched to them by name."""
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Note the order of the columns and which of them are categories."""
+        table = Table.of(X, self.adapter, categorical)
+        self.state.update(
+            columns=list(table.names) if table.named else None,
+            width=len(table.names),
+            categorical={table.names[position]: labels for position, labels in table.categorical.items()},
+        )
+        return self
+
+    def read(self, X: Any, categorical: Any = None) -> tuple[Adapter, Table]:
+        """`X` as a table, and the adapter that gives the model its columns in the right order."""
+        adapter = self.adapter
+        if self.state and adapter.feature_names is None:
+            adapter = attrs.evolve(adapter, feature_names=self.state["columns"], width=self.state["width"])
+        table = Table.of(X, adapter, categorical)
+        known = self.state.get("categorical", {})
+        if self.state and self.state["columns"] is None:  # Fitted on an array, whose columns have only positions.
+            known = {table.names[int(name[1:])]: labels for name, labels in known.items()}
+        return adapter, table.with_categorical(known)

@@ -1,0 +1,1 @@
+"""Pictures of results. These modules load, with matplotlib, only when something is drawn."""

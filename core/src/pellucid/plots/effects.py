@@ -1,0 +1,141 @@
+"""Curves and surfaces."""
+
+from typing import Any
+
+import attrs
+import matplotlib.dates
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from pellucid.plots.canvas import DIVERGING, label, panels
+from pellucid.results.effects import Effect, Effects, scale_name
+
+_MOST_TICKS = 45
+
+
+def plot_effects(
+    result: Effects,
+    effects: list[Effect],
+    outputs: list[int],
+    rows: list[int],
+    centre: bool,
+    shift: np.ndarray,
+    share_y: bool,
+    columns: int | None,
+) -> Figure:
+    # Curves show all outputs in one panel; a surface needs one for each.
+    cells = [(e, part) for e in effects for part in ([outputs] if len(e.features) == 1 else [[o] for o in outputs])]
+    columns = min(len(cells), columns or (4 if len(cells) in (4, 7, 8) or len(cells) > 9 else 3)) or 1
+    curves_only = all(len(effect.features) == 1 for effect in effects)
+    figure, axes = panels(
+        len(cells), columns, ((3.2, 2.7) if curves_only else (4.3, 3.4)) if len(cells) > 1 else (6, 4)
+    )
+    centred = result.offset is not None and not shift.any()
+    scale = ("effect on " if centred or centre else "") + scale_name(result.space, result.output_names)
+    first = None
+    for ax, (effect, part) in zip(axes, cells, strict=True):
+        if len(effect.features) == 2:
+            _surface(ax, effect, part[0], shift[part[0]], centred)
+            ax.set_title(label(scale_name(result.space, [result.output_names[part[0]]])), fontsize=10)
+            continue
+        if share_y and first is not None:
+            ax.sharey(first)
+        first = first or ax
+        _curves(ax, effect, part, rows, centre, shift)
+        if centred or centre:
+            ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    if first is not None:
+        figure.supylabel(label(scale, 60), fontsize=10)
+        if len(result.output_names) > 1:
+            handles = [Line2D([], [], color=f"C{output}") for output in outputs]
+            figure.legend(handles, [label(result.output_names[o]) for o in outputs], loc="outside right upper")
+    figure.suptitle(label(result.info.method), fontsize=11)
+    return figure
+
+
+@attrs.frozen
+class _Axis:
+    """Where a grid's points are drawn. The first `joined` lie on a scale; the rest stand alone."""
+
+    at: np.ndarray
+    joined: int
+
+    @classmethod
+    def draw(cls, ax: Axes, effect: Effect, which: int, as_steps: bool = False) -> "_Axis":
+        axis, grid, points = (ax.xaxis, ax.yaxis)[which], effect.grids[which], effect.points(which)
+        unit = " (days)" if grid.dtype.kind == "m" and not as_steps else ""
+        axis.set_label_text(label(effect.features[which]) + unit)
+        joined = sum(point is not None for point in points)
+        if as_steps or effect.kinds[which] == "category" or not joined:
+            every = -(-len(points) // (_MOST_TICKS if effect.kinds[which] == "category" else 8))
+            ticks = list(range(len(points)))[::-every][::-1]
+            texts = [label(points[i], 24) for i in ticks]
+            crowded = which == 0 and sum(map(len, texts)) > 26
+            style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            style |= {"rotation": 90, "va": "center"} if crowded and len(ticks) > 16 else {}
+            axis.set_ticks(ticks, texts, fontsize=8 if len(ticks) <= 16 else 5, **style)
+            return cls(np.arange(len(points), dtype=float), 0)
+        at = _numbers(grid)
+        if grid.dtype.kind == "M":
+            locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=6)
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+        else:
+            axis.get_major_locator().set_params(nbins=4)  # type: ignore[call-arg]
+        at[joined:] = at[joined - 1] + 0.12 * (np.ptp(at[:joined]) or 1)
+        deciles = _numbers(effect.rugs[which])
+        deciles = deciles[(deciles >= at[0]) & (deciles <= at[joined - 1])]
+        if which == 0:
+            ax.vlines(deciles, 0, 0.04, transform=ax.get_xaxis_transform(), color="0.2", linewidth=0.8)
+        else:
+            ax.hlines(deciles, 0, 0.03, transform=ax.get_yaxis_transform(), color="0.2", linewidth=0.8)
+        return cls(at, joined)
+
+
+def _numbers(points: np.ndarray) -> np.ndarray:
+    if points.dtype.kind == "M":
+        return np.array(matplotlib.dates.date2num(points), float)
+    return np.array(points / np.timedelta64(1, "D") if points.dtype.kind == "m" else points, float)
+
+
+def _curves(ax: Axes, effect: Effect, outputs: list[int], rows: list[int], centre: bool, shift: np.ndarray) -> None:
+    axis = _Axis.draw(ax, effect, 0)
+    line, apart = slice(axis.joined), slice(axis.joined, None)
+    for place, output in enumerate(outputs):
+        colour, band = f"C{output}", 2 * np.nan_to_num(effect.stderr[:, output])
+        values = effect.values[:, output] + (-effect.values[0, output] if centre else shift[output])
+        x = axis.at + (0 if axis.joined else 0.5 * ((place + 0.5) / len(outputs) - 0.5))
+        if rows and effect.individual is not None:
+            own = effect.individual[rows, :, output]
+            own = own - own[:, :1] if centre else own
+            ax.plot(x[line], own[:, line].T, color=colour, alpha=0.2, linewidth=0.6)
+            ax.plot(x[apart], own[:, apart].T, "_", color=colour, alpha=0.2)
+        ax.plot(x[line], values[line], color=colour, marker="." if axis.joined <= 12 else None, linewidth=1.8)
+        ax.fill_between(x[line], (values - band)[line], (values + band)[line], color=colour, alpha=0.2, linewidth=0)
+        ax.errorbar(x[apart], values[apart], band[apart], fmt="o", color=colour, markersize=4)
+    if not axis.joined:
+        ax.set_xlim(-0.5, len(axis.at) - 0.5)
+    elif axis.joined < len(axis.at):
+        ax.text(axis.at[-1], 0.02, "missing", transform=ax.get_xaxis_transform(), rotation=90, ha="center", size=8)
+
+
+def _surface(ax: Axes, effect: Effect, output: int, shift: float, centred: bool) -> None:
+    smooth = all(
+        kind != "category" and len(grid) > 1 and (grid == grid).all()
+        for kind, grid in zip(effect.kinds, effect.grids, strict=True)
+    )
+    x, y = (_Axis.draw(ax, effect, which, as_steps=not smooth).at for which in (0, 1))
+    values = effect.values[..., output].T + shift
+    limit = np.abs(values).max() or 1
+    colours: dict[str, Any] = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit} if centred else {"cmap": "viridis"}
+    drawn: Any
+    if smooth and np.ptp(values):
+        drawn = ax.contourf(x, y, values, levels=12, zorder=0, **colours)
+    else:
+        drawn = ax.pcolormesh(x, y, values, shading="nearest", zorder=0, **colours)
+    # A cross marks each point with no data around it, where the model is only extrapolating.
+    across, up = np.nonzero(effect.support == 0)
+    ax.scatter(x[across], y[up], marker="x", s=7, linewidths=0.5, color="0.45")
+    ax.figure.colorbar(drawn, ax=ax)

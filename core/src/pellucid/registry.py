@@ -1,0 +1,111 @@
+"""Finds methods by name: `registry.get("ale")(adapter)`, `registry.list(adapter)`."""
+
+import builtins
+import pkgutil
+import sys
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from pellucid.discovery import OWN_PLUGINS, plugins
+from pellucid.errors import PluginError, describe, suggestion
+from pellucid.hookspecs import ExplainerSpec
+from pellucid.text import html_table, text_table
+
+if TYPE_CHECKING:
+    from pellucid.explainer import Explainer
+
+
+@attrs.frozen
+class Entry:
+    """One method, or one broken plugin. `reason` says why it cannot be used, and `error` what broke."""
+
+    name: str
+    plugin: str
+    question: str = ""
+    data: tuple[str, ...] = ()
+    reason: str | None = None
+    error: str | None = None
+
+    @property
+    def suitable(self) -> bool:
+        return self.reason is None
+
+    def __str__(self) -> str:
+        return self.name if self.suitable else f"{self.name} ({self.reason})"
+
+
+class Listing(builtins.list[Entry]):
+    """A list of entries that prints as a table."""
+
+    def _columns(self) -> dict[str, builtins.list[Any]]:
+        columns = {
+            "method": [entry.name for entry in self],
+            "data": [", ".join(entry.data) for entry in self],
+            "question": [entry.question for entry in self],
+        }
+        if not all(entry.suitable for entry in self):
+            columns["usable"] = ["yes" if entry.suitable else f"no: {entry.reason}" for entry in self]
+        return columns
+
+    def __repr__(self) -> str:
+        return text_table(self._columns()) if self else "No methods are installed. Install a plugin: pellucid-global."
+
+    def _repr_html_(self) -> str:
+        return html_table(self._columns())
+
+
+def list(adapter: Any = None) -> Listing:
+    """Every method and every broken plugin. With a model or adapter, each entry says whether it suits it."""
+    if adapter is not None:
+        from pellucid.adapters.dispatch import adapt
+
+        adapter = adapt(adapter)
+    found = plugins()
+    entries = Listing()
+    for name, spec in sorted(found.specs.items()):
+        reason = None if adapter is None else spec.objection(adapter)
+        entries.append(Entry(name, found.owners[name], spec.question, tuple(sorted(spec.data)), reason))
+    for name, error in found.broken.items():
+        entries.append(Entry(name, name, reason=f"broken plugin: {error}", error=error))
+    return entries
+
+
+def get(name: str) -> "type[Explainer]":
+    """The explainer class of a method, imported now."""
+    found = plugins()
+    if name not in found.specs:
+        raise PluginError(_why_unknown(name))
+    try:
+        explainer: type[Explainer] = pkgutil.resolve_name(found.specs[name].path)
+    except (Exception, SystemExit) as error:
+        raise PluginError(_broken(found.owners[name], describe(error))) from error
+    return explainer
+
+
+def spec_of(explainer: type) -> ExplainerSpec | None:
+    """The description under which this very class is registered."""
+    for spec in plugins().specs.values():
+        module, _, attribute = spec.path.partition(":")
+        if getattr(sys.modules.get(module), attribute, None) is explainer:
+            return spec
+    return None
+
+
+def _broken(plugin: str, error: str) -> str:
+    return f"The plugin {plugin!r} failed to load with {error}. Reinstall it with its dependencies."
+
+
+def _why_unknown(name: str) -> str:
+    found = plugins()
+    homes = {method: plugin for plugin, methods in OWN_PLUGINS.items() for method in methods}
+    plugin = homes.get(name, name)
+    if plugin in found.broken:
+        return _broken(plugin, found.broken[plugin])
+    if name in homes:
+        return (
+            f"The method {name!r} is in the plugin pellucid-{plugin}, which is not installed. "
+            f"From a checkout of Pellucid: pip install ./core ./plugins/{plugin}"
+        )
+    failures = "".join(f" {_broken(*failure)}" for failure in found.broken.items())
+    return f"There is no method {name!r}. {suggestion(name, sorted({*found.specs, *homes}))}{failures}"

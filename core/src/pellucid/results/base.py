@@ -1,0 +1,102 @@
+"""What all results share: their record, files, frames and printed forms."""
+
+import html
+import os
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from pellucid import options
+from pellucid.errors import require
+from pellucid.storage import archive
+from pellucid.storage.codec import record
+from pellucid.text import html_table, text_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PRINTED_ROWS = 30
+
+
+@record
+@attrs.frozen(eq=False, kw_only=True)
+class Info:
+    """How a result was made. `rows` counts those sent to the model; `details` are the method's own notes.
+
+    Fields and details can also be read as `info["rows"]`.
+    """
+
+    method: str
+    options: dict[str, Any]
+    seed: int
+    versions: dict[str, str]
+    rows: int
+    seconds: float
+    details: dict[str, Any] = attrs.Factory(dict)
+
+    def __getitem__(self, name: str) -> Any:
+        return (self.details | attrs.asdict(self, recurse=False))[name]
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Result:
+    """The answer to one question."""
+
+    info: Info
+
+    def plot(self) -> "Figure":
+        """Draw the result, and return the matplotlib figure."""
+        raise NotImplementedError
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """The result as a "pandas" or "polars" DataFrame."""
+        options.one_of("pandas", "polars").verify("library", library)
+        frames, columns = require(library, f"to_frame({library!r})"), self._columns()
+        if library == "pandas":
+            return frames.DataFrame(columns)
+        return frames.DataFrame({name: _one_type(values) for name, values in columns.items()}, strict=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.pellucid` file, which `pellucid.load` opens."""
+        archive.write(path, "result", self)
+
+    def to_json(self) -> str:
+        """The whole result as JSON, which `pellucid.from_json` reads."""
+        return archive.to_json("result", self)
+
+    def _headline(self) -> str:
+        raise NotImplementedError
+
+    def _columns(self) -> dict[str, list[Any]]:
+        """The content of `to_frame`."""
+        raise NotImplementedError
+
+    def _summary(self) -> dict[str, list[Any]]:
+        """The table that is printed."""
+        return self._columns()
+
+    def _cost(self) -> str:
+        return f"{self.info.method}: {self.info.rows:,} rows sent to the model, {self.info.seconds:.3g} s"
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{text_table(self._summary(), _PRINTED_ROWS)}\n({self._cost()})"
+
+    def _repr_html_(self) -> str:
+        head, foot = html.escape(self._headline()), html.escape(self._cost())
+        table = html_table(self._summary(), _PRINTED_ROWS)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
+        )
+
+
+def transposed(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+    """Rows as named columns."""
+    return {name: [row[position] for row in rows] for position, name in enumerate(names)}
+
+
+def _one_type(values: list[Any]) -> list[Any]:
+    """polars has no column of mixed types: such a column becomes text."""
+    types = {type(value) for value in values if value is not None}
+    if len(types) <= 1 or types == {int, float}:
+        return values
+    return [None if value is None else str(value) for value in values]

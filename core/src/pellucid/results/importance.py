@@ -1,0 +1,81 @@
+"""Which features matter most."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.errors import OptionError, suggestion
+from pellucid.results.base import Result, transposed
+from pellucid.results.effects import Effects, output_positions
+from pellucid.storage.codec import record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Importance(Result):
+    """A number for each feature and each output or metric; `result["alcohol"]` is that feature's row."""
+
+    values: np.ndarray  # (features, outputs or metrics)
+    stderr: np.ndarray
+    feature_names: tuple[Any, ...]
+    output_names: tuple[Any, ...]  # The outputs, or the metrics.
+    measure: str  # What the numbers are, in words.
+    neutral: float = 0.0  # The value of a feature that does not matter.
+    interactions: np.ndarray | None = None  # (features, features, outputs); NaN for pairs not asked for
+    conditional: np.ndarray | None = None  # [i, j]: how much the importance of i varies with j
+    effects: Effects | None = None  # The curves that the numbers summarise.
+    baseline: np.ndarray | None = None  # (metrics,) on the unchanged data
+    samples: np.ndarray | None = None  # (features, repeats, metrics)
+
+    def __getitem__(self, feature: Any) -> np.ndarray:
+        if feature not in self.feature_names:
+            raise OptionError(f"The result has no feature {feature!r}. {suggestion(feature, self.feature_names)}")
+        row: np.ndarray = self.values[self.feature_names.index(feature)]
+        return row
+
+    def plot(self, top: int = 20, *, outputs: Sequence[Any] | None = None) -> "Figure":
+        """Ranked bars of the `top` features and pairs, with two standard errors; a panel for each of `outputs`."""
+        from pellucid.plots.importance import plot_importance
+
+        options.whole(1).verify("top", top)
+        return plot_importance(self, top, output_positions(outputs, self.output_names))
+
+    def pairs(self) -> list[tuple[str, np.ndarray]]:
+        """Each measured pair's name and its interaction strengths."""
+        if self.interactions is None:
+            return []
+        measured = np.argwhere(np.triu(~np.isnan(self.interactions[..., 0]), 1))
+        return [(f"{self.feature_names[i]} × {self.feature_names[j]}", self.interactions[i, j]) for i, j in measured]
+
+    def _entries(self) -> list[tuple[Any, np.ndarray, np.ndarray]]:
+        unknown = np.full(len(self.output_names), np.nan)
+        singles = zip(self.feature_names, self.values, self.stderr, strict=True)
+        return [*singles, *((name, values, unknown) for name, values in self.pairs())]
+
+    def _headline(self) -> str:
+        return f"Importance: {self.measure}"
+
+    def _columns(self) -> dict[str, list[Any]]:
+        rows = [
+            (name, *row)
+            for name, values, errors in self._entries()
+            for row in zip(self.output_names, values.tolist(), errors.tolist(), strict=True)
+        ]
+        return transposed(["feature", "output", "value", "stderr"], rows)
+
+    def _summary(self) -> dict[str, list[Any]]:
+        entries, count = self._entries(), len(self.feature_names)
+        ranked = [e for part in (entries[:count], entries[count:]) for e in sorted(part, key=lambda e: -e[1][0])]
+        columns = {"feature": [name for name, _, _ in ranked]}
+        for output, name in enumerate(self.output_names):
+            columns[f"{name} "] = [
+                f"{values[output]:.4g}" + ("" if np.isnan(errors[output]) else f" ± {errors[output]:.2g}")
+                for _, values, errors in ranked
+            ]
+        return columns

@@ -1,0 +1,1 @@
+"""`.pellucid` files: a zip of one JSON manifest and plain arrays. Opening one runs no code."""

@@ -1,0 +1,100 @@
+"""Values to JSON and back. Arrays are handed to the caller, who stores them as it likes.
+
+Every JSON object is one tag and its content, so users' keys and texts can never be mistaken for structure.
+"""
+
+import datetime
+import decimal
+import math
+import os
+import pathlib
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from pellucid.data.batches import as_array
+from pellucid.errors import FileError
+
+Record = TypeVar("Record", bound=type)
+
+_RECORDS: dict[str, type] = {}
+
+# Tag, type, to text, from text. A datetime is also a date, so it comes first.
+_SCALARS: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
+    ("float", float, repr, float),
+    ("datetime", datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    ("date", datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    ("time", datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    ("duration", datetime.timedelta, lambda d: [d.days, d.seconds, d.microseconds], lambda p: datetime.timedelta(*p)),
+    ("decimal", decimal.Decimal, str, decimal.Decimal),
+    ("bytes", bytes, bytes.hex, bytes.fromhex),
+    ("path", os.PathLike, os.fspath, pathlib.Path),
+]
+_READERS = {tag: read for tag, _, _, read in _SCALARS}
+
+
+def record(cls: Record) -> Record:
+    """Let an attrs class of the core be stored. Its name and its fields' names become part of the file format."""
+    _RECORDS[cls.__name__] = cls
+    return cls
+
+
+def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
+    """`value` as JSON data. `put` stores an array and returns a reference to it."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return {"scalar": put(np.asarray(value))}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    for tag, kind, write, _ in _SCALARS:
+        if isinstance(value, kind):
+            return {tag: write(value)}
+    if isinstance(value, list | tuple):
+        items = [encode(item, put) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, Mapping):
+        return {"dict": [[encode(key, put), encode(item, put)] for key, item in value.items()]}
+    if _RECORDS.get(type(value).__name__) is type(value):
+        fields = {field.name: getattr(value, field.name) for field in attrs.fields(_RECORDS[type(value).__name__])}
+        return {"record": [type(value).__name__, {name: encode(item, put) for name, item in fields.items()}]}
+    if hasattr(value, "__array__"):
+        array = as_array(value)
+        if array.dtype.kind in "OT":
+            return {"objects": [list(array.shape), [encode(item, put) for item in array.flat]]}
+        return {"array": put(array)}
+    raise FileError(f"A {type(value).__name__} cannot be saved: a file holds numbers, text, dates and arrays, no code.")
+
+
+def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
+    """Undo `encode`. `get` turns a reference back into its array."""
+    if isinstance(data, list):
+        return [decode(item, get) for item in data]
+    if not isinstance(data, dict):
+        return data
+    ((tag, content),) = data.items()
+    match tag:
+        case "array":
+            return get(content)
+        case "scalar":
+            return get(content)[()]
+        case "tuple":
+            return tuple(decode(content, get))
+        case "dict":
+            return dict(decode(content, get))
+        case "objects":
+            return np.fromiter(decode(content[1], get), object).reshape(content[0])
+        case "record":
+            return _RECORDS[content[0]](**{name: decode(item, get) for name, item in content[1].items()})
+    return _READERS[tag](content)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is data that can be saved, rather than code."""
+    try:
+        encode(value, lambda array: None)
+    except FileError:
+        return False
+    return True

@@ -1,0 +1,48 @@
+"""Opens saved results and explainers."""
+
+import os
+from typing import Any
+
+from pellucid import registry
+from pellucid.errors import FileError, OptionError, describe, listing
+from pellucid.results import Result
+from pellucid.storage import archive
+
+
+def load(
+    path: str | os.PathLike[str], adapter: Any = None, *, max_bytes: int = archive.MAX_BYTES, **options: Any
+) -> Any:
+    """Open a saved result, or a saved explainer.
+
+    Args:
+        path: A `.pellucid` file.
+        adapter: For an explainer, the model or adapter that it is to explain.
+        max_bytes: Refuse a file that unpacks to more than this.
+        options: For an explainer, its options that are code, and any others to change.
+    """
+    kind, content = archive.read(path, max_bytes)
+    if isinstance(content, Result):
+        return content
+    if kind != "explainer":
+        raise FileError(f"{path} holds a {kind}, not a result or an explainer. Open it with the plugin that saved it.")
+    try:
+        method, saved, code, state = (content[key] for key in ("method", "options", "code", "state"))
+        if adapter is None:
+            raise OptionError(f"{path} holds a {method} explainer, without its model: pellucid.load(path, adapter).")
+        if missing := [name for name in code if name not in options]:
+            raise OptionError(
+                f"The explainer in {path} had code as {listing(missing)}, which a file does not keep. "
+                f"Pass it again: pellucid.load(path, adapter, {missing[0]}=...)."
+            )
+        explainer = registry.get(method)(adapter, **(saved | options))
+        explainer.restore(state)
+    except (KeyError, TypeError) as error:
+        if isinstance(error, OptionError):
+            raise
+        raise FileError(f"The explainer in {path} is damaged ({describe(error)}). Save it again.") from error
+    return explainer
+
+
+def from_json(text: str) -> Any:
+    """Undo a result's `to_json`."""
+    return archive.from_json(text)[1]

@@ -1,0 +1,45 @@
+"""Tables as plain text and as HTML."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Columns = Mapping[str, Sequence[Any]]
+
+
+def cell(value: Any) -> str:
+    """A value as people read it."""
+    if value is None or value != value:
+        return "missing"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return str(value)
+
+
+def _rows(columns: Columns, most: int | None) -> tuple[list[list[str]], str]:
+    count = len(next(iter(columns.values())))
+    shown = count if most is None else min(count, most)
+    rows = [[cell(column[row]) for column in columns.values()] for row in range(shown)]
+    return rows, f"... and {count - shown} more rows" if shown < count else ""
+
+
+def text_table(columns: Columns, most: int | None = None) -> str:
+    """Aligned columns under their names; at most `most` rows."""
+    rows, rest = _rows(columns, most)
+    rows.insert(0, list(columns))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join([*lines, rest]).rstrip()
+
+
+def html_table(columns: Columns, most: int | None = None) -> str:
+    """The same as a table element, with all text escaped."""
+
+    def line(tag: str, texts: Sequence[str]) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(t)}</{tag}>' for t in texts) + "</tr>"
+
+    rows, rest = _rows(columns, most)
+    body = "".join(line("td", row) for row in rows)
+    # The classes keep MathJax from reading a "$" in users' text as a formula.
+    table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", list(columns))}</thead>'
+    return f"{table}<tbody>{body}</tbody></table>" + (f"<p>{rest}</p>" if rest else "")

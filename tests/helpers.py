@@ -1,0 +1,42 @@
+import io
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from matplotlib.text import Text
+
+from pellucid import registry
+
+ROOT = Path(__file__).parents[1]
+
+
+def method(name, model, **options):
+    return registry.get(name)(model, **options)
+
+
+def python(code, *arguments, path=None, **environment):
+    """What a fresh interpreter prints."""
+    environment = os.environ | environment | ({"PYTHONPATH": str(path)} if path else {})
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def drawn_texts(figure):
+    """Render a figure, and return all text in it."""
+    figure.savefig(io.BytesIO(), format="png", dpi=40)
+    return [text.get_text().replace("\n", " ") for text in figure.findobj(Text) if text.get_text()]
+
+
+class Spy:
+    """A model that keeps the batches it is given."""
+
+    def __init__(self, function):
+        self.function, self.batches = function, []
+
+    def __call__(self, batch):
+        self.batches.append(batch)
+        return self.function(batch)
