@@ -1,0 +1,62 @@
+"""What the methods that draw curves share: choosing features, and naming outputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Effect, OptionError, Run
+from pellucid.data import Table
+from pellucid_global.grids import Grid
+
+
+def terms(table: Table, features: Any) -> list[tuple[int, ...]]:
+    """The positions of each wanted feature or pair; by default every feature alone."""
+    if features is None:
+        return [(position,) for position in range(len(table.names))]
+    found: dict[frozenset[int], tuple[int, ...]] = {}
+    for feature in [features] if isinstance(features, str | int | tuple) else features:
+        term = tuple(table.positions(feature))
+        if len(term) not in (1, 2) or len(set(term)) != len(term):
+            raise OptionError(f"A tuple in features is a pair of two different features; {feature!r} is not.")
+        found.setdefault(frozenset(term), term)
+    if not found:
+        raise OptionError("features is empty. Name at least one, or leave it out for all.")
+    return list(found.values())
+
+
+def know_classes(run: Run, table: Table) -> None:
+    """For a model that returns labels and names no classes, take those that it gives the data."""
+    if run.adapter.returns == "labels" and run.adapter.classes is None:
+        chunks = np.array_split(np.arange(table.rows), -(-table.rows // run.adapter.rows_per_call(table.row_size)))
+        seen = {label for rows in chunks for label in run.adapter.labels(table.mix(rows, 1)).tolist()}
+        run.adapter = attrs.evolve(run.adapter, classes=sorted(seen))
+
+
+def effect(grids: Sequence[Grid], **numbers: Any) -> Effect:
+    """The numbers computed on these grids, as a result."""
+    return Effect(
+        features=tuple(grid.name for grid in grids),
+        kinds=tuple(grid.kind for grid in grids),
+        grids=tuple(grid.shown() for grid in grids),
+        rugs=tuple(grid.deciles for grid in grids),
+        **numbers,
+    )
+
+
+def naming(adapter: Adapter, table: Table, effects: Sequence[Effect]) -> dict[str, Any]:
+    """The fields that every `Effects` has."""
+    return {
+        "effects": tuple(effects),
+        "feature_names": table.names,
+        "output_names": adapter.name_outputs(effects[0].values.shape[-1]),
+        "space": adapter.output_space,
+    }
+
+
+def jackknife(estimates: np.ndarray) -> np.ndarray:
+    """The standard error, from estimates along axis 0 that each leave out one group of rows."""
+    if len(estimates) < 2:
+        return np.full(estimates.shape[1:], np.nan)
+    return np.asarray(np.sqrt((len(estimates) - 1) * estimates.var(axis=0)))

@@ -1,0 +1,215 @@
+"""Chooses the points at which a feature is tried."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import DataError, OptionError
+from pellucid.data import Column, Table
+from pellucid.errors import listing, suggestion
+
+MOST_POINTS = 2000
+MOST_PAIR_POINTS = 40_000
+_FEW_LEVELS = 10
+
+
+@attrs.frozen(eq=False)
+class Grid:
+    """A column's points. Where the column has missing values, they are one more point after the last."""
+
+    position: int
+    name: Any
+    kind: str
+    points: np.ndarray
+    donors: np.ndarray  # For each point, the missing one too, a row of the table that holds it.
+    deciles: np.ndarray
+    labels: Mapping[Any, Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.donors)
+
+    @property
+    def has_missing(self) -> bool:
+        return self.size > len(self.points)
+
+    def shown(self) -> np.ndarray:
+        """The points as the result gives them."""
+        if self.kind == "category":
+            names = [self.labels.get(point, point) for point in self.points.tolist()] + [None] * self.has_missing
+            # Dates and intervals, as from pandas.cut, are named by their text, which every file can hold.
+            names = [name if isinstance(name, str | int | float | None) else str(name) for name in names]
+            return np.array(names, dtype=None if {type(name) for name in names} in ({bool}, {int}, {float}) else object)
+        if not self.has_missing:
+            return self.points
+        return np.append(self.points, np.array("NaT", self.points.dtype) if self.kind == "date" else np.nan)
+
+
+def spread(column: Column, size: int, percentiles: tuple[float, float] = (0, 1)) -> np.ndarray:
+    """Up to `size` of the column's own values, with about equally many rows between them."""
+    levels, counts = _finite(column)
+    if len(levels) <= size:
+        return levels
+    low, high = _span(counts, percentiles)
+    levels, counts = levels[low : high + 1], counts[low : high + 1]
+    if len(levels) <= size:
+        return levels
+    # A value that many rows share is worth one point, not the many that its quantiles would take.
+    weights = counts.astype(float)
+    for _ in range(20):
+        weights = np.minimum(counts, max(1.0, weights.sum() / size))
+    reached = np.cumsum(weights)
+    chosen = np.searchsorted(reached, np.linspace(reached[0], reached[-1], size)).clip(max=len(levels) - 1)
+    return np.asarray(levels[np.unique(chosen)])
+
+
+def evenly(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
+    """`size` equally spaced points, or the column's own values if it has no more than that."""
+    levels, counts = _finite(column)
+    if len(levels) <= size:
+        return levels
+    low, high = levels[list(_span(counts, percentiles))]
+    if column.kind == "date":
+        return np.unique(low + (high - low) * np.linspace(0, 1, size))
+    return np.linspace(float(low), float(high), size)
+
+
+def edges(column: Column, bins: int, least_rows: int) -> np.ndarray:
+    """The edges of up to `bins` bins that each hold `least_rows` rows. A column of few values keeps them all."""
+    levels, counts = _finite(column)
+    if len(levels) <= min(_FEW_LEVELS, bins + 1):
+        return levels
+    candidates = spread(column, bins + 1)
+    reached = np.cumsum(counts)[np.searchsorted(levels, candidates)]
+    kept, before = [0], 0
+    for edge in range(1, len(candidates) - 1):
+        if min(reached[edge] - before, reached[-1] - reached[edge]) >= least_rows:
+            kept.append(edge)
+            before = reached[edge]
+    return candidates[[*kept, -1]]
+
+
+def _finite(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    finite = np.isfinite(column.levels)
+    return column.levels[finite], column.counts[: len(finite)][finite]
+
+
+def _span(counts: np.ndarray, percentiles: tuple[float, float]) -> tuple[int, int]:
+    """The levels at these percentiles; all levels where ties make the two the same."""
+    low, high = np.searchsorted(np.cumsum(counts), np.multiply(percentiles, counts.sum()))
+    return (int(low), int(high)) if low < high else (0, len(counts) - 1)
+
+
+class Grids:
+    """Makes each column's grids, and the table that holds their points."""
+
+    def __init__(self, table: Table, given: Mapping[Any, Sequence[Any]] | None) -> None:
+        if not isinstance(given, Mapping | None):
+            raise OptionError(f"grid must map features to their points, such as {{'age': [20, 40]}}, not {given!r}.")
+        self._table = table
+        self._given = {table.position(feature): points for feature, points in (given or {}).items()}
+        self._added: dict[int, np.ndarray] = {}
+
+    def of(self, column: Column, choose: Callable[[Column], np.ndarray]) -> Grid:
+        """The user's grid for this column, or else all its categories, or else the points that `choose` picks."""
+        given = self._given.get(column.position)
+        if column.kind == "category":
+            points = _categories(column, given)
+            places = {level: place for place, level in enumerate(column.levels.tolist())}
+            found = np.array([places.get(point, -1) for point in points.tolist()], int)
+            deciles = np.empty(0)
+        else:
+            points = _representable(column, choose(column) if given is None else _given_points(column, given))
+            found = np.searchsorted(column.levels, points)
+            found[found == np.searchsorted(column.levels, points, side="right")] = -1
+            levels, counts = _finite(column)
+            tenths = np.arange(1, 10 if len(levels) else 0) / 10
+            deciles = levels[np.searchsorted(np.cumsum(counts), tenths * counts.sum())]
+        if len(points) > MOST_POINTS:
+            raise DataError(
+                f"{column.name!r} has {len(points):,} points to try, past the limit of {MOST_POINTS:,}. "
+                "Leave it out with features=[...], or choose some with grid={...}."
+            )
+        donors = column.examples[found]
+        donors[found < 0] = self._add(column.position, points[found < 0])
+        if column.has_missing and given is None:
+            donors = np.append(donors, column.examples[-1])
+        if not len(donors):
+            raise DataError(f"{column.name!r} has no finite value to try. Leave it out with features=[...].")
+        return Grid(column.position, column.name, column.kind, points, donors, deciles, column.labels)
+
+    def table(self) -> Table:
+        """The table in which every grid's donors can be found."""
+        return self._table.extended(self._added)
+
+    def _add(self, position: int, points: np.ndarray) -> np.ndarray:
+        before = self._added.get(position, points[:0])
+        if len(points):
+            self._added[position] = np.concatenate([before, points])
+        return self._table.rows + len(before) + np.arange(len(points))
+
+
+def check_pair(grids: Sequence[Grid]) -> None:
+    """Refuse a surface that is too large to compute."""
+    if (size := int(np.prod([grid.size for grid in grids]))) > MOST_PAIR_POINTS:
+        raise DataError(
+            f"The pair {listing(grid.name for grid in grids)} has {size:,} points to try, past the limit of "
+            f"{MOST_PAIR_POINTS:,}. Choose fewer with grid={{...}}."
+        )
+
+
+def _categories(column: Column, given: Sequence[Any] | None) -> np.ndarray:
+    if given is None:
+        return np.array([False, True]) if tuple(column.allowed) == (False, True) else column.levels
+    known = {level: level for level in [*column.allowed, *column.levels.tolist()]}
+    known |= {name: code for code, name in column.labels.items() if code in known}
+    wanted = list(dict.fromkeys([given] if isinstance(given, str) else given))
+    for point in wanted:
+        if point not in known:
+            raise OptionError(f"{column.name!r} has no category {point!r} in this data. {suggestion(point, known)}")
+    if not wanted:
+        raise OptionError(f"The grid of {column.name!r} is empty. Give it at least one category.")
+    return np.fromiter((known[point] for point in wanted), column.levels.dtype)
+
+
+def _given_points(column: Column, given: Sequence[Any]) -> np.ndarray:
+    try:
+        points = np.array(given, f"{column.levels.dtype.kind}8" if column.kind == "date" else float)
+    except (TypeError, ValueError):
+        points = np.empty(0)
+    if points.ndim != 1 or not points.size or not np.isfinite(points).all():
+        raise OptionError(f"The grid of {column.name!r} must be a list of finite {column.kind}s, not {given!r}.")
+    return points
+
+
+def _representable(column: Column, points: np.ndarray) -> np.ndarray:
+    """The points, sorted, as the model will see them. Only an integer column ever changes its type for them."""
+    with np.errstate(invalid="ignore"):
+        cast = points.astype(column.levels.dtype)
+    return np.unique(cast if cast.dtype.kind not in "iu" or (cast == points).all() else points)
+
+
+def locate(column: Column, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each level of the column, the missing one last: the points on either side, and how far it is along.
+
+    Levels off the grid have -1 for both points.
+    """
+    count = len(column.levels)
+    left, right, along = np.full(count + 1, -1), np.full(count + 1, -1), np.zeros(count + 1)
+    if grid.kind == "category":
+        places = {point: place for place, point in enumerate(grid.points.tolist())}
+        left[:count] = right[:count] = [places.get(level, -1) for level in column.levels.tolist()]
+    elif len(grid.points):
+        inside = np.flatnonzero((column.levels >= grid.points[0]) & (column.levels <= grid.points[-1]))
+        right[inside] = np.searchsorted(grid.points, column.levels[inside]).clip(min=min(1, len(grid.points) - 1))
+        left[inside] = (right[inside] - 1).clip(min=0)
+        if len(grid.points) > 1:
+            levels, low, high = column.levels[inside], grid.points[left[inside]], grid.points[right[inside]]
+            if grid.kind == "number" and levels.dtype.itemsize < 8:  # Differences of small types overflow.
+                levels, low, high = (values.astype(float) for values in (levels, low, high))
+            along[inside] = (levels - low) / (high - low)
+    if grid.has_missing:
+        left[count] = right[count] = grid.size - 1
+    return left, right, along

@@ -1,0 +1,186 @@
+"""The mathematics of accumulated local effects (Apley and Zhu, 2020).
+
+A feature's points are joined by steps: step s leads to point s + 1 from the point before it, except that the step to
+a numeric feature's missing value leads from its median. Each row measures the steps next to its own value.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from pellucid.data import Column
+from pellucid_global.grids import Grid, locate
+
+_BORROWED_ROWS = 8
+
+
+@attrs.frozen(eq=False)
+class Axis:
+    """A feature's steps, and where each row stands among them."""
+
+    grid: Grid
+    order: np.ndarray  # The grid's points in the order that the steps join them, by which all below are numbered.
+    starts: np.ndarray  # (steps,): the point that each step leads from
+    steps: np.ndarray  # (rows, 1 or 2): the steps that each row measures; -1 for none
+    left: np.ndarray  # (rows,): the points around each row, -1 off the grid, and how far it is along
+    right: np.ndarray
+    along: np.ndarray
+
+    @classmethod
+    def of(cls, column: Column, grid: Grid, order: np.ndarray) -> "Axis":
+        left, right, along = locate(column, grid)
+        places = np.append(np.argsort(order), -1).astype(np.int16)
+        left, right = places[left][column.codes], places[right][column.codes]
+        starts = np.arange(grid.size - 1)
+        if grid.kind != "category":
+            steps = (right - 1).clip(min=-1)[:, None]
+            if grid.has_missing and len(grid.points):
+                starts[-1] = np.searchsorted(grid.points, grid.deciles[4])
+        elif grid.size == 2:
+            steps = right.clip(max=0)[:, None]
+        else:
+            steps = np.stack([(right - 1).clip(min=-1), np.where(right < grid.size - 1, right, -1)], axis=1)
+        return cls(grid, order, starts, steps, left, right, along[column.codes])
+
+    def accumulate(self, changes: np.ndarray, axis: int) -> np.ndarray:
+        """The height of each point over the first, from the change on each step."""
+        changes = np.moveaxis(changes, axis, 0)
+        heights = np.concatenate([np.zeros((1, *changes.shape[1:])), changes.cumsum(axis=0)])
+        if len(changes):
+            heights[-1] = heights[self.starts[-1]] + changes[-1]
+        return np.moveaxis(heights, 0, axis)
+
+    def corners(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The two points that interpolate each row's value, with their weights."""
+        return [(self.left, 1 - self.along), (self.right, self.along)]
+
+    def step_corners(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The steps that each row measures, in the form of `corners`."""
+        return [(steps, np.ones(1)) for steps in self.steps.T]
+
+
+@attrs.frozen(eq=False)
+class Tally:
+    """For each group of rows and each step (or pair of steps): the changes added up, and how many there were."""
+
+    sums: np.ndarray  # (groups, steps..., outputs)
+    counts: np.ndarray  # (groups, steps...)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.sums + other.sums, self.counts + other.counts)
+
+    def means(self) -> np.ndarray:
+        """The mean change on each step: first of all rows, then without each group in turn."""
+        sums, counts = self.sums.sum(axis=0), self.counts.sum(axis=0)[..., None]
+        mean, rest = sums / counts, counts - self.counts[..., None]
+        return np.concatenate([mean[None], np.where(rest > 0, (sums - self.sums) / rest.clip(min=1), mean)])
+
+
+@attrs.frozen(eq=False)
+class Differences:
+    """A probe that moves each row to both ends of its steps. For a pair it takes the difference of differences."""
+
+    axes: Sequence[Axis]
+    steps: Sequence[np.ndarray]  # For each axis, (rows, 1 or 2).
+    groups: np.ndarray
+    group_count: int
+
+    @property
+    def _shape(self) -> list[int]:
+        return [size for steps in self.steps for size in (steps.shape[1], 2)]
+
+    @property
+    def copies(self) -> int:
+        return math.prod(self._shape)
+
+    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
+        found = {}
+        for number, (axis, steps) in enumerate(zip(self.axes, self.steps, strict=True)):
+            ends = axis.grid.donors[
+                axis.order[np.stack([np.append(axis.starts, 0)[steps[at]], steps[at] + 1], axis=-1)]
+            ]
+            # A row that measures no step keeps its own value.
+            ends = np.where(steps[at, :, None] < 0, np.arange(at.start, at.stop)[:, None, None], ends)
+            if len(self.axes) == 2:
+                ends = ends[:, :, :, None, None] if number == 0 else ends[:, None, None]
+            found[axis.grid.position] = np.broadcast_to(ends, (len(ends), *self._shape)).reshape(len(ends), -1)
+        return found
+
+    def summarise(self, at: slice, answers: np.ndarray) -> Tally:
+        changes = answers.reshape(len(answers), *self._shape, -1)
+        for number in range(len(self.axes)):
+            changes = changes.take(1, axis=number + 2) - changes.take(0, axis=number + 2)
+        steps = [steps[at] for steps in self.steps]
+        where = [self.groups[at, None], steps[0]]
+        if len(steps) == 2:
+            where = [self.groups[at, None, None], steps[0][:, :, None], steps[1][:, None, :]]
+        where = list(np.broadcast_arrays(*where))
+        measured = np.min(where, axis=0) >= 0
+        shape = self.group_count, *(len(axis.starts) for axis in self.axes)
+        sums, counts = np.zeros((*shape, changes.shape[-1])), np.zeros(shape)
+        cells = tuple(index[measured] for index in where)
+        np.add.at(sums, cells, changes[measured])
+        np.add.at(counts, cells, 1)
+        return Tally(sums, counts)
+
+
+def borrowed(axes: Sequence[Axis], counts: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Rows to measure the steps that have none of their own: a few from the nearest step that has.
+
+    Returns the rows, and for each axis the step that each is to measure.
+    """
+    order = rng.permutation(len(axes[0].steps))
+    rows, cells = [], []
+    for steps in itertools.product(*(axis.steps[order].T for axis in axes)):
+        measured = np.min(steps, axis=0) >= 0
+        rows.append(order[measured])
+        cells.append(np.ravel_multi_index([step[measured] for step in steps], counts.shape))
+    by_cell = np.concatenate(rows)[np.argsort(np.concatenate(cells), kind="stable")]
+    sizes = counts.ravel().astype(int)
+    first = sizes.cumsum() - sizes
+
+    empty, full = np.argwhere(counts == 0), np.argwhere(counts > 0)
+    nearest = np.flatnonzero(sizes)[[np.square(full - cell).sum(axis=1).argmin() for cell in empty]]
+    taken = sizes[nearest].clip(max=_BORROWED_ROWS)
+    chosen = np.concatenate(
+        [by_cell[start : start + count] for start, count in zip(first[nearest], taken, strict=True)]
+    )
+    return chosen, [np.repeat(steps, taken)[:, None] for steps in empty.T]
+
+
+def weights(shape: Sequence[int], corners: Sequence[list[tuple[np.ndarray, np.ndarray]]]) -> np.ndarray:
+    """The rows, spread over a grid of this shape by each axis's weights."""
+    total = np.zeros(math.prod(shape))
+    for corner in itertools.product(*corners):
+        places = [place for place, _ in corner]
+        inside = np.min(places, axis=0) >= 0
+        share = np.broadcast_to(math.prod(weight for _, weight in corner), inside.shape)[inside]
+        total += np.bincount(np.ravel_multi_index([place[inside] for place in places], shape), share, len(total))
+    return total.reshape(shape)
+
+
+def accumulated(axes: Sequence[Axis], changes: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """(estimates, points..., outputs) from (estimates, steps..., outputs).
+
+    The interpolated effect has mean zero over the data, and that of a pair has no main effect of either feature.
+    """
+    heights = changes
+    for number, axis in enumerate(axes):
+        heights = axis.accumulate(heights, number + 1)
+    if len(axes) == 2 and changes.size:
+        first = _main_effect(axes[0], axes[1], heights)
+        second = _main_effect(axes[1], axes[0], heights.swapaxes(1, 2))
+        heights = heights - first[:, :, None] - second[:, None]
+    shares = (support / support.sum())[..., None]
+    return np.asarray(heights - (heights * shares).sum(axis=tuple(range(1, len(axes) + 1)), keepdims=True))
+
+
+def _main_effect(own: Axis, other: Axis, surface: np.ndarray) -> np.ndarray:
+    """The accumulated effect of the feature on axis 1, in the interpolated surface itself."""
+    shares = weights((len(own.starts), other.grid.size), [own.step_corners(), other.corners()])
+    shares[shares.sum(axis=1) == 0] = shares.sum(axis=0)
+    changes = surface[:, 1:] - surface[:, own.starts]
+    return own.accumulate(np.einsum("espo,sp->eso", changes, shares / shares.sum(axis=1, keepdims=True)), 1)

@@ -1,0 +1,161 @@
+"""Partial dependence (Friedman, 2001) and individual conditional expectation (Goldstein et al., 2015)."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Effects, OptionError, Run, TableExplainer, options
+from pellucid.data import Table
+from pellucid_global import curves, grids
+from pellucid_global.sweep import sweep
+
+_DEFAULT_INDIVIDUAL_ROWS = 1000
+_DEFAULT_INDIVIDUAL_VALUES = 2**23
+_MOST_INDIVIDUAL_VALUES = 2**27
+
+
+def _is_span(value: Any) -> bool:
+    try:
+        low, high = value
+        return bool(0 <= low < high <= 1)
+    except (TypeError, ValueError):
+        return False
+
+
+@attrs.frozen(eq=False)
+class Moments:
+    """The count, mean and summed squared deviation of some rows' answers, and those answers that are kept whole."""
+
+    count: int
+    mean: np.ndarray
+    squares: np.ndarray
+    kept: tuple[np.ndarray, ...]
+
+    def __add__(self, other: "Moments") -> "Moments":
+        # The update of Chan et al., which stays accurate when the mean dwarfs the spread.
+        count, gap = self.count + other.count, other.mean - self.mean
+        squares = self.squares + other.squares + gap**2 * (self.count * other.count / count)
+        return Moments(count, self.mean + gap * (other.count / count), squares, self.kept + other.kept)
+
+    def stderr(self) -> np.ndarray:
+        if self.count < 2:
+            return np.full_like(self.mean, np.nan)
+        return np.asarray(np.sqrt(self.squares / (self.count * (self.count - 1))))
+
+
+@attrs.frozen(eq=False)
+class Overwrite:
+    """A probe that sets one or two columns to every point of their grids."""
+
+    points: Mapping[int, np.ndarray]
+    copies: int
+    keep: np.ndarray  # For each row, whether its own curve is kept.
+
+    @classmethod
+    def of(cls, axes: Sequence[grids.Grid], keep: np.ndarray) -> "Overwrite":
+        mesh = np.meshgrid(*(axis.donors for axis in axes), indexing="ij")
+        return cls(
+            {axis.position: part.reshape(1, -1) for axis, part in zip(axes, mesh, strict=True)}, mesh[0].size, keep
+        )
+
+    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
+        return self.points
+
+    def summarise(self, at: slice, answers: np.ndarray) -> Moments:
+        mean = answers.mean(axis=0)
+        deviations = answers - mean
+        kept = (answers[self.keep[at]],) if self.keep[at].any() else ()
+        return Moments(len(answers), mean, np.einsum("r...,r...->...", deviations, deviations), kept)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class GridMethod(TableExplainer):
+    """The options and the computation that partial dependence shares with its variance."""
+
+    grid_size: int = attrs.field(default=50, validator=options.whole(2, grids.MOST_POINTS))
+    pair_grid_size: int = attrs.field(default=15, validator=options.whole(2, 199))
+    spacing: str = attrs.field(default="quantile", validator=options.one_of("quantile", "even"))
+    percentiles: tuple[float, float] = attrs.field(
+        default=(0.0, 1.0), validator=options.Check(_is_span, "two rising shares from 0 to 1, such as (0.05, 0.95)")
+    )
+
+    def dependence(
+        self, run: Run, table: Table, terms: Sequence[tuple[int, ...]], grid: Any, individual: int | bool | None
+    ) -> Effects:
+        """The partial dependence on each term, with the curves of `individual` rows."""
+        curves.know_classes(run, table)
+        maker = grids.Grids(table, grid)
+        place = grids.spread if self.spacing == "quantile" else grids.evenly
+        axes, supports = [], []
+        for term in terms:
+            size = self.grid_size if len(term) == 1 else self.pair_grid_size
+            columns = [table.column(position) for position in term]
+            axes.append(
+                [maker.of(c, functools.partial(place, size=size, percentiles=self.percentiles)) for c in columns]
+            )
+            grids.check_pair(axes[-1])
+            supports.append(_support(columns, axes[-1]))
+
+        rows = self._individual_rows(run, table, sum(support.size for support in supports), individual)
+        keep = np.zeros(table.rows, bool)
+        keep[rows] = True
+        totals = sweep(run, maker.table(), [Overwrite.of(pair, keep) for pair in axes])
+        effects = []
+        for pair, support, total in zip(axes, supports, totals, strict=True):
+            shape = *support.shape, -1
+            own = np.concatenate(total.kept).reshape(len(rows), *shape) if len(rows) else None
+            values, stderr = total.mean.reshape(shape), total.stderr().reshape(shape)
+            effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=own))
+        named = curves.naming(run.adapter, table, effects)
+        return Effects(info=run.info(), individual_rows=rows if len(rows) else None, **named)
+
+    def _individual_rows(self, run: Run, table: Table, points: int, wanted: int | bool | None) -> np.ndarray:
+        if wanted is not None and not wanted:
+            return np.empty(0, int)
+        classes = run.adapter.classes
+        outputs = len(classes) if classes else run.adapter.outputs(table.mix(np.zeros(1, int), 1)).shape[1]
+        if wanted is None:
+            wanted = max(2, min(_DEFAULT_INDIVIDUAL_ROWS, _DEFAULT_INDIVIDUAL_VALUES // (points * outputs)))
+        count = table.rows if wanted is True else min(wanted, table.rows)
+        if (values := count * points * outputs) > _MOST_INDIVIDUAL_VALUES:
+            raise OptionError(
+                f"The curves of {count:,} rows would hold {values:,} numbers, past the limit of "
+                f"{_MOST_INDIVIDUAL_VALUES:,}. Pass a smaller number as individual, or fewer features."
+            )
+        return np.sort(np.random.default_rng(self.seed).choice(table.rows, count, replace=False))
+
+
+def _support(columns: Sequence[Any], axes: Sequence[grids.Grid]) -> np.ndarray:
+    """How many rows have each point as their nearest."""
+    nearest = []
+    for column, axis in zip(columns, axes, strict=True):
+        left, right, along = grids.locate(column, axis)
+        nearest.append(np.where(along > 0.5, right, left)[column.codes])
+    shape, inside = [axis.size for axis in axes], np.min(nearest, axis=0) >= 0
+    flat = np.ravel_multi_index([points[inside] for points in nearest], shape)
+    return np.bincount(flat, minlength=math.prod(shape)).reshape(shape).astype(float)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class PartialDependence(GridMethod):
+    """The mean prediction over all rows, with a feature or a pair overwritten by each point of a grid.
+
+    Args:
+        grid_size: The most points for one numeric feature.
+        pair_grid_size: The most points for each numeric feature of a pair.
+        spacing: "quantile" takes values from the data; "even" takes equal steps.
+        percentiles: The part of each feature's distribution that the grid covers.
+        individual: How many rows keep a curve of their own; True for all. By default up to 1,000, drawn by the seed.
+    """
+
+    individual: int | bool | None = attrs.field(default=None, validator=options.whole(0) | options.flag | options.none)
+
+    def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Effects:
+        """Curves for `features` (by default all; a tuple is a pair), on `grid={feature: points}` where given."""
+        adapter, table = self.read(X, categorical)
+        with self.running(adapter) as run:
+            return self.dependence(run, table, curves.terms(table, features), grid, self.individual)

@@ -1,0 +1,181 @@
+"""Permutation importance (Breiman, 2001; Fisher, Rudin and Dominici, 2019)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import DataError, Importance, OptionError, Run, TableExplainer, options
+from pellucid.data import Table
+from pellucid_global import scoring
+from pellucid_global.scoring import ASK, Chosen, Truth
+from pellucid_global.sweep import sweep
+
+_HELD_ANSWERS = 2**23  # A metric needs every row's answer at once, so shuffles are scored in rounds of this many.
+_MOST_EXACT_ANSWERS = 2**25
+
+
+@attrs.frozen(eq=False)
+class Shuffle:
+    """A probe that gives some columns the values of other rows, and keeps every answer."""
+
+    columns: Sequence[int]
+    sources: np.ndarray  # (rows, copies)
+
+    @property
+    def copies(self) -> int:
+        return int(self.sources.shape[1])
+
+    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
+        return dict.fromkeys(self.columns, self.sources[at])
+
+    def summarise(self, at: slice, answers: np.ndarray) -> list[np.ndarray]:
+        return [answers.copy()]
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class PermutationImportance(TableExplainer):
+    """How much worse the model does when a feature's values are shuffled between the rows.
+
+    Args:
+        metrics: A name, a `Metric`, or a list of them. By default "brier" for a model with probabilities,
+            "accuracy" for other classifiers, and "mean_squared_error" for regressors.
+        repeats: Shuffles of each feature.
+        compare: "difference" or "ratio". Either way, larger means more important.
+        exact: Give each row the value of every other row, instead of shuffling.
+    """
+
+    metrics: Any = None
+    repeats: int = attrs.field(default=10, validator=options.whole(1))
+    compare: str = attrs.field(default="difference", validator=options.one_of("difference", "ratio"))
+    exact: bool = attrs.field(default=False, validator=options.flag)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        scoring.choose(self.metrics, self.adapter)
+
+    def explain(
+        self, X: Any, y: Any = None, features: Any = None, *, sample_weight: Any = None, categorical: Any = None
+    ) -> Importance:
+        """The importance of `features` (by default all). A tuple is a group; a dict names groups."""
+        adapter, table = self.read(X, categorical)
+        if y is None:
+            raise DataError("permutation-importance needs the true answers: explain(X, y). pd-variance needs none.")
+        if table.rows < 2:
+            raise DataError("Shuffling needs at least two rows. Pass more data.")
+        groups, metrics = _groups(table, features), scoring.choose(self.metrics, adapter)
+        with self.running(adapter) as run:
+            kinds = dict.fromkeys(metric.takes for metric in metrics)
+            unchanged = Shuffle((), np.zeros((table.rows, 1), np.int8))
+            answers = {kind: _answers(run, table, [unchanged], kind)[0][:, 0] for kind in kinds}
+            truth = Truth.of(y, sample_weight, run.adapter, answers, table)
+            width = sum(answer[0].size if answer.ndim > 1 else 1 for answer in answers.values())
+            if self.exact:
+                baseline, scores = _all_pairs(run, table, list(groups.values()), metrics, truth, answers, width)
+            else:
+                baseline = _scores(metrics, truth, answers)
+                scores = self._shuffled(run, table, list(groups.values()), metrics, truth, width)
+            samples = self._compared(metrics, baseline, scores)
+            return Importance(
+                info=run.info(),
+                values=samples.mean(axis=1),
+                stderr=self._stderr(samples),
+                feature_names=tuple(groups),
+                output_names=tuple(metric.name for metric in metrics),
+                measure=f"how much worse the metric gets, as a {self.compare}",
+                neutral=float(self.compare == "ratio"),
+                baseline=baseline,
+                samples=samples,
+            )
+
+    def _shuffled(
+        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, width: int
+    ) -> np.ndarray:
+        """(groups, repeats, metrics)"""
+        scores = np.empty((len(groups), self.repeats, len(metrics)))
+        room = max(1, _HELD_ANSWERS // (table.rows * width))
+        repeats_at_once = min(room, self.repeats)
+        groups_at_once = room // repeats_at_once
+        rounds = [
+            (r, g) for r in range(0, self.repeats, repeats_at_once) for g in range(0, len(groups), groups_at_once)
+        ]
+        for first_repeat, first_group in run.steps(rounds):
+            repeats = range(first_repeat, min(first_repeat + repeats_at_once, self.repeats))
+            # All features get the same shuffles, so a feature's figure does not depend on which others are asked for.
+            sources = np.stack([np.random.default_rng([self.seed, r]).permutation(table.rows) for r in repeats], axis=1)
+            probes = [Shuffle(columns, sources) for columns in groups[first_group : first_group + groups_at_once]]
+            answers = {kind: _answers(run, table, probes, kind) for kind in {metric.takes for metric in metrics}}
+            for group, copy in np.ndindex(len(probes), len(repeats)):
+                one = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
+                scores[first_group + group, repeats[copy]] = _scores(metrics, truth, one)
+        return scores
+
+    def _compared(self, metrics: list[Chosen], baseline: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        rising = np.array([metric.higher_is_better for metric in metrics])
+        larger, smaller = np.where(rising, baseline, scores), np.where(rising, scores, baseline)
+        if self.compare == "difference":
+            return np.asarray(larger - smaller)
+        for metric, least in zip(metrics, np.minimum(larger, smaller).min(axis=(0, 1)), strict=True):
+            if least <= 0:
+                raise OptionError(
+                    f"A ratio needs a positive metric, and {metric.name} is {least:.3g}. Use 'difference'."
+                )
+        return np.asarray(larger / smaller)
+
+    def _stderr(self, samples: np.ndarray) -> np.ndarray:
+        if samples.shape[1] == 1:
+            return np.full_like(samples[:, 0], 0 if self.exact else np.nan)
+        return np.asarray(samples.std(axis=1, ddof=1) / np.sqrt(self.repeats))
+
+
+def _groups(table: Table, features: Any) -> dict[Any, list[int]]:
+    def positions(group: Any) -> list[int]:
+        return list(dict.fromkeys(table.positions(group)))
+
+    if features is None:
+        return {name: [position] for position, name in enumerate(table.names)}
+    if isinstance(features, Mapping):
+        groups = {name: positions(group) for name, group in features.items()}
+    else:
+        found = map(positions, [features] if isinstance(features, str | int | tuple) else features)
+        groups = {table.names[g[0]] if len(g) == 1 else " + ".join(str(table.names[i]) for i in g): g for g in found}
+    if not groups or not all(groups.values()):
+        raise OptionError("features, or a group in it, is empty. Name at least one feature, or leave it out for all.")
+    return groups
+
+
+def _answers(run: Run, table: Table, probes: list[Shuffle], kind: str) -> list[np.ndarray]:
+    return [np.concatenate(parts) for parts in sweep(run, table, probes, ask=ASK[kind])]
+
+
+def _scores(metrics: list[Chosen], truth: Truth, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.array([truth.score(metric, answers[metric.takes]) for metric in metrics])
+
+
+def _all_pairs(
+    run: Run,
+    table: Table,
+    groups: list[list[int]],
+    metrics: list[Chosen],
+    truth: Truth,
+    unchanged: Mapping[str, np.ndarray],
+    width: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The metrics before, and over all pairs of different rows: (metrics,) and (groups, 1, metrics)."""
+    others = table.rows - 1
+    if table.rows * others * width > _MOST_EXACT_ANSWERS:
+        raise DataError(
+            f"exact=True tries every pair of rows, and takes at most {int((_MOST_EXACT_ANSWERS / width) ** 0.5):,} "
+            f"rows for this model and these metrics, not {table.rows:,}. Pass fewer rows, or use repeats."
+        )
+    # Row i takes its donors from i + 1 onwards, round the end.
+    sources = np.lib.stride_tricks.sliding_window_view(np.tile(np.arange(table.rows), 2)[1:-1], others)
+    truth = truth.repeated(others)
+    # The baseline is scored on as many copies, so that it is rounded alike and an unused feature gets exactly 0.
+    baseline = _scores(metrics, truth, {kind: answers.repeat(others, axis=0) for kind, answers in unchanged.items()})
+    scores = []
+    for columns in run.steps(groups):
+        answers = {kind: _answers(run, table, [Shuffle(columns, sources)], kind)[0] for kind in unchanged}
+        scores.append(_scores(metrics, truth, {kind: a.reshape(-1, *a.shape[2:]) for kind, a in answers.items()}))
+    return baseline, np.array(scores)[:, None]

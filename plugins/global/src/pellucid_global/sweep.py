@@ -1,0 +1,126 @@
+"""Asks the model about changed copies of every row, in few large calls and bounded memory.
+
+A probe says how to change a row's copies and what to keep of the answers. The copies for all probes stand next to
+each other in a batch, where they take the same branches through a tree and so are predicted faster.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Run
+from pellucid.data import Swap, Table
+
+_MOST_ROWS = 2**16
+_MOST_CELLS = 2**22
+_MOST_TASKS = 64  # Fixed, so that sums are added in the same order with any number of workers.
+_LEAST_ROWS_A_BATCH = 16  # With fewer distinct rows, a batch costs more to build and summarise than to predict.
+
+Ask = Callable[[Adapter, Any], np.ndarray]
+
+
+class Probe(Protocol):
+    """`at` is a slice of the swept rows."""
+
+    @property
+    def copies(self) -> int:
+        """How many copies of each row it needs."""
+
+    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
+        """For each changed column, the rows that give their values: (rows or 1, copies)."""
+
+    def summarise(self, at: slice, answers: np.ndarray) -> Any:
+        """What to keep of the (rows, copies, ...) answers. Summaries of consecutive slices are joined by `+`."""
+
+
+@attrs.frozen
+class Unchanged:
+    """The answers to the rows as they are, added up."""
+
+    copies = 1
+
+    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
+        return {}
+
+    def summarise(self, at: slice, answers: np.ndarray) -> Any:
+        return answers.sum(axis=(0, 1))
+
+
+def outputs(adapter: Adapter, batch: Any) -> np.ndarray:
+    return adapter.outputs(batch)
+
+
+def sweep(
+    run: Run, table: Table, probes: Sequence[Probe], rows: np.ndarray | None = None, ask: Ask = outputs
+) -> list[Any]:
+    """Each probe's summary over `rows`; by default over the whole table."""
+    rows = np.arange(table.rows) if rows is None else rows
+    room = max(1, min(_MOST_ROWS, _MOST_CELLS // table.row_size))
+    groups = list(_groups(probes, room // min(len(rows), _LEAST_ROWS_A_BATCH)))
+    tasks = []
+    for group in groups:
+        step = max(1, room // sum(probes[i].copies for i in group))
+        steps = -(-len(rows) // step)
+        span = step * -(-steps // max(1, _MOST_TASKS // len(groups)))
+        tasks += [(group, range(start, min(start + span, len(rows)), step)) for start in range(0, len(rows), span)]
+    work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask, room=room)
+    totals: dict[int, Any] = {}
+    for summaries in run.map(work, tasks):
+        _add(totals, summaries)
+    return [totals[i] for i in range(len(probes))]
+
+
+def _groups(probes: Sequence[Probe], most: int) -> Iterator[list[int]]:
+    group: list[int] = []
+    copies = 0
+    for number, probe in enumerate(probes):
+        if group and copies + probe.copies > most:
+            yield group
+            group, copies = [], 0
+        group.append(number)
+        copies += probe.copies
+    yield group
+
+
+def _add(totals: dict[int, Any], summaries: Mapping[int, Any]) -> None:
+    for number, summary in summaries.items():
+        totals[number] = totals[number] + summary if number in totals else summary
+
+
+def _work(
+    adapter: Adapter,
+    task: tuple[list[int], range],
+    table: Table,
+    probes: Sequence[Probe],
+    rows: np.ndarray,
+    ask: Ask,
+    room: int,
+) -> dict[int, Any]:
+    group, starts = task
+    ends = list(itertools.accumulate(probes[i].copies for i in group))
+    places = {i: slice(end - probes[i].copies, end) for i, end in zip(group, ends, strict=True)}
+    totals: dict[int, Any] = {}
+    for start in starts:
+        at = slice(start, min(start + starts.step, starts.stop))
+        swaps = [Swap(column, places[i], donors) for i in group for column, donors in probes[i].donors(at).items()]
+        parts = []
+        for copies, part in _within(room, ends[-1], swaps):
+            answers = ask(adapter, table.mix(rows[at], copies, part))
+            parts.append(answers.reshape(at.stop - at.start, copies, *answers.shape[1:]))
+        answers = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        _add(totals, {i: probes[i].summarise(at, answers[:, places[i]]) for i in group})
+    return totals
+
+
+def _within(room: int, copies: int, swaps: list[Swap]) -> Iterator[tuple[int, list[Swap]]]:
+    """Split the copies of a row, where one probe alone needs more of them than a batch holds."""
+    if copies <= room:
+        yield copies, swaps
+        return
+    for start in range(0, copies, room):
+        part = [Swap(column, slice(None), donors[:, start : start + room]) for column, _, donors in swaps]
+        yield min(room, copies - start), part
