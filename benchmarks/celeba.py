@@ -1,0 +1,59 @@
+"""The paper's bias experiment (Table 1) on your own copy of CelebA.
+
+python benchmarks/celeba.py FOLDER, where FOLDER holds img_align_celeba/ and list_attr_celeba.txt
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from common import OUTPUT, report
+from image_sets import classifier
+from pellucid import registry
+from pellucid_dive import ImageFolder, audit, measures
+
+
+def load(folder, size):
+    """The pictures, and a frame of their attributes in the same order."""
+    images = ImageFolder(Path(folder) / "img_align_celeba", size=size, colour=True)
+    attributes = pd.read_csv(Path(folder) / "list_attr_celeba.txt", sep=r"\s+", skiprows=1) > 0
+    return images, attributes.loc[[file.name for file in images.files]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--size", type=int, default=64, help="a multiple of 8")
+    parser.add_argument("--images", type=int, default=20000, help="how many to train on")
+    parser.add_argument("--epochs", type=int, default=12)
+    arguments = parser.parse_args()
+    pictures, attributes = load(arguments.folder, arguments.size)
+    order = np.random.default_rng(0).permutation(len(pictures))
+    test, train = order[:300], order[300 : 300 + arguments.images]
+    images, queries = (np.stack([pictures[number] for number in part]) for part in (train, test))
+    smiling, male = attributes["Smiling"].to_numpy(), attributes["Male"].to_numpy()
+
+    tied = (smiling == male)[train]
+    models = {
+        "biased": classifier(images[tied], smiling[train][tied], 0),
+        "unbiased": classifier(images, smiling[train], 0),
+    }
+    oracle = classifier(images, male[train], 1, filters=32)
+    OUTPUT.mkdir(exist_ok=True)
+    DiVE = registry.get("dive")
+    generator = DiVE(oracle, epochs=arguments.epochs).fit(images, checkpoint=OUTPUT / "celeba.pellucid").trained
+    rows = []
+    for name, model in models.items():
+        result = DiVE(model, generator=generator).explain(queries)
+        truth = measures.confounding_truth(model, queries, smiling[test].astype(int), male[test])
+        for target, part in measures.confounding(result, oracle).items():
+            figures = {"male": part["shares"].get(1, 0.0), "changed": part["changed"], "ground truth": truth[target]}
+            rows.append({"model": name, "smiling": target, "valid": measures.validity(result)} | figures)
+        audit(result, {"male": oracle}).plot().savefig(OUTPUT / f"celeba-{name}.png")
+    report("Bias detection on CelebA", rows)
+
+
+if __name__ == "__main__":
+    main()

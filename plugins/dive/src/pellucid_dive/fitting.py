@@ -1,0 +1,184 @@
+"""The half of DiVE that deals with the generator: its options, `fit`, and saving."""
+
+import math
+import os
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pellucid import DataError, Explainer, NetworkAdapter, NotFittedError, OptionError, Run, options
+from pellucid.data import ImageLayout, batches
+from pellucid_dive import perceptual, space, training
+from pellucid_dive.generator import Generator
+from pellucid_dive.networks import Autoencoder, Design
+from pellucid_dive.sources import ImageFolder, Source
+from pellucid_dive.space import Pixels, Space
+
+_SIDES = 8, 256
+_SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
+_LEAST_STEPS = 750
+_EPOCHS = 12
+
+
+def _is_range(value: Any) -> bool:
+    try:
+        low, high = (np.asarray(end, float) for end in value)
+        return bool(np.all(low < high) and np.isfinite(high - low).all())
+    except (TypeError, ValueError):
+        return False
+
+
+_name = options.Check(lambda value: isinstance(value, str | os.PathLike), "a name or path")
+_module = options.Check(lambda value: isinstance(value, torch.nn.Module), "a torch module")
+_coder = options.Check(
+    lambda value: not isinstance(value, bytes) and all(callable(getattr(value, m, None)) for m in ("encode", "decode")),
+    "an object with encode and decode",
+)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class GeneratorMethod(Explainer):
+    """An explainer of images that works in the latent space of a generator."""
+
+    generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    value_range: Any = attrs.field(default=None, validator=options.Check(_is_range, "(low, high)") | options.none)
+    epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    perceptual: Any = attrs.field(default=None, validator=_name | _module | options.none)
+    beta: float = attrs.field(default=10.0, validator=options.number(1))
+    latent: int | None = attrs.field(default=None, validator=options.whole(1, 4096) | options.none)
+    filters: int = attrs.field(default=16, validator=options.whole(1, 256))
+    architecture: str = attrs.field(default="residual", validator=options.one_of("residual", "plain"))
+    batch_size: int = attrs.field(default=32, validator=options.whole(2))
+    learning_rate: float = attrs.field(default=2e-3, validator=options.positive)
+    # What can be made again, and so is never saved: a loaded generator, an unfinished training.
+    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
+
+    @property
+    def network(self) -> NetworkAdapter:
+        assert isinstance(self.adapter, NetworkAdapter)
+        return self.adapter
+
+    @property
+    def trained(self) -> Any:
+        """The generator in use: the one that `fit` trained, or the one given."""
+        if "generator" in self.state:
+            return self.state["generator"]
+        if self.generator is None:
+            raise NotFittedError("dive needs a generator: call fit(images) first, or pass generator=...")
+        if "generator" not in self.cache:
+            self.cache["generator"] = space.resolve(self.generator)
+        return self.cache["generator"]
+
+    def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+        """Train the generator on images: an array, a torch Dataset or a folder. With `generator`, only survey them.
+
+        After an interruption the same call goes on where it stopped; with a `checkpoint` file, in a new process too.
+        """
+        source = Source.of(X, self.channels)
+        layout = source.layout
+        if self.generator is None and not all(_SIDES[0] <= side <= _SIDES[1] for side in (layout.height, layout.width)):
+            raise DataError(
+                f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_SIDES[0]} to "
+                f"{_SIDES[1]}. Resize them, or pass a generator of your own."
+            )
+        if len(source) < 2:
+            raise DataError("fit needs at least two images, and does well with a few thousand.")
+        low, high, digest = source.survey()
+        from_files = isinstance(source.items, ImageFolder)
+        pixels = Pixels.of(layout, (0, 1) if from_files else self.value_range or (low, high), self.network.device)
+        pixels.check(low, high)
+        value_range = None if from_files else pixels.value_range
+        sample = np.sort(np.random.default_rng(self.seed).permutation(len(source))[:_SAMPLE])
+
+        with self.running() as run:
+            if self.generator is None:
+                network, history = self._train(run, source, pixels, sample, digest, checkpoint)
+                generator = Generator(network, torch.empty(0), torch.empty(0), value_range, history, math.nan)
+            else:
+                generator = self.trained
+            mean, log_variance, error = _encoded(Space.of(generator, pixels), source, pixels, sample)
+        state: dict[str, Any] = {"value_range": value_range, "mean": mean.numpy(), "log_variance": log_variance.numpy()}
+        if self.generator is None:
+            state = {"generator": attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error)}
+        self.cache.clear()
+        self.cache["generator"] = generator
+        self.state.clear()
+        self.state.update(state)
+        return self
+
+    def _train(
+        self, run: Run, source: Source, pixels: Pixels, sample: np.ndarray, digest: str, checkpoint: Any
+    ) -> tuple[Autoencoder, np.ndarray]:
+        layout = source.layout
+        latent = self.latent or min(128, max(16, layout.height, layout.width))
+        design = Design(layout.channels, layout.height, layout.width, latent, self.filters, self.architecture)
+        schedule = training.Schedule(len(source), 1, self.batch_size, self.learning_rate, self.beta, self.seed)
+        schedule = attrs.evolve(schedule, epochs=self.epochs or max(_EPOCHS, -(-_LEAST_STEPS // schedule.batches)))
+
+        def read(numbers: np.ndarray) -> Tensor:
+            return _unit(source, pixels, numbers)
+
+        loss: perceptual.Loss = perceptual.pixel_loss
+        if self.perceptual is not None:
+            loss = perceptual.perceptual_loss(self.perceptual, pixels.to_model, read(sample[:: len(sample) // 32 + 1]))
+        # A Dataset may augment its images at random, so only its length can be compared.
+        repeatable = hasattr(source.items, "shape") or isinstance(source.items, ImageFolder)
+        identity = attrs.asdict(design) | attrs.asdict(schedule)
+        identity |= {"pixels": digest if repeatable else None, "perceptual": run.options["perceptual"]}
+        del identity["learning_rate"]  # After a divergence, training goes on from the checkpoint at a lower rate.
+        checkpoints = training.Checkpoints(identity, self.cache.setdefault("training", {}), checkpoint)
+        network = Autoencoder(design, self.seed).to(self.network.device)
+        network.centre.copy_(read(sample[:: len(sample) // 128 + 1]).mean(dim=0).clamp(-1, 1))
+        history = training.train(run, network, read, loss, schedule, checkpoints)
+        network.zero_grad()
+        return network.eval().requires_grad_(False), history
+
+    def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
+        """How the model takes images of this layout, whose pixels may be whole numbers."""
+        generator = self.trained
+        known = self.state.get("value_range", generator.value_range if isinstance(generator, Generator) else None)
+        if self.value_range is None and not self.state and not isinstance(generator, Generator):
+            raise NotFittedError("dive needs the images' range: call fit(images), or pass value_range=(low, high).")
+        return Pixels.of(layout, self.value_range or known or (0, 255 if whole else 1), self.network.device)
+
+    def posteriors(self) -> tuple[Tensor, Tensor] | None:
+        """The means and log-variances of the codes of a sample of the data, if any was seen."""
+        if "mean" in self.state:
+            return torch.tensor(self.state["mean"]), torch.tensor(self.state["log_variance"])
+        return (self.trained.mean, self.trained.log_variance) if isinstance(self.trained, Generator) else None
+
+    def dump(self) -> dict[str, Any]:
+        # A generator given as a file may be moved or overwritten, so the explainer's file keeps its own copy.
+        own = "generator" in self.state or (self.generator is not None and isinstance(self.trained, Generator))
+        return self.state | ({"generator": self.trained.dump()} if own else {})
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if not isinstance(self.generator, str | os.PathLike | None):
+            if "generator" in saved and not isinstance(self.generator, Generator):
+                raise OptionError("This explainer was saved with a generator of Pellucid's, and cannot take another.")
+            saved = {name: value for name, value in saved.items() if name != "generator"}
+        elif "generator" in saved:
+            saved = saved | {"generator": Generator.restore(saved["generator"])}
+        self.state.update(saved)
+
+
+def _unit(source: Source, pixels: Pixels, numbers: np.ndarray) -> Tensor:
+    return pixels.to_unit(torch.from_numpy(source.read(numbers)).to(pixels.low.device))
+
+
+@torch.no_grad()
+def _encoded(space: Space, source: Source, pixels: Pixels, sample: np.ndarray) -> tuple[Tensor, Tensor, float]:
+    """The sample's posteriors, and the mean absolute error of its reconstructions as a share of the range."""
+    means, log_variances, error = [], [], 0.0
+    for part in batches.slices(len(sample), space.room(source.layout)):
+        images = _unit(source, pixels, sample[part])
+        mean, log_variance = space.encode(images)
+        means.append(mean.cpu())
+        log_variances.append(log_variance.cpu())
+        if space.scaled:
+            error += (space.decode(mean) - images).abs().mean((1, 2, 3)).sum().item() / 2 / len(sample)
+    return torch.cat(means), torch.cat(log_variances), error

@@ -1,0 +1,70 @@
+"""A trained beta-TCVAE, which can be saved once and used for any classifier of such images."""
+
+import os
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pellucid import FileError
+from pellucid.errors import describe
+from pellucid.storage import archive
+from pellucid_dive.networks import Autoencoder, Design
+
+_KIND = "DiVE generator"
+
+
+@attrs.frozen(eq=False, repr=False)
+class Generator:
+    """`encode` and `decode` work on tensors of (images, channels, height, width), from -1 to 1."""
+
+    network: Autoencoder
+    mean: Tensor  # The posteriors of a sample of the training images.
+    log_variance: Tensor
+    value_range: tuple[np.ndarray, np.ndarray] | None  # Of the training images; None for pictures from files.
+    history: np.ndarray  # (epochs, 2): the reconstruction loss and the penalty
+    error: float  # The mean absolute error of the sample's reconstructions, as a share of the range.
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log-variance of each image's latent code."""
+        return self.network.encode(images)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.network.decode(latents)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        archive.write(path, _KIND, self.dump())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], max_bytes: int = archive.MAX_BYTES) -> Self:
+        kind, content = archive.read(path, max_bytes)
+        if kind != _KIND:
+            raise FileError(f"{path} holds a {kind}, not a generator. Save one with explainer.trained.save(path).")
+        return cls.restore(content)
+
+    def dump(self) -> dict[str, Any]:
+        """The generator as plain values and arrays."""
+        fields = attrs.asdict(self, recurse=False, filter=lambda field, _: field.name != "network")
+        return fields | {"design": attrs.asdict(self.network.design), "weights": dict(self.network.state_dict())}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> Self:
+        """Undo `dump`."""
+        try:
+            weights = {name: torch.as_tensor(array) for name, array in saved["weights"].items()}
+            network = Autoencoder(Design(**saved["design"]), weights=weights).eval().requires_grad_(False)
+            posterior = (torch.as_tensor(saved[name]) for name in ("mean", "log_variance"))
+            return cls(
+                network, next(posterior), next(posterior), saved["value_range"], saved["history"], saved["error"]
+            )
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise FileError(f"The saved generator is damaged ({describe(error)}). Save it again.") from error
+
+    def __repr__(self) -> str:
+        design = self.network.design
+        return (
+            f"Generator({design.channels} x {design.height} x {design.width}, latent={design.latent}, "
+            f"epochs={len(self.history)}, error={self.error:.3f})"
+        )

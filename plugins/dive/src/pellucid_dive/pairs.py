@@ -1,0 +1,47 @@
+"""Every counterfactual of a result beside its original, for other models to judge."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+import pellucid
+from pellucid import Counterfactuals, DataError, OptionError
+from pellucid.data import as_array
+
+
+@attrs.frozen(eq=False)
+class Pairs:
+    """Images that the model put in their target class from the start are left out: nothing flipped."""
+
+    originals: np.ndarray  # (images, ...)
+    instances: np.ndarray  # (counterfactuals, ...)
+    owners: np.ndarray  # For each counterfactual: its image, the model's class for that image, and its target.
+    sources: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def of(cls, result: Counterfactuals) -> Self:
+        if not isinstance(result, Counterfactuals):
+            raise OptionError(f"This takes the Counterfactuals that explain returns, not a {type(result).__name__}.")
+        flipped = [number for number, row in enumerate(result) if row.found and row.original_prediction != row.target]
+        if not flipped:
+            raise DataError("No image of the result has a counterfactual, so there is nothing to measure.")
+        owners = np.repeat(flipped, [len(result[number].instances) for number in flipped])
+        return cls(
+            np.stack([as_array(row.original) for row in result]),
+            np.concatenate([as_array(result[number].instances) for number in flipped]),
+            owners,
+            np.array([row.original_prediction for row in result], object)[owners],
+            np.array([row.target for row in result], object)[owners],
+        )
+
+    def values(self, model: Any) -> tuple[np.ndarray, np.ndarray]:
+        """A model's outputs for the originals and for the counterfactuals."""
+        adapter = pellucid.adapt(model)
+        return adapter.outputs(self.originals), adapter.outputs(self.instances)
+
+    def labels(self, model: Any) -> tuple[np.ndarray, np.ndarray]:
+        """A classifier's labels for each counterfactual's original, and for the counterfactual."""
+        adapter = pellucid.adapt(model)
+        return adapter.labels(self.originals)[self.owners], adapter.labels(self.instances)

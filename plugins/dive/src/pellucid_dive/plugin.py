@@ -1,0 +1,16 @@
+"""Describes the method to the registry."""
+
+from pellucid import ExplainerSpec, hookimpl
+
+
+@hookimpl
+def pellucid_explainers() -> list[ExplainerSpec]:
+    return [
+        ExplainerSpec(
+            "dive",
+            "pellucid_dive.explainer:DiVE",
+            question="Which changes to an image would flip the classifier, and what does it lean on?",
+            data={"image"},
+            needs={"gradient", "probabilities"},
+        )
+    ]

@@ -1,0 +1,58 @@
+"""The images to explain, with what the model says of them and what it should say."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pellucid import Adapter
+from pellucid.data import as_array
+
+
+@attrs.frozen(eq=False)
+class Queries:
+    images: np.ndarray
+    probabilities: np.ndarray
+    targets: np.ndarray  # Positions among the classes.
+    classes: tuple[Any, ...]
+    tensor: Tensor | None  # An empty tensor like the input, if that was one.
+
+    @classmethod
+    def of(cls, X: Any, adapter: Adapter, target: Any) -> Self:
+        images = as_array(X)
+        shares = adapter.probabilities(images)
+        if target is None:
+            targets = np.argsort(-shares, axis=1, kind="stable")[:, 1]
+        else:
+            targets = adapter.class_positions(target, shares.shape[1], len(images))
+        tensor = X.new_empty(0).detach() if isinstance(X, Tensor) else None
+        return cls(images, shares, targets.copy(), adapter.class_labels(shares.shape[1]), tensor)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, part: slice) -> Self:
+        return attrs.evolve(
+            self, images=self.images[part], probabilities=self.probabilities[part], targets=self.targets[part]
+        )
+
+    @property
+    def whole(self) -> bool:
+        """Whether pixels are whole numbers."""
+        return self.images.dtype.kind != "f"
+
+    def like_input(self, images: Tensor) -> np.ndarray:
+        """Images rounded to the input's dtype."""
+        if self.tensor is not None and not self.whole:
+            images = images.to(self.tensor.dtype)
+        array = as_array(images)
+        if self.images.dtype.kind in "iu":
+            limits = np.iinfo(self.images.dtype)
+            array = array.clip(limits.min, limits.max)
+        return (array.round() if self.whole else array).astype(self.images.dtype)
+
+    def returned(self, images: np.ndarray) -> Any:
+        """An array as the input's kind of container."""
+        return images if self.tensor is None else torch.from_numpy(images).to(self.tensor)

@@ -1,0 +1,141 @@
+"""Training images from an array, a torch Dataset or a folder, read a batch at a time."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from PIL import Image, ImageOps
+
+from pellucid import DataError, options
+from pellucid.data import ImageLayout, as_array, batches
+from pellucid.errors import describe
+
+_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_CELLS_AT_ONCE = 2**22
+
+
+class ImageFolder:
+    """The pictures in a folder and its subfolders, each as (channels, height, width) from 0 to 1.
+
+    Args:
+        path: The folder. Hidden files, and files that are not named like pictures, are passed over.
+        size: A side, or (height, width), to which each picture is scaled and cropped about its centre.
+            By default all must have one size.
+        colour: Whether to read three channels or one. By default three, unless every picture is grey.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], size: int | tuple[int, int] | None = None, colour: bool | None = None
+    ):
+        root = Path(path).expanduser()
+        if not root.is_dir():
+            raise DataError(f"{path} is not a folder. Pass a folder of pictures, an array or a Dataset.")
+        self.size = (size, size) if isinstance(size, int) else size
+        for side in self.size or ():
+            options.whole(1).verify("size", side)
+        visible = (file for file in root.rglob("*") if not any(p.startswith(".") for p in file.relative_to(root).parts))
+        self.files = sorted(file for file in visible if file.suffix.lower() in _SUFFIXES and not file.is_dir())
+        if not self.files:
+            raise DataError(f"The folder {path} holds no pictures ({', '.join(sorted(_SUFFIXES))}).")
+        if colour is None:
+            colour = any(self._open(file).mode not in ("1", "L", "LA", "I;16") for file in self.files)
+        self.colour = colour
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        picture = self._open(self.files[number])
+        if picture.mode == "I;16":  # Pillow would clip it to 8 bits.
+            picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
+        if picture.has_transparency_data:  # As a viewer shows it.
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        picture = picture.convert("RGB" if self.colour else "L")
+        if self.size:
+            picture = ImageOps.fit(picture, (self.size[1], self.size[0]))
+        return np.atleast_3d(np.asarray(picture, np.float32)).transpose(2, 0, 1) / 255
+
+    @staticmethod
+    def _open(file: Path) -> Image.Image:
+        try:
+            with Image.open(file) as picture:
+                if picture.mode in ("I", "F"):
+                    raise ValueError("its 32-bit pixels have no fixed range")
+                return ImageOps.exif_transpose(picture)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise DataError(f"The picture {file} cannot be read ({describe(error)}). Remove or replace it.") from error
+
+
+@attrs.frozen(eq=False)
+class Source:
+    """Images that can be read by number."""
+
+    items: Any
+    layout: ImageLayout
+
+    @classmethod
+    def of(cls, images: Any, channels: str | None) -> Self:
+        if isinstance(images, str | os.PathLike):
+            images = ImageFolder(images)
+        if batches.is_a(images, "torch.utils.data", "DataLoader"):
+            images = images.dataset
+        if batches.is_frame(images) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
+            raise DataError(
+                f"Images must be an array, a folder, or a Dataset with a length, not a {type(images).__name__}."
+            )
+        count = batches.length(images)
+        shape = images.shape[1:] if hasattr(images, "shape") else _item(images, 0).shape
+        return cls(images, ImageLayout.of((count, *shape), "first" if isinstance(images, ImageFolder) else channels))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def read(self, numbers: Sequence[int] | np.ndarray) -> np.ndarray:
+        """These images, as float32 (images, channels, height, width)."""
+        if isinstance(self.items, np.ndarray):
+            images = self.items[numbers]
+        else:
+            images = np.stack([self._one(int(number)) for number in numbers])
+        if images.dtype.kind not in "biuf":
+            raise DataError(f"Images must hold numbers, not {images.dtype}.")
+        broken = ~np.isfinite(images).reshape(len(images), -1).all(axis=1)
+        if broken.any():
+            raise DataError(
+                f"Image {numbers[int(broken.argmax())]} has NaN or infinite pixels. Fill them or leave it out."
+            )
+        return np.ascontiguousarray(self.layout.to_first(images), np.float32)
+
+    def survey(self) -> tuple[np.ndarray, np.ndarray, str]:
+        """Read every image once. Returns each channel's lowest and highest value, and a digest of all pixels."""
+        lows, highs, digest = [], [], hashlib.sha256()
+        for part in batches.slices(len(self), max(1, _CELLS_AT_ONCE // int(np.prod(self.layout.shape)))):
+            images = self.read(np.arange(part.start, part.stop))
+            lows.append(images.min(axis=(0, 2, 3)))
+            highs.append(images.max(axis=(0, 2, 3)))
+            digest.update(images.data)
+        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+        # Only images that were standardised have a range of their own in each channel.
+        if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1):
+            low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
+        return low, high, digest.hexdigest()
+
+    def _one(self, number: int) -> np.ndarray:
+        image = _item(self.items, number)
+        if image.shape != self.layout.shape:
+            folder = isinstance(self.items, ImageFolder)
+            raise DataError(
+                f"Image {self.items.files[number] if folder else number} has shape {image.shape}, but the first has "
+                f"{self.layout.shape}. Give all one size"
+                + (": pellucid_dive.ImageFolder(path, size=...)." if folder else ".")
+            )
+        return image
+
+
+def _item(items: Any, number: int) -> np.ndarray:
+    """An image of a Dataset, without any label that comes with it."""
+    item = items[number]
+    return as_array(item[0] if isinstance(item, tuple) else item)
