@@ -10,6 +10,22 @@ from pellucid import registry
 rng = np.random.default_rng(0)
 
 
+class Squares(pellucid.NetworkAdapter):
+    """The sum of w * x**2 at w = 1: a network without a framework."""
+
+    def call(self, batch):
+        return (batch**2).sum(axis=1)
+
+    def pull_back(self, batch, cotangent):
+        return 2 * batch * cotangent
+
+    def parameter_count(self, layers):
+        return 3
+
+    def parameter_gradients(self, inputs, cotangent, layers):
+        return [(inputs.arrays[0] ** 2 * cotangent(self.predict(inputs)), None)]
+
+
 def try_global():
     X = rng.normal(size=(50, 2))
     for name in ("ale", "partial-dependence", "pd-variance"):
@@ -27,6 +43,19 @@ def try_dive():
     result = registry.get("dive")(pellucid.adapt(model, returns="logits"), epochs=3, masks="spectral")
     result = result.fit(images).explain(images)
     yield from (result, audit(result, {"brightness": lambda x: x.mean((1, 2))}))
+
+
+def try_ig():
+    from pellucid_ig import faithfulness
+
+    result = registry.get("integrated-gradients")(Squares(None)).explain(rng.normal(size=(5, 3)))
+    assert faithfulness(result, Squares(None)).deletion_gain.min() > 0
+    yield result
+
+
+def try_similarity():
+    X = rng.normal(size=(20, 3))
+    yield registry.get("similarity")(Squares(None)).fit(X, X[:, 0]).explain(X[:2], X[:2, 0])
 
 
 plugin, used = sys.argv[1], set()

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+from matplotlib.table import Cell
 from matplotlib.text import Text
 
 from pellucid import registry
@@ -28,7 +29,8 @@ def python(code, *arguments, path=None, **environment):
 def drawn_texts(figure):
     """Render a figure, and return all text in it."""
     figure.savefig(io.BytesIO(), format="png", dpi=40)
-    return [text.get_text().replace("\n", " ") for text in figure.findobj(Text) if text.get_text()]
+    texts = [*figure.findobj(Text), *(cell.get_text() for cell in figure.findobj(Cell))]
+    return [text.get_text().replace("\n", " ") for text in texts if text.get_text()]
 
 
 class Spy:

@@ -20,18 +20,22 @@ from pellucid.errors import (
 from pellucid.hookspecs import ExplainerSpec, hookimpl
 
 if TYPE_CHECKING:
-    from pellucid.adapters.base import Adapter, NetworkAdapter
+    from pellucid.adapters.base import Adapter
     from pellucid.adapters.dispatch import adapt
+    from pellucid.adapters.network import NetworkAdapter
     from pellucid.explainer import Explainer, TableExplainer
     from pellucid.results import (
+        Attribution,
         Audit,
         Counterfactual,
         Counterfactuals,
         Direction,
         Effect,
         Effects,
+        Faithfulness,
         Importance,
         Info,
+        Neighbours,
         Result,
         Shift,
         Walk,
@@ -43,6 +47,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Adapter",
+    "Attribution",
     "Audit",
     "Counterfactual",
     "Counterfactuals",
@@ -52,11 +57,13 @@ __all__ = [
     "Effects",
     "Explainer",
     "ExplainerSpec",
+    "Faithfulness",
     "FileError",
     "Importance",
     "Info",
     "MissingPackageError",
     "ModelError",
+    "Neighbours",
     "NetworkAdapter",
     "NotFittedError",
     "OptionError",
@@ -76,7 +83,7 @@ __all__ = [
 
 _HOMES = {
     "Adapter": "adapters.base",
-    "NetworkAdapter": "adapters.base",
+    "NetworkAdapter": "adapters.network",
     "adapt": "adapters.dispatch",
     "Explainer": "explainer",
     "TableExplainer": "explainer",

@@ -71,6 +71,8 @@ def plugins() -> Plugins:
 OWN_PLUGINS = {
     "global": ("ale", "partial-dependence", "pd-variance", "permutation-importance"),
     "dive": ("dive",),
+    "ig": ("integrated-gradients",),
+    "similarity": ("similarity",),
 }
 
 

@@ -112,11 +112,15 @@ class TableExplainer(Explainer):
         )
         return self
 
+    def matched(self) -> Adapter:
+        """The adapter, told the columns of `fit` if the model does not know its own."""
+        if self.state and self.adapter.feature_names is None:
+            return attrs.evolve(self.adapter, feature_names=self.state["columns"], width=self.state["width"])
+        return self.adapter
+
     def read(self, X: Any, categorical: Any = None) -> tuple[Adapter, Table]:
         """`X` as a table, and the adapter that gives the model its columns in the right order."""
-        adapter = self.adapter
-        if self.state and adapter.feature_names is None:
-            adapter = attrs.evolve(adapter, feature_names=self.state["columns"], width=self.state["width"])
+        adapter = self.matched()
         table = Table.of(X, adapter, categorical)
         known = self.state.get("categorical", {})
         if self.state and self.state["columns"] is None:  # Fitted on an array, whose columns have only positions.

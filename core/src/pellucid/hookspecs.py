@@ -17,6 +17,7 @@ hookimpl = pluggy.HookimplMarker("pellucid")
 # What each capability is, and how a user gets it.
 _REMEDIES = {
     "gradient": "gradients, which only PyTorch and TensorFlow/Keras models offer",
+    "parameters": "gradients for parameters, which only PyTorch and TensorFlow/Keras models offer",
     "classes": "a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt",
     "probabilities": "class probabilities: pass returns='logits' or 'probabilities' to pellucid.adapt",
 }

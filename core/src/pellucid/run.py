@@ -22,6 +22,7 @@ Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 2.0
 _ROUNDS = 8  # The model travels with each job, so each worker gets a few large ones.
+_MOST_A_JOB = 16  # A round's answers are all held at once.
 
 
 @attrs.define
@@ -59,24 +60,32 @@ class Run:
             finally:
                 self._in_loop = outer
 
-    def map(self, function: Callable[[Adapter, Task], Answer], tasks: Sequence[Task]) -> Iterator[Answer]:
-        """`function(adapter, task)` for each task, in order, on the workers of `n_jobs` or of joblib's settings."""
+    def map(
+        self,
+        function: Callable[[Adapter, Any], Answer],
+        tasks: Sequence[Any],
+        make: Callable[[Any], Any] = lambda task: task,
+    ) -> Iterator[Answer]:
+        """`function(adapter, make(task))` for each task, in order, on the workers of `n_jobs` or of joblib's settings.
+
+        `make` runs here, and only when the task's turn comes, so large tasks are never all in memory.
+        """
         n_jobs = self.options["n_jobs"]
         workers = joblib.effective_n_jobs(n_jobs) if len(tasks) > 1 else 1
         with self.progress(len(tasks)) as bar:
             if workers == 1:
                 for task in tasks:
-                    yield function(self.adapter, task)
+                    yield function(self.adapter, make(task))
                     bar.update()
                 return
-            size = -(-len(tasks) // (workers * _ROUNDS))
+            size = min(_MOST_A_JOB, -(-len(tasks) // (workers * _ROUNDS)))
             jobs = [tasks[start : start + size] for start in range(0, len(tasks), size)]
             # Rounds rather than joblib's generator output, which some cluster back ends refuse.
             with joblib.Parallel(n_jobs=n_jobs) as parallel:
                 for start in range(0, len(jobs), workers):
-                    calls = (joblib.delayed(_job)(function, self.adapter, job) for job in jobs[start : start + workers])
-                    for answers, rows in parallel(calls):
-                        self.adapter.meter.rows += rows
+                    made = ([make(task) for task in job] for job in jobs[start : start + workers])
+                    for answers, rows in parallel([joblib.delayed(_job)(function, self.adapter, job) for job in made]):
+                        self.adapter.meter.add(rows)
                         bar.update(len(answers))
                         yield from answers
 

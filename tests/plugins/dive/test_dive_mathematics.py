@@ -77,16 +77,16 @@ def test_the_latent_step_descends_equations_3_and_4(count):
         pairs = [torch.cosine_similarity(own[i], own[j], 0) for i in range(count) for j in range(count) if i != j]
         loss = loss + 0.7 * torch.stack(pairs).norm()
     slope = torch.autograd.grad(loss, change)[0] * movable
-    motion = kernels.Motion(change.detach().clone(), torch.zeros_like(gradient), 0 * ones)
-    kernels.latent_step(motion, gradient, movable, 0.1 * ones, 0.3 * ones, 0.7 * ones, ones[0, 0])
+    motion = change.detach().clone(), torch.zeros_like(gradient), 0 * ones
+    kernels.latent_step(*motion, gradient, movable, 0.1 * ones, 0.3 * ones, 0.7 * ones, ones[0, 0])
     size = (slope.square().sum(2, keepdim=True) / movable.sum(1, keepdim=True)).sqrt()
-    assert_allclose(motion.change, change.detach() - 0.1 * slope / size, atol=1e-7)
+    assert_allclose(motion[0], change.detach() - 0.1 * slope / size, atol=1e-7)
 
 
 def test_the_latent_step_is_finite_at_zero():
-    motion, ones = kernels.Motion(torch.zeros(1, 2, 3), torch.zeros(1, 2, 3), torch.zeros(1, 2)), torch.ones(1, 2)
-    kernels.latent_step(motion, torch.zeros(1, 2, 3), torch.ones(2, 3), ones, ones, ones, ones[0, 0])
-    assert_array_equal(motion.change, 0)
+    motion, ones = (torch.zeros(1, 2, 3), torch.zeros(1, 2, 3), torch.zeros(1, 2)), torch.ones(1, 2)
+    kernels.latent_step(*motion, torch.zeros(1, 2, 3), torch.ones(2, 3), ones, ones, ones, ones[0, 0])
+    assert_array_equal(motion[0], 0)
 
 
 @pytest.mark.parametrize(("classes", "tolerance"), [(2, 1e-5), (4, 1e-5), (30, 0.06)])

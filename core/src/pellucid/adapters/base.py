@@ -32,6 +32,9 @@ class Meter:
 
     rows: int = 0
 
+    def add(self, rows: int) -> None:
+        self.rows += rows
+
 
 @attrs.frozen(eq=False, repr=False)
 class Adapter:
@@ -72,6 +75,8 @@ class Adapter:
 
     def configured(self, **changes: Any) -> Self:
         """A copy with the user's options applied."""
+        if "tokenizer" in changes and not hasattr(self, "tokenizer"):
+            raise OptionError("tokenizer is for PyTorch and Keras networks. Other models get texts as they are.")
         new = attrs.evolve(self, **changes)
         if new.returns == "values" and new.classes is not None:
             raise OptionError("classes needs a classifier: pass returns='logits', 'probabilities' or 'labels' too.")
@@ -173,20 +178,23 @@ class Adapter:
     def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
         """`function` of each batch of `X`, in the model's column order, with that batch's number of rows."""
         X = batches.aligned(X, self.feature_names, self.width)
-        for part in batches.slices(batches.length(X), self.rows_per_call(batches.row_size(X))):
+
+        def answer(part: slice) -> tuple[Any, int]:
             with self.sending(part.stop - part.start):
-                answer = function(batches.take(X, part))
-            yield answer, part.stop - part.start
+                return function(batches.take(X, part)), part.stop - part.start
+
+        rows = batches.length(X)
+        return batches.Batcher(self.rows_per_call(batches.row_size(X))).each(rows, answer)
 
     @contextlib.contextmanager
     def sending(self, rows: int) -> Iterator[None]:
         """Count rows that go to the model, and report its failure as ours."""
-        self.meter.rows += rows
+        self.meter.add(rows)
         try:
             yield
-        except (PellucidError, MemoryError):
-            raise
         except Exception as error:
+            if isinstance(error, PellucidError) or batches.is_out_of_memory(error):
+                raise
             raise ModelError(
                 f"The model failed on a batch of {rows} rows. Check that it accepts this data as it is. "
                 f"It said: {describe(error)}"
@@ -195,61 +203,3 @@ class Adapter:
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", classes=[{listing(self.classes)}]"
         return f"{type(self).__name__}({type(self.model).__name__}, returns={self.returns!r}{classes})"
-
-
-@attrs.frozen(eq=False, repr=False)
-class NetworkAdapter(Adapter):
-    """A model with gradients. A subclass defines `call` and `pull_back`."""
-
-    # A network's activations are far larger than its input.
-    most_rows: ClassVar[int] = 2**13
-    most_cells: ClassVar[int] = 2**19
-
-    def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
-        """The gradient of `sum(call(batch) * cotangent)` for one batch."""
-        raise NotImplementedError(f"{type(self).__name__} must define pull_back")
-
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return super().capabilities | (frozenset() if self.returns == "labels" else {"gradient"})
-
-    @property
-    def device(self) -> str:
-        """The torch device on which `forward` is best given its input."""
-        return "cpu"
-
-    def vjp(self, X: Any, cotangent: Any) -> np.ndarray:
-        """The gradient of `sum(predict(X) * cotangent)`, in the shape of `X`."""
-        order = batches.column_order(X, self.feature_names)
-        x = batches.as_array(batches.aligned(X, self.feature_names, self.width))
-        x = x if x.dtype.kind == "f" else x.astype(np.float64)
-        cotangent = batches.as_array(cotangent)
-        parts = []
-        for part in batches.slices(batches.length(x), self.rows_per_call(batches.row_size(x))):
-            with self.sending(part.stop - part.start):
-                parts.append(answers.gradient(self.pull_back(x[part], cotangent[part])))
-        if order is None:
-            return np.concatenate(parts)
-        gradient = np.zeros(X.shape)
-        gradient[:, order] = np.concatenate(parts)
-        return gradient
-
-    def forward(self, x: Any) -> Any:
-        """`predict` from a torch tensor to a torch tensor that can be differentiated once, whatever the framework."""
-        from pellucid.adapters.bridge import Bridge
-
-        return Bridge.apply(x, self)
-
-    def log_probabilities(self, x: Any) -> Any:
-        """`forward` as (rows, classes) log-probabilities.
-
-        A probability that has rounded to 1 has no gradient, so the logits behind it are used where they can be had.
-        """
-        from pellucid.adapters.bridge import log_probabilities
-
-        source = self.logit_form() if self.returns == "probabilities" else self
-        return log_probabilities(source.forward(x), source.returns)
-
-    def logit_form(self) -> Self:
-        """For a model that returns probabilities: an adapter of its logits, if the framework can reach them."""
-        return self

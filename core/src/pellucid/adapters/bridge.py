@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from pellucid.adapters.base import NetworkAdapter
+from pellucid.adapters.network import NetworkAdapter
 from pellucid.errors import ModelError
 
 

@@ -17,6 +17,7 @@ def adapt(
     batch_size: int | None = None,
     feature_names: Iterable[Any] | None = None,
     output_names: Iterable[Any] | None = None,
+    tokenizer: Any = None,
 ) -> Adapter:
     """Wrap a trained model, pipeline, network or function so that any method can explain it.
 
@@ -28,6 +29,7 @@ def adapt(
         batch_size: The most rows in one call of the model. By default it follows from the size of a row.
         feature_names: The model's columns, in the order it takes them.
         output_names: Names for the outputs of a model that returns values.
+        tokenizer: A Hugging Face tokenizer, with which a network takes texts.
     """
     adapter = model if isinstance(model, Adapter) else _find(model)
     given = {
@@ -36,6 +38,7 @@ def adapt(
         "batch_size": batch_size,
         "feature_names": feature_names,
         "output_names": output_names,
+        "tokenizer": tokenizer,
     }
     changes = {name: value for name, value in given.items() if value is not None}
     return adapter.configured(**changes) if changes else adapter

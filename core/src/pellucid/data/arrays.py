@@ -6,9 +6,9 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.data.batches import is_a, row_size
+from pellucid.data.batches import as_array, is_a, is_sparse, row_size
 from pellucid.data.column import Cells
-from pellucid.data.container import Swap
+from pellucid.data.container import Swap, fitting
 
 
 def _cells(values: np.ndarray) -> Cells:
@@ -40,6 +40,9 @@ class Dense:
 
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
         return type(self)(np.concatenate([self.array, _tail(self.array.dtype, self.array.shape[1], values)]))
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        return type(self)(np.concatenate([self.array, fitting(as_array(rows)[:, order], self.array.dtype)]))
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> np.ndarray:
         batch = np.repeat(self.array[rows], copies, axis=0)
@@ -74,6 +77,13 @@ class Sparse:
         from scipy import sparse
 
         tail = sparse.csr_array(_tail(self.by_row.dtype, self.by_row.shape[1], values))
+        return self.of(self.form(sparse.vstack([self.by_row, tail])))
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        from scipy import sparse
+
+        tail = sparse.csr_array(rows if is_sparse(rows) else as_array(rows))[:, order]
+        tail.data = fitting(tail.data, self.by_row.dtype)
         return self.of(self.form(sparse.vstack([self.by_row, tail])))
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:

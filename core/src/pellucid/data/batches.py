@@ -4,12 +4,16 @@ import collections
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
+import attrs
 import numpy as np
 
-from pellucid.errors import DataError, listing
+from pellucid.data.inputs import Inputs
+from pellucid.errors import DataError, ModelError, describe, listing
+
+Answer = TypeVar("Answer")
 
 
 def is_a(value: Any, package: str, name: str) -> bool:
@@ -64,6 +68,8 @@ def length(X: Any) -> int:
 
 def row_size(X: Any) -> int:
     """How many numbers a row holds."""
+    if isinstance(X, Inputs):
+        return X.row_size
     if is_sparse(X):
         return 2 * int(X.nnz // X.shape[0] + 1)
     return math.prod(X.shape[1:]) if hasattr(X, "shape") else int(np.size(X[0]))
@@ -72,6 +78,42 @@ def row_size(X: Any) -> int:
 def slices(count: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `count` rows."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether torch, TensorFlow or Python itself ran out of memory."""
+    return isinstance(error, MemoryError) or type(error).__name__ in ("OutOfMemoryError", "ResourceExhaustedError")
+
+
+@attrs.define
+class Batcher:
+    """Works through rows in slices of `size`, which it halves for good whenever memory runs out."""
+
+    size: int
+
+    def each(self, count: int, function: Callable[[slice], Answer]) -> Iterator[Answer]:
+        """`function` of each slice in turn. A call that fails must have changed nothing."""
+        start = 0
+        while start < count:
+            part = slice(start, min(start + self.size, count))
+            try:
+                answer = function(part)
+            except Exception as error:
+                self.halve(error, part.stop - part.start)
+                continue
+            start = part.stop
+            yield answer
+
+    def halve(self, error: Exception, rows: int) -> None:
+        """Go on with half of `rows` if they did not fit in memory. Any other error is raised again."""
+        if not is_out_of_memory(error):
+            raise error
+        if rows == 1:
+            raise ModelError(
+                "Not even one row fits in memory. Free some, use a smaller input, or move the model to the CPU. "
+                f"{describe(error)}"
+            ) from error
+        self.size = rows // 2
 
 
 def take(X: Any, rows: slice) -> Any:

@@ -32,6 +32,9 @@ class Container(Protocol):
     def extended(self, values: Mapping[int, np.ndarray]) -> "Container":
         """A container in which these columns continue with these values. Floats widen a column of integers."""
 
+    def stacked(self, rows: Any, order: list[int]) -> "Container":
+        """A container that continues with these rows, whose columns `order` are its own."""
+
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         """A new batch with `copies` adjacent copies of each row, changed by `swaps`."""
 
@@ -45,3 +48,12 @@ def sources(rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> tuple[np.nd
             changed[column] = plain.copy()
         changed[column].reshape(len(rows), copies)[:, where] = donors
     return plain, changed
+
+
+def fitting(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """Numbers in a column's own dtype, unless that is one of whole numbers and would change them."""
+    if values.dtype.kind not in "biuf" or dtype.kind not in "biuf":
+        return values
+    with np.errstate(invalid="ignore"):
+        cast = values.astype(dtype)
+    return cast if dtype.kind == "f" or (cast == values).all() else values.astype(float)

@@ -6,8 +6,21 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from pellucid.data.batches import as_array, is_a, is_frame
 from pellucid.data.column import Cells
-from pellucid.data.container import Swap, sources
+from pellucid.data.container import Swap, fitting, sources
+
+
+def _columns(rows: Any, order: list[int]) -> list[Any]:
+    rows = rows if is_frame(rows) else as_array(rows)
+    return [getattr(rows, "iloc", rows)[:, column] for column in order]
+
+
+def _needs_floats(values: np.ndarray, dtype: Any, missing: bool) -> bool:
+    """Whether a column of whole numbers cannot hold these values."""
+    if missing and isinstance(dtype, np.dtype):
+        return True
+    return fitting(values, getattr(dtype, "numpy_dtype", dtype)).dtype.kind == "f"
 
 
 @attrs.frozen(eq=False)
@@ -49,6 +62,19 @@ class Pandas:
             elif new.dtype.kind == "f" and own.dtype.kind in "iu":
                 own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
             series[column] = pd.concat([own, tail.astype(own.dtype)], ignore_index=True)
+        return type(self)(series, self.header)
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        import pandas as pd
+
+        series = []
+        for own, new in zip(self.series, _columns(rows, order), strict=True):
+            tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new)).infer_objects()
+            if isinstance(own.dtype, pd.CategoricalDtype):
+                own = own.cat.add_categories(pd.Index(tail.dropna().unique().tolist()).difference(own.cat.categories))
+            elif own.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), own.dtype, tail.hasnans):
+                own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
+            series.append(pd.concat([own, tail.astype(own.dtype)], ignore_index=True))
         return type(self)(series, self.header)
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
@@ -93,6 +119,17 @@ class Polars:
                 own = own.cast(pl.Float64)
             tail = pl.Series(new.tolist() if new.dtype == object else new)
             series[column] = pl.concat([own, tail.cast(own.dtype)])
+        return type(self)(series)
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        import polars as pl
+
+        series = []
+        for own, new in zip(self.series, _columns(rows, order), strict=True):
+            tail = new if isinstance(new, pl.Series) else pl.Series(np.asarray(new).tolist())
+            if own.dtype.is_integer() and _needs_floats(tail.drop_nulls().to_numpy(), own[:0].to_numpy().dtype, False):
+                own = own.cast(pl.Float64)
+            series.append(pl.concat([own, tail.cast(own.dtype)]))
         return type(self)(series)
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:

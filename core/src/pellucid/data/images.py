@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from pellucid.errors import DataError
 
@@ -38,6 +39,14 @@ class ImageLayout:
             return cls(shape[1], shape[2], shape[3], "first")
         return cls(shape[3], shape[1], shape[2], "last")
 
+    @classmethod
+    def if_images(cls, batch: Any, channels: str | None) -> Self | None:
+        """The layout of an array that can be drawn as images, or None."""
+        try:
+            return cls.of(batch.shape, channels) if batch.dtype.kind in "biuf" else None
+        except DataError:
+            return None
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one image."""
@@ -55,3 +64,13 @@ class ImageLayout:
         if self.axis == "none":
             return images[:, 0]
         return images if self.axis == "first" else images.swapaxes(2, 3).swapaxes(1, 3)
+
+
+def shared_range(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Black and white for each channel, from its lowest and highest value.
+
+    Only images that were standardised have a range of their own in each channel.
+    """
+    if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1):
+        return np.full_like(low, low.min()), np.full_like(high, high.max())
+    return low, high

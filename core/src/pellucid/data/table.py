@@ -75,6 +75,15 @@ class Table:
         """The same table, in which donor `rows + i` of each of these columns gives its i-th value."""
         return attrs.evolve(self, container=self.container.extended(values)) if values else self
 
+    def stacked(self, other: "Table") -> Self:
+        """The same table, in which donor `rows + i` is row i of `other`. That has these columns, in any order."""
+        if len(other.names) != len(self.names) or (self.named and other.named and {*other.names} != {*self.names}):
+            raise DataError(f"These rows have the columns {listing(other.names)}, not {listing(self.names)}.")
+        order = (
+            [other.names.index(name) for name in self.names] if self.named and other.named else range(len(self.names))
+        )
+        return attrs.evolve(self, container=self.container.stacked(other.mix(np.arange(other.rows), 1), list(order)))
+
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap] = ()) -> Any:
         """A batch in the user's form, with `copies` adjacent copies of each row, changed by `swaps`."""
         return self.container.mix(rows, copies, swaps)

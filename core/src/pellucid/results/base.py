@@ -2,6 +2,7 @@
 
 import html
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -87,6 +88,14 @@ class Result:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
         )
+
+
+def chosen_rows(rows: int | Sequence[int], count: int) -> list[int]:
+    """The rows to draw, given how many or which."""
+    chosen = list(range(count)[:rows] if isinstance(rows, int) else rows)
+    for row in chosen:
+        options.whole(-count, count - 1).verify("each row", row)
+    return chosen
 
 
 def transposed(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:

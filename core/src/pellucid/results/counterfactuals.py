@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, transposed
+from pellucid.results.base import Result, chosen_rows, transposed
 from pellucid.storage.codec import record
 
 if TYPE_CHECKING:
@@ -64,8 +64,7 @@ class Counterfactuals(Result):
         """Each image beside its first `count` counterfactuals and what they change. `rows`: how many, or which."""
         from pellucid.plots.counterfactuals import plot_images
 
-        chosen = self.rows[:rows] if isinstance(rows, int) else [self.rows[row] for row in rows]
-        return plot_images(self, chosen, count)
+        return plot_images(self, [self.rows[row] for row in chosen_rows(rows, len(self))], count)
 
     def _headline(self) -> str:
         return f"Counterfactuals: found for {self.found.sum()} of {len(self)} rows"

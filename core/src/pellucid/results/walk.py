@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, transposed
+from pellucid.results.base import Result, chosen_rows, transposed
 from pellucid.storage.codec import record
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Walk(Result):
         """A strip for each image. `rows`: how many, or which."""
         from pellucid.plots.counterfactuals import plot_walk
 
-        return plot_walk(self, range(len(self.targets))[:rows] if isinstance(rows, int) else rows)
+        return plot_walk(self, chosen_rows(rows, len(self.targets)))
 
     def _headline(self) -> str:
         return f"Walk of {len(self.targets)} images through {len(self.wanted)} probabilities"

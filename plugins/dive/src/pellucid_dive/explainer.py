@@ -1,8 +1,9 @@
 """DiVE: diverse valuable explanations (Rodríguez et al., 2021)."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from pellucid import Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
 from pellucid.data import as_array, batches
-from pellucid_dive import masks, walk
+from pellucid_dive import kernels, masks, walk
 from pellucid_dive.fitting import GeneratorMethod
 from pellucid_dive.queries import Queries
 from pellucid_dive.search import Outcome, Scene, Settings, search
@@ -50,11 +51,13 @@ class DiVE(GeneratorMethod):
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, self.masks)
-            size = max(1, space.room(pixels.layout) // self.count)
+            size = max(1, space.room(pixels) // self.count)
             work = functools.partial(self._answers, generator=self.trained, pixels=pixels, movable=movable)
             tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            rows = tuple(row for answers in run.map(work, tasks) for row in answers)
-            info = run.info(distance="mean absolute change of a pixel, as a share of the value range")
+            answers, graphed = zip(*itertools.chain(*run.map(_halving(work), tasks)), strict=True)
+            rows = tuple(itertools.chain(*answers))
+            used = (kernel.name_for(movable) for kernel in (kernels.modulated_swish, kernels.latent_step))
+            info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed))
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
@@ -68,10 +71,10 @@ class DiVE(GeneratorMethod):
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, "none")[:1]
-            size = max(1, space.room(pixels.layout) // len(wanted))
+            size = max(1, space.room(pixels) // len(wanted))
             work = functools.partial(self._walks, generator=self.trained, pixels=pixels, movable=movable, wanted=wanted)
             tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            images, reached = map(np.concatenate, zip(*run.map(work, tasks), strict=True))
+            images, reached = map(np.concatenate, zip(*itertools.chain(*run.map(_halving(work), tasks)), strict=True))
             return Walk(
                 info=run.info(),
                 originals=queries.images.copy(),
@@ -104,9 +107,9 @@ class DiVE(GeneratorMethod):
         mean, log_variance = posteriors
         noise = torch.randn(mean.shape, generator=torch.Generator().manual_seed(self.seed))
         codes = (mean + noise * (log_variance / 2).exp()).to(pixels.low.device)
-        classify = _network(run.adapter).log_probabilities
+        classify = NetworkAdapter.of(run.adapter).log_probabilities
         return masks.fisher_matrix(
-            lambda z: classify(pixels.to_model(space.decode(z))), codes, space.room(pixels.layout), self.seed
+            lambda z: classify(pixels.to_model(space.decode(z))), codes, space.room(pixels), self.seed
         )
 
     def _masks(self, run: Run, space: Space, pixels: Pixels, kind: str) -> Tensor:
@@ -134,12 +137,12 @@ class DiVE(GeneratorMethod):
     def _scene(self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels) -> Scene:
         images = pixels.layout.to_first(torch.from_numpy(queries.images.astype(np.float32))).to(pixels.low.device)
         targets = torch.from_numpy(queries.targets).to(images.device)
-        classify, unit = _network(adapter).log_probabilities, pixels.to_unit(images).contiguous()
-        return Scene.of(Space.of(generator, pixels), pixels, classify, unit, targets, self.residual, queries.whole)
+        network, unit = NetworkAdapter.of(adapter), pixels.to_unit(images).contiguous()
+        return Scene.of(Space.of(generator, pixels), pixels, network, unit, targets, self.residual, queries.whole)
 
     def _answers(
         self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor
-    ) -> list[Counterfactual]:
+    ) -> tuple[list[Counterfactual], bool]:
         scene = self._scene(adapter, queries, generator, pixels)
         noise = np.stack(
             [self.row_random(image).standard_normal(movable.shape, np.float32) for image in queries.images]
@@ -159,7 +162,7 @@ class DiVE(GeneratorMethod):
         return [
             self._row(queries, row, pixels, outcome, places[own], images[own], shares[own])
             for row, own in enumerate(picks)
-        ]
+        ], outcome.graphed
 
     def _valid(self, shares: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (shares.argmax(axis=1) == targets) & (shares[np.arange(len(shares)), targets] >= self.probability)
@@ -214,6 +217,8 @@ class DiVE(GeneratorMethod):
         return images.reshape(len(queries), len(wanted), *images.shape[1:]), reached.reshape(len(queries), -1)
 
 
-def _network(adapter: Any) -> NetworkAdapter:
-    assert isinstance(adapter, NetworkAdapter)
-    return adapter
+def _halving(work: Callable[[Any, Queries], Any]) -> Callable[[Any, Queries], list[Any]]:
+    """`work` on a whole task, or on parts of it if it does not fit in memory."""
+    return lambda adapter, task: list(
+        batches.Batcher(len(task)).each(len(task), lambda part: work(adapter, task[part]))
+    )

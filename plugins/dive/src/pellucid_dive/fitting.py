@@ -59,8 +59,7 @@ class GeneratorMethod(Explainer):
 
     @property
     def network(self) -> NetworkAdapter:
-        assert isinstance(self.adapter, NetworkAdapter)
-        return self.adapter
+        return NetworkAdapter.of(self.adapter)
 
     @property
     def trained(self) -> Any:
@@ -173,12 +172,13 @@ def _unit(source: Source, pixels: Pixels, numbers: np.ndarray) -> Tensor:
 @torch.no_grad()
 def _encoded(space: Space, source: Source, pixels: Pixels, sample: np.ndarray) -> tuple[Tensor, Tensor, float]:
     """The sample's posteriors, and the mean absolute error of its reconstructions as a share of the range."""
-    means, log_variances, error = [], [], 0.0
-    for part in batches.slices(len(sample), space.room(source.layout)):
+
+    def encoded(part: slice) -> tuple[Tensor, ...]:
         images = _unit(source, pixels, sample[part])
         mean, log_variance = space.encode(images)
-        means.append(mean.cpu())
-        log_variances.append(log_variance.cpu())
-        if space.scaled:
-            error += (space.decode(mean) - images).abs().mean((1, 2, 3)).sum().item() / 2 / len(sample)
-    return torch.cat(means), torch.cat(log_variances), error
+        errors = (space.decode(mean) - images).abs().mean((1, 2, 3)) / 2 if space.scaled else mean[:, 0] * 0
+        return mean.cpu(), log_variance.cpu(), errors.cpu()
+
+    parts = batches.Batcher(space.room(pixels)).each(len(sample), encoded)
+    mean, log_variance, errors = map(torch.cat, zip(*parts, strict=True))
+    return mean, log_variance, errors.mean().item()

@@ -25,21 +25,23 @@ def fisher_matrix(log_probabilities: Callable[[Tensor], Tensor], codes: Tensor, 
 
     The expectation runs over all classes, or over ten drawn by their probability where there are more.
     """
-    total = torch.zeros(codes.shape[1], codes.shape[1], device=codes.device)
-    random = torch.Generator().manual_seed(seed)
-    for part in batches.slices(len(codes), room):
-        with torch.enable_grad():
-            z = codes[part].clone().requires_grad_()
-            logs = log_probabilities(z)
-            weights = logs.detach().exp()
-            if logs.shape[1] > _MOST_CLASSES:
-                drawn = torch.multinomial(weights.cpu(), _MOST_CLASSES, replacement=True, generator=random)
-                logs = logs.gather(1, drawn.to(logs.device))
-                weights = torch.full_like(logs, 1 / _MOST_CLASSES)
-            for column in range(logs.shape[1]):
-                (gradient,) = torch.autograd.grad(logs[:, column].sum(), z, retain_graph=True)
-                total += (gradient * weights[:, column, None]).T @ gradient
-    return (total / len(codes)).cpu().numpy()
+    chances = torch.rand(len(codes), _MOST_CLASSES, generator=torch.Generator().manual_seed(seed)).to(codes)
+
+    @torch.enable_grad()
+    def summed(part: slice) -> Tensor:
+        z = codes[part].clone().requires_grad_()
+        logs = log_probabilities(z)
+        weights = logs.detach().exp()
+        if logs.shape[1] > _MOST_CLASSES:
+            logs = logs.gather(1, torch.searchsorted(weights.cumsum(1), chances[part]).clamp(max=logs.shape[1] - 1))
+            weights = torch.full_like(logs, 1 / _MOST_CLASSES)
+        total = z.new_zeros(z.shape[1], z.shape[1])
+        for column in range(logs.shape[1]):
+            (gradient,) = torch.autograd.grad(logs[:, column].sum(), z, retain_graph=True)
+            total += (gradient * weights[:, column, None]).T @ gradient
+        return total
+
+    return batches.as_array(sum(batches.Batcher(room).each(len(codes), summed)) / len(codes))
 
 
 def frozen_chunks(order: np.ndarray, count: int, size: int) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Minimises Eq. 1 for a batch: all images and all their explanations move together."""
 
-from collections.abc import Callable
 from typing import Self
 
 import attrs
 import torch
 from torch import Tensor
 
-from pellucid_dive import kernels
+from pellucid import NetworkAdapter
+from pellucid_dive import kernels, stepping
 from pellucid_dive.space import Pixels, Space
 
 _EASING = 0.7  # After a step that gains too little, the penalties shrink by this and the rate grows by its root.
@@ -35,7 +35,7 @@ class Scene:
 
     space: Space
     pixels: Pixels
-    classify: Callable[[Tensor], Tensor]
+    adapter: NetworkAdapter
     images: Tensor  # From -1 to 1.
     codes: Tensor
     detail: Tensor  # What is added to every decoded image.
@@ -49,7 +49,7 @@ class Scene:
         cls,
         space: Space,
         pixels: Pixels,
-        classify: Callable[[Tensor], Tensor],
+        adapter: NetworkAdapter,
         images: Tensor,
         targets: Tensor,
         residual: bool,
@@ -57,7 +57,7 @@ class Scene:
     ) -> Self:
         codes = space.encode(images)[0]
         detail = images - space.decode(codes) if residual else torch.zeros_like(images)
-        return cls(space, pixels, classify, images, codes, detail, targets, whole)
+        return cls(space, pixels, adapter, images, codes, detail, targets, whole)
 
     def render(self, rows: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
         """The changed images from -1 to 1, and exactly as the model would be handed them."""
@@ -68,7 +68,7 @@ class Scene:
 
     def judge(self, rows: Tensor, shown: Tensor) -> tuple[Tensor, Tensor]:
         """The log-odds of the target, and by how much it leads the best other class."""
-        logs = self.classify(shown)
+        logs = self.adapter.log_probabilities(shown)
         targets = self.targets[rows, None]
         own, others = logs.gather(1, targets)[:, 0], logs.scatter(1, targets, -torch.inf)
         odds = own - others.logsumexp(1)
@@ -84,46 +84,67 @@ class Outcome:
     odds: Tensor  # The highest log-odds seen.
     steps: Tensor
     path: list[tuple[Tensor, Tensor]]  # If asked for: the changes and their log-odds at each step.
+    graphed: bool
+
+
+class Descent:
+    """The state of a search. It changes only in place, so that a CUDA graph can replay `advance`."""
+
+    def __init__(self, scene: Scene, start: Tensor, masks: Tensor, settings: Settings) -> None:
+        self.scene, self.masks, self.settings = scene, masks, settings
+        self.goal = _odds(settings.probability) + _SAFETY
+        self.sizes = scene.space.step_sizes(scene.codes)[:, None]
+        self.change = start * masks * self.sizes[..., None]
+        self.judged, self.before, self.first = self.change.clone(), self.change.clone(), torch.zeros_like(start)
+        self.second, self.taken = start.new_zeros(start.shape[:2]), start.new_zeros(start.shape[:2])
+        self.odds, self.odds_before, self.best = (torch.full_like(self.taken, -torch.inf) for _ in range(3))
+        self.ease, self.step = torch.ones_like(self.taken), start.new_zeros(())
+        self.moving = torch.ones_like(self.taken, dtype=torch.bool)
+
+    @torch.enable_grad()
+    def evaluate(self, rows: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+        """The log-odds, whether they suffice, and the gradient of the terms that pass through the decoder."""
+        changes = self.change[rows, slots].requires_grad_()
+        unit, shown = self.scene.render(rows, changes)
+        odds, lead = self.scene.judge(rows, shown)
+        distance = (unit - self.scene.images[rows]).abs().mean((1, 2, 3)) / 2
+        loss = torch.nn.functional.softplus(-odds) + self.settings.proximity * self.ease[rows, slots] * distance
+        return odds.detach(), (odds >= self.goal) & (lead > _SAFETY), torch.autograd.grad(loss.sum(), changes)[0]
+
+    def advance(self, rows: Tensor, slots: Tensor) -> None:
+        """Judge these explanations, and move those that are still short. Finished ones may be among them."""
+        settings, moving = self.settings, self.moving
+        found = zip((self.odds, ~moving, torch.zeros_like(self.change)), self.evaluate(rows, slots), strict=True)
+        odds, done, gradient = (whole.index_put((rows, slots), part) for whole, part in found)
+        for kept, new in ((self.odds_before, self.odds), (self.odds, odds), (self.taken, self.step)):
+            kept.copy_(torch.where(moving, new, kept))
+        self.judged.copy_(self.change)
+        moving &= ~done
+        if settings.adaptive:
+            stalled = moving & (self.odds - self.best < _LEAST_GAIN * (self.goal - self.best))
+            self.ease.copy_(torch.where(stalled, self.ease * _EASING, self.ease))
+        self.best.copy_(torch.maximum(self.best, self.odds))
+        self.before.copy_(torch.where(moving[..., None], self.change, self.before))
+        self.step += 1
+        rates = moving * settings.step_size * self.sizes * self.ease.rsqrt().clamp(max=_MOST_RATE)
+        weights = self.ease * (settings.proximity * settings.sparsity) / self.sizes, self.ease * settings.diversity
+        kernels.latent_step(self.change, self.first, self.second, gradient, self.masks, rates, *weights, self.step)
 
 
 def search(scene: Scene, start: Tensor, masks: Tensor, settings: Settings, record: bool = False) -> Outcome:
     """Move each change from `start` (images, count, latent) until the model gives its target the wanted probability."""
-    sizes = scene.space.step_sizes(scene.codes)[:, None]
-    motion = kernels.Motion(start * masks * sizes[..., None], torch.zeros_like(start), start.new_zeros(start.shape[:2]))
-    goal = _odds(settings.probability) + _SAFETY
-    before = motion.change.clone()
-    ease = torch.ones_like(start[..., 0])
-    odds, best, odds_before = (torch.full_like(ease, -torch.inf) for _ in range(3))
-    moving, taken = torch.ones_like(ease, dtype=torch.bool), torch.zeros_like(ease)
-    path = []
-    for step in range(settings.steps + 1):
-        rows, slots = moving.nonzero(as_tuple=True)
-        if not len(rows):
-            break
-        with torch.enable_grad():
-            changes = motion.change[rows, slots].requires_grad_()
-            unit, shown = scene.render(rows, changes)
-            now, lead = scene.judge(rows, shown)
-            distance = (unit - scene.images[rows]).abs().mean((1, 2, 3)) / 2
-            loss = torch.nn.functional.softplus(-now) + settings.proximity * ease[rows, slots] * distance
-            gradient = torch.zeros_like(start).index_put_((rows, slots), torch.autograd.grad(loss.sum(), changes)[0])
-        odds_before[rows, slots] = odds[rows, slots]
-        odds[rows, slots], taken[rows, slots] = now.detach(), float(step)
-        moving[rows, slots] = ~((now >= goal) & (lead > _SAFETY))
-        if record:
-            path.append((motion.change.clone(), odds.clone()))
-        if settings.adaptive:
-            ease = torch.where(moving & (odds - best < _LEAST_GAIN * (goal - best)), ease * _EASING, ease)
-        best = torch.maximum(best, odds)
-        if step < settings.steps:
-            before = torch.where(moving[..., None], motion.change, before)
-            rates = moving * settings.step_size * sizes * ease.rsqrt().clamp(max=_MOST_RATE)
-            sparsity = ease * (settings.proximity * settings.sparsity) / sizes
-            kernels.latent_step(
-                motion, gradient, masks, rates, sparsity, ease * settings.diversity, ease.new_tensor(step + 1)
-            )
-    changes = _pulled_back(scene, (before, odds_before), (motion.change, odds), ~moving & (taken > 0), settings)
-    return Outcome(changes, ~moving, best, taken, path)
+    state, path, graphed = Descent(scene, start, masks, settings), [], False
+    if record:
+        stepping.run_compacting(
+            state, settings.steps + 1, lambda: path.append((state.judged.clone(), state.odds.clone()))
+        )
+    elif stepping.is_asynchronous(start):
+        graphed = stepping.run_in_spans(state, settings.steps + 1, scene.adapter.meter.add)
+    else:
+        stepping.run_compacting(state, settings.steps + 1)
+    crossed = ~state.moving & (state.taken > 0)
+    changes = _pulled_back(scene, (state.before, state.odds_before), (state.judged, state.odds), crossed, settings)
+    return Outcome(changes, ~state.moving, state.best, state.taken, path, graphed)
 
 
 @torch.no_grad()

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from pellucid import DataError, options
 from pellucid.data import ImageLayout, as_array, batches
+from pellucid.data.images import shared_range
 from pellucid.errors import describe
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -117,11 +118,7 @@ class Source:
             lows.append(images.min(axis=(0, 2, 3)))
             highs.append(images.max(axis=(0, 2, 3)))
             digest.update(images.data)
-        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-        # Only images that were standardised have a range of their own in each channel.
-        if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1):
-            low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
-        return low, high, digest.hexdigest()
+        return *shared_range(np.min(lows, axis=0), np.max(highs, axis=0)), digest.hexdigest()
 
     def _one(self, number: int) -> np.ndarray:
         image = _item(self.items, number)

@@ -116,9 +116,10 @@ class Space:
         """The size of a typical dimension of each code."""
         return torch.ones_like(codes[:, 0]) if self.scaled else codes.square().mean(1).sqrt().clamp_min(1e-6)
 
-    def room(self, layout: ImageLayout) -> int:
+    def room(self, pixels: Pixels) -> int:
         """How many images to decode at once."""
-        return max(1, 2**26 // (self.cost * layout.height * layout.width))
+        numbers = 2**26 if pixels.low.device.type == "cpu" else 2**30
+        return max(1, numbers // (self.cost * pixels.layout.height * pixels.layout.width))
 
 
 def resolve(generator: Any) -> Any:

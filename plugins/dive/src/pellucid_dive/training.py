@@ -1,6 +1,7 @@
 """Trains the generator, in a way that can stop at any step and go on from there."""
 
 import copy
+import functools
 import math
 import os
 import time
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from pellucid import FileError, OptionError, Run
+from pellucid.data import batches
 from pellucid.storage import archive
 from pellucid_dive import objective
 from pellucid_dive.networks import Autoencoder
@@ -85,7 +87,6 @@ def train(
 ) -> np.ndarray:
     """Train `network` on the images that `read` gives by number. Returns the two losses of each epoch."""
     device = next(network.parameters()).device
-    # The rate is only a stand-in, and is set at each step.
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=device.type in ("cpu", "cuda"))
     first, history = 0, torch.zeros(schedule.epochs, 2, device=device)
     if saved := checkpoints.last():
@@ -104,6 +105,7 @@ def train(
         checkpoints.keep({"step": step, "history": history, "weights": weights, "moments": moments})
         return time.monotonic()
 
+    batcher = batches.Batcher(schedule.batch_size + 1)
     kept, order = keep(first), None  # Saving at once shows a path that cannot be written before any work is done.
     with run.progress(schedule.steps, "training") as bar, torch.enable_grad():
         bar.update(first)
@@ -112,24 +114,37 @@ def train(
             if order is None or batch == 0:
                 shuffled = np.random.default_rng([schedule.seed, 0, epoch]).permutation(schedule.images)
                 order = np.array_split(shuffled, schedule.batches)
-            losses = _losses(network, read(order[batch]), reconstruction, schedule, step)
-            optimiser.zero_grad()
-            (losses[0] + objective.annealing(step, schedule.steps) * losses[1]).backward()
+            losses = _backward(network, read(order[batch]), reconstruction, schedule, step, batcher)
             optimiser.param_groups[0]["lr"] = schedule.rate(step)
             optimiser.step()
-            history[epoch] += losses.detach() / schedule.batches
+            history[epoch] += losses / schedule.batches
             bar.update()
             if batch == schedule.batches - 1 or time.monotonic() - kept > _CHECKPOINT_SECONDS:
                 kept = keep(step + 1)
     return history.cpu().numpy()
 
 
-def _losses(network: Autoencoder, images: Tensor, reconstruction: Loss, schedule: Schedule, step: int) -> Tensor:
-    mean, log_variance = network.encode(images)
-    noise = np.random.default_rng([schedule.seed, 1, step]).standard_normal(mean.shape, np.float32)
-    z = mean + torch.from_numpy(noise).to(mean) * (log_variance / 2).exp()
-    penalty = objective.penalty(z, mean, log_variance, schedule.images, schedule.beta)
-    return torch.stack([reconstruction(network.decode(z), images), penalty])
+def _backward(
+    network: Autoencoder, images: Tensor, reconstruction: Loss, schedule: Schedule, step: int, batcher: batches.Batcher
+) -> Tensor:
+    """Set the parameters' gradients, and return the two losses. A batch that does not fit in memory goes in parts."""
+    shape, parameters = (len(images), network.design.latent), list(network.parameters())
+    noise = torch.from_numpy(np.random.default_rng([schedule.seed, 1, step]).standard_normal(shape, np.float32))
+
+    def of_part(part: slice) -> tuple[Tensor, ...]:
+        mean, log_variance = network.encode(images[part])
+        z = mean + noise[part].to(mean) * (log_variance / 2).exp()
+        penalty = objective.penalty(z, mean, log_variance, schedule.images, schedule.beta)
+        losses = torch.stack([reconstruction(network.decode(z), images[part]), penalty]) * (len(z) / len(images))
+        loss = losses[0] + objective.annealing(step, schedule.steps) * losses[1]
+        return losses.detach(), *torch.autograd.grad(loss, parameters)
+
+    losses, *slopes = (
+        functools.reduce(torch.add, parts) for parts in zip(*batcher.each(len(images), of_part), strict=True)
+    )
+    for parameter, slope in zip(parameters, slopes, strict=True):
+        parameter.grad = slope.contiguous()
+    return losses
 
 
 def _tensors(arrays: dict[str, Any]) -> dict[str, Tensor]:

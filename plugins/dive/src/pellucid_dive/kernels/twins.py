@@ -1,7 +1,6 @@
 """The hot operations in plain torch."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,34 +28,30 @@ def mixture_log_densities(z: Tensor, mean: Tensor, log_variance: Tensor, log_wei
     return (densities.sum(2) + log_weights).logsumexp(1), (densities + log_weights[:, :, None]).logsumexp(1)
 
 
-class Motion(NamedTuple):
-    """Latent changes (images, count, latent) and Adam's two moments.
-
-    The second is one number for each change: with one for each dimension, those that do not matter would move as
-    fast as those that do.
-    """
-
-    change: Tensor
-    first: Tensor
-    second: Tensor
-
-
 def latent_step(
-    motion: Motion, gradient: Tensor, masks: Tensor, rates: Tensor, sparsity: Tensor, diversity: Tensor, step: Tensor
+    change: Tensor,
+    first: Tensor,
+    second: Tensor,
+    gradient: Tensor,
+    masks: Tensor,
+    rates: Tensor,
+    sparsity: Tensor,
+    diversity: Tensor,
+    step: Tensor,
 ) -> None:
     """Add the gradients of the latent penalties to `gradient`, and take one masked Adam step in place.
 
-    `masks` is (count, latent). `rates` and the weights `sparsity` and `diversity` are (images, count); a change whose
-    rate is zero stays where it is. `step` is a scalar that counts from 1.
+    `change`, Adam's `first` moment and `gradient` are (images, count, latent), and `masks` is (count, latent). The
+    `second` moment, `rates` and the two weights are (images, count): with a moment for each dimension, those that do
+    not matter would move as fast as those that do. `step` is a scalar that counts from 1.
     """
-    change, first, second = motion
     lengths = (change.square().sum(2, keepdim=True) + TINY).sqrt()
     unit = change / lengths
-    cosines = unit @ unit.mT * (1 - torch.eye(change.shape[1], device=change.device))
+    cosines = unit @ unit.mT * (1 - torch.eye(change.shape[1], device=change.device, dtype=change.dtype))
     spread = (cosines.square().sum((1, 2), keepdim=True) + TINY).sqrt()
     apart = 2 * (cosines @ unit - cosines.square().sum(2, keepdim=True) * unit) / (spread * lengths)
     total = (gradient + sparsity[..., None] * change.sign() + diversity[..., None] * apart) * masks
     first.lerp_(total, 1 - MOMENTUM)
-    second.lerp_(total.square().sum(2) / masks.sum(1), 1 - MEMORY)
+    second.lerp_(total.square().sum(2) / masks.sum(1).clamp_min(1), 1 - MEMORY)
     sizes = rates / (1 - MOMENTUM**step) / ((second / (1 - MEMORY**step)).sqrt() + TINY)
     change.sub_(sizes[..., None] * first)

@@ -1,0 +1,252 @@
+"""Models with gradients: for their inputs, their inner layers and their parameters."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.adapters import answers
+from pellucid.adapters.base import Adapter
+from pellucid.data import batches, texts
+from pellucid.data.inputs import Inputs
+from pellucid.errors import DataError, ModelError, OptionError, suggestion
+
+_TOKEN_WEIGHT = 256
+_GPU_FACTOR = 16
+_FIXED_NAMES = ("mask", "token_type_ids", "position_ids")
+
+
+class Site(Protocol):
+    """A place in a network, its inputs or one side of a layer, bound to a batch of rows.
+
+    What flows through it is one flat (rows, size) matrix of at least float32, in `framework`'s own type and on the
+    model's device. `rows` says for each point whose other arguments it runs with.
+    """
+
+    framework: str  # "torch", "tensorflow" or "numpy"
+    values: Any
+    shapes: list[tuple[int, ...]]  # Of the parts that a row of `values` is made of.
+    precision: float  # The relative rounding error of the model's arithmetic.
+
+    def outputs(self, rows: np.ndarray, points: Any) -> np.ndarray:
+        """(points, outputs): the model's answers with `points` flowing through."""
+
+    def gradients(self, rows: np.ndarray, points: Any, cotangent: np.ndarray) -> Any:
+        """The gradient of `sum(outputs * cotangent)` for `points`."""
+
+
+class Factors(NamedTuple):
+    """The gradients of some parameters, a row for each example: `left`, or the outer product of `left` and `right`."""
+
+    left: np.ndarray
+    right: np.ndarray | None = None
+
+
+# From a batch's (rows, outputs) answers to the gradient of each row's loss for them.
+Cotangent = Callable[[np.ndarray], np.ndarray]
+
+
+@attrs.frozen(eq=False, repr=False)
+class NetworkAdapter(Adapter):
+    """A subclass defines `call` and `pull_back`. To offer layers and parameters, it defines their methods too."""
+
+    # A network's activations are far larger than its input.
+    most_rows: ClassVar[int] = 2**13
+    most_cells: ClassVar[int] = 2**19
+
+    tokenizer: Any = attrs.field(
+        default=None, kw_only=True, validator=options.Check(callable, "a tokenizer") | options.none
+    )
+
+    @classmethod
+    def of(cls, adapter: Adapter) -> "NetworkAdapter":
+        """`adapter` itself, if it is one of a network."""
+        if not isinstance(adapter, NetworkAdapter):
+            raise ModelError(f"An adapter that offers gradients must derive from NetworkAdapter; {adapter!r} does not.")
+        return adapter
+
+    def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
+        """The gradient of `sum(call(batch) * cotangent)` for one batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define pull_back")
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        if self.returns == "labels":
+            return super().capabilities
+        parameters = type(self).parameter_gradients is not NetworkAdapter.parameter_gradients
+        return super().capabilities | {"gradient"} | ({"parameters"} if parameters else set())
+
+    @property
+    def device(self) -> str:
+        """The torch device on which `forward` is best given its input."""
+        return "cpu"
+
+    def rows_per_call(self, cells_per_row: int) -> int:
+        return self.batch_size or super().rows_per_call(cells_per_row) * (1 if self.device == "cpu" else _GPU_FACTOR)
+
+    def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
+        several = isinstance(X, Mapping) or (isinstance(X, tuple) and all(hasattr(part, "shape") for part in X))
+        X = self.inputs(X) if several or self.tokenizer is not None else X
+        if isinstance(X, Inputs) and X.names == (None,) and X.weight == 1 and not X.constants:
+            X = X.arrays[0]  # An adapter of one plain input need not know of `Inputs`.
+        return super().ask(function, X)
+
+    def inputs(self, X: Any, extra: Any = None) -> Inputs:
+        """A batch as arrays. `X` is one input, a tuple or dict of several, or texts; `extra` a tuple or dict."""
+        if isinstance(X, Inputs):
+            return X
+        if (strings := None if isinstance(X, Mapping) else texts.as_texts(X)) is not None:
+            X = (
+                np.array(strings, object)
+                if self.tokenizer is None
+                else texts.tokenised(self.tokenizer, strings, self.most_tokens)
+            )
+        given, fixed = _arguments(X), [] if extra is None else _arguments(extra)
+        # What a tokenizer returns beside the tokens must stay the same for the input and for its baseline.
+        fixed = [item for item in given[1:] if item[0] and item[0].endswith(_FIXED_NAMES)] + fixed
+        given = [item for item in given if not any(item is other for other in fixed)]
+        if not given:
+            raise DataError("The data is empty: it holds no input.")
+        if len(given) == 1:
+            given = [(given[0][0], batches.aligned(given[0][1], self.feature_names, self.width))]
+        rows = batches.length(given[0][1])
+        constants = {name: value for name, value in fixed if name and np.ndim(value) == 0}
+        named = [(name, _array(value)) for name, value in given + fixed if name not in constants]
+        named = [
+            (name, np.broadcast_to(a, (rows, *a.shape[1:])) if i >= len(given) and a.shape[:1] == (1,) else a)
+            for i, (name, a) in enumerate(named)
+        ]
+        names, arrays = zip(*named, strict=True)
+        weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
+        return Inputs(arrays, names, len(given), constants, weight)
+
+    def are_tokens(self, array: np.ndarray) -> bool:
+        """Whether the model looks these values up, so that they have no gradient."""
+        return array.dtype.kind in "OUS"
+
+    @property
+    def most_tokens(self) -> int | None:
+        return None
+
+    def vjp(self, X: Any, cotangent: Any) -> np.ndarray:
+        """The gradient of `sum(predict(X) * cotangent)`, in the shape of `X`."""
+        order = batches.column_order(X, self.feature_names)
+        x = batches.as_numbers(batches.aligned(X, self.feature_names, self.width))
+        x = x if x.dtype.kind == "f" else x.astype(np.float64)
+        cotangent = batches.as_array(cotangent)
+
+        def pulled(part: slice) -> np.ndarray:
+            with self.sending(part.stop - part.start):
+                return answers.gradient(self.pull_back(x[part], cotangent[part]))
+
+        parts = list(batches.Batcher(self.rows_per_call(batches.row_size(x))).each(batches.length(x), pulled))
+        if order is None:
+            return np.concatenate(parts)
+        gradient = np.zeros(X.shape)
+        gradient[:, order] = np.concatenate(parts)
+        return gradient
+
+    def forward(self, x: Any) -> Any:
+        """`predict` from a torch tensor to a torch tensor that can be differentiated once, whatever the framework."""
+        from pellucid.adapters.bridge import Bridge
+
+        return Bridge.apply(x, self)
+
+    def log_probabilities(self, x: Any) -> Any:
+        """`forward` as (rows, classes) log-probabilities.
+
+        A probability that has rounded to 1 has no gradient, so the logits behind it are used where they can be had.
+        """
+        from pellucid.adapters.bridge import log_probabilities
+
+        source = self.logit_form() if self.returns == "probabilities" else self
+        return log_probabilities(source.forward(x), source.returns)
+
+    def logit_form(self) -> Self:
+        """For a model that returns probabilities: an adapter of its logits, if the framework can reach them."""
+        return self
+
+    def layers(self) -> dict[str, Any]:
+        """The inner layers by name."""
+        return {}
+
+    def embedding(self) -> Any:
+        """The layer that turns tokens into vectors, if it is clear which that is."""
+        return None
+
+    def layer_name(self, layer: Any) -> str:
+        """The name of a layer that is given by name or as itself."""
+        layers = self.layers()
+        for name, candidate in layers.items():
+            if candidate is layer or (isinstance(layer, str) and name == layer):
+                return name
+        if isinstance(layer, str):
+            raise OptionError(f"The model has no layer {layer!r}. {suggestion(layer, layers)}")
+        raise OptionError(f"This {type(layer).__name__} is not a layer of the model. Pass one of its own, or its name.")
+
+    def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
+        """The inputs, or the "input" or "output" `side` of a named layer, for one batch."""
+        if len(inputs.arrays) > 1:
+            raise ModelError(f"{type(self).__name__} takes one input and no extra arguments.")
+        return _ArraySite(self, inputs.arrays[0])
+
+    def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
+        """Each row's own gradient for the parameters of these layers; by default for all that can be trained."""
+        raise ModelError(f"{type(self).__name__} has no gradients for its parameters.")
+
+    def parameter_count(self, layers: Sequence[str] | None) -> int:
+        """How many numbers such a gradient has."""
+        raise ModelError(f"{type(self).__name__} has no gradients for its parameters.")
+
+    def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """For each row alone, the gradient for its outputs of a loss that is written in the model's framework."""
+        raise ModelError(f"{type(self).__name__} cannot differentiate a loss.")
+
+
+class _ArraySite:
+    """The input of a network that offers only `call` and `pull_back`."""
+
+    framework, precision = "numpy", float(np.finfo(np.float32).eps)
+
+    def __init__(self, adapter: NetworkAdapter, x: np.ndarray) -> None:
+        self.adapter, self.shapes, self.values = adapter, [x.shape[1:]], x.reshape(len(x), -1).astype(float)
+
+    def outputs(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return self.adapter.predict(points.reshape(-1, *self.shapes[0]))
+
+    def gradients(self, rows: np.ndarray, points: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+        return self.adapter.vjp(points.reshape(-1, *self.shapes[0]), cotangent).reshape(points.shape)
+
+
+def split_sizes(shapes: Sequence[tuple[int, ...]]) -> list[int]:
+    return [math.prod(shape) for shape in shapes]
+
+
+def check_calls(layer: str, calls: int) -> None:
+    """Refuse a layer that did not run exactly once."""
+    if not calls:
+        raise ModelError(f"The layer {layer!r} never runs on this input. Choose one that the model calls.")
+    if calls > 1:
+        raise ModelError(f"The layer {layer!r} runs {calls} times in one call of the model. Choose one that runs once.")
+
+
+def check_flow(layer: str, shape: tuple[int, ...], floating: bool, rows: int) -> None:
+    """Refuse what cannot be followed along a path, row by row."""
+    if not floating:
+        raise ModelError(f"Integers flow through that side of {layer!r}, and have no gradient. Take its output.")
+    if shape[:1] != (rows,):
+        raise ModelError(f"The layer {layer!r} gives shape {shape} for {rows} rows. Choose one that keeps rows first.")
+
+
+def _arguments(given: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(given, Mapping):
+        return list(given.items())
+    return [(None, value) for value in (given if isinstance(given, tuple) else [given])]
+
+
+def _array(value: Any) -> np.ndarray:
+    array = batches.as_array(value)
+    return array if array.dtype.kind in "OUS" and not batches.is_frame(value) else batches.as_numbers(value)

@@ -1,0 +1,198 @@
+"""The adapter of Keras and TensorFlow models."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import attrs
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pellucid.adapters.network import Cotangent, Factors, NetworkAdapter, Site
+from pellucid.adapters.tensorflow.site import TensorFlowSite, pulled_back
+from pellucid.data import batches
+from pellucid.data.inputs import Inputs
+from pellucid.errors import DataError, ModelError, listing
+
+
+class _Traces(dict[Any, Callable[..., Any]]):
+    """Traced functions. They cannot be pickled, so each worker traces its own."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Traces, ()
+
+
+@attrs.frozen(eq=False, repr=False)
+class TensorFlowAdapter(NetworkAdapter):
+    traces: _Traces = attrs.field(factory=_Traces, kw_only=True)
+    undo_activation: bool = attrs.field(default=False, kw_only=True)
+
+    def logit_form(self) -> Self:
+        return attrs.evolve(self, returns="logits", undo_activation=True)
+
+    def are_tokens(self, array: np.ndarray) -> bool:
+        return super().are_tokens(array) or (array.dtype.kind in "iu" and bool(self._embeddings()))
+
+    def inputs(self, X: Any, extra: Any = None) -> Inputs:
+        named = getattr(self.model, "input", None)
+        if isinstance(named, dict) and len(named) > 1 and batches.is_frame(X):  # One input for each column.
+            X = batches.aligned(X, list(named), None)
+            X = {name: batches.as_array(X[name]).reshape(-1, *named[name].shape[1:]) for name in named}
+        elif isinstance(X, list) and len(X) == len(self._declared()) > 1:  # As Keras itself takes several inputs.
+            X = tuple(X)
+        return super().inputs(X, extra)
+
+    def ask(self, function: Callable[[Any], Any], X: Any) -> Any:
+        return super().ask(function, self.inputs(X))
+
+    def call(self, batch: Any) -> Any:
+        inputs = self.inputs(batch)
+        return self.traced("call", inputs, lambda *tensors: self.run(inputs, tensors), *self.tensors(inputs))
+
+    def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
+        inputs = Inputs((batch,), (None,), 1)
+        (x,) = self.tensors(inputs)
+        if not x.dtype.is_floating:
+            raise ModelError(f"The network takes {x.dtype.name}, which has no gradient.")
+        function = functools.partial(pulled_back, lambda x: self.run(inputs, [x]))
+        return self.traced("pull back", inputs, function, x, tf.constant(cotangent, tf.float64))
+
+    def layers(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        pending = [("", layer) for layer in getattr(self.model, "layers", ())]
+        for prefix, layer in pending:
+            found[prefix + layer.name] = layer
+            inner = [*getattr(layer, "layers", ()), *(v for v in vars(layer).values() if isinstance(v, keras.Layer))]
+            pending += [
+                (f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in found.values()
+            ]
+        return found
+
+    def embedding(self) -> Any:
+        return found[0] if len(found := self._embeddings()) == 1 else None
+
+    def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
+        return TensorFlowSite(self, inputs, layer, side)
+
+    def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
+        variables = self._variables(layers)
+
+        def of_one(row: tuple[tf.Tensor, ...]) -> tf.Tensor:
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(variables)
+                output = self.run(inputs, [tensor[None] for tensor in row[1:]])
+            slopes = tape.gradient(
+                output, variables, tf.reshape(row[0], tf.shape(output)), unconnected_gradients="zero"
+            )
+            wide = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
+            return tf.concat([tf.cast(tf.reshape(tf.convert_to_tensor(slope), [-1]), wide) for slope in slopes], 0)
+
+        def of_all(*tensors: tf.Tensor) -> tf.Tensor:
+            # Recurrent layers loop inside the graph, and such a loop's gradient cannot be vectorised.
+            if any(isinstance(layer, keras.layers.RNN) for layer in self.layers().values()):
+                return tf.map_fn(
+                    of_one, tensors, fn_output_signature=tf.float64 if variables[0].dtype == tf.float64 else tf.float32
+                )
+            return tf.vectorized_map(of_one, tensors, warn=False)
+
+        with self.sending(len(inputs)):
+            weights = tf.constant(cotangent(self.checked(self.call(inputs), len(inputs))), tf.float64)
+            key = "parameters", None if layers is None else tuple(layers)
+            return [Factors(self.traced(key, inputs, of_all, weights, *self.tensors(inputs)).numpy())]
+
+    def parameter_count(self, layers: Sequence[str] | None) -> int:
+        return sum(variable.shape.num_elements() for variable in self._variables(layers))
+
+    def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        given = tf.constant(outputs)
+        with tf.GradientTape() as tape:
+            tape.watch(given)
+            total = tf.add_n([tf.reduce_sum(loss(given[i : i + 1], tf.constant(y[i : i + 1]))) for i in range(len(y))])
+        return np.asarray(tf.convert_to_tensor(tape.gradient(total, given)))
+
+    def tensors(self, inputs: Inputs) -> list[tf.Tensor]:
+        """Every array in the dtype that the model declares for it, or else in that of its weights."""
+        weights = (tf.as_dtype(weight.dtype) for weight in getattr(self.model, "variables", ()))
+        floating = next((dtype for dtype in weights if dtype.is_floating), tf.float32)
+        declared, found = self._declared(), []
+        for number, (array, slot) in enumerate(zip(inputs.arrays, self._slots(inputs), strict=True)):
+            keep = self.are_tokens(array) or (number >= inputs.explained and array.dtype.kind != "f")
+            dtype = declared[slot].dtype if slot in declared else None if keep else floating
+            text = dtype == "string" or (dtype is None and array.dtype.kind in "OUS")
+            tensor = tf.constant(array, tf.string) if text else tf.constant(batches.as_numbers(array))
+            found.append(tensor if text or dtype is None else tf.cast(tensor, dtype))
+        return found
+
+    def run(self, inputs: Inputs, tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The model's one output, in float64."""
+        arguments, keywords = inputs.arranged(tensors)
+        if isinstance(self.model, keras.Layer):
+            if len(declared := self._declared()) > 1:
+                by_slot = dict(zip(self._slots(inputs), tensors, strict=True))
+                arguments, keywords = [tf.nest.pack_sequence_as(self.model.input, [by_slot[s] for s in declared])], {}
+            elif not arguments:
+                arguments, keywords = [tensors[0] if declared else keywords], {}
+            output = self.model(arguments[0] if len(arguments) == 1 else arguments, training=False, **keywords)
+        else:
+            output = self.model(*arguments, **keywords)
+        outputs = tf.nest.flatten(getattr(output, "logits", output))
+        if len(outputs) != 1:
+            raise ModelError(f"The network has {len(outputs)} outputs. Wrap it in a model that returns one tensor.")
+        output = _logits(outputs[0]) if self.undo_activation else outputs[0]
+        return tf.cast(output, tf.float64) if output.dtype.is_floating else output
+
+    def traced(self, purpose: Hashable, inputs: Inputs, function: Callable[..., Any], *tensors: tf.Tensor) -> Any:
+        """Call through a graph that is traced once for all batch sizes: eager Keras is ten times slower."""
+        if getattr(self.model, "run_eagerly", False):
+            return function(*tensors)
+        signature = tuple(tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in tensors)
+        key = purpose, inputs.names, inputs.explained, repr(inputs.constants), self.undo_activation, signature
+        if key not in self.traces:
+            self.traces[key] = tf.function(lambda *given: function(*given), autograph=False).get_concrete_function(
+                *signature
+            )
+        return self.traces[key](*tensors)
+
+    def _declared(self) -> dict[str, Any]:
+        """The inputs that a functional model declares, by name and in its own order."""
+        named = getattr(self.model, "input", None)
+        if isinstance(named, dict):
+            return dict(sorted(named.items()))
+        return {tensor.name: tensor for tensor in getattr(self.model, "inputs", None) or ()}
+
+    def _slots(self, inputs: Inputs) -> list[str | None]:
+        """For each array, the declared input that it fills: the one of its name, or else the next free one."""
+        declared = self._declared()
+        free = [name for name in declared if name not in inputs.names]
+        slots = [name if name in declared else free.pop(0) if free else None for name in inputs.names]
+        if free:
+            raise DataError(f"The network also takes the input {listing(free)}. Pass it in X, or as extra.")
+        return slots
+
+    def _embeddings(self) -> list[Any]:
+        return [layer for layer in self.layers().values() if isinstance(layer, keras.layers.Embedding)]
+
+    def _variables(self, layers: Sequence[str] | None) -> list[tf.Variable]:
+        """Of these layers, or of the model: the weights that can be trained, or all if all are frozen."""
+        owners = [self.model] if layers is None else [self.layers()[name] for name in layers]
+        weights = [w for o in owners for w in getattr(o, "trainable_variables", ()) or getattr(o, "weights", ())]
+        found = {
+            id(w): w.value if isinstance(w, keras.Variable) else w for w in weights if tf.as_dtype(w.dtype).is_floating
+        }
+        if not found:
+            raise ModelError("There are no parameters to compare by. Choose layers that have weights.")
+        return list(found.values())
+
+
+def _logits(probabilities: tf.Tensor) -> tf.Tensor:
+    """The input of a final sigmoid or softmax, read off the graph; or else the logarithms."""
+    single = probabilities.shape.rank == 1 or probabilities.shape[-1] == 1
+    if tf.is_symbolic_tensor(probabilities):
+        operation = probabilities.op
+        while operation.type in ("Identity", "Cast"):
+            operation = operation.inputs[0].op
+        if operation.type == ("Sigmoid" if single else "Softmax"):
+            return operation.inputs[0]
+    shares = tf.cast(probabilities, tf.float64)
+    return tf.math.log(shares + 1e-30) - (tf.math.log(1 - shares + 1e-30) if single else 0)

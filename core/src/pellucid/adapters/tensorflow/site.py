@@ -1,0 +1,127 @@
+"""The inputs or a layer of a Keras model, as a `Site`."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from pellucid.adapters import network
+from pellucid.data.inputs import Inputs
+from pellucid.errors import ModelError
+
+if TYPE_CHECKING:
+    from pellucid.adapters.tensorflow.adapter import TensorFlowAdapter
+
+_INTERCEPTING = threading.RLock()
+_PRECISIONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52}
+
+
+class TensorFlowSite:
+    """TensorFlow keeps every tensor here on the device that it runs the model on."""
+
+    framework = "tensorflow"
+
+    def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
+        self.adapter, self.inputs, self.layer, self.side = adapter, inputs, layer, side
+        self.tensors = adapter.tensors(inputs)
+        if layer is None:
+            flowing = self.tensors[: inputs.explained]
+            if not all(part.dtype.is_floating for part in flowing):
+                raise ModelError("The network takes integers or text, which have no gradient. Choose a layer=...")
+        else:
+            with adapter.sending(len(inputs)):
+                flowing = [self._traced("observe", self._observe, *self.tensors)]
+            network.check_flow(layer, tuple(flowing[0].shape), flowing[0].dtype.is_floating, len(inputs))
+        self.shapes, self.dtypes = [tuple(part.shape[1:]) for part in flowing], [part.dtype for part in flowing]
+        computing = [self.dtypes[0].name, getattr(adapter.model, "compute_dtype", "float64")]
+        self.precision = max(_PRECISIONS[name] for name in computing)
+        wide = tf.float64 if self.dtypes[0] == tf.float64 else tf.float32
+        self.values = tf.concat([tf.cast(tf.reshape(part, (len(inputs), -1)), wide) for part in flowing], 1)
+
+    def outputs(self, rows: np.ndarray, points: tf.Tensor) -> np.ndarray:
+        with self.adapter.sending(len(rows)):
+            return self.adapter.checked(
+                self._traced(("outputs", *self.shapes), self._run, points, *self._others(rows)), len(rows)
+            )
+
+    def gradients(self, rows: np.ndarray, points: tf.Tensor, cotangent: np.ndarray) -> tf.Tensor:
+        def function(points: tf.Tensor, weights: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+            return pulled_back(lambda x: self._run(x, *others), points, weights)
+
+        with self.adapter.sending(len(rows)):
+            weights = tf.constant(cotangent, tf.float64)
+            return self._traced(("gradients", *self.shapes), function, points, weights, *self._others(rows))
+
+    def _traced(self, purpose: Any, function: Callable[..., Any], *tensors: tf.Tensor) -> Any:
+        return self.adapter.traced((purpose, self.layer, self.side), self.inputs, function, *tensors)
+
+    def _others(self, rows: np.ndarray) -> list[tf.Tensor]:
+        return [tf.gather(tensor, rows) for tensor in self.tensors[len(self.shapes) if self.layer is None else 0 :]]
+
+    def _observe(self, *tensors: tf.Tensor) -> tf.Tensor:
+        seen = []
+
+        def note(tensor: tf.Tensor) -> tf.Tensor:
+            seen.append(tensor)
+            return tensor
+
+        self._through(note, tensors)
+        network.check_calls(str(self.layer), len(seen))
+        return seen[0]
+
+    def _through(self, change: Callable[[tf.Tensor], tf.Tensor], tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+        with _intercepting(self.adapter.layers()[str(self.layer)], self.side, change):
+            return self.adapter.run(self.inputs, tensors)
+
+    def _run(self, points: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+        pieces = zip(tf.split(points, network.split_sizes(self.shapes), 1), self.shapes, self.dtypes, strict=True)
+        parts = [tf.reshape(tf.cast(piece, dtype), (-1, *shape)) for piece, shape, dtype in pieces]
+        if self.layer is None:
+            return self.adapter.run(self.inputs, [*parts, *others])
+        return self._through(lambda _: parts[0], others)
+
+
+def pulled_back(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, cotangent: tf.Tensor) -> tf.Tensor:
+    """The gradient of `sum(function(x) * cotangent)`, in float32 or better."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(x)
+        output = function(x)
+    gradient = tape.gradient(output, x, tf.reshape(cotangent, tf.shape(output)))
+    if gradient is None:
+        raise ModelError(
+            "The network's output has no gradient here. Remove any stop_gradient or argmax; for tokens, choose a layer."
+        )
+    return tf.cast(tf.convert_to_tensor(gradient), tf.float64 if x.dtype == tf.float64 else tf.float32)
+
+
+@contextlib.contextmanager
+def _intercepting(layer: Any, side: str, change: Callable[[tf.Tensor], tf.Tensor]) -> Iterator[None]:
+    """Keras has no hooks, so while a graph is traced, the layer's `call` is shadowed for this thread."""
+    thread = threading.get_ident()
+
+    def first_changed(value: Any) -> Any:
+        first, *rest = tf.nest.flatten(value)
+        return tf.nest.pack_sequence_as(value, [change(first), *rest])
+
+    with _INTERCEPTING:
+        original, own = layer.call, {name: value for name, value in vars(layer).items() if name == "call"}
+
+        @functools.wraps(original)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if threading.get_ident() != thread:
+                return original(*arguments, **keywords)
+            if side == "output":
+                return first_changed(original(*arguments, **keywords))
+            arguments, keywords = first_changed((arguments, keywords))
+            return original(*arguments, **keywords)
+
+        vars(layer)["call"] = call
+        try:
+            yield
+        finally:
+            del vars(layer)["call"]
+            vars(layer).update(own)

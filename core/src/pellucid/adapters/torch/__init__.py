@@ -1,0 +1,24 @@
+"""PyTorch modules, on any device and in any dtype."""
+
+from typing import Any
+
+import torch
+
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.torch.adapter import TorchAdapter
+from pellucid.data import batches
+from pellucid.errors import ModelError
+
+
+def adapter_for(model: Any) -> Adapter | None:
+    if batches.is_a(model, "transformers.pipelines.text_classification", "TextClassificationPipeline"):
+        config = model.model.config
+        if config.num_labels == 1 or config.problem_type in ("regression", "multi_label_classification"):
+            return TorchAdapter(model.model, tokenizer=model.tokenizer)
+        classes = [name for _, name in sorted(config.id2label.items())]
+        return TorchAdapter(model.model, tokenizer=model.tokenizer, returns="logits", classes=classes)
+    if not isinstance(model, torch.nn.Module):
+        return None
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        raise ModelError("This network is not fitted: its lazy layers have no weights yet. Train it first.")
+    return TorchAdapter(model)

@@ -1,0 +1,104 @@
+"""Temporary changes to how a module runs, safe for threads and undone after any error."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pellucid.adapters.bridge import log_probabilities
+from pellucid.errors import ModelError
+from pellucid.sharing import shared
+
+
+def evaluating(model: nn.Module) -> contextlib.AbstractContextManager[None]:
+    """Hold a module in evaluation mode, and give each of its parts its own mode back afterwards."""
+    return shared(("evaluating", id(model)), functools.partial(_not_training, model))
+
+
+@contextlib.contextmanager
+def _not_training(model: nn.Module) -> Iterator[None]:
+    # The flags are set directly: `eval()` may be overridden to do more, and exported programs refuse it.
+    modules = list(model.modules())
+    training = [module for module in modules if module.training]
+    # cuDNN has no backward pass for recurrent layers in evaluation mode.
+    recurrent = any(isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda for module in modules)
+    try:
+        for module in training:
+            module.training = False
+        with torch.backends.cudnn.flags(enabled=False) if recurrent else contextlib.nullcontext():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@contextlib.contextmanager
+def differentiating() -> Iterator[None]:
+    """Record gradients, whatever mode the caller is in."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+@contextlib.contextmanager
+def intercepting(module: nn.Module, side: str, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """On this thread alone, pass the first tensor on the "input" or "output" side of `module` through `change`."""
+    thread = threading.get_ident()
+
+    def hook(_: nn.Module, *seen: Any) -> Any:
+        if threading.get_ident() == thread:
+            return _with_first(seen if side == "input" else seen[-1], change)
+        return None
+
+    register = module.register_forward_pre_hook if side == "input" else module.register_forward_hook
+    with register(hook, with_kwargs=True):
+        yield
+
+
+def _with_first(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """`value` with its first tensor changed, or None if it holds none."""
+    if isinstance(value, Tensor):
+        return change(value)
+    for key, item in (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, tuple | list) else ()
+    ):
+        if (changed := _with_first(item, change)) is not None:
+            if isinstance(value, dict):
+                return type(value)(**{**value, key: changed})
+            return getattr(value, "_make", type(value))([*value[:key], changed, *value[key + 1 :]])
+    return None
+
+
+class LastActivation(torch.overrides.TorchFunctionMode):
+    """Notes what went into, and came out of, the last sigmoid or softmax on this thread."""
+
+    seen: tuple[Tensor, Tensor, str] | None = None
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        if args and name in ("sigmoid", "softmax"):
+            self.seen = args[0], result, name
+        elif self.seen and args and args[0] is self.seen[1] and name in ("squeeze", "flatten", "view", "reshape"):
+            self.seen = self.seen[0], result, self.seen[2]
+        return result
+
+    def logits(self, output: Tensor, rows: int) -> Tensor:
+        """The logits behind the model's `output`, or else its logarithms."""
+        shares = output.reshape(rows, -1)
+        single = shares.shape[1] == 1
+        if self.seen and self.seen[1] is output and self.seen[2] == ("sigmoid" if single else "softmax"):
+            return self.seen[0].reshape(shares.shape)
+        logs = log_probabilities(shares.float(), "probabilities")
+        return logs[:, 1:] - logs[:, :1] if single else logs
+
+
+def differentiable(output: Tensor) -> Tensor:
+    if not output.requires_grad:
+        raise ModelError(
+            "The network's output has no gradient. Remove any torch.no_grad(), detach() or argmax from its forward."
+        )
+    return output

@@ -1,0 +1,68 @@
+"""The inputs or a layer of a PyTorch module, as a `Site`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pellucid.adapters import network
+from pellucid.adapters.torch.running import differentiable, differentiating, intercepting
+from pellucid.data.inputs import Inputs
+
+if TYPE_CHECKING:
+    from pellucid.adapters.torch.adapter import TorchAdapter
+
+
+class TorchSite:
+    framework = "torch"
+
+    def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
+        self.adapter, self.inputs, self.layer, self.side = adapter, inputs, layer, side
+        with torch.inference_mode(False), torch.no_grad():
+            self.tensors = adapter.tensors(inputs)
+            flowing = self.tensors[: inputs.explained] if layer is None else [self._observe(layer)]
+            self.shapes, self.dtypes = [tuple(part.shape[1:]) for part in flowing], [part.dtype for part in flowing]
+            self.precision = torch.finfo(self.dtypes[0]).eps
+            wide = torch.promote_types(self.dtypes[0], torch.float32)
+            self.values = torch.cat([part.reshape(len(part), -1).to(wide) for part in flowing], dim=1)
+
+    def outputs(self, rows: np.ndarray, points: Tensor) -> np.ndarray:
+        with self.adapter.sending(len(rows)), torch.no_grad():
+            return self.adapter.checked(self._run(rows, points), len(rows))
+
+    def gradients(self, rows: np.ndarray, points: Tensor, cotangent: np.ndarray) -> Tensor:
+        with self.adapter.sending(len(rows)), differentiating():
+            points = points.detach().requires_grad_()
+            output = differentiable(self._run(rows, points))
+            weights = torch.from_numpy(cotangent).to(output, non_blocking=True).reshape(output.shape)
+            return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]
+
+    def _observe(self, layer: str) -> Tensor:
+        seen = []
+
+        def note(tensor: Tensor) -> Tensor:
+            seen.append(tensor.clone())  # A later layer may overwrite it.
+            return tensor
+
+        with self.adapter.sending(len(self.inputs)):
+            self._through(layer, note, [tensor.clone() for tensor in self.tensors])
+        network.check_calls(layer, len(seen))
+        network.check_flow(layer, tuple(seen[0].shape), seen[0].is_floating_point(), len(self.inputs))
+        return seen[0]
+
+    def _through(self, layer: str, change: Callable[[Tensor], Tensor], tensors: list[Tensor]) -> Tensor:
+        with intercepting(self.adapter.model.get_submodule(layer), self.side, change):
+            return self.adapter.run(*self.inputs.arranged(tensors))
+
+    def _run(self, rows: np.ndarray, points: Tensor) -> Tensor:
+        pieces = points.split(network.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
+        # Copied, since the model may overwrite them.
+        parts = [
+            p.to(dtype, copy=True).view(-1, *s) for p, s, dtype in zip(pieces, self.shapes, self.dtypes, strict=True)
+        ]
+        index = torch.from_numpy(rows).to(points.device, non_blocking=True)
+        if self.layer is None:
+            return self.adapter.run(*self.inputs.arranged([*parts, *(t[index] for t in self.tensors[len(parts) :])]))
+        return self._through(self.layer, lambda _: parts[0], [tensor[index] for tensor in self.tensors])

@@ -1,0 +1,48 @@
+"""All that one call of a network takes: several inputs, and extra arguments."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.errors import DataError
+
+
+@attrs.frozen(eq=False)
+class Inputs:
+    """Arrays with a row for each example. The first `explained` are the inputs proper, and the rest stay fixed.
+
+    A name is a keyword, or None for a positional argument. `constants` are keywords that are the same for all rows.
+    """
+
+    arrays: tuple[np.ndarray, ...]
+    names: tuple[str | None, ...]
+    explained: int
+    constants: Mapping[str, Any] = attrs.Factory(dict)
+    weight: int = 1  # How many numbers each one here becomes at once inside the network, as a token does.
+
+    def __attrs_post_init__(self) -> None:
+        if len(lengths := {array.shape[:1] for array in self.arrays}) != 1 or lengths == {()}:
+            shapes = ", ".join(str(array.shape) for array in self.arrays)
+            raise DataError(f"Every input and extra argument needs one entry a row, but their shapes are {shapes}.")
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return attrs.evolve(self, arrays=tuple(array[rows] for array in self.arrays))
+
+    @property
+    def row_size(self) -> int:
+        return self.weight * sum(math.prod(array.shape[1:]) for array in self.arrays)
+
+    def replaced(self, explained: Sequence[np.ndarray]) -> Self:
+        """The same extra arguments, with other inputs."""
+        return attrs.evolve(self, arrays=(*explained, *self.arrays[self.explained :]))
+
+    def arranged(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Something for each array, as the positional and the keyword arguments of a call."""
+        named = list(zip(self.names, values, strict=True))
+        return [v for name, v in named if name is None], {name: v for name, v in named if name} | dict(self.constants)

@@ -1,0 +1,91 @@
+"""One row's attributions: as bars, over its image, or on its words. Red raises the output, and blue lowers it."""
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from pellucid.plots.canvas import DIVERGING, label, own_range, panels, show_image, unit_image
+from pellucid.results.attribution import Attribution
+from pellucid.text import cell
+
+RAISES, LOWERS = "C3", "C0"
+_LINE = 90  # Characters in a line of text.
+_MOST_LINES = 60
+_PATCHES = 56  # Along the longer side of an overlay.
+
+
+def plot_bars(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
+    shown = min(top + 1, result.values[0, ..., 0].size)
+    figure, axes = panels(len(rows), min(2, len(rows)), (5.6, 0.9 + 0.26 * shown))
+    for ax, row in zip(axes, rows, strict=True):
+        names = result.names(row)
+        values = result.values[row, ..., output].ravel()[: len(names)]
+        order = np.argsort(-np.abs(values), kind="stable")
+        texts, lengths = [str(names[i]) for i in order[:top]], values[order[:top]].tolist()
+        if result.feature_names is not None and result.data is not None:
+            texts = [f"{names[i]} = {cell(result.data[row].tolist()[i])}" for i in order[:top]]
+        if len(order) > top:
+            texts.append(f"{len(order) - top} more")
+            lengths.append(values[order[top:]].sum())
+        ax.barh(range(len(texts)), lengths, color=[RAISES if length > 0 else LOWERS for length in lengths])
+        if result.stderr is not None:
+            errors = 2 * result.stderr[row, ..., output].ravel()[order[:top]]
+            ax.errorbar(lengths[:top], range(len(errors)), xerr=errors, fmt="none", color="0.2", linewidth=1)
+        ax.set_yticks(range(len(texts)), [label(text) for text in texts], fontsize=9)
+        ax.set_title(label(result.caption(row, output), 50), fontsize=10)
+        ax.axvline(0, color="0.3", linewidth=0.8)
+        ax.invert_yaxis()
+    return figure
+
+
+def plot_overlay(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
+    assert result.layout is not None and result.data is not None
+    layout = result.layout
+    figure, axes = panels(2 * len(rows), 2 if len(rows) == 1 else 4, (3.1, 3.2))
+    value_range = own_range(result.data[rows], layout)
+    for row, plain, marked in zip(rows, axes[::2], axes[1::2], strict=True):
+        pixels = unit_image(result.data[row], layout, value_range)
+        values = layout.to_first(result.values[[row], ..., output])[0].sum(axis=0)
+        # Neighbouring pixels of a large image cancel out, so their sum over a small patch is shown.
+        side = -(-max(values.shape) // _PATCHES)
+        for axis in (0, 1):
+            values = np.add.reduceat(values, range(0, values.shape[axis], side), axis).repeat(side, axis)
+        values = values[: layout.height, : layout.width]
+        limit = np.quantile(np.abs(values), 0.995) or np.abs(values).max() or 1
+        show_image(plain, pixels)
+        show_image(
+            marked, 0.55 + 0.45 * pixels[..., :3].mean(axis=-1, keepdims=True), label(result.caption(row, output), 36)
+        )
+        opacity = (np.abs(values) / limit).clip(0, 1)
+        marked.imshow(values, cmap=DIVERGING, vmin=-limit, vmax=limit, alpha=opacity, interpolation="nearest")
+    return figure
+
+
+def plot_text(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
+    assert result.spans is not None
+    lines: list[list[tuple[int, str, float | None]]] = []
+    for row in rows:
+        lines += [[(0, result.caption(row, output), None)], []]
+        values, column, end = result.values[row, :, output], 0, 0
+        shades = values / (np.abs(values).max(initial=0) or 1)
+        for word, (start, stop), shade in zip(result.names(row), result.spans[row], shades, strict=False):
+            column += 1 if start > end else 0
+            if column + len(word) > _LINE and column:
+                lines.append([])
+                column = 0
+            lines[-1].append((column, word, shade))
+            column, end = column + len(word), stop
+        lines.append([])
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [[(0, "(cut short)", None)]]
+    # At 10 points, a character of the monospaced font is 6.02 points wide.
+    figure, (ax,) = panels(bool(rows), 1, (_LINE * 6.02 / 72 + 0.3, 0.26 * len(lines) - 0.2))
+    ax.set(xlim=(0, 1), ylim=(len(lines) - 1, -0.7))
+    ax.set_axis_off()
+    for number, line in enumerate(lines):
+        for column, word, shade in line:
+            colour = matplotlib.colormaps[DIVERGING](0.5 + 0.35 * (shade or 0))
+            style = {"color": "0.4"} if shade is None else {"bbox": {"facecolor": colour, "linewidth": 0, "pad": 1}}
+            place = {"xy": (0, number), "xytext": (6.02 * column, 0), "textcoords": "offset points", "in_layout": False}
+            ax.annotate(word, family="monospace", size=10, parse_math=False, **place, **style)  # type: ignore[arg-type]
+    return figure

@@ -1,0 +1,52 @@
+"""Each query beside its neighbours: as images, or as the lines of a table."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pellucid.plots.canvas import label, own_range, panels, show_image, unit_image
+from pellucid.results.neighbours import Neighbours
+from pellucid.text import cell
+
+_MOST_COLUMNS = 12
+
+
+def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool) -> Figure:
+    indices, scores, labels, _ = result.side(least)
+    strips = []
+    for row in rows:
+        strip = [(f"query {row}: {_short(result.query_labels[row])}", result.queries[row])]
+        for rank, index in enumerate(indices[row, :count]):
+            strip.append((f"#{index}: {_short(labels[row, rank])} ({scores[row, rank]:.3g})", result.example(index)))
+        strips.append(strip)
+    if result.layout is None:
+        return _tables(result, strips)
+    figure, axes = panels(len(rows) * (count + 1), count + 1, (1.5, 1.65))
+    value_range = own_range(np.concatenate([result.queries[rows], result.examples]), result.layout)
+    for ax, (title, image) in zip(axes, (entry for strip in strips for entry in strip), strict=True):
+        show_image(ax, unit_image(image, result.layout, value_range), label(title, 20))
+    return figure
+
+
+def _short(value: Any) -> str:
+    return ", ".join(map(cell, np.ravel(value).tolist()[:3]))
+
+
+def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]]) -> Figure:
+    text = result.queries.ndim == 1
+    figure, axes = panels(len(strips), 1, (11, (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)))
+    for ax, strip in zip(axes, strips, strict=True):
+        cells = [
+            [label(title, 26), *(label(v, 120) for v in np.ravel(row).tolist()[:_MOST_COLUMNS])] for title, row in strip
+        ]
+        columns = len(cells[0]) - 1
+        header = ["", *(label(name, 11) for name in result.feature_names[:columns])] if result.feature_names else None
+        widths = [0.18, *[0.82 / columns] * columns]
+        table = ax.table(cells, cellLoc="left", colWidths=widths, colLabels=header, colLoc="left", bbox=(0, 0, 1, 1))  # type: ignore[arg-type]
+        table.auto_set_font_size(False)
+        for (line, _), box in table.get_celld().items():
+            box.set(edgecolor="0.85", facecolor="0.93" if line == bool(header) else "white", fontsize=8)
+            box.PAD = 0.01 if text else 0.05
+        ax.set_axis_off()
+    return figure

@@ -1,0 +1,62 @@
+"""Whether the features that an attribution ranks first are those that the model depends on."""
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid.results.base import Result, transposed
+from pellucid.storage.codec import record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Faithfulness(Result):
+    """The model's output, (rows, shares), as features are deleted from each row or inserted into its baseline."""
+
+    shares: np.ndarray  # Of the features, from 0 to 1.
+    deletion: np.ndarray
+    insertion: np.ndarray
+    random_deletion: np.ndarray
+    random_insertion: np.ndarray
+    space: str
+
+    @property
+    def deletion_gain(self) -> np.ndarray:
+        """(rows,): the area by which the output falls faster than in a random order. Faithful is above zero."""
+        return np.asarray(np.trapezoid(self.random_deletion - self.deletion, self.shares))
+
+    @property
+    def insertion_gain(self) -> np.ndarray:
+        """(rows,): the area by which it rises faster."""
+        return np.asarray(np.trapezoid(self.insertion - self.random_insertion, self.shares))
+
+    def plot(self) -> "Figure":
+        """The mean curves beside those of a random order."""
+        from pellucid.plots.canvas import label, panels
+
+        figure, axes = panels(2, 2, (4, 3))
+        for ax, kind, verb in zip(axes, ("deletion", "insertion"), ("deleted", "inserted"), strict=True):
+            ax.plot(self.shares, getattr(self, kind).mean(axis=0), label="highest attribution first")
+            ax.plot(self.shares, getattr(self, f"random_{kind}").mean(axis=0), "--", color="0.5", label="random order")
+            ax.set(title=kind, xlabel=f"share of features {verb}", ylabel=label(f"mean {self.space}"))
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+        return figure
+
+    def _headline(self) -> str:
+        return f"Faithfulness over {len(self.deletion)} rows: the area gained on a random order, in the {self.space}"
+
+    def _columns(self) -> dict[str, list[Any]]:
+        rows, steps = np.indices(self.deletion.shape).reshape(2, -1)
+        curves = ("deletion", "insertion", "random_deletion", "random_insertion")
+        return {"row": rows.tolist(), "share": self.shares[steps].tolist()} | {
+            name: getattr(self, name).ravel().tolist() for name in curves
+        }
+
+    def _summary(self) -> dict[str, list[Any]]:
+        gains = {"deletion": self.deletion_gain, "insertion": self.insertion_gain}
+        lines = [(name, gain.mean().item(), f"{(gain > 0).mean():.0%}") for name, gain in gains.items()]
+        return transposed(["curve", "mean gain", "rows better than random"], lines)

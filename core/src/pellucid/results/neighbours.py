@@ -1,0 +1,71 @@
+"""Which training examples the model sees as most like a row, and least."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.data.images import ImageLayout
+from pellucid.results.base import Result, chosen_rows, transposed
+from pellucid.storage.codec import record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Neighbours(Result):
+    """Positions in the fitted data, (rows, count): the most similar first, and in `least_...` the least similar."""
+
+    indices: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray  # Those given to `fit`.
+    predictions: np.ndarray
+    least_indices: np.ndarray
+    least_scores: np.ndarray
+    least_labels: np.ndarray
+    least_predictions: np.ndarray
+    queries: np.ndarray
+    query_labels: np.ndarray  # At which each query's loss was taken.
+    query_predictions: np.ndarray
+    examples: np.ndarray  # The fitted rows that occur here, in the order of their positions.
+    feature_names: tuple[Any, ...] | None = None
+    layout: ImageLayout | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def example(self, index: int) -> Any:
+        """The fitted row at one of the positions in `indices` or `least_indices`."""
+        kept = np.union1d(self.indices, self.least_indices)
+        options.Check(lambda value: value in kept, "one of the result's indices").verify("index", index)
+        return self.examples[np.searchsorted(kept, index)]
+
+    def side(self, least: bool) -> tuple[np.ndarray, ...]:
+        """The indices, scores, labels and predictions of the most or the least similar."""
+        return tuple(getattr(self, "least_" * least + name) for name in ("indices", "scores", "labels", "predictions"))
+
+    def plot(self, rows: int | Sequence[int] = 4, *, count: int = 5, least: bool = False) -> "Figure":
+        """Each query beside its `count` most similar examples, or least. `rows`: how many, or which."""
+        from pellucid.plots.neighbours import plot_neighbours
+
+        options.whole(1).verify("count", count)
+        return plot_neighbours(self, chosen_rows(rows, len(self)), min(count, self.indices.shape[1]), least)
+
+    def _headline(self) -> str:
+        return f"The training examples most similar to each of {len(self)} rows"
+
+    def _columns(self) -> dict[str, list[Any]]:
+        lines = []
+        for kind in ("most", "least"):
+            fields = [field.tolist() for field in self.side(kind == "least")]
+            lines += [
+                (row, kind, rank + 1, *(f[row][rank] for f in fields)) for row, rank in np.ndindex(self.indices.shape)
+            ]
+        return transposed(["row", "similar", "rank", "index", "score", "label", "prediction"], lines)
+
+    def _summary(self) -> dict[str, list[Any]]:
+        return {name: column[: self.indices.size] for name, column in self._columns().items() if name != "similar"}

@@ -1,0 +1,20 @@
+"""Why is this wine good, and which wines is it like? python examples/wine_gradients.py winequality-red.csv"""
+
+import sys
+from pathlib import Path
+
+import wine_models
+from pellucid import registry
+
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+X, X_test, y, _ = wine_models.load(sys.argv[1])
+Path("output").mkdir(exist_ok=True)
+for train in (wine_models.torch_network, wine_models.keras_network):
+    adapter = train(X, y)
+    # A wine of all zeros does not exist, so the paths start at the average one.
+    attribution = registry.get("integrated-gradients")(adapter).explain(X_test[:2], baseline=X.mean(), target="good")
+    neighbours = registry.get("similarity")(adapter, count=3).fit(X, y).explain(X_test[:2])
+    print(f"\n{train.__name__}", attribution, neighbours, sep="\n")
+    attribution.plot().savefig(f"output/wine-ig-{train.__name__}.png", dpi=90)
+    neighbours.plot().savefig(f"output/wine-similar-{train.__name__}.png", dpi=90)

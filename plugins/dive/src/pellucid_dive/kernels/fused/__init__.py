@@ -1,0 +1,1 @@
+"""The Triton kernels. Each computes in float32, and does what its twin's docstring says."""

@@ -1,0 +1,80 @@
+"""Reads what the user gives as a baseline."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pellucid import DataError, OptionError
+from pellucid.data import Inputs, as_array, batches
+from pellucid.errors import listing
+
+
+def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None") -> list[np.ndarray]:
+    """For each input, a view of shape (rows, baselines, ...)."""
+    if baseline is not None and baselines is not None:
+        raise OptionError("Pass either baseline, or a set to average over as baselines, not both.")
+    given, arrays = baseline if baselines is None else baselines, inputs.arrays[: inputs.explained]
+    names = inputs.names[: inputs.explained]
+    if columns is not None:
+        parts = [columns.in_model_order(given)]
+    elif isinstance(given, Mapping):
+        if missing := [name for name in names if name not in given]:
+            raise DataError(f"The baseline lacks the input {listing(missing)}. Give it in the same form as X.")
+        parts = [given[name] for name in names]
+    elif len(arrays) > 1 and isinstance(given, tuple | list):
+        parts = list(given)
+    else:
+        parts = [given] * len(arrays)
+    if len(parts) != len(arrays):
+        raise DataError(f"There are {len(arrays)} inputs, but the baseline has {len(parts)}. Give one for each.")
+    found = [_one(part, array, baselines is not None) for part, array in zip(parts, arrays, strict=True)]
+    if len({array.shape[1] for array in found}) > 1:
+        raise DataError("The set of baselines must be equally large for every input.")
+    return found
+
+
+def _one(given: Any, x: np.ndarray, is_set: bool) -> np.ndarray:
+    text = x.dtype.kind in "OUS"
+    value = as_array(("" if text else 0) if given is None else given)
+    row = x.shape[1:]
+    if not text and (value.dtype.kind not in "biuf" or not np.isfinite(value).all()):
+        raise DataError("The baseline must hold finite numbers.")
+    if is_set:
+        if value.shape[1:] != row or value.ndim != x.ndim or not len(value):
+            raise DataError(f"baselines has shape {value.shape}, but must be several rows, each of shape {row}.")
+        return np.broadcast_to(value, (len(x), *value.shape))
+    if value.shape not in ((), row, (1, *row), x.shape):
+        raise DataError(
+            f"The baseline has shape {value.shape}. It must be a number, one row {row}, or one for each row {x.shape}; "
+            "to average over a set, pass it as baselines."
+        )
+    return np.broadcast_to(value, x.shape)[:, None]
+
+
+class Columns:
+    """A table's columns, which the model may take in another order than the user's."""
+
+    def __init__(self, X: Any, model_names: Any) -> None:
+        frame = batches.is_frame(X)
+        width = np.shape(X)[1] if not hasattr(X, "shape") else X.shape[1]
+        self.given = list(X.columns) if frame else list(model_names or (f"x{i}" for i in range(width)))
+        self.order = batches.column_order(X, model_names) or list(range(width))
+        self.back = np.argsort(self.order)
+        self.names = tuple(self.given[position] for position in sorted(self.order))
+
+    def in_model_order(self, given: Any) -> Any:
+        """A baseline with names is matched by them; one without is in the order of the data."""
+        wanted = [self.given[position] for position in self.order]
+        if isinstance(given, Mapping) or batches.is_a(given, "pandas", "Series"):
+            if missing := [name for name in wanted if name not in given]:
+                raise DataError(f"The baseline lacks the column {listing(missing)}. Give a value for each.")
+            return np.array([given[name] for name in wanted])
+        if batches.is_frame(given):
+            return batches.as_numbers(batches.aligned(given, wanted, None))
+        if given is None or np.ndim(given) == 0:
+            return given
+        values = as_array(given)
+        if values.shape[-1] == len(self.given):
+            return values[..., self.order]
+        return values[..., np.argsort(self.back)] if values.shape[-1] == len(self.order) else values

@@ -1,0 +1,139 @@
+"""Deletion and insertion curves (Petsiuk, Das and Saenko, 2018) for any attribution."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+import pellucid
+from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
+from pellucid.data import Swap, Table, as_array, batches
+from pellucid.results.effects import output_positions
+from pellucid_ig.targets import SPACES, Targets
+
+# From a row and (copies, features) flags of what to take from its baseline, to a batch for the model.
+Hide = Callable[[int, np.ndarray], Any]
+
+
+def faithfulness(
+    result: Attribution,
+    model: Any,
+    X: Any = None,
+    *,
+    baseline: Any = 0,
+    output: Any = None,
+    steps: int = 20,
+    repeats: int = 5,
+    seed: int = 0,
+) -> Faithfulness:
+    """Delete features from the highest attribution down, and insert them into the baseline, beside random orders.
+
+    Args:
+        result: Attributions to the inputs: columns, pixels with all their channels, or words.
+        model: The model or adapter that was explained.
+        X: The explained rows, where the model needs their own container. By default those in the result.
+        baseline: What a deleted feature becomes: a number, one row, or one for each row. A word is left out.
+        output: Which output, if the result has several.
+        steps: The points of a curve.
+        repeats: The random orders to average.
+        seed: Of those orders.
+    """
+    options.whole(1).verify("steps", steps)
+    options.whole(1).verify("repeats", repeats)
+    if not isinstance(result, Attribution) or (result.data is None and (X is None or result.feature_names is None)):
+        raise OptionError("faithfulness takes an Attribution to the columns, pixels or words of one input.")
+    if output is None and len(result.output_names) > 1:
+        raise OptionError(f"The result has the outputs {result.output_names}. Choose one with output=...")
+    column = 0 if output is None else output_positions([output], result.output_names)[0]
+    explainer = Explainer(pellucid.adapt(model), seed=seed)
+    with explainer.running() as run:
+        adapter = run.adapter
+        scores, hide = _features(result, adapter, result.data if X is None else X, baseline, column)
+        shares = np.linspace(0, 1, min(steps, max(1, *map(len, scores))) + 1)
+        curves = []
+        for row in run.steps(range(len(result))):
+            random = explainer.row_random(scores[row])
+            orders = [
+                np.argsort(-scores[row], kind="stable"),
+                *(random.permutation(len(scores[row])) for _ in range(repeats)),
+            ]
+            counts = np.round(shares * len(scores[row]))[:, None]
+            outputs = []
+            for order in orders:
+                deleted = np.argsort(order) < counts
+                outputs.append(_explained(result, adapter, hide(row, np.concatenate([deleted, ~deleted])), row, column))
+            curves.append(np.reshape([outputs[0], np.mean(outputs[1:], axis=0)], (4, -1)))
+        names = "deletion", "insertion", "random_deletion", "random_insertion"
+        return Faithfulness(
+            info=attrs.evolve(run.info(steps=steps, repeats=repeats), method=f"faithfulness of {result.info.method}"),
+            shares=shares,
+            space=adapter.output_space if result.targets is None else SPACES[adapter.returns],
+            **dict(zip(names, np.stack(curves, axis=1), strict=True)),
+        )
+
+
+def _explained(result: Attribution, adapter: Adapter, batch: Any, row: int, column: int) -> np.ndarray:
+    if result.targets is None:
+        return adapter.outputs(batch)[:, column]
+    given = adapter.predict(batch)
+    return Targets.of(adapter, given, result.targets[row : row + 1]).pick(given)
+
+
+def _features(
+    result: Attribution, adapter: Adapter, X: Any, baseline: Any, column: int
+) -> tuple[list[np.ndarray], Hide]:
+    """Each row's attribution for each thing that can be deleted, and how to delete them."""
+    values = result.values[..., column]
+    if batches.length(X) != len(result):
+        raise DataError(f"The result has {len(result)} rows, and X has {batches.length(X)}. Pass the explained rows.")
+    if result.spans is not None:
+        spans, strings = result.spans, list(X)
+
+        def without_words(row: int, hidden: np.ndarray) -> list[str]:
+            edges = ([0, *spans[row][flags].ravel().tolist(), len(strings[row])] for flags in hidden)
+            return [" ".join(strings[row][a:b] for a, b in zip(e[::2], e[1::2], strict=True)) for e in edges]
+
+        return [own[: len(words)] for own, words in zip(values, spans, strict=True)], without_words
+    if result.feature_names is not None:
+        return _columns(result, adapter, X, baseline, values)
+
+    x, layout = as_array(X), result.layout
+    if np.shape(baseline) not in ((), x.shape[1:], (1, *x.shape[1:]), x.shape):
+        raise DataError(f"The baseline has shape {np.shape(baseline)}: pass a number, one row, or one for each row.")
+    starts = np.broadcast_to(as_array(baseline), x.shape)
+    scores = values if layout is None else layout.to_first(values).sum(axis=1, keepdims=True)
+
+    def without_cells(row: int, hidden: np.ndarray) -> np.ndarray:
+        flags = hidden.reshape(-1, *scores.shape[1:])
+        mixed = np.where(flags if layout is None else layout.from_first(flags), starts[row], x[row])
+        return mixed.astype(x.dtype) if x.dtype.kind == "f" else mixed
+
+    return list(scores.reshape(len(x), -1)), without_cells
+
+
+def _columns(
+    result: Attribution, adapter: Adapter, X: Any, baseline: Any, values: np.ndarray
+) -> tuple[list[np.ndarray], Hide]:
+    names = list(result.feature_names or ())
+    if X is result.data and adapter.feature_names is not None:  # The result's columns are in the user's order.
+        positions = [names.index(name) if name in names else i for i, name in enumerate(adapter.feature_names)]
+        X = as_array(X)[:, positions]
+    table = Table.of(X, adapter)
+    if np.ndim(baseline) < 2:
+        by_name = batches.is_a(baseline, "pandas", "Series") or isinstance(baseline, dict)
+        row = [baseline[name] for name in table.names] if by_name else np.broadcast_to(baseline, len(names)).tolist()
+        baseline = [row]
+    starts = Table.of(baseline, adapter if batches.is_frame(baseline) else Adapter(None))
+    if starts.rows not in (1, table.rows) or len(table.names) != len(names):
+        raise DataError(f"Pass the result's {len(names)} columns, and one baseline row or one for each row.")
+    both = table.stacked(starts)
+    order = [names.index(name) if name in names else i for i, name in enumerate(table.names)]
+
+    def without_columns(row: int, hidden: np.ndarray) -> Any:
+        donors = np.where(hidden, table.rows + row % starts.rows, row)
+        return both.mix(
+            np.array([row]), len(hidden), [Swap(j, slice(None), donors[None, :, j]) for j in range(len(names))]
+        )
+
+    return list(values[:, order]), without_columns

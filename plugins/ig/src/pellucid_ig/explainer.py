@@ -1,0 +1,197 @@
+"""Integrated gradients (Sundararajan, Taly and Yan, 2017)."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid import Attribution, DataError, NetworkAdapter, OptionError, Run, TableExplainer, options
+from pellucid.data import ImageLayout, Inputs, batches, texts
+from pellucid_ig import baselines as baseline_reader
+from pellucid_ig import quadrature
+from pellucid_ig.solver import Solver, Task
+from pellucid_ig.targets import SPACES, Targets
+
+_MOST_STEPS = 2**15
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class IntegratedGradients(TableExplainer):
+    """Credits each feature with its gradient along the straight path from a baseline.
+
+    Args:
+        layer: Attribute to an inner layer, given as itself or by name, instead of the inputs.
+        side: That layer's "output" or "input".
+        steps: A fixed number of points on the path. By default each row gets as many as it needs.
+        rule: How the points are placed. By default Gauss-Legendre for fixed steps, and otherwise Fejér.
+        tolerance: The residual, and the change of the attributions when the steps double, as a share of their size.
+        max_steps: Where a row that has not converged stops.
+        channels: "first" or "last", where an image's shape leaves that open.
+    """
+
+    layer: Any = None
+    side: str = attrs.field(default="output", validator=options.one_of("output", "input"))
+    steps: int | None = attrs.field(default=None, validator=options.whole(1, _MOST_STEPS) | options.none)
+    rule: str | None = attrs.field(default=None, validator=options.one_of(*quadrature.RULES) | options.none)
+    tolerance: float = attrs.field(default=0.005, validator=options.between(0, 1))
+    max_steps: int = attrs.field(default=2048, validator=options.whole(32, _MOST_STEPS))
+    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.rule == "trapezoid" and self.steps == 1:
+            raise OptionError("The trapezoid rule needs at least 2 steps.")
+        if self.layer is not None:  # Kept by name, which a file and a worker's copy of the model can both find.
+            object.__setattr__(self, "layer", NetworkAdapter.of(self.adapter).layer_name(self.layer))
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Needs no data. Given a frame, it notes the order of the columns."""
+        return super().fit(X, y, categorical=categorical) if batches.is_frame(X) else self
+
+    def explain(
+        self, X: Any, baseline: Any = None, target: Any = None, *, baselines: Any = None, extra: Any = None
+    ) -> Attribution:
+        """Attribute each row's `target`, by default its predicted class.
+
+        Args:
+            X: An array, a frame, a tuple or dict of several inputs, or texts.
+            baseline: A number, one row, or one for each row; by default 0. For texts, a token.
+            target: A class, or an output of a model that returns values; or one for each row.
+            baselines: A set of baselines to average over.
+            extra: A tuple or dict of further arguments, such as masks, which stay the same along the path.
+        """
+        adapter = NetworkAdapter.of(self.matched())
+        strings = None if isinstance(X, Mapping) or adapter.tokenizer is None else texts.as_texts(X)
+        with self.running(adapter) as run:
+            inputs = adapter.inputs(X, extra)
+            given = run.adapter.predict(inputs)
+            targets = Targets.of(adapter, given, target)
+            if strings is None:
+                fields = self._of_arrays(run, X, inputs, targets, baseline, baselines)
+            elif baselines is None and extra is None:
+                fields = self._of_texts(run, strings, targets, baseline)
+            else:
+                raise OptionError("Texts take one token as baseline, and neither baselines nor extra.")
+            labels = targets.labels.tolist()
+            return Attribution(
+                predictions=targets.pick(given)[:, None],
+                output_names=(labels[0] if len(set(labels)) == 1 else "target",),
+                targets=targets.labels,
+                space=SPACES[adapter.returns],
+                **fields,
+            )
+
+    def _of_arrays(
+        self, run: Run, X: Any, inputs: Inputs, targets: Targets, baseline: Any, baselines: Any
+    ) -> dict[str, Any]:
+        adapter, explained = NetworkAdapter.of(run.adapter), inputs.arrays[: inputs.explained]
+        if self.layer is None and any(map(adapter.are_tokens, explained)):
+            hint = "" if adapter.embedding() is None else f", such as layer={adapter.layer_name(adapter.embedding())!r}"
+            raise DataError(f"Integer tokens have no gradient. Attribute to the layer that embeds them{hint}.")
+        if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
+            raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
+        table = len(explained) == 1 and explained[0].ndim == 2 and not isinstance(X, tuple | Mapping)
+        columns = (
+            baseline_reader.Columns(X, adapter.feature_names)
+            if table and not adapter.are_tokens(explained[0])
+            else None
+        )
+        starts = baseline_reader.read(inputs, baseline, baselines, columns)
+        count = starts[0].shape[1]
+
+        def task(part: slice) -> Task:
+            rows, which = np.divmod(np.arange(part.start, part.stop), count)
+            own = inputs[rows]
+            parts = [_like(start[rows, which], array, adapter) for start, array in zip(starts, explained, strict=True)]
+            return Task(rows, own, own.replaced(parts), targets[rows])
+
+        size = inputs.row_size if self.layer is None else max(inputs.row_size, self._size(adapter, inputs))
+        block = max(1, min(adapter.rows_per_call(size), 2**19 // size) // 16)
+        tasks = list(batches.slices(len(inputs) * count, block))
+        fields, shapes = self._gathered(run, tasks, task, len(inputs), count, self.layer)
+        values = fields.pop("values")
+        if len(shapes) > 1:
+            names = [name or number for number, name in enumerate(inputs.names)]
+            return fields | {"values": values[..., None], "shapes": dict(zip(names, shapes, strict=False))}
+        values = values.reshape(len(values), *shapes[0], 1)
+        if self.layer is not None:
+            return fields | {"values": values}
+        if columns is not None:
+            return fields | {
+                "values": values[:, columns.back],
+                "data": explained[0][:, columns.back],
+                "feature_names": columns.names,
+            }
+        return fields | {
+            "values": values,
+            "data": explained[0].copy(),
+            "layout": ImageLayout.if_images(explained[0], self.channels),
+        }
+
+    def _of_texts(self, run: Run, strings: list[str], targets: Targets, baseline: Any) -> dict[str, Any]:
+        adapter = NetworkAdapter.of(run.adapter)
+        tokenizer, embedding = adapter.tokenizer, adapter.embedding()
+        if self.layer is None and embedding is None:
+            raise OptionError("It is not clear which layer embeds the tokens. Name it with layer=...")
+        blank = _token(tokenizer, baseline)
+        spans, owners = zip(*(texts.words(tokenizer, text) for text in strings), strict=True)
+        most = max(1, *map(len, spans))
+
+        def task(row: int) -> Task:
+            own, rows = adapter.inputs([strings[row]]), np.array([row])  # One text at a time needs no padding.
+            starts = own.replaced([np.where(owners[row] < 0, own.arrays[0], blank)])
+            return Task(rows, own, starts, targets[rows], owners[row][:, None] == np.arange(most))
+
+        layer = self.layer or adapter.layer_name(embedding)
+        fields, _ = self._gathered(run, range(len(strings)), task, len(strings), 1, layer)
+        return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
+
+    def _size(self, adapter: NetworkAdapter, inputs: Inputs) -> int:
+        return math.prod(adapter.site(inputs[:1], self.layer, self.side).shapes[0])
+
+    def _gathered(
+        self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: str | None
+    ) -> tuple[dict[str, Any], list[tuple[int, ...]]]:
+        """Run the tasks, and average each row's `count` paths."""
+        base, steps, converged = np.zeros(rows), np.zeros(rows, int), np.ones(rows, bool)
+        values = None
+        rule = self.rule or ("gauss-legendre" if self.steps else "fejer")
+        solver = Solver(layer, self.side, rule, self.steps, self.max_steps, self.tolerance)
+        with contextlib.ExitStack() as bars:
+            if len(keys) == 1:  # One large image is one task, which would show no progress. It stays in this process.
+                solver = attrs.evolve(solver, advance=bars.enter_context(run.progress(None, "points")).update)
+            for answer in itertools.chain.from_iterable(run.map(solver, keys, make)):
+                if values is None:
+                    values = np.zeros((rows, answer.values.shape[1]), answer.values.dtype)
+                firsts = np.flatnonzero(np.diff(answer.rows, prepend=-1))
+                values[answer.rows[firsts]] += np.add.reduceat(answer.values / count, firsts)
+                np.add.at(base, answer.rows, answer.base / count)
+                np.maximum.at(steps, answer.rows, answer.steps)
+                np.logical_and.at(converged, answer.rows, answer.converged)
+        info = run.info(steps=steps, rule=rule, layer=layer, kernels=answer.kernels)
+        return {"info": info, "values": values, "base_values": base[:, None], "converged": converged}, answer.shapes
+
+
+def _like(start: np.ndarray, x: np.ndarray, adapter: NetworkAdapter) -> np.ndarray:
+    """A baseline in a dtype that the model takes as it does the input: tokens for tokens, and otherwise floats."""
+    if not adapter.are_tokens(x):
+        return start.astype(x.dtype if x.dtype.kind == "f" else float)
+    if x.dtype.kind in "iu" and (start != np.round(start)).any():
+        raise DataError("The baseline of tokens must be tokens too: whole numbers.")
+    return start.astype(x.dtype if x.dtype.kind in "iu" else object)
+
+
+def _token(tokenizer: Any, baseline: Any) -> int:
+    """The token that stands in for every word."""
+    if baseline is None:
+        baseline = tokenizer.pad_token or tokenizer.unk_token
+    if isinstance(baseline, str) and baseline in tokenizer.get_vocab():
+        return int(tokenizer.convert_tokens_to_ids(baseline))
+    options.whole(0, len(tokenizer) - 1).verify(
+        "For texts, baseline is a token such as '[MASK]', or its number, and", baseline
+    )
+    return int(baseline)

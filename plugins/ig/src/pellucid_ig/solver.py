@@ -1,0 +1,76 @@
+"""Attributes one block of paths, and checks the result against the model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, DataError, NetworkAdapter, OptionError
+from pellucid.data import Inputs, batches
+from pellucid_ig import quadrature
+from pellucid_ig.integration import integrate
+from pellucid_ig.paths import BY_FRAMEWORK
+from pellucid_ig.targets import Targets
+
+
+@attrs.frozen(eq=False)
+class Task:
+    """Some paths, each from a baseline to one of the user's `rows`."""
+
+    rows: np.ndarray
+    inputs: Inputs
+    starts: Inputs
+    targets: Targets
+    words: np.ndarray | None = None  # For a text, (tokens, words): which tokens to add up.
+
+    def __getitem__(self, part: slice) -> "Task":
+        return Task(self.rows[part], self.inputs[part], self.starts[part], self.targets[part], self.words)
+
+
+class Answer(NamedTuple):
+    rows: np.ndarray
+    values: np.ndarray
+    base: np.ndarray
+    steps: np.ndarray
+    converged: np.ndarray
+    shapes: list[tuple[int, ...]]
+    kernels: str
+
+
+@attrs.frozen
+class Solver:
+    layer: str | None
+    side: str
+    rule: str
+    steps: int | None
+    max_steps: int
+    tolerance: float
+    advance: Callable[[int], object] = lambda points: None
+
+    def __call__(self, adapter: Adapter, task: Task) -> list[Answer]:
+        count = len(task.rows)
+        return list(
+            batches.Batcher(count).each(count, lambda part: self._solve(NetworkAdapter.of(adapter), task[part]))
+        )
+
+    def _solve(self, adapter: NetworkAdapter, task: Task) -> Answer:
+        site, start = (adapter.site(inputs, self.layer, self.side) for inputs in (task.inputs, task.starts))
+        if site.shapes != start.shapes:
+            raise DataError(f"In {self.layer!r} the baseline has shape {start.shapes[0]}, not {site.shapes[0]}.")
+        if task.words is not None and site.shapes[0][:1] != task.words.shape[:1]:
+            raise OptionError(f"The layer {self.layer!r} has no vector for each token. Choose the embedding.")
+        base, end = (task.targets.pick(site.outputs(np.arange(len(task.rows)), at.values)) for at in (start, site))
+        stages = quadrature.plan(self.rule, self.steps, self.max_steps)
+        paths = BY_FRAMEWORK[site.framework](start.values, site.values, len(stages))
+        batcher = batches.Batcher(adapter.rows_per_call(max(task.inputs.row_size, site.values.shape[1])))
+        cotangent = task.targets.cotangent()
+        found = integrate(site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance)
+
+        values = found.values
+        if task.words is not None:
+            values = values.reshape(1, len(task.words), -1).sum(axis=2, dtype=float) @ task.words
+        elif self.layer is not None:  # What bypasses the layer is not attributed, and must show in the residual.
+            base = task.targets.pick(adapter.predict(task.starts))
+        passed = np.abs(end - base - values.sum(axis=1, dtype=float)) <= found.allowed
+        return Answer(task.rows, values, base, found.steps, found.settled & passed, site.shapes, paths.kernels)

@@ -1,0 +1,16 @@
+"""Describes the method to the registry."""
+
+from pellucid import ExplainerSpec, hookimpl
+
+
+@hookimpl
+def pellucid_explainers() -> list[ExplainerSpec]:
+    return [
+        ExplainerSpec(
+            "similarity",
+            "pellucid_similarity.explainer:GradientSimilarity",
+            question="Which training examples does the model see as most like this one?",
+            data={"table", "image", "text"},
+            needs={"parameters"},
+        )
+    ]

@@ -1,0 +1,53 @@
+import attrs
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import pellucid
+from helpers import Spy, drawn_texts, method
+from networks import Function, text_classifier
+from pellucid_ig import faithfulness
+
+
+def test_the_curves_of_a_sum_are_its_partial_sums(tmp_path):
+    model, x = Function(lambda x: x.sum(1)), np.array([[1.0, 5, -2, 3]])
+    result = method("integrated-gradients", model).explain(x)
+    found = faithfulness(result, model, repeats=300)
+    assert_allclose(found.deletion, [[7, 2, -1, -2, 0]])
+    assert_allclose(found.insertion, [[0, 5, 8, 9, 7]])
+    assert_allclose(found.random_insertion, [7 * found.shares], atol=0.4)
+    backwards = faithfulness(attrs.evolve(result, values=-result.values), model)
+    assert backwards.deletion_gain < 0 < found.deletion_gain and backwards.insertion_gain < 0 < found.insertion_gain
+    found.save(tmp_path / "curves.pellucid")
+    assert "random order" in drawn_texts(pellucid.load(tmp_path / "curves.pellucid").plot())
+
+
+def test_a_pixel_goes_with_all_its_channels():
+    model, images = Function(lambda x: x.sum((1, 2, 3))), np.arange(12.0).reshape(1, 3, 2, 2)
+    found = faithfulness(method("integrated-gradients", model).explain(images, 1), model, baseline=1)
+    assert_allclose(found.insertion, [12 + np.cumsum([0, 18, 15, 12, 9])])
+
+
+def test_words_are_left_out():
+    model, tokenizer = text_classifier()
+    adapter = pellucid.adapt(model, returns="logits", tokenizer=tokenizer)
+    result = method("integrated-gradients", adapter).explain(["good film"], target=1)
+    rest = result.names(0)[result.values.argmin()]
+    assert_allclose(
+        faithfulness(result, adapter).deletion[0], adapter.predict(["good film", rest, ""])[:, 1], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_any_attribution_of_any_model_with_categories(library):
+    X, start = library.DataFrame({"town": ["x"], "rooms": [4]}), library.DataFrame({"rooms": [1], "town": ["y"]})
+    spy = Spy(lambda f: 10 * np.asarray(f["town"] == "x") + np.asarray(f["rooms"]))
+    numbers = {"values": np.array([[[10], [3]]]), "base_values": np.array([[1]]), "predictions": np.array([[14]])}
+    info = pellucid.Info(method="mine", options={}, seed=0, versions={}, rows=0, seconds=0)
+    result = pellucid.Attribution(
+        info=info, feature_names=("town", "rooms"), output_names=("output",), space="prediction", **numbers
+    )
+    assert_allclose(faithfulness(result, spy, X, baseline=start).deletion, [[14, 4, 1]])
+    assert list(spy.batches[0].dtypes) == list(X.dtypes)
