@@ -71,6 +71,15 @@ class Awkward(nn.Module):
         return -logits if self.branch and x.sum() > 1e9 else logits
 
 
+class Viewing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.lines = nn.Conv2d(1, 2, 3), nn.Linear(6, 3)
+
+    def forward(self, x):
+        return self.lines(self.convolution(x).view(len(x), 14, 6)).tanh().sum(1)
+
+
 def convolutional():
     first, second = nn.Conv2d(1, 4, (3, 2), 2, (1, 0)), nn.Conv2d(4, 2, 2, padding="same", dilation=2, bias=False)
     return nn.Sequential(
@@ -82,8 +91,8 @@ def convolutional():
 @pytest.mark.parametrize(
     ("build", "strategy"),
     [
-        (convolutional, "_from_layers"),
-        (Awkward, "_from_layers"),
+        (convolutional, "_channels_last"),
+        (Viewing, "_from_layers"),
         (lambda: Awkward(tied=True), "_vectorised"),
         (lambda: Awkward(branch=True), "_one_by_one"),
     ],
@@ -134,12 +143,12 @@ def test_a_confident_model_still_has_directions():
     assert_allclose(explainer.scores(data[:1]), [[1, 0.5**0.5, 1]], rtol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{"max_bytes": 0}, {"max_bytes": 10_000}, {"n_jobs": 2}, {"projection": 256}])
+@pytest.mark.parametrize("options", [{"max_bytes": 10_000}, {"n_jobs": 2}, {"projection": 256}])
 def test_streaming_workers_and_a_projection_find_the_same(options, monkeypatch):
     expected = similarity(LOGITS).fit(X, Y).explain(X[:9])
     monkeypatch.setattr("pellucid_similarity.explainer._QUERY_BYTES", 500)
     result = similarity(adapt(LOGITS, batch_size=7), **options).fit(X, Y).explain(X[:9])
-    assert (result.info["kept"] < 150) == ("max_bytes" in options)
+    assert result.info["streamed"] == ("max_bytes" in options)
     assert_array_equal(result.indices, expected.indices)
     assert_allclose(result.least_scores, expected.least_scores, atol=1e-5)
 

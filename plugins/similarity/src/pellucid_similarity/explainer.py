@@ -24,8 +24,9 @@ from pellucid_similarity import losses
 from pellucid_similarity.gradients import Gradients, Leaders
 
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
-_MOST_BATCH = 128  # Larger batches fall out of the CPU's cache.
+_MOST_BATCH = 64  # Larger batches fall out of the CPU's cache.
 _QUERY_BYTES = 2**28
+_SCORES_AT_ONCE = 2**18
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
 _WITNESSES = 4
 
@@ -39,7 +40,7 @@ class GradientSimilarity(Explainer):
         count: How many of the most, and of the least, similar examples.
         layers: Whose parameters to compare by, as themselves or by name. By default all that can be trained.
         loss: `loss(outputs, y)` in the model's framework; `y` holds class positions or values.
-        max_bytes: Keep gradients up to this size. The rest are computed again for each call of `explain`.
+        max_bytes: Keep the gradients if they take no more than this. Otherwise each `explain` computes them again.
         projection: Keep only a random projection to this many numbers, which finds the candidates.
         channels: "first" or "last", where an image's shape leaves that open.
     """
@@ -48,7 +49,7 @@ class GradientSimilarity(Explainer):
     count: int = attrs.field(default=5, validator=options.whole(1))
     layers: Any = None
     loss: Any = attrs.field(default=None, validator=options.Check(callable, "a function") | options.none)
-    max_bytes: int = attrs.field(default=2**30, validator=options.whole(0))
+    max_bytes: int = attrs.field(default=2**29, validator=options.whole(0))
     projection: int | None = attrs.field(default=None, validator=options.whole(2) | options.none)
     channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
 
@@ -63,7 +64,7 @@ class GradientSimilarity(Explainer):
             raise OptionError("Scores have no natural loss. Pass loss=..., or returns='logits' to pellucid.adapt.")
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the training examples and their labels, and compute as many of their gradients as may be kept."""
+        """Take the training examples and their labels, and compute their gradients if those can be kept."""
         if y is None:
             raise DataError("similarity needs the training labels: fit(X, y).")
         names = self.adapter.feature_names or (tuple(X.columns) if batches.is_frame(X) else None)
@@ -86,12 +87,10 @@ class GradientSimilarity(Explainer):
         return {name: value for name, value in self.state.items() if name not in ("kept", "witnesses")}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        inputs, kept, room = Inputs(**saved["inputs"]), [], self.max_bytes
+        inputs = Inputs(**saved["inputs"])
         with self.running() as run:
-            for part in self._stream(run, inputs, saved["y"], 0, self.projection):
-                if (room := room - part.bytes) < 0:
-                    break
-                kept.append(part)
+            parts = self._stream(run, inputs, saved["y"], self.projection)
+            kept = Gradients.collected(parts, len(inputs), self.max_bytes)
             witnesses = run.adapter.predict(inputs[:_WITNESSES])
         self.state.update(saved | {"kept": kept, "witnesses": witnesses})
 
@@ -113,7 +112,7 @@ class GradientSimilarity(Explainer):
             strings, fitted = _texts(X), self.state["texts"]
             as_text = strings is not None and fitted is not None
             return Neighbours(
-                info=run.info(kept=sum(map(len, self.state["kept"])), exact=self.projection is None),
+                info=run.info(streamed=self.state["kept"] is None, exact=self.projection is None),
                 queries=strings if strings is not None and as_text else queries.arrays[0].copy(),
                 query_labels=self._named(wanted, given.shape[1]),
                 query_predictions=self._said(given),
@@ -162,24 +161,22 @@ class GradientSimilarity(Explainer):
             given if returns == "values" else answers.by_class(given, returns).argmax(axis=1), given.shape[1]
         )
 
-    def _stream(
-        self, run: Run, inputs: Inputs, y: np.ndarray, start: int, projection: int | None
-    ) -> Iterator[Gradients]:
-        """The gradients of the rows from `start` on, a batch at a time."""
+    def _stream(self, run: Run, inputs: Inputs, y: np.ndarray, projection: int | None) -> Iterator[Gradients]:
+        """The gradients of the rows, a batch at a time."""
         adapter = NetworkAdapter.of(run.adapter)
         most = _MOST_BATCH if adapter.device == "cpu" and adapter.batch_size is None else len(inputs)
         size = max(
             1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers), most)
         )
-        parts = [slice(first, first + size) for first in range(start, len(inputs), size)]
+        parts = list(batches.slices(len(inputs), size))
         work = functools.partial(_gradients, loss=self.loss, layers=self.layers, projection=projection, seed=self.seed)
-        for batch in run.map(work, [(inputs[part], y[part]) for part in parts]):
+        for batch in run.map(work, parts, lambda part: (inputs[part], y[part])):
             yield from batch
 
     def _blocks(self, run: Run, queries: Inputs, y: np.ndarray) -> Iterator[list[Gradients]]:
         """As many queries at a time as fit in memory: the examples are gone through once for each block."""
         block: list[Gradients] = []
-        for part in self._stream(run, queries, y, 0, None):
+        for part in self._stream(run, queries, y, None):
             block.append(part)
             if sum(kept.bytes for kept in block) >= _QUERY_BYTES:
                 yield block
@@ -191,14 +188,14 @@ class GradientSimilarity(Explainer):
         """The block's scores for one batch of examples after another, with their positions."""
         block = [part.projected(self.projection, self.seed) if self.projection else part for part in block]
         kept, start = self.state["kept"], 0
-        rest = self._stream(run, self._inputs, self.state["y"], sum(map(len, kept)), self.projection)
-        for source in (kept, rest):
-            for examples in source:
-                yield (
-                    np.vstack([part.scores(examples, self.measure) for part in block]),
-                    start + np.arange(len(examples)),
-                )
-                start += len(examples)
+        if kept is None:
+            source = self._stream(run, self._inputs, self.state["y"], self.projection)
+        else:
+            size = max(1, _SCORES_AT_ONCE // sum(map(len, block)))
+            source = (kept[part] for part in batches.slices(len(kept), size))
+        for examples in source:
+            yield np.vstack([part.scores(examples, self.measure) for part in block]), start + np.arange(len(examples))
+            start += len(examples)
 
     def _ranked(self, run: Run, block: list[Gradients], count: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """The indices and scores of the most similar, and of the least."""
@@ -211,7 +208,7 @@ class GradientSimilarity(Explainer):
             shortlist = np.hstack([own.indices for own in leaders.values()])
             candidates, start = np.unique(shortlist), 0
             leaders = {sign: Leaders.empty(rows, count) for sign in leaders}
-            for examples in self._stream(run, self._inputs[candidates], self.state["y"][candidates], 0, None):
+            for examples in self._stream(run, self._inputs[candidates], self.state["y"][candidates], None):
                 indices = candidates[start : start + len(examples)]
                 scores = np.vstack([part.scores(examples, self.measure) for part in block])
                 listed = (shortlist[:, :, None] == indices).any(axis=1)  # A row must not gain from another's list.

@@ -1,6 +1,6 @@
 """Loss gradients of many rows, kept as factors where the adapter can, and their inner products."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import attrs
@@ -35,7 +35,29 @@ class Gradients:
 
     @property
     def bytes(self) -> int:
-        return sum(part.nbytes for block in self.blocks for part in block if part is not None)
+        return sum(array.nbytes for array in self._arrays())
+
+    def __getitem__(self, rows: slice) -> Self:
+        blocks = [Factors(left[rows], None if right is None else right[rows]) for left, right in self.blocks]
+        return type(self)(blocks, self.scales[rows], self.lengths[rows])
+
+    def _arrays(self) -> list[np.ndarray]:
+        return [*(part for block in self.blocks for part in block if part is not None), self.scales, self.lengths]
+
+    @classmethod
+    def collected(cls, parts: Iterable[Self], rows: int, max_bytes: int) -> Self | None:
+        """All `rows` in arrays that are allocated once, or None if they would take more than `max_bytes`."""
+        whole, filled = None, 0
+        for part in parts:
+            if whole is None:
+                if part.bytes * rows > max_bytes * len(part):
+                    return None
+                blocks = [Factors(_room(a, rows), b if b is None else _room(b, rows)) for a, b in part.blocks]
+                whole = cls(blocks, np.empty(rows), np.empty(rows))
+            for target, source in zip(whole._arrays(), part._arrays(), strict=True):
+                target[filled : filled + len(part)] = source
+            filled += len(part)
+        return whole
 
     def scores(self, examples: "Gradients", measure: str) -> np.ndarray:
         """(rows, examples). A zero gradient is like nothing: its scores are 0."""
@@ -62,6 +84,10 @@ class Gradients:
                 sketch = np.fft.irfft(spectrum, size)
             total += sketch
         return attrs.evolve(self, blocks=[Factors(total)])
+
+
+def _room(like: np.ndarray, rows: int) -> np.ndarray:
+    return np.empty((rows, like.shape[1]), like.dtype)
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:

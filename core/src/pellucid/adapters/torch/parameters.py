@@ -1,4 +1,4 @@
-"""Each example's own gradient for a module's parameters, by the fastest of three ways that works for the model."""
+"""Each example's own gradient for a module's parameters, by the fastest way that works for the model."""
 
 import contextlib
 import copy
@@ -63,7 +63,7 @@ def _fastest(adapter: "TorchAdapter", trial: Inputs, parameters: Parameters) -> 
 
     truth = products(_one_by_one)
     tolerance = max(1e-4, 8 * torch.finfo(next(iter(parameters.values())).dtype).eps) * truth.abs().max()
-    for strategy in (_from_layers, _vectorised):
+    for strategy in (_channels_last, _from_layers, _vectorised):
         try:
             with warnings.catch_warnings(action="ignore"):
                 if (products(strategy) - truth).abs().max() <= tolerance:
@@ -130,7 +130,18 @@ def _vectorised(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, p
     return [(slope.reshape(len(inputs), -1), None) for slope in slopes.values()]
 
 
-def _from_layers(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, parameters: Parameters) -> Blocks:
+def _channels_last(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, parameters: Parameters) -> Blocks:
+    """Convolutions are faster so, but a model that calls `view` on their output fails."""
+    return _from_layers(adapter, inputs, cotangent, parameters, torch.channels_last)
+
+
+def _from_layers(
+    adapter: "TorchAdapter",
+    inputs: Inputs,
+    cotangent: Cotangent,
+    parameters: Parameters,
+    layout: torch.memory_format = torch.preserve_format,
+) -> Blocks:
     """One ordinary pass forward and back, since a layer's gradient follows from its input and its output's gradient."""
     owners: dict[nn.Module, set[str]] = {}
     for name in parameters:
@@ -142,7 +153,8 @@ def _from_layers(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, 
     def noting(seen: list[Tensor], is_output: bool) -> Callable[[Tensor], Tensor]:
         def note(tensor: Tensor) -> Tensor:
             seen.append(tensor.requires_grad_() if is_output else tensor.detach())
-            return tensor.clone() if is_output else tensor  # A later layer may overwrite what it is given.
+            # A copy, since a later layer may overwrite what it is given.
+            return tensor.clone(memory_format=layout if tensor.ndim == 4 else None) if is_output else tensor
 
         return note
 
