@@ -53,6 +53,24 @@ def try_ig():
     yield result
 
 
+def try_shap():
+    from pellucid.adapters.trees.form import Tree, Trees
+
+    class Stump(pellucid.Adapter):
+        capabilities = frozenset({"trees"})
+
+        def call(self, batch):
+            return batch[:, 0] > 0
+
+        def trees(self, first=None):
+            tree = Tree([1, -1, -1], [2, -1, -1], [0] * 3, [0] * 3, [0] * 3, [2, 1, 1], [0, 0, 1])
+            return Trees.of([tree], 0, 2, lambda batch, columns: batch.T[columns], self.call, link="identity")
+
+    X = rng.normal(size=(20, 2))
+    yield registry.get("tree-shap")(Stump(None)).explain(X)
+    yield registry.get("kernel-shap")(Stump(None), background_size=3).fit(X).explain(X)
+
+
 def try_similarity():
     X = rng.normal(size=(20, 3))
     yield registry.get("similarity")(Squares(None)).fit(X, X[:, 0]).explain(X[:2], X[:2, 0])

@@ -17,7 +17,8 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
 
-from common import machine, peak_megabytes, report, timed, wine
+import pellucid
+from common import data, machine, peak_megabytes, report, timed, wine
 from pellucid import registry
 
 ALIBI = """
@@ -49,15 +50,24 @@ def compared(method, peer, ours, theirs, target, difference):
     return {"method": method, "peer": peer} | figures | {"largest difference": float(difference)}
 
 
+def dependence(forest, X, cases, repeats):
+    theirs, curves = timed(lambda: [partial_dependence(forest, X, [j], percentiles=(0, 1)) for j in range(11)], repeats)
+    grid = {j: curve["grid_values"][0] for j, curve in enumerate(curves)}
+    for name, (model, target) in cases.items():
+        ours, result = timed(lambda model=model: registry.get("partial-dependence")(model).explain(X, grid=grid), 5)
+        gap = max(np.abs(result[j].values[:, 0] - curve["average"][0]).max() for j, curve in enumerate(curves))
+        yield compared(f"partial-dependence, {name}", "scikit-learn", ours, theirs, target, gap)
+
+
 def on_wine(alibi):
     X, X_test, y, y_test, _ = wine()
     forest = RandomForestClassifier(100, random_state=0).fit(X, y)
 
-    theirs, curves = timed(lambda: [partial_dependence(forest, X_test, [j], percentiles=(0, 1)) for j in range(11)], 2)
-    grid = {j: curve["grid_values"][0] for j, curve in enumerate(curves)}
-    ours, result = timed(lambda: registry.get("partial-dependence")(forest).explain(X_test, grid=grid), 5)
-    gap = max(np.abs(result[j].values[:, 0] - curve["average"][0]).max() for j, curve in enumerate(curves))
-    yield compared("partial-dependence", "scikit-learn", ours, theirs, 10, gap)
+    black_box = pellucid.adapt(forest.predict_proba, returns="probabilities")
+    yield from dependence(forest, X_test, {"batching alone": (black_box, 10), "tree form": (forest, 10)}, 2)
+    white = np.loadtxt(data("winequality-white.csv"), delimiter=";", skiprows=1)
+    large = RandomForestClassifier(100, random_state=0).fit(white[:, :-1], white[:, -1] > 5)
+    yield from dependence(large, white[:3000, :-1], {"tree form, 3,000 white wines": (large, 20)}, 1)
 
     theirs, peer = timed(lambda: permutation_importance(forest, X_test, y_test, n_repeats=50, random_state=0), 2)
     explainer = registry.get("permutation-importance")(forest, metrics="accuracy", repeats=50)

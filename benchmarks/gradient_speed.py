@@ -14,7 +14,7 @@ from torch import nn
 
 import pellucid
 from common import machine, peak_megabytes, report, timed, wine
-from image_sets import classifier, padded
+from image_sets import classifier, padded, trained
 from pellucid import registry
 
 IG, Similarity = registry.get("integrated-gradients"), registry.get("similarity")
@@ -126,18 +126,27 @@ def one_at_a_time(model, X, y, queries):
     return torch.stack([asked @ gradient(x, label) for x, label in zip(X, torch.tensor(y).long(), strict=True)]).T
 
 
-def similarity_of():
+def similarity_of(convolutions):
     adapter, X, y = digits(20000)
+    if convolutions == "2":
+        layers = nn.Conv2d(1, 8, 4, 2), nn.ReLU(), nn.Conv2d(8, 16, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(784, 10)
+        adapter = trained(nn.Sequential(*layers), X[:4000], y[:4000], epochs=2)
     seconds, result = timed(lambda: Similarity(adapter, progress=False).fit(X, y).explain(X[:10]), 3)
     peak = peak_megabytes()
     loop, scores = timed(lambda: one_at_a_time(adapter.model, X, y, X[:10]))
     gap = np.abs(scores.topk(5).values.numpy() - result.scores).max()
     figures = {"ours, s": seconds, "loop, s": loop, "times as fast": loop / seconds, "peak MB": peak}
-    return {"parameters": adapter.parameter_count(None)} | figures | {"largest difference": float(gap)}
+    return (
+        {"convolutions": convolutions, "parameters": adapter.parameter_count(None)}
+        | figures
+        | {"largest difference": float(gap)}
+    )
 
 
 def similarity():
-    report("20,000 digits, fit and 10 queries (targets: 10 times, 2,000 MB)", [child("similarity_of")])
+    report(
+        "20,000 digits, fit and 10 queries (targets: 10 times, 2,000 MB)", [child("similarity_of", n) for n in (2, 3)]
+    )
 
 
 def recall():

@@ -20,22 +20,29 @@ EXPLAINED = "chkosuvwxâìíïóôü"
 OTHERS = "abdefgijlmnpqrtyzàáãåèéêëîñòöùúû"
 
 
-def classifier(images, labels, seed, epochs=6, filters=16, augment=False):
+def classifier(images, labels, seed, epochs=6, filters=16):
     """A small convolutional network, trained, as an adapter. `model[:-1]` is its embedding."""
     torch.manual_seed(seed)
-    images, labels = torch.as_tensor(images), torch.as_tensor(labels).long()
     model = nn.Sequential(
         *(nn.Conv2d(images.shape[1], filters, 3, 2, 1), nn.ReLU()),
         *(nn.Conv2d(filters, 2 * filters, 3, 2, 1), nn.ReLU()),
         *(nn.Conv2d(2 * filters, 2 * filters, 3, 2, 1), nn.ReLU(), nn.Flatten()),
-        *(nn.Linear(2 * filters * images[0, 0].numel() // 64, 64), nn.ReLU(), nn.Linear(64, int(labels.max()) + 1)),
+        *(
+            nn.Linear(2 * filters * images.shape[2] * images.shape[3] // 64, 64),
+            nn.ReLU(),
+            nn.Linear(64, int(labels.max()) + 1),
+        ),
     )
+    return trained(model, images, labels, epochs)
+
+
+def trained(model, images, labels, epochs):
+    images, labels = torch.as_tensor(images), torch.as_tensor(labels).long()
     optimiser = torch.optim.Adam(model.parameters(), 2e-3)
     for _ in range(epochs):
         for batch in torch.randperm(len(images)).split(64):
-            x = images[batch].roll(torch.randint(-1, 2, (2,)).tolist(), (2, 3)) if augment else images[batch]
             optimiser.zero_grad()
-            nn.functional.cross_entropy(model(x), labels[batch]).backward()
+            nn.functional.cross_entropy(model(images[batch]), labels[batch]).backward()
             optimiser.step()
     return pellucid.adapt(model.eval(), returns="logits")
 

@@ -72,6 +72,7 @@ OWN_PLUGINS = {
     "global": ("ale", "partial-dependence", "pd-variance", "permutation-importance"),
     "dive": ("dive",),
     "ig": ("integrated-gradients",),
+    "shap": ("kernel-shap", "tree-shap"),
     "similarity": ("similarity",),
 }
 

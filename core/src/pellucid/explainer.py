@@ -14,7 +14,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import Table
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
-from pellucid.run import Run, one_core
+from pellucid.run import Run, thread_limits
 from pellucid.storage import archive, codec
 
 
@@ -66,7 +66,7 @@ class Explainer:
         """Start a run, with this explainer's adapter or a variant of it."""
         recorded = {name: value if codec.is_plain(value) else _code_name(value) for name, value in self._options()}
         package = type(self).__module__.partition(".")[0]
-        with one_core() if self.n_jobs == 1 else contextlib.nullcontext():
+        with thread_limits(self.adapter, self.n_jobs):
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
 
     def row_random(self, row: np.ndarray) -> np.random.Generator:

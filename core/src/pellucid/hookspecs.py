@@ -18,6 +18,7 @@ hookimpl = pluggy.HookimplMarker("pellucid")
 _REMEDIES = {
     "gradient": "gradients, which only PyTorch and TensorFlow/Keras models offer",
     "parameters": "gradients for parameters, which only PyTorch and TensorFlow/Keras models offer",
+    "trees": "a tree ensemble from scikit-learn, XGBoost, LightGBM, CatBoost or Spark; for others use kernel-shap",
     "classes": "a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt",
     "probabilities": "class probabilities: pass returns='logits' or 'probabilities' to pellucid.adapt",
 }

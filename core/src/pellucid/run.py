@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 
 import attrs
 import joblib
+import numpy as np
 import threadpoolctl
 from tqdm import tqdm
 
 from pellucid import __version__
 from pellucid.adapters.base import Adapter
+from pellucid.data import Table, batches
 from pellucid.results.base import Info
 from pellucid.sharing import shared
 
@@ -35,6 +37,21 @@ class Run:
     packages: Sequence[str]
     _in_loop: bool = attrs.field(init=False, default=False)
     _started: float = attrs.field(init=False, factory=time.perf_counter)
+
+    @property
+    def workers(self) -> int:
+        return joblib.effective_n_jobs(self.options["n_jobs"])
+
+    def know_classes(self, *tables: Table) -> None:
+        """For a model that returns labels and names no classes, take those that it gives these rows."""
+        if self.adapter.returns == "labels" and self.adapter.classes is None:
+            parts = (
+                (t, part) for t in tables for part in batches.slices(t.rows, self.adapter.rows_per_call(t.row_size))
+            )
+            answers = (self.adapter.labels(table.mix(np.arange(part.start, part.stop), 1)) for table, part in parts)
+            self.adapter = attrs.evolve(
+                self.adapter, classes=sorted({label for own in answers for label in own.tolist()})
+            )
 
     def progress(self, total: int | None, label: str = "") -> "tqdm[Any]":
         """A bar on standard error. By default it appears only once the work has taken a while."""
@@ -65,13 +82,18 @@ class Run:
         function: Callable[[Adapter, Any], Answer],
         tasks: Sequence[Any],
         make: Callable[[Any], Any] = lambda task: task,
+        threads: bool = False,
     ) -> Iterator[Answer]:
         """`function(adapter, make(task))` for each task, in order, on the workers of `n_jobs` or of joblib's settings.
 
-        `make` runs here, and only when the task's turn comes, so large tasks are never all in memory.
+        `make` runs here, and only when the task's turn comes, so large tasks are never all in memory. `threads` says
+        that the function releases the GIL, so that threads serve unless the user has chosen a back end.
         """
         n_jobs = self.options["n_jobs"]
-        workers = joblib.effective_n_jobs(n_jobs) if len(tasks) > 1 else 1
+        workers = min(self.workers, len(tasks))
+        if len(tasks) == 1 and not self.options["progress"]:  # A bar would cost more than a single row's work.
+            yield function(self.adapter, make(tasks[0]))
+            return
         with self.progress(len(tasks)) as bar:
             if workers == 1:
                 for task in tasks:
@@ -81,7 +103,7 @@ class Run:
             size = min(_MOST_A_JOB, -(-len(tasks) // (workers * _ROUNDS)))
             jobs = [tasks[start : start + size] for start in range(0, len(tasks), size)]
             # Rounds rather than joblib's generator output, which some cluster back ends refuse.
-            with joblib.Parallel(n_jobs=n_jobs) as parallel:
+            with joblib.Parallel(n_jobs=n_jobs, prefer="threads" if threads else None) as parallel:
                 for start in range(0, len(jobs), workers):
                     made = ([make(task) for task in job] for job in jobs[start : start + workers])
                     for answers, rows in parallel([joblib.delayed(_job)(function, self.adapter, job) for job in made]):
@@ -112,9 +134,22 @@ def _job(
 
 
 @contextlib.contextmanager
-def one_core() -> Iterator[None]:
-    """Hold the native thread pools to one thread. OpenMP's limit belongs to the calling thread, BLAS's to all."""
-    pools = threadpoolctl.ThreadpoolController()
-    blas = functools.partial(pools.select(user_api="blas").limit, limits=1)
-    with shared("blas", blas), pools.select(user_api="openmp").limit(limits=1):
+def thread_limits(adapter: Adapter, n_jobs: int | None) -> Iterator[None]:
+    """With one worker, hold the native pools to one thread. OpenMP's limit is this thread's; BLAS's is shared.
+
+    BLAS is also held beside a model with threads of its own: idle pools spin, and the two would starve each other.
+    """
+    with contextlib.ExitStack() as limits:
+        if n_jobs == 1 or adapter.threaded:
+            blas, openmp = _pools(len(sys.modules))
+            limits.enter_context(shared("blas", functools.partial(blas.limit, limits=1)))
+        if n_jobs == 1:
+            limits.enter_context(openmp.limit(limits=1))
         yield
+
+
+@functools.lru_cache(maxsize=1)
+def _pools(modules: int) -> tuple[Any, Any]:
+    """Looking takes milliseconds, so it is done again only once more modules are loaded."""
+    pools = threadpoolctl.ThreadpoolController()
+    return pools.select(user_api="blas"), pools.select(user_api="openmp")

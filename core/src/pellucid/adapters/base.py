@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -11,6 +11,9 @@ from pellucid import options
 from pellucid.adapters import answers
 from pellucid.data import batches
 from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
+
+if TYPE_CHECKING:
+    from pellucid.adapters.trees import Trees
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
 
@@ -72,6 +75,15 @@ class Adapter:
             "probabilities": self.returns in ("logits", "probabilities"),
         }
         return frozenset(name for name, has in offered.items() if has)
+
+    @property
+    def threaded(self) -> bool:
+        """Whether the model computes on threads of its own, and not with NumPy's."""
+        return bool(self.capabilities & {"gradient", "trees"})
+
+    def trees(self, first: int | None = None) -> "Trees":
+        """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
+        raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use kernel-shap.")
 
     def configured(self, **changes: Any) -> Self:
         """A copy with the user's options applied."""

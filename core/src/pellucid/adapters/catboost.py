@@ -6,6 +6,7 @@ import catboost
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.trees.catboost import read
 
 _PREDICTION_TYPES = {"probabilities": "Probability", "scores": "RawFormulaVal", "labels": "Class"}
 
@@ -24,4 +25,4 @@ def adapter_for(model: Any) -> Adapter | None:
         methods = {"values": Method("predict")}
     names = model.feature_names_
     categorical = tuple(model.get_cat_feature_indices())
-    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), categorical=categorical)
+    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), reader=read, categorical=categorical)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
+from pellucid.adapters.trees import Trees
 from pellucid.errors import ModelError, OptionError, listing
 
 
@@ -17,6 +18,14 @@ class EstimatorAdapter(Adapter):
 
     methods: Mapping[str, Callable[[Any, Any], Any]] = attrs.field(kw_only=True)
     own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
+    reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return super().capabilities | ({"trees"} if self.reader else set())
+
+    def trees(self, first: int | None = None) -> Trees:
+        return self.reader(self.model, first) if self.reader else super().trees(first)
 
     @classmethod
     def of(

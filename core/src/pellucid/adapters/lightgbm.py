@@ -7,6 +7,7 @@ import lightgbm
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.trees.lightgbm import read
 
 
 def adapter_for(model: Any) -> Adapter | None:
@@ -30,4 +31,4 @@ def adapter_for(model: Any) -> Adapter | None:
         methods, classes = {"values": Method("predict")}, None
     names = header["feature_names"]
     categorical = tuple(i for i, name in enumerate(names) if header["feature_infos"].get(name, {}).get("values"))
-    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), categorical=categorical)
+    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), reader=read, categorical=categorical)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
 
 # The boosters precede scikit-learn, whose base class their estimators share.
-_FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "tensorflow", "torch")
+_FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "pyspark", "tensorflow", "torch")
 
 
 @hookimpl(trylast=True)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.trees import sklearn as trees
 from pellucid.errors import ModelError
 
 
@@ -26,6 +27,9 @@ def adapter_for(model: Any) -> Adapter | None:
     except NotFittedError as error:
         raise unfitted(model) from error
     known = {"names": getattr(model, "feature_names_in_", None), "width": getattr(model, "n_features_in_", None)}
+    final = _final(model)
+    if isinstance(final, trees.KINDS) or type(final).__module__.startswith(("xgboost", "lightgbm", "catboost")):
+        known["reader"] = trees.read
     if is_classifier(model):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
     if is_outlier_detector(model):

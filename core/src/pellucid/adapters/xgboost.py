@@ -8,6 +8,7 @@ import xgboost
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.trees.xgboost import read
 
 _RETURNS = {
     "binary:logistic": "probabilities",
@@ -51,6 +52,7 @@ def adapter_for(model: Any) -> Adapter | None:
         None if "values" in methods else range(max(2, int(sizes["num_class"]))),
         booster.feature_names,
         width=width,
+        reader=None if learner["gradient_booster"]["name"] == "gblinear" else read,
         categorical=tuple(i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"),
     )
 

@@ -21,6 +21,14 @@ class Cells:
     declared: Sequence[Any] | None = None  # The levels of a categorical dtype.
     ordered: bool = False
 
+    def objects(self) -> np.ndarray:
+        """The values as Python objects that a file can hold. Equal ones are one object, which saves memory."""
+        if self.present.dtype == object:
+            named = {level: str(level) for level in self.declared or () if not isinstance(level, str | int | float)}
+            return np.array([named[value] for value in self.present], object) if named else self.present
+        levels, codes = np.unique(self.present, return_inverse=True)
+        return np.fromiter(levels if levels.dtype.kind in "mM" else levels.tolist(), object)[codes]
+
 
 @attrs.frozen(eq=False)
 class Column:

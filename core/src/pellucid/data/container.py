@@ -15,7 +15,7 @@ class Swap(NamedTuple):
     """
 
     column: int
-    copies: slice
+    copies: slice | np.ndarray
     donors: np.ndarray
 
 

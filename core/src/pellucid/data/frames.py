@@ -70,7 +70,11 @@ class Pandas:
         series = []
         for own, new in zip(self.series, _columns(rows, order), strict=True):
             tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new)).infer_objects()
-            if isinstance(own.dtype, pd.CategoricalDtype):
+            if isinstance(own.dtype, pd.DatetimeTZDtype):
+                tail = pd.to_datetime(tail, utc=True)
+            elif isinstance(own.dtype, pd.CategoricalDtype):
+                named = {str(level): level for level in own.cat.categories if not isinstance(level, str | int | float)}
+                tail = pd.Series([named.get(value, value) for value in tail], dtype=object) if named else tail
                 own = own.cat.add_categories(pd.Index(tail.dropna().unique().tolist()).difference(own.cat.categories))
             elif own.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), own.dtype, tail.hasnans):
                 own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")

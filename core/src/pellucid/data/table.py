@@ -27,6 +27,7 @@ class Table:
     names: tuple[Any, ...]
     named: bool  # False where the names are made up: x0, x1, ...
     rows: int
+    model_positions: np.ndarray  # Where each column that the model takes stands here.
     categorical: Mapping[int, Mapping[Any, Any]] = attrs.Factory(dict)
 
     @classmethod
@@ -36,22 +37,25 @@ class Table:
         order = batches.column_order(X, adapter.feature_names)
         if order is None:
             X = batches.aligned(X, adapter.feature_names, adapter.width)
-            known = list(adapter.categorical)
+            places = np.arange(X.shape[1])
         else:
             X = batches.select(X, sorted(order))
-            known = [sorted(order).index(order[position]) for position in adapter.categorical]
+            places = np.argsort(np.argsort(order))
         names = tuple(X.columns) if batches.is_frame(X) else adapter.feature_names
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
             raise DataError(f"The data has more than one column named {listing(repeated)}. Give each its own name.")
         made_up = tuple(f"x{position}" for position in range(X.shape[1]))
-        table = cls(_container(X), names or made_up, names is not None, X.shape[0])
-        return table.with_categorical(categorical).with_categorical([table.names[position] for position in known])
+        table = cls(_container(X), names or made_up, names is not None, X.shape[0], places)
+        known = [table.names[places[position]] for position in adapter.categorical]
+        return table.with_categorical(categorical).with_categorical(known)
 
     def with_categorical(self, features: Any) -> Self:
         """Mark more columns as categories: a list, or a mapping from a column to names for its codes."""
+        if features is None or (isinstance(features, Mapping | list) and not features):
+            return self
         if not isinstance(features, Mapping):
             single = isinstance(features, str | Integral)
-            features = dict.fromkeys([features] if single else [] if features is None else features, ())
+            features = dict.fromkeys([features] if single else features, ())
         more = {
             self.position(feature): dict(labels if isinstance(labels, Mapping) else enumerate(labels))
             for feature, labels in features.items()
@@ -71,9 +75,36 @@ class Table:
         """Read one column. Nothing is cached, so a large table is never held twice."""
         return Column.of(self.names[position], position, self.container.read(position), self.categorical.get(position))
 
+    def identities(self, position: int) -> np.ndarray:
+        """For each row and donor, a number that is the same only where the model could not tell the values apart."""
+        codes = self.column(position).codes
+        if isinstance(self.container, Sparse):  # XGBoost tells a stored zero from an absent entry.
+            stored = self.container.by_column
+            codes[stored.indices[stored.indptr[position] : stored.indptr[position + 1]]] += len(codes) + 1
+        return codes
+
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
         """The same table, in which donor `rows + i` of each of these columns gives its i-th value."""
         return attrs.evolve(self, container=self.container.extended(values)) if values else self
+
+    def taken(self, rows: np.ndarray) -> Self:
+        """A table of copies of these rows."""
+        return attrs.evolve(self, container=_container(self.mix(rows, 1)), rows=len(rows))
+
+    def plain(self) -> np.ndarray:
+        """A copy of the values: floats if every column is numbers, and otherwise objects, with None where missing."""
+        if isinstance(self.container, Dense) and self.container.array.dtype.kind in "biuf":
+            return self.container.array[: self.rows].copy()
+        cells = [self.container.read(position) for position in range(len(self.names))]
+        numeric = all(
+            own.present.dtype.kind in "iuf"
+            and (own.present.dtype.kind == "f" or np.abs(own.present).max(initial=0) < 2**53)
+            for own in cells
+        )
+        values = np.full((len(cells[0].missing), len(cells)), np.nan if numeric else None)
+        for position, own in enumerate(cells):
+            values[~own.missing, position] = own.present if numeric else own.objects()
+        return values[: self.rows]
 
     def stacked(self, other: "Table") -> Self:
         """The same table, in which donor `rows + i` is row i of `other`. That has these columns, in any order."""
@@ -83,6 +114,20 @@ class Table:
             [other.names.index(name) for name in self.names] if self.named and other.named else range(len(self.names))
         )
         return attrs.evolve(self, container=self.container.stacked(other.mix(np.arange(other.rows), 1), list(order)))
+
+    def blend(self, rows: np.ndarray, donor: int, columns: np.ndarray, masks: np.ndarray) -> Any:
+        """For each row and each of the (copies, columns) masks, a copy with the donor's values where it is set."""
+        if isinstance(self.container, Dense):
+            array, whole = self.container.array, np.zeros((len(masks), len(self.names)), bool)
+            whole[:, columns] = masks
+            return np.where(whole.ravel(), np.tile(array[donor], len(masks)), np.tile(array[rows], len(masks))).reshape(
+                -1, len(self.names)
+            )
+        swaps = [
+            Swap(column, np.flatnonzero(mask), np.array([[donor]]))
+            for column, mask in zip(columns, masks.T, strict=True)
+        ]
+        return self.mix(rows, len(masks), swaps)
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap] = ()) -> Any:
         """A batch in the user's form, with `copies` adjacent copies of each row, changed by `swaps`."""

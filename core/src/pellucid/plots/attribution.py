@@ -14,7 +14,12 @@ _MOST_LINES = 60
 _PATCHES = 56  # Along the longer side of an overlay.
 
 
-def plot_bars(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
+def plot_waterfall(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
+    return plot_bars(result, rows, output, top, stacked=True)
+
+
+def plot_bars(result: Attribution, rows: list[int], output: int, top: int, stacked: bool = False) -> Figure:
+    """Stacked, the bars lead from the base value at the bottom up to the prediction."""
     shown = min(top + 1, result.values[0, ..., 0].size)
     figure, axes = panels(len(rows), min(2, len(rows)), (5.6, 0.9 + 0.26 * shown))
     for ax, row in zip(axes, rows, strict=True):
@@ -23,17 +28,32 @@ def plot_bars(result: Attribution, rows: list[int], output: int, top: int) -> Fi
         order = np.argsort(-np.abs(values), kind="stable")
         texts, lengths = [str(names[i]) for i in order[:top]], values[order[:top]].tolist()
         if result.feature_names is not None and result.data is not None:
-            texts = [f"{names[i]} = {cell(result.data[row].tolist()[i])}" for i in order[:top]]
+            own = result.data[row].tolist()
+            texts = [f"{names[i]} = {cell(own[i])}".removesuffix(" = ") for i in order[:top]]
         if len(order) > top:
             texts.append(f"{len(order) - top} more")
             lengths.append(values[order[top:]].sum())
-        ax.barh(range(len(texts)), lengths, color=[RAISES if length > 0 else LOWERS for length in lengths])
+        base = result.base_values[row, output] if stacked else 0
+        ends = base + np.cumsum(lengths[::-1])[::-1] if stacked else np.array(lengths)
+        colours = [RAISES if length > 0 else LOWERS for length in lengths]
+        ax.use_sticky_edges = False
+        bars = ax.barh(range(len(texts)), lengths, left=ends - lengths, color=colours)
         if result.stderr is not None:
             errors = 2 * result.stderr[row, ..., output].ravel()[order[:top]]
-            ax.errorbar(lengths[:top], range(len(errors)), xerr=errors, fmt="none", color="0.2", linewidth=1)
+            ax.errorbar(ends[: len(errors)], range(len(errors)), xerr=errors, fmt="none", color="0.2", linewidth=1)
         ax.set_yticks(range(len(texts)), [label(text) for text in texts], fontsize=9)
         ax.set_title(label(result.caption(row, output), 50), fontsize=10)
-        ax.axvline(0, color="0.3", linewidth=0.8)
+        ax.axvline(base, color="0.3", linewidth=0.8)
+        if stacked:
+            ax.bar_label(
+                bars,
+                [("+" if length > 0 else "") + cell(float(f"{length:.2g}")) for length in lengths],
+                fontsize=8,
+                padding=2,
+            )
+            ax.axvline(result.predictions[row, output], color="0.3", linewidth=0.8, linestyle=":")
+            ax.margins(x=0.15)
+        ax.locator_params(axis="x", nbins=5)
         ax.invert_yaxis()
     return figure
 

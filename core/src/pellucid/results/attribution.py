@@ -1,6 +1,7 @@
 """What each feature adds to a prediction."""
 
 import html
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
+from pellucid.data.table import position_of
 from pellucid.errors import OptionError, require
 from pellucid.results.base import Result, chosen_rows, transposed
-from pellucid.results.effects import output_positions
+from pellucid.results.effects import output_positions, scale_name
 from pellucid.storage.codec import record
 from pellucid.text import cell
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN_ROWS = 30
+_DRAWN_ROWS = 4
 
 
 @record
@@ -67,27 +70,63 @@ class Attribution(Result):
         return [f"{name}{list(index)}" for name, shape in shapes.items() for index in np.ndindex(shape)]
 
     def plot(
-        self, rows: int | Sequence[int] = 4, *, kind: str | None = None, top: int = 12, output: Any = None
+        self,
+        rows: int | Sequence[int] | None = None,
+        *,
+        kind: str | None = None,
+        top: int = 12,
+        output: Any = None,
+        feature: Any = None,
     ) -> "Figure":
-        """A panel for each row. `rows`: how many, or which.
+        """Draw some rows, or all at once. By default the data decides how.
 
-        `kind` is "bars" of the `top` features, an "image" overlay or highlighted "text"; by default the data decides.
+        Args:
+            rows: How many rows, or which; by default four. A larger table is by default drawn as a beeswarm.
+            kind: For each row: "bars", "waterfall", an "image" overlay, or highlighted "text". For all rows of a
+                table: "beeswarm", "importance", the "dependence" on one feature, or "interactions".
+            top: How many features.
+            output: Which one; by default the last.
+            feature: For "dependence"; by default the most important.
         """
-        from pellucid.plots import attribution
+        from pellucid.plots import attribution, overview
 
-        natural = "text" if self.spans is not None else "bars" if self.layout is None else "image"
-        (options.one_of(*dict.fromkeys([natural, "bars"])) | options.none).verify("kind", kind)
+        each = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
+        each |= (
+            {"text": attribution.plot_text}
+            if self.spans is not None
+            else {"image": attribution.plot_overlay}
+            if self.layout
+            else {}
+        )
+        whole = {
+            "beeswarm": overview.plot_beeswarm,
+            "importance": overview.plot_importance,
+            "interactions": overview.plot_interactions,
+        }
+        table = self.feature_names is not None
+        (options.one_of(*each, *([*whole, "dependence"] if table else [])) | options.none).verify("kind", kind)
         options.whole(1).verify("top", top)
         column = -1 if output is None else output_positions([output], self.output_names)[0]
-        draw = {"text": attribution.plot_text, "image": attribution.plot_overlay, "bars": attribution.plot_bars}
-        return draw[kind or natural](self, chosen_rows(rows, len(self)), column, top)
+        if kind == "dependence" or (table and kind is None and feature is not None):
+            return overview.plot_dependence(
+                self, column, None if feature is None else position_of(feature, self.names(0))
+            )
+        if kind is None and table and rows is None and len(self) > _DRAWN_ROWS:
+            kind = "beeswarm"
+        if kind in whole:
+            return whole[kind](self, column, top)
+        kind = kind or ([*each][-1] if len(each) > 2 or self.targets is None else "bars")
+        return each[kind](self, chosen_rows(_DRAWN_ROWS if rows is None else rows, len(self)), column, top)
+
+    def scale(self, output: int, row: int | None = None) -> str:
+        """What is explained, such as "log-odds of good"."""
+        return scale_name(self.space, [self.output_names[output] if row is None else self._output(row, output)])
 
     def caption(self, row: int, output: int) -> str:
         """What is explained in this row, from where to where."""
-        name = self.output_names[output] if self.targets is None else self.targets[row]
-        what = self.space if name == "output" else f"{self.space} of {name}"
+        ends = f"{cell(self.base_values[row, output].item())} to {cell(self.predictions[row, output].item())}"
         warning = "" if self.converged is None or self.converged[row] else " (not converged)"
-        return f"row {row}, {what}: {self.base_values[row, output]:.3g} to {self.predictions[row, output]:.3g}{warning}"
+        return f"row {row}, {self.scale(output, row)}: {ends}{warning}"
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""
@@ -130,9 +169,9 @@ class Attribution(Result):
     def _summary(self) -> dict[str, list[Any]]:
         lines: list[tuple[Any, ...]] = []
         flat, residual = self._flat(), self.residual
-        for row, output in np.ndindex(residual.shape):
+        for row, output in itertools.islice(np.ndindex(residual.shape), _SHOWN_ROWS):
             largest = ""
-            if len(lines) < _SHOWN_ROWS and (self.feature_names is not None or self.spans is not None):
+            if self.feature_names is not None or self.spans is not None:
                 names = self.names(row)
                 values = flat[row, : len(names), output]
                 largest = ", ".join(f"{cell(names[i])} {values[i]:+.3g}" for i in np.argsort(-np.abs(values))[:3])

@@ -35,7 +35,7 @@ class AccumulatedLocalEffects(TableExplainer):
         """Curves for `features` (by default all; a tuple is a pair), with `grid={feature: edges}` where given."""
         adapter, table = self.read(X, categorical)
         with self.running(adapter) as run:
-            curves.know_classes(run, table)
+            run.know_classes(table)
             maker, profiles = grids.Grids(table, grid), functools.cache(lambda: ordering.profiles(table))
             groups = np.random.default_rng(self.seed).permutation(table.rows) % _GROUPS
             probes = []

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
-from pellucid import Adapter, Effect, OptionError, Run
+from pellucid import Adapter, Effect, OptionError
 from pellucid.data import Table
 from pellucid_global.grids import Grid
 
@@ -24,14 +23,6 @@ def terms(table: Table, features: Any) -> list[tuple[int, ...]]:
     if not found:
         raise OptionError("features is empty. Name at least one, or leave it out for all.")
     return list(found.values())
-
-
-def know_classes(run: Run, table: Table) -> None:
-    """For a model that returns labels and names no classes, take those that it gives the data."""
-    if run.adapter.returns == "labels" and run.adapter.classes is None:
-        chunks = np.array_split(np.arange(table.rows), -(-table.rows // run.adapter.rows_per_call(table.row_size)))
-        seen = {label for rows in chunks for label in run.adapter.labels(table.mix(rows, 1)).tolist()}
-        run.adapter = attrs.evolve(run.adapter, classes=sorted(seen))
 
 
 def effect(grids: Sequence[Grid], **numbers: Any) -> Effect:

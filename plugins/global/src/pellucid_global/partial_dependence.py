@@ -12,6 +12,7 @@ from pellucid import Effects, OptionError, Run, TableExplainer, options
 from pellucid.data import Table
 from pellucid_global import curves, grids
 from pellucid_global.sweep import sweep
+from pellucid_global.tree_sweep import tree_sweep
 
 _DEFAULT_INDIVIDUAL_ROWS = 1000
 _DEFAULT_INDIVIDUAL_VALUES = 2**23
@@ -87,7 +88,7 @@ class GridMethod(TableExplainer):
         self, run: Run, table: Table, terms: Sequence[tuple[int, ...]], grid: Any, individual: int | bool | None
     ) -> Effects:
         """The partial dependence on each term, with the curves of `individual` rows."""
-        curves.know_classes(run, table)
+        run.know_classes(table)
         maker = grids.Grids(table, grid)
         place = grids.spread if self.spacing == "quantile" else grids.evenly
         axes, supports = [], []
@@ -103,7 +104,9 @@ class GridMethod(TableExplainer):
         rows = self._individual_rows(run, table, sum(support.size for support in supports), individual)
         keep = np.zeros(table.rows, bool)
         keep[rows] = True
-        totals = sweep(run, maker.table(), [Overwrite.of(pair, keep) for pair in axes])
+        source, probes = maker.table(), [Overwrite.of(pair, keep) for pair in axes]
+        from_trees = tree_sweep(run, source, probes)
+        totals = from_trees or sweep(run, source, probes)
         effects = []
         for pair, support, total in zip(axes, supports, totals, strict=True):
             shape = *support.shape, -1
@@ -111,7 +114,7 @@ class GridMethod(TableExplainer):
             values, stderr = total.mean.reshape(shape), total.stderr().reshape(shape)
             effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=own))
         named = curves.naming(run.adapter, table, effects)
-        return Effects(info=run.info(), individual_rows=rows if len(rows) else None, **named)
+        return Effects(info=run.info(from_trees=bool(from_trees)), individual_rows=rows if len(rows) else None, **named)
 
     def _individual_rows(self, run: Run, table: Table, points: int, wanted: int | bool | None) -> np.ndarray:
         if wanted is not None and not wanted:

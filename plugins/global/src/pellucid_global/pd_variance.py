@@ -57,7 +57,7 @@ class PartialDependenceVariance(GridMethod):
                     conditional[singles.index(pair[own]), singles.index(pair[other])] = strength  # type: ignore[index]
             kept = (*(attrs.evolve(effect, individual=None) for effect in effects), *surfaces)
             return Importance(
-                info=run.info(),
+                info=run.info(**effects.info.details),
                 values=values,
                 stderr=np.array([self._stderr(effect, table.rows) for effect in effects]),
                 feature_names=tuple(table.names[position] for position in singles),

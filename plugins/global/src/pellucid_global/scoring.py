@@ -8,6 +8,7 @@ import numpy as np
 
 from pellucid import Adapter, DataError, ModelError, OptionError
 from pellucid.data import Table, as_array
+from pellucid.data.background import checked_weights
 from pellucid.errors import describe, listing, suggestion
 from pellucid_global.metric import Metric
 from pellucid_global.metrics import NAMED
@@ -83,7 +84,7 @@ class Truth:
         if y.ndim not in (1, 2) or len(y) != rows:
             raise DataError(f"y must hold the true answer for each of the {rows} rows, but its shape is {y.shape}.")
         y = y[:, 0] if y.shape[1:] == (1,) else y
-        weights = None if weights is None else _weights(weights, rows)
+        weights = None if weights is None else checked_weights(weights, rows, "sample_weight")
         if adapter.returns == "values":
             return cls(y, _values(y, answers["values"].shape[1]), weights, ())
         if y.ndim != 1:
@@ -159,11 +160,3 @@ def _values(y: np.ndarray, outputs: int) -> np.ndarray:
     if not np.isfinite(values).all():
         raise DataError("y has missing or infinite values. Leave those rows out.")
     return values
-
-
-def _weights(weights: Any, rows: int) -> np.ndarray:
-    values = as_array(weights)
-    usable = values.shape == (rows,) and values.dtype.kind in "biuf"
-    if not (usable and np.isfinite(values).all() and values.min() >= 0 and values.any()):
-        raise DataError(f"sample_weight must be {rows} finite numbers, none negative and not all zero.")
-    return values.astype(float)

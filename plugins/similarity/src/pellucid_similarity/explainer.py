@@ -24,7 +24,6 @@ from pellucid_similarity import losses
 from pellucid_similarity.gradients import Gradients, Leaders
 
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
-_MOST_BATCH = 64  # Larger batches fall out of the CPU's cache.
 _QUERY_BYTES = 2**28
 _SCORES_AT_ONCE = 2**18
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
@@ -164,9 +163,8 @@ class GradientSimilarity(Explainer):
     def _stream(self, run: Run, inputs: Inputs, y: np.ndarray, projection: int | None) -> Iterator[Gradients]:
         """The gradients of the rows, a batch at a time."""
         adapter = NetworkAdapter.of(run.adapter)
-        most = _MOST_BATCH if adapter.device == "cpu" and adapter.batch_size is None else len(inputs)
         size = max(
-            1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers), most)
+            1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers))
         )
         parts = list(batches.slices(len(inputs), size))
         work = functools.partial(_gradients, loss=self.loss, layers=self.layers, projection=projection, seed=self.seed)

@@ -63,7 +63,7 @@ class Gradients:
         """(rows, examples). A zero gradient is like nothing: its scores are 0."""
         products = np.zeros((len(self), len(examples)))
         for (left, right), (other_left, other_right) in zip(self.blocks, examples.blocks, strict=True):
-            part = left @ other_left.T
+            part = (other_left @ left.T).T
             products += part if right is None or other_right is None else part * (right @ other_right.T)
         if measure == "cosine":
             return products * _inverse(self.lengths)[:, None] * _inverse(examples.lengths)

@@ -1,0 +1,86 @@
+"""Spark ML's tree models, on local rows in the order of their feature vector."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from pyspark.ml import classification, regression
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.estimator import EstimatorAdapter
+from pellucid.adapters.trees.form import Tree, Trees, numbers
+from pellucid.data import batches
+
+_KINDS = tuple(
+    getattr(module, f"{kind}{task}Model")
+    for module, task in ((classification, "Classification"), (regression, "Regression"))
+    for kind in ("DecisionTree", "RandomForest", "GBT")
+)
+
+
+def adapter_for(model: Any) -> Adapter | None:
+    if not isinstance(model, _KINDS):
+        return None
+    known: dict[str, Any] = {"width": model.numFeatures, "reader": _read}
+    if hasattr(model, "numClasses"):
+        methods = {
+            kind: functools.partial(_transform, column=column)
+            for kind, column in (("probabilities", "probabilityCol"), ("labels", "predictionCol"))
+        }
+        return EstimatorAdapter.of(model, methods, range(model.numClasses), **known)
+    return EstimatorAdapter.of(model, {"values": _transform}, **known)
+
+
+def _transform(model: Any, batch: Any, column: str = "predictionCol") -> np.ndarray:
+    rows = [(Vectors.dense(row),) for row in batches.as_numbers(batch).astype(float)]
+    answers = model.transform(SparkSession.active().createDataFrame(rows, [model.getFeaturesCol()]))
+    return np.array([row[0] for row in answers.select(model.getOrDefault(column)).collect()])
+
+
+def _read(model: Any, first: int | None) -> Trees:
+    members = getattr(model, "trees", [model])[:first]
+    boosted, classes = type(model).__name__.startswith("GBT"), getattr(model, "numClasses", 0)
+    weights = model.treeWeights[: len(members)] if boosted else [1 / len(members)] * len(members)
+    kept = None if boosted or not classes else slice(int(classes == 2), None)
+    trees = [_tree(member._java_obj.rootNode(), weight, kept) for member, weight in zip(members, weights, strict=True)]
+    return Trees.of(
+        trees,
+        np.zeros(trees[0].values.shape[1]),
+        model.numFeatures,
+        functools.partial(numbers, dtype=np.float64),
+        functools.partial(_raw, model, members if first else None, weights, kept),
+        link="identity" if not classes else "sigmoid" if boosted else "share",
+        slope=2.0,
+    )
+
+
+def _tree(root: Any, weight: float, kept: slice | None) -> Tree:
+    nodes, rows, values, categories = [root], [], [], {}
+    for number, node in enumerate(nodes):
+        statistics, question = node.impurityStats(), (-1, -1, 0, 0.0)
+        cover = statistics.count()
+        values.append([node.prediction()] if kept is None else np.array(list(statistics.stats()))[kept] / cover)
+        if node.numDescendants():
+            split = node.split()
+            continuous = split.getClass().getSimpleName() == "ContinuousSplit"
+            question = len(nodes), len(nodes) + 1, split.featureIndex(), split.threshold() if continuous else 0.0
+            if not continuous:
+                categories[number] = np.isin(np.arange(split.numCategories() + 1), list(split.leftCategories()))
+            nodes += [node.leftChild(), node.rightChild()]
+        rows.append((*question, False, cover))
+    return Tree(*zip(*rows, strict=True), np.array(values) * weight, 0, categories)  # type: ignore[call-arg, arg-type]
+
+
+def _raw(model: Any, members: list[Any] | None, weights: list[float], kept: slice | None, batch: Any) -> np.ndarray:
+    """Of the whole model, or of just these of its trees."""
+    if members is not None:
+        return np.asarray(
+            sum(weight * _raw(member, None, [], kept, batch) for member, weight in zip(members, weights, strict=True))
+        )
+    if kept is not None:
+        return _transform(model, batch, "probabilityCol")[:, kept]
+    return (
+        _transform(model, batch, "rawPredictionCol")[:, 1] if hasattr(model, "numClasses") else _transform(model, batch)
+    )

@@ -1,0 +1,170 @@
+"""The arrays, and how the readers of each library build them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from pellucid.adapters.trees.splits import Splits
+from pellucid.data import batches
+from pellucid.errors import ModelError
+
+
+class Tree(NamedTuple):
+    """One tree as a reader gives it. Node 0 is the root, and a leaf has -1 as its children.
+
+    A row goes left if its value is at most `threshold`, or is missing and `missing_left`. At the nodes in
+    `categories` it goes left if the table says so at its code; the table's last entry is for all other codes.
+    """
+
+    left: Any
+    right: Any
+    column: Any
+    threshold: Any
+    missing_left: Any
+    cover: Any
+    values: Any  # (nodes,) or (nodes, width)
+    output: int = 0  # The first output that it adds to.
+    categories: dict[int, np.ndarray] | None = None
+
+
+@attrs.frozen(eq=False)
+class Trees:
+    """The model's raw output is `base` plus the `values` of the leaves that a row reaches.
+
+    The nodes of all trees are numbered together. `link` leads from the raw output to what the model predicts:
+    "identity", "exp", "sigmoid" (of `slope` times it), "softmax", "share" where it is a probability already, or None.
+    """
+
+    roots: np.ndarray  # (trees,)
+    outputs: np.ndarray  # (trees,)
+    left: np.ndarray  # (nodes,); -1 at a leaf
+    right: np.ndarray
+    split: np.ndarray  # (nodes,): which of `splits` decides there
+    cover: np.ndarray
+    values: np.ndarray  # (nodes, width)
+    base: np.ndarray  # (outputs,)
+    splits: Splits
+    sources: np.ndarray  # For each column that the trees see, the model's input column that it is made of.
+    encode: Callable[[Any, np.ndarray], np.ndarray]  # From a batch and columns to their (columns, rows) numbers.
+    own_output: Callable[[Any], Any]  # The same raw output, from the library itself.
+    link: str | None = attrs.field(kw_only=True)
+    slope: float = attrs.field(default=1.0, kw_only=True)
+    precision: type = attrs.field(default=np.float64, kw_only=True)  # Of the library's own sums.
+
+    @classmethod
+    def of(
+        cls,
+        trees: Sequence[Tree],
+        base: Any,
+        width: int,
+        encode: Callable[[Any, np.ndarray], np.ndarray],
+        own_output: Callable[[Any], Any],
+        **known: Any,
+    ) -> Self:
+        sizes = np.array([len(tree.left) for tree in trees])
+        roots = sizes.cumsum() - sizes
+        left, right, column, threshold, missing_left, cover, values = (
+            np.concatenate(part) for part in list(zip(*trees, strict=True))[:7]
+        )
+        inner, shift = left >= 0, roots.repeat(sizes)
+        left, right = (np.where(inner, children + shift, -1).astype(np.int32) for children in (left, right))
+        tables = {
+            root + node: table
+            for root, tree in zip(roots, trees, strict=True)
+            for node, table in (tree.categories or {}).items()
+        }
+        splits, split = Splits.of(inner, column, threshold.astype(float), missing_left.astype(bool), tables)
+        outputs = np.array([tree.output for tree in trees])
+        values = np.ascontiguousarray(values.reshape(len(left), -1), float)
+        arrays = roots, outputs, left, right, split, cover.astype(float), values, np.array(base, float, ndmin=1)
+        return cls(*arrays, splits, np.arange(width), encode, own_output, **known)
+
+    @property
+    def feature(self) -> np.ndarray:
+        """(nodes,): the input column that each node splits on; -1 at a leaf."""
+        return np.append(self.sources[self.splits.column], -1)[self.split]
+
+    def decide(self, batch: Any) -> np.ndarray:
+        """(splits, words) of 64 rows each: a row's bit is set where it goes left. The batch is in the model's order."""
+        return self.splits.decide(self.encode(batch, self.splits.used))
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows `decide` and the encoders before it can take in about 100 MB."""
+        return (
+            int(np.clip(min(2**29 // (len(self.splits.column) + 1), 2**23 // len(self.sources)), 64, 2**14)) // 64 * 64
+        )
+
+    @functools.cached_property
+    def tolerance(self) -> float:
+        """How far the library's own sums can be from the exact ones."""
+        largest = np.maximum.reduceat(np.abs(self.values).max(axis=1) * (self.left < 0), self.roots)
+        epsilon = max(np.finfo(self.precision).eps, 1e-12)
+        return float(8 * epsilon * (np.abs(self.base).max() + largest.sum())) + 1e-300
+
+    def linked(self, raw: np.ndarray) -> np.ndarray:
+        """What the model predicts, from raw outputs along the last axis."""
+        if self.link == "sigmoid":
+            return np.exp(-np.logaddexp(0, -self.slope * raw))
+        if self.link == "softmax":
+            return np.exp(raw - np.logaddexp.reduce(raw, axis=-1, keepdims=True))
+        return np.exp(raw) if self.link == "exp" else raw
+
+
+def inexact(what: str) -> ModelError:
+    return ModelError(f"{what}, so it has no exact tree form. Use kernel-shap, which works on any model.")
+
+
+def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> np.ndarray:
+    """These columns as (columns, rows), rounded to `dtype` as the library does. A sparse batch has `absent` entries."""
+    if batches.is_sparse(batch):
+        stored = batch.tocsc()[:, columns].tocoo()
+        stored.sum_duplicates()
+        values = np.full((len(columns), batch.shape[0]), absent, dtype)
+        values[stored.col, stored.row] = stored.data
+        return values
+    if batches.is_frame(batch):
+        return np.array([column_numbers(series(batch, c)) for c in columns], dtype).reshape(len(columns), len(batch))
+    return batches.as_array(batch).T[columns].astype(dtype, order="C")
+
+
+def series(frame: Any, column: int) -> Any:
+    return getattr(frame, "iloc", frame)[:, int(column)]
+
+
+def column_numbers(values: Any) -> np.ndarray:
+    pandas = batches.is_a(values, "pandas", "Series")
+    return np.asarray(values.to_numpy(float, na_value=np.nan) if pandas else values.cast(float).to_numpy())
+
+
+def is_categorical(dtype: Any) -> bool:
+    return str(dtype).lower().startswith(("categor", "enum"))
+
+
+def coded(
+    batch: Any, columns: np.ndarray, dtype: type, categories: Callable[[int, Any], Sequence[Any] | None]
+) -> np.ndarray:
+    """`numbers` for a frame, with each categorical column as positions among the `categories` of training."""
+    rows = []
+    for column in columns:
+        values = series(batch, column)
+        if not is_categorical(values.dtype):
+            rows.append(column_numbers(values))
+            continue
+        pandas = batches.is_a(values, "pandas", "Series")
+        own = values.cat.categories.tolist() if pandas else values.drop_nulls().unique().to_list()
+        known = categories(column, own)
+        places = {level: place for place, level in enumerate(own if known is None else known)}
+        if pandas:
+            rows.append(np.array([*(places.get(level, np.nan) for level in own), np.nan])[values.cat.codes.to_numpy()])
+        else:
+            rows.append(np.array([places.get(level, np.nan) for level in values.to_list()]))
+    return np.array(rows, dtype).reshape(len(columns), len(batch))
+
+
+def bitset(words: Any) -> np.ndarray:
+    """The bits of 32-bit words as a table, which is False for all other codes."""
+    return np.append(np.unpackbits(np.asarray(words, "<u4").view(np.uint8), bitorder="little").astype(bool), False)

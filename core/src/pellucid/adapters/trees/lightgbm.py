@@ -1,0 +1,112 @@
+"""Reads LightGBM's boosters, from their text form."""
+
+import functools
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from pellucid.adapters.trees.form import Tree, Trees, bitset, coded, inexact, is_categorical, numbers, series
+from pellucid.data import batches
+
+_ZERO = float(np.float32(1e-35))  # LightGBM reads anything smaller as zero.
+_CATEGORY, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_LINKS = {
+    **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), "sigmoid"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    "multiclass": "softmax",
+    "cross_entropy_lambda": None,
+}
+
+
+def read(model: Any, first: int | None) -> Trees:
+    booster = model if isinstance(model, lightgbm.Booster) else model.booster_
+    rounds = min(first or np.inf, booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration())
+    text = booster.model_to_string(num_iteration=rounds).partition("\nend of trees")[0]
+    header, *parts = (dict(line.partition("=")[::2] for line in part.splitlines()) for part in text.split("\nTree="))
+    outputs, scale = int(header["num_tree_per_iteration"]), 1 / rounds if "average_output" in header else 1
+    zero_columns: set[int] = set()
+    trees = [_tree(part, number % outputs, scale, zero_columns) for number, part in enumerate(parts)]
+    objective, *settings = header.get("objective", "custom").split()
+    return Trees.of(
+        trees,
+        np.zeros(outputs),
+        int(header["max_feature_idx"]) + 1,
+        functools.partial(
+            _encode,
+            categories=booster.pandas_categorical,
+            zero_columns=list(zero_columns),
+            coded_columns=list({tree.column[node] for tree in trees for node in tree.categories or ()}),
+        ),
+        functools.partial(_raw, booster, rounds=rounds, scale=scale),
+        link=None if "sqrt" in settings else _LINKS.get(objective, "identity"),
+        slope=next((float(setting[8:]) for setting in settings if setting.startswith("sigmoid:")), 1.0),
+    )
+
+
+def _tree(fields: dict[str, str], output: int, scale: float, zero_columns: set[int]) -> Tree:
+    def listed(name: str, dtype: type = int) -> np.ndarray:
+        return np.array(fields.get(name, "").split(), dtype)
+
+    if fields.get("is_linear") == "1":
+        raise inexact("This booster has linear models in its leaves")
+    kinds, column, threshold = listed("decision_type"), listed("split_feature"), listed("threshold", float)
+    inner, leaves = len(kinds), len(kinds) + 1
+    numeric = kinds & _CATEGORY == 0
+    zero_columns.update(column[numeric & (kinds & _ZERO_IS_MISSING > 0)].tolist())
+    # Where training saw no missing value, one is read as 0. A missing category always goes right.
+    learnt = kinds & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
+    missing_left = numeric & np.where(learnt, kinds & _DEFAULT_LEFT > 0, threshold >= 0)
+    categories = {}
+    if not numeric.all():
+        bounds, words = listed("cat_boundaries"), listed("cat_threshold")
+        for node in np.flatnonzero(~numeric):
+            categories[node] = bitset(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])
+    left, right = (
+        np.where(child < 0, inner + ~child, child) for child in (listed("left_child"), listed("right_child"))
+    )
+    none = np.full(leaves, -1)
+    return Tree(
+        *(np.concatenate([part, none]) for part in (left, right, column, threshold, missing_left)),
+        cover=np.concatenate([listed("internal_count"), listed("leaf_count") if inner else [1]]),
+        values=np.concatenate([np.zeros(inner), listed("leaf_value", float) * scale]),
+        output=output,
+        categories=categories,
+    )
+
+
+def _encode(
+    batch: Any,
+    columns: np.ndarray,
+    categories: list[list[Any]] | None,
+    zero_columns: list[int],
+    coded_columns: list[int],
+) -> np.ndarray:
+    if batches.is_frame(batch):
+        # LightGBM keeps the categories of a frame's categorical columns in their order, without their names.
+        positions = [position for position, dtype in enumerate(batch.dtypes) if is_categorical(dtype)]
+        known = dict(zip(positions, categories or (), strict=False))
+        values = coded(batch, columns, np.float64, lambda column, own: known.get(column))
+    else:
+        values = numbers(batch, columns, np.float64)
+    # Unless some column needs float64, it converts the data to float32.
+    if _is_single(batch):
+        values = values.astype(np.float32).astype(float)
+    values = np.where(np.isin(columns, coded_columns)[:, None], np.trunc(values), values)
+    small = np.abs(values) <= _ZERO
+    return np.where(small, np.where(np.isin(columns, zero_columns), np.nan, 0)[:, None], values)
+
+
+def _is_single(batch: Any) -> bool:
+    if batches.is_a(batch, "pandas", "DataFrame"):
+        types = [
+            series(batch, i).cat.codes.dtype if is_categorical(dtype) else dtype.type
+            for i, dtype in enumerate(batch.dtypes)
+        ]
+        return bool(np.result_type(*types, np.float32) == np.float32)
+    return isinstance(batch, np.ndarray) and batch.dtype != np.float64
+
+
+def _raw(booster: lightgbm.Booster, batch: Any, rounds: int, scale: float) -> Any:
+    """A random forest's raw score is the sum of its trees, though it predicts from their mean."""
+    return booster.predict(batch, raw_score=True, num_iteration=rounds) * scale

@@ -1,0 +1,58 @@
+"""Reference rows with weights, which an explainer keeps from `fit` and can save."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.adapters.base import Adapter
+from pellucid.data import batches
+from pellucid.data.table import Table
+from pellucid.errors import DataError
+
+
+def checked_weights(weights: Any, rows: int, name: str) -> np.ndarray:
+    """One weight a row, as floats."""
+    values = batches.as_array(weights)
+    usable = values.shape == (rows,) and values.dtype.kind in "biuf"
+    if not (usable and np.isfinite(values).all() and values.min() >= 0 and values.any()):
+        raise DataError(f"{name} must be {rows} finite numbers, none negative and not all zero.")
+    return values.astype(float)
+
+
+@attrs.frozen(eq=False)
+class Background:
+    """The weights are positive and add up to 1. From a file, the rows have lost their container and dtypes."""
+
+    table: Table
+    weights: np.ndarray
+    restored: bool = False
+
+    @classmethod
+    def of(cls, table: Table, weights: Any = None) -> Self:
+        """A copy of the table's rows that have any weight."""
+        weights = np.ones(table.rows) if weights is None else checked_weights(weights, table.rows, "sample_weight")
+        rows = np.flatnonzero(weights)
+        return cls(table.taken(rows), weights[rows] / weights.sum())
+
+    def like(self, table: Table) -> Table:
+        """The rows in the container, dtypes and column order of `table`."""
+        return table.taken(np.zeros(1, int)).stacked(self.table).taken(1 + np.arange(self.table.rows))
+
+    def dump(self) -> dict[str, Any]:
+        rows = self.table.mix(np.arange(self.table.rows), 1)
+        saved = {"names": self.table.names if self.table.named else None, "weights": self.weights}
+        if not batches.is_sparse(rows):
+            return saved | {"rows": self.table.plain()}
+        rows = rows.tocsr()
+        return saved | {"sparse": (rows.data, rows.indices, rows.indptr), "shape": rows.shape}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> Self:
+        rows = saved.get("rows")
+        if rows is None:
+            from scipy import sparse
+
+            rows = sparse.csr_array(saved["sparse"], saved["shape"])
+            rows.check_format()
+        return cls(Table.of(rows, Adapter(None, feature_names=saved["names"])), saved["weights"], restored=True)

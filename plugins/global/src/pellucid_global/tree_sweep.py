@@ -1,0 +1,119 @@
+"""Partial dependence of a tree ensemble from its tree form: the same answers as `sweep`, without asking for each."""
+
+import functools
+import importlib.util
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, ModelError, Run
+from pellucid.adapters.trees import Trees
+from pellucid.data import Swap, Table, batches
+
+if TYPE_CHECKING:
+    from pellucid_global.partial_dependence import Overwrite
+
+_LEAST_PREDICTIONS = 200_000  # Fewer take less time than loading the compiled code.
+_MOST_ENTRIES = 2**24
+_CELLS = 2**21
+
+
+def tree_sweep(run: Run, table: Table, probes: Sequence["Overwrite"]) -> list[Any] | None:
+    """Each probe's summary; or None where the shortcut does not apply, or does not match the model itself."""
+    adapter = run.adapter
+    worthwhile = table.rows * sum(probe.copies for probe in probes) >= _LEAST_PREDICTIONS
+    if (
+        not worthwhile
+        or "trees" not in adapter.capabilities
+        or adapter.returns == "labels"
+        or not importlib.util.find_spec("numba")
+    ):
+        return None
+    try:
+        trees = adapter.trees()
+    except ModelError:
+        return None
+    if (plan := _Plan.of(adapter, trees, table, probes)) is None:
+        return None
+    size = max(1, min(trees.rows_at_once, _CELLS // (64 * plan.strip_count * len(trees.base))))
+    work = functools.partial(_summaries, plan=plan, table=table, probes=probes)
+    totals = None
+    for summaries in run.map(work, list(batches.slices(table.rows, size)), threads=True):
+        if summaries is None:
+            return None
+        totals = summaries if totals is None else [a + b for a, b in zip(totals, summaries, strict=True)]
+    return totals
+
+
+def _decide(adapter: Adapter, trees: Trees, batch: Any) -> np.ndarray:
+    with adapter.sending(0):
+        return trees.decide(batches.aligned(batch, adapter.feature_names, adapter.width)).view(np.int64)
+
+
+def _swaps(points: Mapping[int, np.ndarray]) -> list[Swap]:
+    return [Swap(column, slice(None), donors) for column, donors in points.items()]
+
+
+@attrs.frozen(eq=False)
+class _Plan:
+    """Each probe's points are cut into strips of 64, one bit each."""
+
+    trees: Trees
+    nodes: np.ndarray
+    strips: np.ndarray
+    masks: np.ndarray
+    first_strips: np.ndarray
+    strip_count: int
+
+    @classmethod
+    def of(cls, adapter: Adapter, trees: Trees, table: Table, probes: Sequence["Overwrite"]) -> "_Plan | None":
+        columns = table.model_positions[trees.sources[trees.splits.column]]
+        counts = np.array([-(-probe.copies // 64) for probe in probes])
+        chosen = [np.flatnonzero(np.isin(columns, list(probe.points))) for probe in probes]
+        if counts @ [len(own) for own in chosen] > _MOST_ENTRIES:
+            return None
+        splits, strips, masks = [], [], []
+        for probe, own, first, count in zip(probes, chosen, counts.cumsum() - counts, counts, strict=True):
+            masks.append(
+                _decide(adapter, trees, table.mix(np.zeros(1, int), probe.copies, _swaps(probe.points)))[own].ravel()
+            )
+            splits.append(own.repeat(count))
+            strips.append(np.tile(first + np.arange(count), len(own)))
+        order = np.argsort(np.concatenate(splits), kind="stable")
+        bounds = np.searchsorted(np.concatenate(splits)[order], np.arange(len(columns) + 1))
+        nodes = np.column_stack([trees.split, trees.left, trees.right, bounds[trees.split], bounds[trees.split + 1]])
+        entries = np.concatenate(strips)[order], np.concatenate(masks)[order]
+        return cls(trees, nodes.astype(np.int32), *entries, counts.cumsum() - counts, int(counts.sum()))
+
+
+def _summaries(
+    adapter: Adapter, at: slice, plan: _Plan, table: Table, probes: Sequence["Overwrite"]
+) -> list[Any] | None:
+    from pellucid_global.tree_walk import walk
+
+    trees, rows = plan.trees, np.arange(at.start, at.stop)
+    decisions = np.ascontiguousarray(_decide(adapter, trees, table.mix(rows, 1)).T)
+    own, steps = np.tile(trees.base, (len(rows), 1)), np.zeros((len(rows), plan.strip_count, 64, len(trees.base)))
+    walk(decisions, plan.nodes, trees.roots, trees.outputs, trees.values, own, plan.strips, plan.masks, steps)
+    raw = (steps.cumsum(axis=2) + own[:, None, None]).reshape(len(rows), -1, len(trees.base))
+    answers = [
+        raw[:, 64 * first : 64 * first + probe.copies] for first, probe in zip(plan.first_strips, probes, strict=True)
+    ]
+    answers = [part if adapter.returns == "scores" else trees.linked(part) for part in answers]
+
+    # The model itself confirms every curve of the chunk's first row.
+    ends = np.cumsum([probe.copies for probe in probes])
+    swaps = [
+        Swap(c, slice(end - p.copies, end), donors)
+        for p, end in zip(probes, ends, strict=True)
+        for c, donors in p.points.items()
+    ]
+    real, ours = (
+        adapter.outputs(table.mix(rows[:1], int(ends[-1]), swaps)),
+        np.concatenate([part[0] for part in answers]),
+    )
+    if real.shape != ours.shape or not np.allclose(ours, real, rtol=trees.tolerance, atol=trees.tolerance):
+        return None
+    return [probe.summarise(at, part) for probe, part in zip(probes, answers, strict=True)]

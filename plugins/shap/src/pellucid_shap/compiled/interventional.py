@@ -1,0 +1,184 @@
+"""Interventional Shapley values.
+
+A row and a background row reach a leaf together if each player on its path is satisfied by one of them. With a
+players satisfied by the row alone and b by the background row alone, each of the a gains the leaf's value times
+`beta[a - 1, b]`, and each of the b loses it times `beta[a, b - 1]`, where beta[a, b] = a! b! / (a + b + 1)!.
+"""
+
+import numpy as np
+
+from pellucid.compiling import bit_count, compiled, lowest_bit
+from pellucid_shap.compiled.layout import DEPTH, DISTINCT, LEFT, PLAYER, RIGHT, SLOT, SPLIT
+
+MOST_SLOTS = 16  # `by_patterns` keeps a table of every pattern, for paths of at most this many distinct players.
+_ROW, _BACKGROUND = 1, 2
+
+
+@compiled
+def by_patterns(decisions, background, weights, nodes, starts, trees, values, outputs, beta, credit):
+    """At a leaf, a row is only the pattern of the players that it fails, so work grows with rows + background.
+
+    `decisions` and `background` are (splits, words), and `credit` is (outputs, players, rows).
+    """
+    rows, offset = credit.shape[2], 64 * decisions.shape[1]
+    patterns = np.zeros((nodes[:, DEPTH].max() + 2, offset + 64 * background.shape[1]), np.uint16)
+    pending, players = np.empty((len(patterns) + 1, 2), np.int64), np.empty(MOST_SLOTS, np.int64)
+    mass, occurs = np.zeros(2**MOST_SLOTS), np.zeros(2**MOST_SLOTS, np.bool_)
+    theirs, their_mass = np.empty(len(weights), np.int64), np.empty(len(weights))
+    table, ours = np.empty((MOST_SLOTS, 2**MOST_SLOTS + 8)), np.empty(rows + 1, np.int64)
+    for tree in trees:
+        pending[0], pending[1], top = (starts[tree], RIGHT), (starts[tree], LEFT), 2
+        while top:
+            top -= 1
+            node, side = pending[top]
+            depth, slots, child = nodes[node, DEPTH], nodes[node, DISTINCT], nodes[node, side]
+            players[nodes[node, SLOT]], own = nodes[node, PLAYER], patterns[depth + 1]
+            flip, bit = -1 if side == LEFT else 0, 1 << nodes[node, SLOT]
+            _descend(patterns[depth], decisions[nodes[node, SPLIT]], flip, bit, own)
+            _descend(patterns[depth, offset:], background[nodes[node, SPLIT]], flip, bit, own[offset:])
+            if child >= 0:
+                pending[top], pending[top + 1] = (np.int64(child), RIGHT), (np.int64(child), LEFT)
+                top += 2
+                continue
+            kinds = _tally(own[offset:], weights, mass, theirs, their_mass)
+            found = _distinct(own[:rows], slots, occurs, ours)
+            for pattern in ours[:found]:
+                _gains(pattern, theirs[:kinds], their_mass, beta, table[:slots, pattern])
+            for column in range(values.shape[1]):
+                for slot in range(slots):
+                    _add(credit[outputs[tree] + column, players[slot]], table[slot], own, values[~child, column])
+
+
+@compiled
+def _descend(above, words, flip, bit, below):
+    for number, word in enumerate(words):
+        failing = word ^ flip
+        for part in range(4):
+            quarter, start = np.uint16(failing >> 16 * part), np.uint64(64 * number + 16 * part)
+            for lane in range(16):
+                at = start + np.uint64(lane)
+                below[at] = above[at] | np.uint16(bit if quarter & np.uint16(1 << lane) else 0)
+
+
+@compiled
+def _tally(patterns, weights, mass, found, found_mass):
+    count = 0
+    for row, weight in enumerate(weights):
+        if mass[patterns[row]] == 0:
+            found[count] = patterns[row]
+            count += 1
+        mass[patterns[row]] += weight
+    for kind in range(count):
+        found_mass[kind], mass[found[kind]] = mass[found[kind]], 0
+    return count
+
+
+@compiled
+def _distinct(patterns, slots, occurs, found):
+    if 1 << slots <= len(patterns) // 128:  # Trying all is cheaper than looking.
+        found[: 1 << slots] = np.arange(1 << slots)
+        return 1 << slots
+    for pattern in patterns:
+        occurs[pattern] = True
+    count = 0
+    for pattern in range(1 << slots) if 1 << slots <= len(patterns) else range(0):
+        found[count] = pattern
+        count += occurs[pattern]
+        occurs[pattern] = False
+    for pattern in patterns if 1 << slots > len(patterns) else patterns[:0]:
+        found[count] = pattern
+        count += occurs[pattern]
+        occurs[pattern] = False
+    return count
+
+
+@compiled
+def _gains(pattern, theirs, their_mass, beta, gains):
+    gains[:] = 0
+    b, loss = bit_count(pattern), 0.0
+    for kind, other in enumerate(theirs):
+        if other & pattern == 0:
+            a = bit_count(other)
+            loss += their_mass[kind] * beta[a, b - 1]
+            gain = their_mass[kind] * beta[a - 1, b]
+            while other:
+                gains[lowest_bit(other)] += gain
+                other &= other - 1
+    while pattern:
+        gains[lowest_bit(pattern)] = -loss
+        pattern &= pattern - 1
+
+
+@compiled
+def _add(credit, table, patterns, value):
+    for row in range(len(credit)):
+        credit[row] += value * table[patterns[row]]
+
+
+@compiled
+def by_walking(decisions, first_row, background, weights, nodes, starts, trees, values, outputs, beta, pairs, credit):
+    """Each row walks a tree with 64 background rows at once, which part only where they must.
+
+    `weights` is (rows or 1, raw outputs or 1, results, background): what each pair's raw credit counts in each result.
+    With one weight a pair, each raw output is its own result. `credit` is (rows, results, players, players + 1 or 1).
+    """
+    size, shared = weights.shape[3], weights.shape[1] == 1 and weights.shape[2] == 1
+    uniform = shared and len(weights) == 1 and weights.min() == weights.max()
+    depths = nodes[:, DEPTH].max() + 2
+    pending, taken = np.empty((2 * depths, 4), np.int64), np.empty(depths, np.int64)
+    source = np.zeros(credit.shape[2], np.int8)
+    for tree in trees:
+        for row in range(len(credit)):
+            word, shift = (first_row + row) >> 6, (first_row + row) & 63
+            for group in range(-(-size // 64)):
+                # A node, the background rows that get there, how many players are taken, and one more to take.
+                pending[0] = starts[tree], -1 if size - 64 * group >= 64 else (1 << (size - 64 * group)) - 1, 0, 0
+                top, count, from_row = 1, 0, 0
+                while top:
+                    top -= 1
+                    node, together, wanted, last = pending[top]
+                    while count > wanted:
+                        count -= 1
+                        from_row -= source[taken[count]] == _ROW
+                        source[taken[count]] = 0
+                    if last:
+                        taken[count], source[last >> 2] = last >> 2, last & 3
+                        count, from_row = count + 1, from_row + (last & 3 == _ROW)
+                    while node >= 0 and together:
+                        player, split = nodes[node, PLAYER], nodes[node, SPLIT]
+                        goes_left = decisions[split, word] >> shift & 1
+                        own, other = np.int64(nodes[node, RIGHT - goes_left]), np.int64(nodes[node, LEFT + goes_left])
+                        apart = together & (background[split, group] ^ -goes_left)
+                        if apart and source[player] != _ROW:
+                            if source[player] == _BACKGROUND:
+                                pending[top] = other, apart, count, 0
+                            else:
+                                pending[top] = other, apart, count, player << 2 | _BACKGROUND
+                                top += 1
+                                pending[top] = own, apart, count, player << 2 | _ROW
+                            top, together = top + 1, together ^ apart
+                        node = own
+                    if not (together and count):
+                        continue
+                    for column in range(values.shape[1]):
+                        raw = outputs[tree] + column
+                        for result in range(weights.shape[2]):
+                            if uniform:
+                                mass = bit_count(together) * weights[0, 0, 0, 0]
+                            else:
+                                mass, rest = 0.0, together
+                                while rest:
+                                    other = 64 * group + lowest_bit(rest)
+                                    mass += weights[row % len(weights), 0 if shared else raw, result, other]
+                                    rest &= rest - 1
+                            value, a, b = mass * values[~node, column], from_row, count - from_row
+                            into = raw if shared else result
+                            gain, loss = value * beta[a - 1, b], -value * beta[a, b - 1]
+                            for i in range(count):
+                                credit[row, into, taken[i], 0] += gain if source[taken[i]] == _ROW else loss
+                                for j in range(i if pairs else 0):
+                                    own_count = (source[taken[i]] == _ROW) + (source[taken[j]] == _ROW)
+                                    half = beta[a - own_count, b - 2 + own_count] * (-0.5 if own_count == 1 else 0.5)
+                                    credit[row, into, taken[i], 1 + taken[j]] += value * half
+                for i in range(count):
+                    source[taken[i]] = 0

@@ -1,0 +1,71 @@
+"""The game of one row: the model's mean output over the background, when a coalition's columns are the row's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, OptionError
+from pellucid.data import Table, batches
+from pellucid.errors import listing
+
+LEAST_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
+
+
+def players(table: Table, groups: Any) -> dict[Any, list[int]]:
+    """Each player's columns, in the table's order. A column that is in no group plays alone."""
+    if not isinstance(groups, Mapping):
+        listed = [table.positions(group) for group in groups or ()]
+        groups = {" + ".join(str(table.names[i]) for i in group): [table.names[i] for i in group] for group in listed}
+    found = {name: table.positions(group) for name, group in groups.items()}
+    grouped = [position for columns in found.values() for position in columns]
+    if len(set(grouped)) < len(grouped) or not all(found.values()):
+        raise OptionError("Groups must not be empty or share a column.")
+    alone = {table.names[position]: [position] for position in sorted(set(range(len(table.names))) - set(grouped))}
+    if clashes := found.keys() & alone.keys():
+        raise OptionError(f"The group {listing(clashes)} has the name of a column outside it. Rename it.")
+    return dict(sorted((found | alone).items(), key=lambda item: min(item[1])))
+
+
+def linked(outputs: np.ndarray, link: str) -> np.ndarray:
+    if link == "identity":
+        return outputs
+    shares = outputs.clip(LEAST_SHARE, 1 - LEAST_SHARE)
+    return np.log(shares / (1 - shares))
+
+
+@attrs.frozen(eq=False)
+class Games:
+    """`table` holds `count` rows to explain, and then the background."""
+
+    adapter: Adapter
+    table: Table
+    count: int
+    weights: np.ndarray
+    groups: Sequence[Sequence[int]]
+    link: str
+
+    def varying(self) -> np.ndarray:
+        """(rows, players): whether any background row differs. Only exact equality, or both missing, does not count."""
+        differs = np.empty((self.count, len(self.table.names)), bool)
+        for position in range(len(self.table.names)):
+            codes = self.table.identities(position)
+            own, others = codes[: self.count], codes[self.count :]
+            differs[:, position] = (others != others[0]).any() | (own != others[0])
+        return np.column_stack([differs[:, group].any(axis=1) for group in self.groups])
+
+    def values(self, row: int, active: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """(coalitions, outputs), for (coalitions, active players) flags."""
+        columns = np.concatenate([self.groups[player] for player in active])
+        masks = members[:, np.repeat(np.arange(len(active)), [len(self.groups[player]) for player in active])]
+        room = max(1, min(2**16, 2**22 // self.table.row_size))
+        means = []
+        for part in batches.slices(len(masks), room):
+            mean: Any = 0
+            for others in batches.slices(len(self.weights), max(1, room // (part.stop - part.start))):
+                rows = self.count + np.arange(others.start, others.stop)
+                outputs = self.adapter.outputs(self.table.blend(rows, row, columns, masks[part]))
+                mean = mean + (self.weights[others] @ outputs.reshape(len(rows), -1)).reshape(-1, outputs.shape[1])
+            means.append(mean)
+        return linked(np.concatenate(means), self.link)

@@ -1,0 +1,148 @@
+"""Shapley values of any model (Lundberg and Lee, 2017), with standard errors."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, options
+from pellucid.data import Table, batches
+from pellucid_shap import coalitions, estimation, games
+from pellucid_shap.reference import BackgroundMethod
+
+_MOST_BUDGET = 2**20
+_MOST_SAMPLED = 2**15
+_MOST_PLAYERS = 2000
+_ROWS_A_TASK = 4
+
+
+class _Row(NamedTuple):
+    values: np.ndarray
+    stderr: np.ndarray
+    coalitions: int
+    converged: bool
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class KernelShap(BackgroundMethod):
+    """Asks the model about coalitions of a row's features, with the others taken from a background.
+
+    Args:
+        budget: The most coalitions a row; each costs a prediction for every background row. By default 2,048, or
+            four a feature if that is more. If all coalitions fit, the values are exact.
+        tolerance: Stop as soon as no standard error is over this share of the row's largest value.
+        estimator: "adaptive" learns for each row which features interact. It is more accurate, and slower.
+        link: "logit" explains the log-odds of the mean probability.
+        groups: Columns that play as one: a dict from names to lists of columns, or a list of such lists.
+    """
+
+    budget: int | None = attrs.field(default=None, validator=options.whole(2, _MOST_BUDGET) | options.none)
+    tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
+    estimator: str = attrs.field(default="fixed", validator=options.one_of("fixed", "adaptive"))
+    link: str = attrs.field(default="identity", validator=options.one_of("identity", "logit"))
+    groups: Any = attrs.field(
+        default=None, validator=options.Check(lambda v: isinstance(v, dict | list | None), "a dict or a list")
+    )
+
+    def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
+        """Each feature's share of each row's output, relative to the background of `fit`."""
+        if not self.state:
+            raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
+        adapter, table = self.read(X, categorical)
+        background, players = self.state["background"], games.players(table, self.groups)
+        with self.running(adapter) as run:
+            others = background.like(table)
+            run.know_classes(table, others)
+            outputs, given = (run.adapter.outputs(own.mix(np.arange(own.rows), 1)) for own in (others, table))
+            if self.link == "logit" and (min(outputs.min(), given.min()) < 0 or max(outputs.max(), given.max()) > 1):
+                raise ModelError("link='logit' needs a model that returns probabilities. Use link='identity'.")
+            base, predictions = games.linked(background.weights @ outputs, self.link), games.linked(given, self.link)
+
+            def task(part: slice) -> tuple[Table, np.ndarray]:
+                return table.taken(np.arange(part.start, part.stop)).stacked(others), predictions[part] - base
+
+            work = functools.partial(self._rows, weights=background.weights, groups=list(players.values()))
+            found = [
+                row for rows in run.map(work, list(batches.slices(table.rows, _ROWS_A_TASK)), task) for row in rows
+            ]
+            values, stderr, used, converged = map(np.array, zip(*found, strict=True))
+            clipped = (self.link == "logit") & (np.minimum(given, 1 - given) < games.LEAST_SHARE).any(axis=1)
+            data = table.plain()
+            if self.groups:  # A group has no one value.
+                data = np.column_stack(
+                    [data[:, own[0]] if len(own) == 1 else np.full(len(data), "", object) for own in players.values()]
+                )
+            return Attribution(
+                info=run.info(coalitions=used, background_rows=others.rows, clipped=clipped),
+                values=values,
+                stderr=stderr,
+                base_values=np.tile(base, (table.rows, 1)),
+                predictions=predictions,
+                converged=converged,
+                feature_names=tuple(players),
+                output_names=run.adapter.name_outputs(len(base)),
+                space="log-odds" if self.link == "logit" else run.adapter.output_space,
+                data=data,
+            )
+
+    def _rows(
+        self, adapter: Adapter, task: tuple[Table, np.ndarray], weights: np.ndarray, groups: Sequence[list[int]]
+    ) -> list[_Row]:
+        table, changes = task
+        game, found = games.Games(adapter, table, len(changes), weights, groups, self.link), []
+        for row, varying in enumerate(game.varying()):
+            values, stderr = np.zeros((2, len(groups), changes.shape[1]))
+            active, used, converged = np.flatnonzero(varying), 0, True
+            if len(active):
+                values[active], stderr[active], used, converged = self._solve(game, row, active, changes[row])
+            found.append(_Row(values, stderr, used, converged))
+        return found
+
+    def _solve(self, game: games.Games, row: int, active: np.ndarray, change: np.ndarray) -> _Row:
+        count = len(active)
+
+        def gaps(members: np.ndarray) -> np.ndarray:
+            if not len(members):
+                return np.empty((0, len(change)))
+            both = game.values(row, active, np.vstack([members, ~members]))
+            return (both[: len(members)] - both[len(members) :]) / 2
+
+        known, design = -change[None] / 2, coalitions.design(count, 1, self.seed)
+        for pairs in self._schedule(count):
+            if pairs == 2 ** (count - 1):
+                members, weights = coalitions.everything(count)
+                values = weights @ np.vstack([known[:1], gaps(members[1:])])
+                return _Row(values, 0 * values, 2 * pairs, True)
+            larger = coalitions.design(count, pairs, self.seed)
+            old, found = larger.places_of(design), np.empty((pairs, len(change)))
+            new = np.setdiff1d(np.arange(pairs), old, assume_unique=True)
+            found[old], found[new] = known, gaps(larger.members[new])
+            known, design = found, larger
+            values, stderr = estimation.estimate(count, self.seed, known, self.estimator == "adaptive")
+            if self.tolerance is not None and (stderr <= self.tolerance * np.abs(values).max()).all():
+                return _Row(values, stderr, 2 * pairs, True)
+        return _Row(values, stderr, 2 * pairs, self.tolerance is None)
+
+    def _schedule(self, players: int) -> list[int]:
+        """The numbers of pairs to try in turn."""
+        most = (self.budget or max(2048, 4 * players)) // 2
+        everything, least = 2 ** (players - 1), players + 1 + min(players, 16)
+        if most < min(least, everything):
+            raise OptionError(
+                f"{players} features differ from the background, which takes a budget of "
+                f"at least {2 * min(least, everything)}. Raise it, or use groups."
+            )
+        if players > _MOST_PLAYERS:
+            raise OptionError(
+                f"{players:,} features differ from the background, past the limit of {_MOST_PLAYERS:,}. Use groups."
+            )
+        sampled = min(most, _MOST_SAMPLED // 2)
+        last = everything if everything <= most else sampled
+        earlier = (
+            []
+            if self.tolerance is None
+            else [2**power for power in range(6, 15) if 2 * least <= 2**power < min(last, sampled)]
+        )
+        return [*earlier, last]

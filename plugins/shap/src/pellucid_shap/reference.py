@@ -1,0 +1,83 @@
+"""What both methods share: a background from `fit`, which can be saved."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid import TableExplainer, options
+from pellucid.data import Table
+from pellucid.data.background import Background
+
+_MOST_CLUSTERED = 20_000
+_MOST_LEVELS = 20
+_ROUNDS = 15
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class BackgroundMethod(TableExplainer):
+    """A method that leaves a feature out by giving it the values of background rows.
+
+    Args:
+        background_size: Use only this many rows of the background. By default all are used.
+        summary: "kmeans" takes a real row for each cluster, with the cluster's weight; "sample" draws rows.
+    """
+
+    background_size: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
+    # What can be made again from the model and the background, and so is never saved.
+    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
+        """Take the background: the rows whose values stand in for a feature that is left out."""
+        background = Background.of(Table.of(X, self.adapter, categorical), sample_weight)
+        if self.background_size is not None and self.background_size < background.table.rows:
+            choose = _clustered if self.summary == "kmeans" else _sampled
+            background = Background.of(
+                background.table, choose(background, self.background_size, np.random.default_rng(self.seed))
+            )
+        super().fit(X, categorical=categorical)
+        self.state["background"] = background
+        self.cache.clear()
+        return self
+
+    def dump(self) -> dict[str, Any]:
+        return {name: value.dump() if name == "background" else value for name, value in self.state.items()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.state.update(
+            {name: Background.restore(value) if name == "background" else value for name, value in saved.items()}
+        )
+
+
+def _sampled(background: Background, size: int, rng: np.random.Generator) -> np.ndarray:
+    """New weights for the rows. Evenly spaced draws along a shuffled order take each by its weight."""
+    order = rng.permutation(background.table.rows)
+    drawn = np.searchsorted(background.weights[order].cumsum(), (np.arange(size) + rng.random()) / size)
+    return np.bincount(order[drawn.clip(max=len(order) - 1)], minlength=len(order))
+
+
+def _clustered(background: Background, size: int, rng: np.random.Generator) -> np.ndarray:
+    """New weights for the rows. A cluster's mean need not be a row that can exist, so its nearest row stands for it."""
+    from scipy.cluster import vq  # Slow to import, and rarely needed.
+
+    table, parts = background.table, []
+    rows = np.arange(table.rows)
+    weights = background.weights
+    if table.rows > max(_MOST_CLUSTERED, size):
+        weights = _sampled(background, max(_MOST_CLUSTERED, size), rng)
+        rows, weights = np.flatnonzero(weights), weights[weights > 0]
+    for column in map(table.taken(rows).column, range(len(table.names))):
+        counts = column.counts
+        if column.kind == "category":
+            parts.append(column.codes[:, None] == np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+        else:  # Ranks, so that neither units nor outliers decide.
+            parts.append(2 * ((counts.cumsum() - counts / 2) / len(rows))[column.codes, None])
+    points = np.hstack(parts, dtype=np.float32)
+    centres = points[rng.choice(len(rows), min(size, len(rows)), replace=False, p=weights / weights.sum())]
+    for _ in range(_ROUNDS):
+        nearest = vq.vq(points, centres)[0]
+        sums, mass = np.zeros_like(centres), np.bincount(nearest, weights, len(centres))
+        np.add.at(sums, nearest, points * weights[:, None].astype(np.float32))
+        centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
+    return np.bincount(rows[vq.vq(centres, points)[0]], mass, table.rows)
