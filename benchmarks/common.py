@@ -1,7 +1,10 @@
 """What the benchmarks share: the data, timing, and the table they print."""
 
+import json
 import os
 import platform
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -51,3 +54,21 @@ def wine():
     frame = pd.read_csv(data("winequality-red.csv"), sep=";")
     good = (frame.pop("quality") > 5).to_numpy().astype(int)
     return *train_test_split(frame.to_numpy(), good, test_size=0.25, random_state=0), list(frame.columns)
+
+
+def adult():
+    """Adult's 13 features as numbers, with each category as its code: training rows, their labels, test rows."""
+    import pandas as pd
+
+    frame = pd.read_csv(data("adult.csv.gz"))
+    train, rich = (frame.pop("split") == "train").to_numpy(), (frame.pop("income") == ">50K").to_numpy(int)
+    for name in frame.select_dtypes(exclude="number"):
+        frame[name] = frame[name].astype("category").cat.codes
+    X = frame.drop(columns="fnlwgt").to_numpy(float)
+    return X[train], rich[train], X[~train]
+
+
+def in_new_process(script, *arguments):
+    """What a benchmark prints last, as JSON, when it is run with these arguments."""
+    command = [sys.executable, script, *map(str, arguments)]
+    return json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()[-1])

@@ -11,7 +11,7 @@ from resnet import load, prepared
 
 adapter, image = load(), prepared(sys.argv[1] if len(sys.argv) > 1 else None, 224)
 # A deep ReLU network's gradient is rough, and the default tolerance would take thousands of steps.
-result = registry.get("integrated-gradients")(adapter, tolerance=0.1, max_steps=512).explain(image)
+result = registry.get("integrated-gradients")(adapter, tolerance=0.05, max_steps=512).explain(image)
 curves = faithfulness(result, adapter, steps=10, repeats=1)
 print(result, f"Steps: {np.max(result.info['steps'])}", curves, sep="\n")
 Path("output").mkdir(exist_ok=True)

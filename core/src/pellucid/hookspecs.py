@@ -18,7 +18,7 @@ hookimpl = pluggy.HookimplMarker("pellucid")
 _REMEDIES = {
     "gradient": "gradients, which only PyTorch and TensorFlow/Keras models offer",
     "parameters": "gradients for parameters, which only PyTorch and TensorFlow/Keras models offer",
-    "trees": "a tree ensemble from scikit-learn, XGBoost, LightGBM, CatBoost or Spark; for others use kernel-shap",
+    "trees": "a tree ensemble that it can read: a decision tree, a forest or a gradient boosting. Use kernel-shap",
     "classes": "a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt",
     "probabilities": "class probabilities: pass returns='logits' or 'probabilities' to pellucid.adapt",
 }

@@ -108,8 +108,9 @@ def test_a_row_depends_on_neither_batch_nor_workers_nor_threads(dive, images, mo
 def test_nothing_outside_is_touched(classifier, images):
     before, given = torch.get_rng_state(), images.copy()
     given.flags.writeable = False
-    with torch.no_grad():
-        assert len(method("dive", classifier, epochs=1, masks="fisher", steps=2).fit(given).explain(given)) == 24
+    with torch.inference_mode():
+        explainer = method("dive", classifier, epochs=1, masks="fisher", steps=2).fit(given)
+        assert len(explainer.explain(torch.utils.data.TensorDataset(torch.tensor(images), torch.zeros(24)))) == 24
     assert torch.equal(torch.get_rng_state(), before)
     assert classifier.model.training and all(parameter.grad is None for parameter in classifier.model.parameters())
 

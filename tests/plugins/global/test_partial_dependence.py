@@ -105,6 +105,14 @@ def test_coded_categories_can_be_named():
     assert_array_equal(effect.values[:, 0], [0, 2])
 
 
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, pl.DataFrame])
+def test_a_grid_may_hold_a_category_that_the_rows_lack(form):
+    effect = explain(lambda x: as_array(x)[:, 0] == "Female", form(np.array([["Male"]])), grid={0: ["Male", "Female"]})[
+        0
+    ]
+    assert (effect.values.ravel().tolist(), effect.support.tolist()) == ([0, 1], [1, 0])
+
+
 def test_labels_give_the_share_of_each_class():
     def model(x):
         return np.where(x[:, 0] + x[:, 1] > 0, "up", "down")
@@ -132,7 +140,7 @@ def test_large_data_keeps_a_sample_of_curves_but_averages_all():
         ({"features": []}, OptionError, "empty"),
         ({"features": [("a", "a")]}, OptionError, "two different"),
         ({"features": ["id"]}, DataError, "past the limit of 2,000"),
-        ({"features": ["town"], "grid": {"town": ["z"]}}, OptionError, "no category 'z'"),
+        ({"features": ["town"], "grid": {"town": [1]}}, OptionError, "no category 1"),
         ({"features": ["a"], "grid": {"a": ["x"]}}, OptionError, "finite numbers"),
         ({"features": ["a"], "grid": [1, 2]}, OptionError, "must map"),
         ({"features": ["a"], "grid": {"a": np.arange(2000)}, "individual": True}, OptionError, "past the limit"),

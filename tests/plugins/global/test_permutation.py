@@ -37,7 +37,7 @@ def peers(classes):
         "precision": functools.partial(peer.precision_score, **average),
         "recall": functools.partial(peer.recall_score, **average),
         "f1": functools.partial(peer.f1_score, **average),
-        "brier": functools.partial(peer.brier_score_loss, pos_label="b" if classes == 2 else None),
+        "brier": peer.brier_score_loss,
         "log_loss": peer.log_loss,
         "roc_auc": functools.partial(peer.roc_auc_score, multi_class="ovr"),
     }
@@ -85,6 +85,15 @@ def test_an_unused_feature_scores_exactly_zero(exact):
     data = rng.normal(size=(101, 13))
     slopes = np.r_[rng.normal(size=12), 0]
     assert explain(lambda x: x @ slopes, data, data[:, 0], exact=exact).values[-1] == 0
+
+
+@pytest.mark.parametrize(
+    ("returns", "metric"),
+    [("scores", "roc_auc"), ("logits", Metric(peer.roc_auc_score, takes="probabilities", higher_is_better=True))],
+)
+def test_the_area_under_the_curve_follows_the_models_order_of_classes(returns, metric):
+    result = explain(adapt(linear, returns=returns, classes=["z", "a"]), X, np.where(Y > 0, "a", "z"), metrics=metric)
+    assert_allclose(result.baseline, peer.roc_auc_score(Y > 0, linear(X)))
 
 
 def test_unit_weights_change_nothing():

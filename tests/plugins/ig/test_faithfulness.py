@@ -51,3 +51,12 @@ def test_any_attribution_of_any_model_with_categories(library):
     )
     assert_allclose(faithfulness(result, spy, X, baseline=start).deletion, [[14, 4, 1]])
     assert list(spy.batches[0].dtypes) == list(X.dtypes)
+
+
+def test_frames_are_matched_to_the_results_columns():
+    model, frame = Function(lambda x: x[:, 0] + 10 * x[:, 1]), pd.DataFrame({"a": [3.0], "b": [2.0]})
+    start = pd.Series({"b": 1.0, "a": 0.0})
+    result = method("integrated-gradients", model).fit(frame).explain(frame[["b", "a"]], start)
+    for X in (None, frame, frame[["b", "a"]]):
+        for baseline in (start, start.to_frame().T, [1, 0]):
+            assert_allclose(faithfulness(result, model, X, baseline=baseline).deletion, [[23, 13, 10]])

@@ -261,3 +261,28 @@ def unused_layer():
 def test_bad_input_is_refused(model, options, arguments, error, cause):
     with pytest.raises(error, match=cause):
         ig(model, **options).explain(X, **arguments)
+
+
+def test_half_precision_is_no_excuse_and_inference_mode_no_obstacle():
+    model = nn.Sequential(perceptron(4, 6, 3), nn.Softmax(1)).bfloat16()
+    with torch.inference_mode():
+        result = ig(adapt(model, returns="probabilities")).explain(np.random.default_rng(0).normal(0, 0.1, (40, 4)))
+    within = np.abs(result.residual[:, 0]) <= 0.005 * np.abs(result.values).sum(axis=(1, 2)) + 1e-6
+    assert not within.all() and within[result.converged].all()
+
+
+def test_a_colour_as_baseline_and_a_keras_input_for_each_column():
+    colour = np.arange(3.0).reshape(3, 1, 1)
+    assert_allclose(
+        ig(lambda x: x.sum((1, 2, 3))).explain(np.ones((1, 3, 5, 5)), colour).values[0, :, 0, 0, 0],
+        [1, 0, -1],
+        atol=1e-12,
+    )
+    inputs = {name: keras.Input((1,), name=name) for name in "ab"}
+    explainer, frame = (
+        ig(keras.Model(inputs, inputs["a"] + 10 * inputs["b"])),
+        pd.DataFrame({"b": [1.0, 3], "a": [0.0, 2]}),
+    )
+    for result in (explainer.explain(frame, frame.mean()), explainer.explain(frame, baselines=frame)):
+        assert result.feature_names == ("b", "a")
+        assert_allclose(result.values[..., 0], [[-10, -1], [10, 1]], atol=1e-5)

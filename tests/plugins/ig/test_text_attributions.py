@@ -42,6 +42,7 @@ def test_a_pipeline_is_enough_and_its_text_stays_text(tmp_path):
     ig(pipeline).explain([*TEXTS, r"$\x$"], baseline="[MASK]").save(tmp_path / "result.pellucid")
     result = pellucid.load(tmp_path / "result.pellucid")
     assert result.targets[:3].tolist() == [answer["label"] for answer in pipeline(TEXTS)] and result.converged.all()
+    assert (np.abs(result.residual[:, 0]) <= 0.005 * np.abs(result.values).sum(axis=(1, 2)) + 1e-5).all()
     assert "<b>" not in result._repr_html_() and "&lt;" in result._repr_html_()
     assert "unlikely" in drawn_texts(result.plot()) and "unlikely" in drawn_texts(result.plot(kind="bars"))
     assert result.to_frame()["feature"].tolist()[:7] == [*result.names(0), "bad"]
@@ -72,7 +73,7 @@ def test_a_keras_embedding_inside_a_nested_model_that_takes_strings():
     inner.set_weights([np.array([[0], [0], [4], [-2]])])
     explainer = ig(model, layer=inner.layers[0])
     assert explainer.layer == "inner/words"
-    assert_allclose(explainer.explain(["good bad"], baseline="x x").values.ravel(), [2, -1, 0], atol=1e-6)
+    assert_allclose(explainer.explain(["good bad"]).values.ravel(), [2, -1, 0], atol=1e-6)
     assert "call" not in vars(inner.layers[0]) or inner.layers[0].call.__self__ is inner.layers[0]
 
 

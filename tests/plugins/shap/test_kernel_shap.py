@@ -133,6 +133,19 @@ def test_frames_reach_the_model_in_their_own_form_also_after_loading(library, tm
     assert pellucid.load(tmp_path / "result.pellucid").data.tolist() == [[6, "y", None, True]]
 
 
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_missing_object_stays_what_it_was(gap, tmp_path):
+    def model(frame):
+        return np.array([town is None for town in frame["town"]]) + frame["hot"].to_numpy(float)
+
+    frame = pd.DataFrame({"town": pd.Series([gap, "x"], dtype=object), "hot": pd.arrays.SparseArray([False, True])})
+    method("kernel-shap", model).fit(frame[:1]).save(tmp_path / "explainer.pellucid")
+    explainer = pellucid.load(tmp_path / "explainer.pellucid", model)
+    assert_allclose(explainer.explain(frame[1:]).values.ravel(), [-(gap is None), 1])
+    with pytest.raises(DataError, match="pandas and polars"):
+        explainer.explain(pl.DataFrame({"town": ["x"], "hot": [True]}))
+
+
 def test_wide_sparse_rows_cost_only_their_entries(tmp_path):
     rows, slopes = sparse.random_array((3, 3000), density=0.002, format="csr", rng=0), rng.normal(size=3000)
     spy = Spy(lambda batch: batch @ slopes)

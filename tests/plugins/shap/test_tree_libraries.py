@@ -164,6 +164,8 @@ def test_early_stopping_uses_the_trees_that_predict_uses():
     model = xgb("Regressor", n_estimators=30, early_stopping_rounds=3).fit(X, Y, verbose=False, **noise)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
     confirm(model, X)
+    later = method("tree-shap", model, trees=model.best_iteration + 2).explain(X)
+    assert_allclose(later.predictions[:, 0], model.predict(X, iteration_range=(0, model.best_iteration + 2)))
     native = method("tree-shap", model.get_booster()).explain(X)
     assert_allclose(native.predictions[:, 0], model.get_booster().predict(xgboost.DMatrix(X)), atol=1e-6)
 

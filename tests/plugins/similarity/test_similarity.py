@@ -201,3 +201,14 @@ def test_bad_input_is_refused():
     model[0].weight.data *= 2
     with pytest.raises(ModelError, match="changed since fit"):
         explainer.explain(X)
+
+
+@pytest.mark.parametrize("framework", ["torch", "keras"])
+def test_each_frameworks_own_loss_gives_the_default(framework):
+    model = perceptron(4, 3, 1)
+    own = nn.BCEWithLogitsLoss() if framework == "torch" else keras.losses.BinaryCrossentropy(from_logits=True)
+    adapter = adapt(model if framework == "torch" else keras_twin(model), returns="logits")
+    scores = [
+        similarity(adapter, measure="dot", loss=loss).fit(X[:20], Y[:20] > 0).scores(X[:2]) for loss in (own, None)
+    ]
+    assert_allclose(*scores, atol=1e-5)

@@ -208,8 +208,7 @@ class Adapter:
             if isinstance(error, PellucidError) or batches.is_out_of_memory(error):
                 raise
             raise ModelError(
-                f"The model failed on a batch of {rows} rows. Check that it accepts this data as it is. "
-                f"It said: {describe(error)}"
+                f"The model failed on a batch. Check that it accepts this data as it is. It said: {describe(error)}"
             ) from error
 
     def __repr__(self) -> str:

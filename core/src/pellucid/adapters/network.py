@@ -128,6 +128,11 @@ class NetworkAdapter(Adapter):
         return array.dtype.kind in "OUS"
 
     @property
+    def infers_mask(self) -> bool:
+        """Whether the model makes its own mask from the tokens, so that other tokens would bring another mask."""
+        return False
+
+    @property
     def most_tokens(self) -> int | None:
         return None
 
@@ -202,7 +207,7 @@ class NetworkAdapter(Adapter):
         raise ModelError(f"{type(self).__name__} has no gradients for its parameters.")
 
     def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """For each row alone, the gradient for its outputs of a loss that is written in the model's framework."""
+        """For each row alone, the gradient for its outputs of a loss in the model's framework and its order."""
         raise ModelError(f"{type(self).__name__} cannot differentiate a loss.")
 
 

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.data.batches import as_array, is_a, is_sparse, row_size
-from pellucid.data.column import Cells
+from pellucid.data.column import Cells, gap_of
 from pellucid.data.container import Swap, fitting
 
 
@@ -16,7 +16,7 @@ def _cells(values: np.ndarray) -> Cells:
         missing = np.array([v is None or is_a(v, "pandas.api.typing", "NAType") or v != v for v in values], bool)
     else:
         missing = values != values
-    return Cells(values[~missing], missing)
+    return Cells(values[~missing], missing, gap=gap_of(values[missing]))
 
 
 def _tail(dtype: np.dtype[Any], width: int, values: Mapping[int, np.ndarray]) -> np.ndarray:

@@ -26,6 +26,7 @@ class Background:
 
     table: Table
     weights: np.ndarray
+    container: str  # The kind that it came in.
     restored: bool = False
 
     @classmethod
@@ -33,15 +34,23 @@ class Background:
         """A copy of the table's rows that have any weight."""
         weights = np.ones(table.rows) if weights is None else checked_weights(weights, table.rows, "sample_weight")
         rows = np.flatnonzero(weights)
-        return cls(table.taken(rows), weights[rows] / weights.sum())
+        return cls(table.taken(rows), weights[rows] / weights.sum(), type(table.container).__name__)
 
     def like(self, table: Table) -> Table:
         """The rows in the container, dtypes and column order of `table`."""
+        if {self.container, type(table.container).__name__} == {"Pandas", "Polars"}:
+            raise DataError(
+                "pandas and polars write missing values differently. Give the background and the rows in one."
+            )
         return table.taken(np.zeros(1, int)).stacked(self.table).taken(1 + np.arange(self.table.rows))
 
     def dump(self) -> dict[str, Any]:
         rows = self.table.mix(np.arange(self.table.rows), 1)
-        saved = {"names": self.table.names if self.table.named else None, "weights": self.weights}
+        saved = {
+            "names": self.table.names if self.table.named else None,
+            "weights": self.weights,
+            "container": self.container,
+        }
         if not batches.is_sparse(rows):
             return saved | {"rows": self.table.plain()}
         rows = rows.tocsr()
@@ -55,4 +64,9 @@ class Background:
 
             rows = sparse.csr_array(saved["sparse"], saved["shape"])
             rows.check_format()
-        return cls(Table.of(rows, Adapter(None, feature_names=saved["names"])), saved["weights"], restored=True)
+        return cls(
+            Table.of(rows, Adapter(None, feature_names=saved["names"])),
+            saved["weights"],
+            saved["container"],
+            restored=True,
+        )

@@ -34,7 +34,12 @@ def as_array(value: Any) -> np.ndarray:
     if is_a(value, "torch", "Tensor"):
         value = value.detach().cpu()
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
-    return np.asarray(value.toarray() if is_sparse(value) else value)
+    try:
+        return np.asarray(value.toarray() if is_sparse(value) else value)
+    except ValueError as error:
+        raise DataError(
+            f"This {type(value).__name__} is not one array: its parts differ in shape. Pass the rows alone, stacked."
+        ) from error
 
 
 def as_numbers(batch: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -20,6 +20,7 @@ class Cells:
     missing: np.ndarray
     declared: Sequence[Any] | None = None  # The levels of a categorical dtype.
     ordered: bool = False
+    gap: Any = None  # How a missing object is written. An encoder tells None from NaN.
 
     def objects(self) -> np.ndarray:
         """The values as Python objects that a file can hold. Equal ones are one object, which saves memory."""
@@ -74,6 +75,11 @@ class Column:
     def counts(self) -> np.ndarray:
         """The number of rows at each level, and last those with a missing value, if any."""
         return np.bincount(self.codes)
+
+
+def gap_of(missing: Iterable[Any]) -> Any:
+    """NaN if that is the first of these missing values, and otherwise None."""
+    return np.nan if isinstance(next(iter(missing), None), float) else None
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:

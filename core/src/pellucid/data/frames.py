@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.data.batches import as_array, is_a, is_frame
-from pellucid.data.column import Cells
+from pellucid.data.column import Cells, gap_of
 from pellucid.data.container import Swap, fitting, sources
 
 
@@ -20,7 +20,7 @@ def _needs_floats(values: np.ndarray, dtype: Any, missing: bool) -> bool:
     """Whether a column of whole numbers cannot hold these values."""
     if missing and isinstance(dtype, np.dtype):
         return True
-    return fitting(values, getattr(dtype, "numpy_dtype", dtype)).dtype.kind == "f"
+    return fitting(values, getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))).dtype.kind == "f"
 
 
 @attrs.frozen(eq=False)
@@ -47,7 +47,7 @@ class Pandas:
             return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
         if isinstance(series.dtype, pd.DatetimeTZDtype):
             present = present.dt.tz_convert(None)
-        return Cells(present.to_numpy(), missing)
+        return Cells(present.to_numpy(), missing, gap=gap_of(series[missing]) if series.dtype == object else None)
 
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
         import pandas as pd
@@ -69,7 +69,8 @@ class Pandas:
 
         series = []
         for own, new in zip(self.series, _columns(rows, order), strict=True):
-            tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new)).infer_objects()
+            tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new), dtype=new.dtype)
+            tail = tail if own.dtype == object else tail.infer_objects()
             if isinstance(own.dtype, pd.DatetimeTZDtype):
                 tail = pd.to_datetime(tail, utc=True)
             elif isinstance(own.dtype, pd.CategoricalDtype):

@@ -69,8 +69,9 @@ class ImageLayout:
 def shared_range(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Black and white for each channel, from its lowest and highest value.
 
-    Only images that were standardised have a range of their own in each channel.
+    Only images that were standardised have a range of their own in each channel, and then of about one length.
     """
-    if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1):
+    spans = high.astype(float) - low
+    if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1) or spans.min() < 0.7 * spans.max():
         return np.full_like(low, low.min()), np.full_like(high, high.max())
     return low, high

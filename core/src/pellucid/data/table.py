@@ -92,7 +92,7 @@ class Table:
         return attrs.evolve(self, container=_container(self.mix(rows, 1)), rows=len(rows))
 
     def plain(self) -> np.ndarray:
-        """A copy of the values: floats if every column is numbers, and otherwise objects, with None where missing."""
+        """A copy of the values: floats if every column is numbers, and otherwise objects."""
         if isinstance(self.container, Dense) and self.container.array.dtype.kind in "biuf":
             return self.container.array[: self.rows].copy()
         cells = [self.container.read(position) for position in range(len(self.names))]
@@ -104,6 +104,7 @@ class Table:
         values = np.full((len(cells[0].missing), len(cells)), np.nan if numeric else None)
         for position, own in enumerate(cells):
             values[~own.missing, position] = own.present if numeric else own.objects()
+            values[own.missing, position] = own.gap
         return values[: self.rows]
 
     def stacked(self, other: "Table") -> Self:
@@ -160,13 +161,16 @@ def _two_dimensional(X: Any) -> Any:
         )
     elif not (batches.is_frame(X) or batches.is_sparse(X)) and hasattr(X, "__array__"):
         X = batches.as_array(X)
-    shape = getattr(X, "shape", None)
-    if shape is not None and 0 in shape:
-        raise DataError(f"The data is empty: its shape is {shape}. Pass at least one row and one column.")
-    if shape is None or len(shape) != 2:
+    if not (isinstance(X, np.ndarray) or batches.is_frame(X) or batches.is_sparse(X)):
         raise DataError(
-            "This method takes a table of shape (rows, columns): an array, a pandas or polars DataFrame or a sparse "
-            f"matrix, not {f'a {type(X).__name__}' if shape is None else f'data of shape {shape}'}. "
+            f"This method takes an array, a pandas or polars DataFrame or a sparse matrix, not a {type(X).__name__}. "
+            "Pass the rows themselves, in memory."
+        )
+    if 0 in X.shape:
+        raise DataError(f"The data is empty: its shape is {X.shape}. Pass at least one row and one column.")
+    if len(X.shape) != 2:
+        raise DataError(
+            f"This method takes a table of (rows, columns), not data of shape {X.shape}. "
             "Keep a single row as a table of one row, such as X[:1]."
         )
     return X

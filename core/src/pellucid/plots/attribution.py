@@ -1,5 +1,7 @@
 """One row's attributions: as bars, over its image, or on its words. Red raises the output, and blue lowers it."""
 
+from typing import Any
+
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
@@ -52,7 +54,7 @@ def plot_bars(result: Attribution, rows: list[int], output: int, top: int, stack
                 padding=2,
             )
             ax.axvline(result.predictions[row, output], color="0.3", linewidth=0.8, linestyle=":")
-            ax.margins(x=0.15)
+            ax.margins(x=0.25)
         ax.locator_params(axis="x", nbins=5)
         ax.invert_yaxis()
     return figure
@@ -98,14 +100,18 @@ def plot_text(result: Attribution, rows: list[int], output: int, top: int) -> Fi
         lines.append([])
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [[(0, "(cut short)", None)]]
-    # At 10 points, a character of the monospaced font is 6.02 points wide.
-    figure, (ax,) = panels(bool(rows), 1, (_LINE * 6.02 / 72 + 0.3, 0.26 * len(lines) - 0.2))
-    ax.set(xlim=(0, 1), ylim=(len(lines) - 1, -0.7))
+    figure, (ax,) = panels(bool(rows), 1, (_LINE * 0.095, 0.26 * len(lines) - 0.2))
+    ax.set(xlim=(0, 1), ylim=(len(lines) - 1.5, -1))
     ax.set_axis_off()
     for number, line in enumerate(lines):
+        # Each word hangs on the one before, since the width of text depends on how it is rendered.
+        place: dict[str, Any] = {"xy": (0, number), "xycoords": "data"}
+        end = 0
         for column, word, shade in line:
             colour = matplotlib.colormaps[DIVERGING](0.5 + 0.35 * (shade or 0))
-            style = {"color": "0.4"} if shade is None else {"bbox": {"facecolor": colour, "linewidth": 0, "pad": 1}}
-            place = {"xy": (0, number), "xytext": (6.02 * column, 0), "textcoords": "offset points", "in_layout": False}
-            ax.annotate(word, family="monospace", size=10, parse_math=False, **place, **style)  # type: ignore[arg-type]
+            style: dict[str, Any] = {"color": "0.4" if shade is None else "black", "annotation_clip": False}
+            style |= {"family": "monospace", "size": 10, "va": "bottom", "parse_math": False, "in_layout": False}
+            drawn = ax.annotate(word, xytext=(6 * (column - end) + 1, 0), textcoords="offset points", **place, **style)
+            drawn.set_bbox(None if shade is None else {"facecolor": colour, "linewidth": 0, "pad": 0.5})
+            place, end = {"xy": (1, 0), "xycoords": drawn}, column + len(word)
     return figure

@@ -37,8 +37,17 @@ def plot_effects(
     first = None
     for ax, (effect, part) in zip(axes, cells, strict=True):
         if len(effect.features) == 2:
-            _surface(ax, effect, part[0], shift[part[0]], centred)
-            ax.set_title(label(scale_name(result.space, [result.output_names[part[0]]])), fontsize=10)
+            _surface(
+                ax,
+                effect,
+                part[0],
+                shift[part[0]],
+                None if result.offset is None or not centred else result.offset[part[0]],
+            )
+            ax.set_title(
+                label("interaction in " * centred + scale_name(result.space, [result.output_names[part[0]]])),
+                fontsize=10,
+            )
             continue
         if share_y and first is not None:
             ax.sharey(first)
@@ -121,13 +130,16 @@ def _curves(ax: Axes, effect: Effect, outputs: list[int], rows: list[int], centr
         ax.text(axis.at[-1], 0.02, "missing", transform=ax.get_xaxis_transform(), rotation=90, ha="center", size=8)
 
 
-def _surface(ax: Axes, effect: Effect, output: int, shift: float, centred: bool) -> None:
+def _surface(ax: Axes, effect: Effect, output: int, shift: float, centred_on: float | None) -> None:
     smooth = all(
         kind != "category" and len(grid) > 1 and (grid == grid).all()
         for kind, grid in zip(effect.kinds, effect.grids, strict=True)
     )
     x, y = (_Axis.draw(ax, effect, which, as_steps=not smooth).at for which in (0, 1))
     values = effect.values[..., output].T + shift
+    centred = centred_on is not None
+    if np.abs(values).max() <= 1e-6 * abs(centred_on or 0):  # Rounding errors must not fill the colour scale.
+        values = 0 * values
     limit = np.abs(values).max() or 1
     colours: dict[str, Any] = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit} if centred else {"cmap": "viridis"}
     drawn: Any

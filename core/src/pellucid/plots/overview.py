@@ -54,7 +54,8 @@ def plot_beeswarm(result: Attribution, output: int, top: int) -> Figure:
         crowd = np.sqrt(np.bincount(bins)[bins] / np.bincount(bins).max())
         heights = place + 0.4 * crowd * rng.uniform(-1, 1, len(rows))
         ordered = (column.codes < len(column.levels)) & (column.kind != "category")
-        ranks = ((column.counts.cumsum() - column.counts / 2) / max(1, ordered.sum()))[column.codes]
+        below = (column.counts.cumsum() - column.counts)[column.codes]
+        ranks = below / max(1, below[ordered].max(initial=0))
         ax.scatter(values[~ordered], heights[~ordered], s=6, color="0.55", linewidths=0)
         dots = ax.scatter(
             values[ordered], heights[ordered], s=6, c=ranks[ordered], cmap="coolwarm", vmin=0, vmax=1, linewidths=0

@@ -71,7 +71,7 @@ class Attribution(Result):
 
     def plot(
         self,
-        rows: int | Sequence[int] | None = None,
+        rows: int | Sequence[int] | str | None = None,
         *,
         kind: str | None = None,
         top: int = 12,
@@ -90,6 +90,7 @@ class Attribution(Result):
         """
         from pellucid.plots import attribution, overview
 
+        rows, kind = (None, rows) if isinstance(rows, str) else (rows, kind)
         each = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
         each |= (
             {"text": attribution.plot_text}

@@ -34,6 +34,9 @@ class Importance(Result):
     samples: np.ndarray | None = None  # (features, repeats, metrics)
 
     def __getitem__(self, feature: Any) -> np.ndarray:
+        is_pair = isinstance(feature, tuple) and len(feature) == 2 and set(feature) <= set(self.feature_names)
+        if is_pair and self.interactions is not None:
+            return self.interactions[tuple(map(self.feature_names.index, feature))]
         if feature not in self.feature_names:
             raise OptionError(f"The result has no feature {feature!r}. {suggestion(feature, self.feature_names)}")
         row: np.ndarray = self.values[self.feature_names.index(feature)]

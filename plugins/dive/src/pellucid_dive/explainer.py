@@ -43,6 +43,7 @@ class DiVE(GeneratorMethod):
     diversity: float = attrs.field(default=1.0, validator=options.number(0))
     adaptive: bool = attrs.field(default=True, validator=options.flag)
 
+    @torch.inference_mode(False)
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
         """Up to `count` counterfactuals for each image. `target` is a class, or one for each image.
 
@@ -60,6 +61,7 @@ class DiVE(GeneratorMethod):
             info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed))
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
+    @torch.inference_mode(False)
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
         options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list").verify(
@@ -86,6 +88,7 @@ class DiVE(GeneratorMethod):
                 value_range=pixels.value_range,
             )
 
+    @torch.inference_mode(False)
     def fisher(self, X: Any) -> np.ndarray:
         """The (latent, latent) Fisher matrix of the model over the fitted data. `X` shows how it takes images."""
         with self.running() as run:
@@ -93,6 +96,8 @@ class DiVE(GeneratorMethod):
             return self._fisher(run, space, pixels)
 
     def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, Space]:
+        if batches.is_a(X, "torch.utils.data", "Dataset"):
+            X = Source.of(X, self.channels).whole()
         images = as_array(X)
         source = Source.of(images, self.channels)
         pixels = self.pixels(source.layout, whole=images.dtype.kind != "f")

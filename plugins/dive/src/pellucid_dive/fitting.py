@@ -72,6 +72,7 @@ class GeneratorMethod(Explainer):
             self.cache["generator"] = space.resolve(self.generator)
         return self.cache["generator"]
 
+    @torch.inference_mode(False)
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Train the generator on images: an array, a torch Dataset or a folder. With `generator`, only survey them.
 

@@ -10,7 +10,7 @@ from pellucid import Counterfactuals
 from pellucid.plots.canvas import label, panels
 from pellucid_dive import measures
 
-_MARKERS = "osD^v"
+_MARKERS = "osD^vP*"
 
 
 def plot_success(

@@ -110,6 +110,10 @@ class Source:
             )
         return np.ascontiguousarray(self.layout.to_first(images), np.float32)
 
+    def whole(self) -> np.ndarray:
+        """All images at once, in their own layout and dtype."""
+        return np.stack([self._one(number) for number in range(len(self))])
+
     def survey(self) -> tuple[np.ndarray, np.ndarray, str]:
         """Read every image once. Returns each channel's lowest and highest value, and a digest of all pixels."""
         lows, highs, digest = [], [], hashlib.sha256()

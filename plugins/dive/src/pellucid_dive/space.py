@@ -34,7 +34,10 @@ class Pixels:
         try:
             low, high = (np.broadcast_to(np.asarray(end, np.float32), layout.channels).copy() for end in value_range)
         except ValueError as error:
-            raise OptionError(f"Each end of value_range must be one number or {layout.channels}.") from error
+            raise DataError(
+                f"The images have {layout.channels} channels, and value_range has {np.size(value_range[0])}. "
+                "A single image must be a batch of one: image[None]."
+            ) from error
         if (low >= high).all():
             raise DataError(f"Every pixel of the images is {low[0]:g}. Pass images that differ.")
         ends = low, np.where(high > low, high, low + 1e-6 + np.abs(low) * 1e-6)

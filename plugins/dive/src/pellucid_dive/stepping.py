@@ -43,13 +43,14 @@ def run_in_spans(stepper: Stepper, steps: int, count_rows: Callable[[int], None]
     rows, slots = torch.ones_like(stepper.moving).nonzero(as_tuple=True)
     advance = functools.partial(stepper.advance, rows, slots)
     advance()  # Compiles and checks the kernels, which a graph cannot record.
-    replay = captured(advance, functools.partial(stepper.evaluate, rows, slots)) if rows.is_cuda else None
-    for step in range(1, steps):
-        if step % _SPAN == 0 and not stepper.moving.any():
-            break
-        (replay or advance)()
-        if replay and step > 1:  # The adapter counted one step while it was recorded.
-            count_rows(len(rows))
+    with torch.cuda.device_of(rows):  # A graph records the current GPU, whichever one holds the tensors.
+        replay = captured(advance, functools.partial(stepper.evaluate, rows, slots)) if rows.is_cuda else None
+        for step in range(1, steps):
+            if step % _SPAN == 0 and not stepper.moving.any():
+                break
+            (replay or advance)()
+            if replay and step > 1:  # The adapter counted one step while it was recorded.
+                count_rows(len(rows))
     return replay is not None
 
 

@@ -166,12 +166,15 @@ def _categories(column: Column, given: Sequence[Any] | None) -> np.ndarray:
     known = {level: level for level in [*column.allowed, *column.levels.tolist()]}
     known |= {name: code for code, name in column.labels.items() if code in known}
     wanted = list(dict.fromkeys([given] if isinstance(given, str) else given))
+    # The model may know a category that these rows lack, unless their dtype lists all that there are.
+    open_to = () if column.allowed else str if any(isinstance(level, str) for level in known) else int | np.integer
     for point in wanted:
-        if point not in known:
-            raise OptionError(f"{column.name!r} has no category {point!r} in this data. {suggestion(point, known)}")
+        if point not in known and (column.labels or not isinstance(point, open_to)):
+            raise OptionError(f"{column.name!r} has no category {point!r}. {suggestion(point, known)}")
     if not wanted:
         raise OptionError(f"The grid of {column.name!r} is empty. Give it at least one category.")
-    return np.fromiter((known[point] for point in wanted), column.levels.dtype)
+    points = np.fromiter((known.get(point, point) for point in wanted), object)
+    return points if column.levels.dtype == object else np.array(points.tolist(), column.levels.dtype.type)
 
 
 def _given_points(column: Column, given: Sequence[Any]) -> np.ndarray:

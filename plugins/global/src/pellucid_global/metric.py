@@ -16,7 +16,7 @@ class Metric:
         function: The metric.
         higher_is_better: True for a score, False for a loss.
         takes: What `predictions` are: "labels", "probabilities" (for two classes, those of the second) or "values".
-            By default a classifier's labels, or a regressor's values.
+            With probabilities, `y` holds the classes' positions. By default labels, or a regressor's values.
         name: By default the function's.
     """
 

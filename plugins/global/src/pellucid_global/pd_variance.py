@@ -34,11 +34,11 @@ class PartialDependenceVariance(GridMethod):
 
     Args:
         interactions: Also measure every pair of the chosen features.
-        weighted: Weigh each point by the rows around it, so that rare values count for little.
+        weighted: Weigh each point by the rows around it, so that rare values count for little. False is the paper.
     """
 
     interactions: bool = attrs.field(default=False, validator=options.flag)
-    weighted: bool = attrs.field(default=False, validator=options.flag)
+    weighted: bool = attrs.field(default=True, validator=options.flag)
 
     def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Importance:
         """The importance of `features` (by default all), and the interaction of each pair (tuple) among them."""

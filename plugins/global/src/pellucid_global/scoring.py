@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, ModelError, OptionError
+from pellucid.adapters.answers import by_class
 from pellucid.data import Table, as_array
 from pellucid.data.background import checked_weights
 from pellucid.errors import describe, listing, suggestion
@@ -38,6 +39,9 @@ def choose(wanted: Any, adapter: Adapter) -> list[Chosen]:
             raise OptionError(
                 f"A metric is a name, or pellucid_global.Metric(function, higher_is_better=...), not {metric!r}."
             )
+        elif metric == "roc_auc" and adapter.returns == "scores":  # It needs only an order.
+            chosen.append(Chosen(metric, "scores", True))
+            continue
         elif metric in NAMED:
             chosen.append(Chosen(metric, NAMED[metric].takes, NAMED[metric].higher_is_better))
         else:
@@ -65,7 +69,11 @@ def _probabilities(adapter: Adapter, batch: Any) -> np.ndarray:
     return adapter.probabilities(batch)
 
 
-ASK = {"values": _predict, "labels": _labels, "probabilities": _probabilities}
+def _scores(adapter: Adapter, batch: Any) -> np.ndarray:
+    return by_class(adapter.predict(batch), "scores")
+
+
+ASK = {"values": _predict, "scores": _scores, "labels": _labels, "probabilities": _probabilities}
 
 
 @attrs.frozen(eq=False)
@@ -118,8 +126,9 @@ class Truth:
         if takes != "labels" and answers.shape[1] == (2 if takes == "probabilities" else 1):
             answers = answers[:, -1]
         weighted = {} if self.weights is None else {"sample_weight": self.weights.copy()}
+        y = self.coded if takes == "probabilities" else self.given  # Positions say which column is whose.
         try:
-            score = float(metric.function(self.given.copy(), answers.copy(), **weighted))
+            score = float(metric.function(y.copy(), answers.copy(), **weighted))
         except Exception as error:
             raise OptionError(f"The metric {metric.name!r} failed on the model's {takes}: {describe(error)}") from error
         if not np.isfinite(score):

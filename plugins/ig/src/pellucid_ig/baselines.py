@@ -18,10 +18,12 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
     names = inputs.names[: inputs.explained]
     if columns is not None:
         parts = [columns.in_model_order(given)]
-    elif isinstance(given, Mapping):
+    elif isinstance(given, Mapping) or batches.is_frame(given) or batches.is_a(given, "pandas", "Series"):
         if missing := [name for name in names if name not in given]:
             raise DataError(f"The baseline lacks the input {listing(missing)}. Give it in the same form as X.")
         parts = [given[name] for name in names]
+        if batches.is_frame(given):
+            parts = [as_array(part).reshape(-1, *array.shape[1:]) for part, array in zip(parts, arrays, strict=True)]
     elif len(arrays) > 1 and isinstance(given, tuple | list):
         parts = list(given)
     else:
@@ -44,7 +46,8 @@ def _one(given: Any, x: np.ndarray, is_set: bool) -> np.ndarray:
         if value.shape[1:] != row or value.ndim != x.ndim or not len(value):
             raise DataError(f"baselines has shape {value.shape}, but must be several rows, each of shape {row}.")
         return np.broadcast_to(value, (len(x), *value.shape))
-    if value.shape not in ((), row, (1, *row), x.shape):
+    stretches = value.ndim == len(row) and all(size in (1, full) for size, full in zip(value.shape, row, strict=True))
+    if value.shape not in ((), (1, *row), x.shape) and not stretches:
         raise DataError(
             f"The baseline has shape {value.shape}. It must be a number, one row {row}, or one for each row {x.shape}; "
             "to average over a set, pass it as baselines."

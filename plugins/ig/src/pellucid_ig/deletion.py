@@ -9,6 +9,7 @@ import numpy as np
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
 from pellucid.data import Swap, Table, as_array, batches
+from pellucid.errors import listing
 from pellucid.results.effects import output_positions
 from pellucid_ig.targets import SPACES, Targets
 
@@ -46,7 +47,10 @@ def faithfulness(
     if output is None and len(result.output_names) > 1:
         raise OptionError(f"The result has the outputs {result.output_names}. Choose one with output=...")
     column = 0 if output is None else output_positions([output], result.output_names)[0]
-    explainer = Explainer(pellucid.adapt(model), seed=seed)
+    adapter = pellucid.adapt(model)
+    if adapter.feature_names is None and result.feature_names is not None:  # It took the columns in this order then.
+        adapter = attrs.evolve(adapter, feature_names=result.info.details.get("columns", result.feature_names))
+    explainer = Explainer(adapter, seed=seed)
     with explainer.running() as run:
         adapter = run.adapter
         scores, hide = _features(result, adapter, result.data if X is None else X, baseline, column)
@@ -122,7 +126,14 @@ def _columns(
     table = Table.of(X, adapter)
     if np.ndim(baseline) < 2:
         by_name = batches.is_a(baseline, "pandas", "Series") or isinstance(baseline, dict)
-        row = [baseline[name] for name in table.names] if by_name else np.broadcast_to(baseline, len(names)).tolist()
+        given = (
+            baseline
+            if by_name
+            else dict(zip(names, np.broadcast_to(np.array(baseline, object), len(names)), strict=True))
+        )
+        if missing := [name for name in table.names if name in names and name not in given]:
+            raise DataError(f"The baseline lacks the column {listing(missing)}. Give a value for each.")
+        row = [given[name if name in names else names[i]] for i, name in enumerate(table.names)]
         baseline = [row]
     starts = Table.of(baseline, adapter if batches.is_frame(baseline) else Adapter(None))
     if starts.rows not in (1, table.rows) or len(table.names) != len(names):

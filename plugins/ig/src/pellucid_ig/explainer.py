@@ -94,6 +94,8 @@ class IntegratedGradients(TableExplainer):
             raise DataError(f"Integer tokens have no gradient. Attribute to the layer that embeds them{hint}.")
         if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
             raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
+        if len(explained) == 1 and explained[0].ndim == 1 and explained[0].dtype.kind == "f":
+            raise DataError(f"The data has shape {explained[0].shape}. Keep a single row as a batch, such as X[:1].")
         table = len(explained) == 1 and explained[0].ndim == 2 and not isinstance(X, tuple | Mapping)
         columns = (
             baseline_reader.Columns(X, adapter.feature_names)
@@ -114,6 +116,9 @@ class IntegratedGradients(TableExplainer):
         tasks = list(batches.slices(len(inputs) * count, block))
         fields, shapes = self._gathered(run, tasks, task, len(inputs), count, self.layer)
         values = fields.pop("values")
+        if len(shapes) > 1 and batches.is_frame(X):  # A network with an input for each column.
+            columns = baseline_reader.Columns(X, inputs.names[: len(shapes)])
+            explained, shapes = (np.column_stack(explained),), [(len(shapes),)]
         if len(shapes) > 1:
             names = [name or number for number, name in enumerate(inputs.names)]
             return fields | {"values": values[..., None], "shapes": dict(zip(names, shapes, strict=False))}
@@ -121,6 +126,7 @@ class IntegratedGradients(TableExplainer):
         if self.layer is not None:
             return fields | {"values": values}
         if columns is not None:
+            fields["info"].details["columns"] = [columns.given[position] for position in columns.order]
             return fields | {
                 "values": values[:, columns.back],
                 "data": explained[0][:, columns.back],

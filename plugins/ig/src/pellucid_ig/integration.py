@@ -30,14 +30,21 @@ def integrate(
     tolerance: float,
     batcher: Batcher,
     advance: Callable[[int], object],
+    reported: Callable[[np.ndarray], np.ndarray],
 ) -> Integral:
-    """`ends` are the explained output at both ends of each path; `advance` is told of finished points."""
+    """`ends` are the explained output at both ends of each path; `advance` is told of finished points.
+
+    The tolerance applies to the attributions as they are `reported`, such as summed into words.
+    """
     count = len(cotangent)
     active, steps, settled = np.arange(count), np.zeros(count, int), np.ones(count, bool)
-    floor = _ROUNDINGS * site.precision * np.abs(ends).max(axis=0)
+    # Refining stops within the model's own rounding, but half precision is no excuse for passing.
+    floor, excused = (
+        _ROUNDINGS * np.abs(ends).max(axis=0) * unit for unit in (site.precision, min(site.precision, 2**-23))
+    )
     for level, stage in enumerate(stages):
         _add_stage(site, paths, cotangent, active, stage, batcher, advance)
-        new = paths.attributions(level)
+        new = reported(paths.attributions(level))
         if not np.isfinite(new).all():
             raise ModelError(
                 "The model's gradient is NaN or infinite on the way from the baseline. Look for a root, logarithm or "
@@ -50,14 +57,15 @@ def integrate(
             change = np.abs(new[active] - values[active]).sum(axis=1, dtype=float)
             values[active] = new[active]
         steps[active] = stage.steps
-        allowed = tolerance * np.abs(values).sum(axis=1, dtype=float) + floor
+        # Not the L1 size: that of an image is far above the output's change, and would excuse any residual.
+        allowed = tolerance * np.maximum(np.abs(ends[1] - ends[0]), np.linalg.norm(values, axis=1)) + floor
         if level:
-            settled[active] = change <= allowed[active]
+            settled[active] = change <= tolerance * np.abs(values[active]).sum(axis=1, dtype=float) + floor[active]
             residual = ends[1] - ends[0] - values.sum(axis=1, dtype=float)
             active = active[~settled[active] | (np.abs(residual) > allowed)[active]]
         if not len(active):
             break
-    return Integral(values, steps, settled, allowed)
+    return Integral(values, steps, settled, allowed - floor + excused)
 
 
 def _add_stage(

@@ -65,12 +65,16 @@ class Solver:
         paths = BY_FRAMEWORK[site.framework](start.values, site.values, len(stages))
         batcher = batches.Batcher(adapter.rows_per_call(max(task.inputs.row_size, site.values.shape[1])))
         cotangent = task.targets.cotangent()
-        found = integrate(site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance)
 
+        def reported(values: np.ndarray) -> np.ndarray:
+            if task.words is None:
+                return values
+            return values.reshape(1, len(task.words), -1).sum(axis=2, dtype=float) @ task.words
+
+        found = integrate(site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance, reported)
         values = found.values
-        if task.words is not None:
-            values = values.reshape(1, len(task.words), -1).sum(axis=2, dtype=float) @ task.words
-        elif self.layer is not None:  # What bypasses the layer is not attributed, and must show in the residual.
+        # What bypasses the layer is not attributed, and must show in the residual. A mask, though, stays the row's.
+        if self.layer is not None and task.words is None and not adapter.infers_mask:
             base = task.targets.pick(adapter.predict(task.starts))
         passed = np.abs(end - base - values.sum(axis=1, dtype=float)) <= found.allowed
         return Answer(task.rows, values, base, found.steps, found.settled & passed, site.shapes, paths.kernels)

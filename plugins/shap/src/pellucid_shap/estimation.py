@@ -65,10 +65,15 @@ def _even_folds(players: int, pairs: int, seed: int) -> list[Fold]:
 
 
 def _estimate(folds: list[Fold], unseen: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Values, and a jackknife's variances, from which sizes that were seen whole drop out."""
+    """Values, and a jackknife's variances.
+
+    Each error is scaled by the share of its size that is unseen: once because a finite population is sampled, and
+    once because unseen coalitions then have more seen neighbours than one that is left out. This is calibrated by
+    measurement, not derived.
+    """
     values = sum(fold.to_values @ gaps[fold.rows] for fold in folds)
     variances = sum(
-        fold.to_values**2 @ (unseen[fold.rows, None] * (fold.to_errors @ gaps[fold.rows]) ** 2) for fold in folds
+        fold.to_values**2 @ ((unseen[fold.rows, None] * (fold.to_errors @ gaps[fold.rows])) ** 2) for fold in folds
     )
     return np.divide(values, len(folds)), np.divide(variances, len(folds) ** 2)
 
@@ -77,10 +82,11 @@ def estimate(players: int, seed: int, gaps: np.ndarray, adaptive: bool) -> tuple
     """(players, outputs) values and standard errors, from the (pairs, outputs) odd parts of the design's coalitions."""
     design = coalitions.design(players, len(gaps), seed)
     values, variances = _estimate(_even_folds(players, len(gaps), seed), design.unseen, gaps)
-    if adaptive:
+    if adaptive and len(gaps) >= 3 * players:
         weights = _fitted_weights(design, gaps)
         if weights is not None:
             values, variances = _estimate(_folds(design, weights), design.unseen, gaps)
+            variances *= ((len(gaps) - players) / (len(gaps) - 2 * players)) ** 2  # The weights have seen every pair.
     # The jitter leaves the sum off by a rounding error.
     return values + (-2 * gaps[0] - values.sum(axis=0)) / players, np.sqrt(variances)
 

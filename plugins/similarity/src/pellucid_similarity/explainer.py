@@ -38,7 +38,7 @@ class GradientSimilarity(Explainer):
         measure: Of a query's gradient q and an example's e: "cosine", "dot" (q.e) or "asymmetric" (q.e / e.e).
         count: How many of the most, and of the least, similar examples.
         layers: Whose parameters to compare by, as themselves or by name. By default all that can be trained.
-        loss: `loss(outputs, y)` in the model's framework; `y` holds class positions or values.
+        loss: As the framework calls one: `loss(outputs, y)` in torch, and `loss(y, outputs)` in Keras.
         max_bytes: Keep the gradients if they take no more than this. Otherwise each `explain` computes them again.
         projection: Keep only a random projection to this many numbers, which finds the candidates.
         channels: "first" or "last", where an image's shape leaves that open.

@@ -34,6 +34,10 @@ class TensorFlowAdapter(NetworkAdapter):
     def are_tokens(self, array: np.ndarray) -> bool:
         return super().are_tokens(array) or (array.dtype.kind in "iu" and bool(self._embeddings()))
 
+    @property
+    def infers_mask(self) -> bool:
+        return any(layer.mask_zero for layer in self._embeddings())
+
     def inputs(self, X: Any, extra: Any = None) -> Inputs:
         named = getattr(self.model, "input", None)
         if isinstance(named, dict) and len(named) > 1 and batches.is_frame(X):  # One input for each column.
@@ -54,7 +58,7 @@ class TensorFlowAdapter(NetworkAdapter):
         inputs = Inputs((batch,), (None,), 1)
         (x,) = self.tensors(inputs)
         if not x.dtype.is_floating:
-            raise ModelError(f"The network takes {x.dtype.name}, which has no gradient.")
+            raise ModelError(f"The network takes {x.dtype.name}, which has no gradient. Give it a float input.")
         function = functools.partial(pulled_back, lambda x: self.run(inputs, [x]))
         return self.traced("pull back", inputs, function, x, tf.constant(cotangent, tf.float64))
 
@@ -108,7 +112,7 @@ class TensorFlowAdapter(NetworkAdapter):
         given = tf.constant(outputs)
         with tf.GradientTape() as tape:
             tape.watch(given)
-            total = tf.add_n([tf.reduce_sum(loss(given[i : i + 1], tf.constant(y[i : i + 1]))) for i in range(len(y))])
+            total = tf.add_n([tf.reduce_sum(loss(tf.constant(y[i : i + 1]), given[i : i + 1])) for i in range(len(y))])
         return np.asarray(tf.convert_to_tensor(tape.gradient(total, given)))
 
     def tensors(self, inputs: Inputs) -> list[tf.Tensor]:

@@ -31,7 +31,9 @@ class TensorFlowSite:
         if layer is None:
             flowing = self.tensors[: inputs.explained]
             if not all(part.dtype.is_floating for part in flowing):
-                raise ModelError("The network takes integers or text, which have no gradient. Choose a layer=...")
+                raise ModelError(
+                    "The network takes integers or text, without gradients. Pass layer=, or give it a float input."
+                )
         else:
             with adapter.sending(len(inputs)):
                 flowing = [self._traced("observe", self._observe, *self.tensors)]

@@ -34,7 +34,7 @@ class TorchSite:
 
     def gradients(self, rows: np.ndarray, points: Tensor, cotangent: np.ndarray) -> Tensor:
         with self.adapter.sending(len(rows)), differentiating():
-            points = points.detach().requires_grad_()
+            points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
             output = differentiable(self._run(rows, points))
             weights = torch.from_numpy(cotangent).to(output, non_blocking=True).reshape(output.shape)
             return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]

@@ -21,7 +21,9 @@ _LINKS = {
 
 def read(model: Any, first: int | None) -> Trees:
     booster = model if isinstance(model, lightgbm.Booster) else model.booster_
-    rounds = min(first or np.inf, booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration())
+    rounds = min(
+        first or (booster.best_iteration if booster.best_iteration > 0 else np.inf), booster.current_iteration()
+    )
     text = booster.model_to_string(num_iteration=rounds).partition("\nend of trees")[0]
     header, *parts = (dict(line.partition("=")[::2] for line in part.splitlines()) for part in text.split("\nTree="))
     outputs, scale = int(header["num_tree_per_iteration"]), 1 / rounds if "average_output" in header else 1

@@ -28,7 +28,7 @@ def read(model: Any, first: int | None) -> Trees:
     ensemble = boosting.get("gbtree", boosting)["model"]
     # Only the scikit-learn estimators stop at their best round by themselves.
     best = None if native else booster.attr("best_iteration")
-    rounds = min(first or np.inf, booster.num_boosted_rounds() if best is None else int(best) + 1)
+    rounds = min(first or (np.inf if best is None else int(best) + 1), booster.num_boosted_rounds())
     count = ensemble["iteration_indptr"][rounds]
     weights = boosting.get("weight_drop") or ensemble.get("weight_drop") or itertools.repeat(1.0)
     trees = list(map(_tree, ensemble["trees"][:count], ensemble["tree_info"], weights))

@@ -1,0 +1,145 @@
+"""Tree SHAP beside shap, shapiq and Woodelf on Adult, on one thread.
+
+Run it in an environment of Python 3.12 with ./core, ./plugins/shap, shap, shapiq, woodelf-explainer, xgboost-cpu and
+lightgbm: python benchmarks/tree_shap_speed.py [--models xgboost ...] [--ours-only]
+"""
+
+import argparse
+import json
+import pickle
+import time
+import warnings
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from common import OUTPUT, adult, in_new_process, machine, peak_megabytes, report, timed
+from pellucid import registry
+
+ROWS = 10_000
+MODELS = ("xgboost", "lightgbm", "forest", "unpruned")
+
+
+def trained(name):
+    path = OUTPUT / f"adult-{name}.pickle"
+    if not path.exists():
+        import lightgbm
+        import xgboost
+        from sklearn.ensemble import RandomForestClassifier
+
+        shared = {"n_jobs": 1, "random_state": 0}
+        model = {
+            "xgboost": xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, **shared),
+            "lightgbm": lightgbm.LGBMClassifier(n_estimators=300, num_leaves=63, verbose=-1, **shared),
+            "forest": RandomForestClassifier(100, max_depth=12, **shared),
+            "unpruned": RandomForestClassifier(30, **shared),
+        }[name]
+        path.write_bytes(pickle.dumps(model.fit(*adult()[:2])))
+    return pickle.loads(path.read_bytes())
+
+
+def ours(model, background, **options):
+    explainer = registry.get("tree-shap")(model, progress=False, **options)
+    explainer = explainer if background is None else explainer.fit(background)
+    return lambda X: explainer.explain(X).values[..., 0]
+
+
+def with_shap(model, background):
+    import shap
+
+    masker = None if background is None else shap.maskers.Independent(background, max_samples=len(background))
+    explainer = shap.TreeExplainer(
+        model, masker, feature_perturbation="tree_path_dependent" if masker is None else "interventional"
+    )
+    return lambda X: explainer.shap_values(X, check_additivity=False).reshape(*X.shape, -1)[..., -1]
+
+
+def with_shapiq(model, background):
+    import shapiq
+
+    mode = "pathdependent" if background is None else "interventional"
+    explainer = shapiq.TreeExplainer(
+        model, mode=mode, reference_dataset=background, index="SV", max_order=1, class_index=1, backend="shapiq"
+    )
+    return lambda X: np.array([[values[(j,)] for j in range(X.shape[1])] for values in map(explainer.explain, X)])
+
+
+def with_woodelf(model, background):
+    import pandas as pd
+    from woodelf.explainer import WoodelfExplainer
+
+    explainer = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
+    return lambda X: explainer.shap_values(pd.DataFrame(X), verbose=False)
+
+
+def one_row(explain, X):
+    explain(X[:1])
+    return 1e3 * float(np.median([timed(lambda i=i: explain(X[i : i + 1]))[0] for i in range(15)]))
+
+
+def compare(name, size, peers):
+    """Our time includes reading the model and the check. A slow peer explains a second's worth of rows, scaled up."""
+    (train, _, X), model = adult(), trained(name)
+    X, background = X[:ROWS], train[:size] if size else None
+    ours(model, background)(X[:64])
+    seconds, values = timed(lambda: ours(model, background)(X), 2)
+    batch = {
+        "model": name,
+        "background": size,
+        "ours, s": seconds,
+        "two threads": timed(lambda: ours(model, background, n_jobs=2)(X))[0],
+    }
+    single = {"model": name, "background": size, "ours, ms": one_row(ours(model, background, check=False), X)}
+    single["checked"] = one_row(ours(model, background), X)
+    for peer, build in peers.items():
+        if peer == "Woodelf":  # Its cost is mostly for each leaf, and its memory explodes with depth.
+            if name == "xgboost":
+                batch[f"{peer}, times"] = timed(lambda build=build: build(model, background)(X))[0] / seconds
+        elif size <= 100:
+            setup, explain = timed(lambda build=build: build(model, background))
+            single[peer] = one_row(explain, X)
+            rows = int(np.clip(1500 / single[peer], 5, ROWS))
+            theirs, found = timed(lambda explain=explain, rows=rows: explain(X[:rows]))
+            batch[f"{peer}, times"] = (setup + theirs * ROWS / rows) / seconds
+            batch[f"{peer}, gap"] = float(np.abs(found - values[:rows]).max())
+    return batch, single
+
+
+def child(part):
+    X, model = adult()[2], trained("xgboost")
+    if part == "first":
+        start = time.perf_counter()
+        ours(model, None)(X[:1])
+        return {"first result in a new process, s (target: 2)": time.perf_counter() - start}
+    X, before = np.resize(X, (10**6, X.shape[1])), peak_megabytes()
+    seconds, values = timed(lambda: ours(model, None)(X))
+    beyond = peak_megabytes() - before - values.nbytes / 2**20
+    return {"1,000,000 rows, s": seconds, "MB beyond input and values (target: 1,000)": beyond}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
+    parser.add_argument("--ours-only", action="store_true")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        return print(json.dumps(child(arguments.child)))
+    OUTPUT.mkdir(exist_ok=True)
+    peers = {} if arguments.ours_only else {"shap": with_shap, "shapiq": with_shapiq, "Woodelf": with_woodelf}
+    cases = [(name, size) for size in (0, 100, ROWS) for name in arguments.models if size < ROWS or name == "xgboost"]
+    for name in arguments.models:
+        trained(name)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        batches, singles = zip(*(compare(name, size, peers) for name, size in cases), strict=True)
+    report(f"10,000 rows: our seconds, and how many times as long each peer takes ({machine()})", batches)
+    report("One row, warm, in milliseconds", singles)
+    if not arguments.ours_only:
+        report(
+            "XGBoost, path-dependent",
+            [in_new_process(__file__, "--child", "first") | in_new_process(__file__, "--child", "million")],
+        )
+
+
+if __name__ == "__main__":
+    main()
