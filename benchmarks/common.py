@@ -8,8 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-from pellucid.text import text_table
-
 DATA = Path(os.environ.get("PELLUCID_DATA", Path(__file__).parents[2] / "shared" / "data"))
 OUTPUT = Path("output")
 
@@ -38,6 +36,8 @@ def peak_megabytes():
 
 def report(title, rows):
     """Print a list of dicts as a table."""
+    from pellucid.text import text_table  # The peers' environments use this module too, and have no Pellucid.
+
     names = dict.fromkeys(name for row in rows for name in row)
     print(f"\n{title}\n{text_table({name: [row.get(name, '') for row in rows] for name in names})}", flush=True)
 
@@ -72,3 +72,67 @@ def in_new_process(script, *arguments):
     """What a benchmark prints last, as JSON, when it is run with these arguments."""
     command = [sys.executable, script, *map(str, arguments)]
     return json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()[-1])
+
+
+def adult_frames():
+    """Adult's 13 features with their own names and categories: training rows, test rows, and the labels of each."""
+    import pandas as pd
+
+    frame = pd.read_csv(data("adult.csv.gz")).drop(columns="fnlwgt")
+    frame = frame.fillna("missing")
+    train, y = frame.pop("split") == "train", frame.pop("income")
+    return frame[train], frame[~train], y[train], y[~train]
+
+
+def adult_forest(X, y, categories):
+    """The pipeline that the peers were measured on."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    hot = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), categories), remainder="passthrough", sparse_threshold=0
+    )
+    return make_pipeline(hot, RandomForestClassifier(50, max_depth=12, random_state=0)).fit(X, y)
+
+
+def wine_network():
+    """The weights of a perceptron with two logits, for any framework; and its standardised training and test rows."""
+    import warnings
+
+    import numpy as np
+    from sklearn.neural_network import MLPClassifier
+
+    train, test, y, *_ = wine()
+    train, test = (((part - train.mean(axis=0)) / train.std(axis=0)).astype("float32") for part in (train, test))
+    with warnings.catch_warnings(action="ignore"):
+        network = MLPClassifier((32, 32), max_iter=100, random_state=0).fit(train, y)
+    weights = [own for pair in zip(network.coefs_, network.intercepts_, strict=True) for own in pair]
+    return [*weights[:4], *(np.hstack([-own, own]) / 2 for own in weights[4:])], train, test
+
+
+def anchor_workload(name):
+    """A model on arrays, as Alibi needs: it, its training and test rows, and its columns of categories."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    if name == "wine":
+        train, test, y, *_ = wine()
+        return RandomForestClassifier(100, random_state=0).fit(train, y), train, test, []
+    train, y, test = adult()
+    categories = [1, 2, 4, 5, 6, 7, 8, 12]
+    train[:, categories] += train[:, categories].min(axis=0) < 0  # Alibi counts from 0, and missing is -1.
+    test[:, categories] += test[:, categories].min(axis=0) < 0
+    return adult_forest(train, y, categories), train, test, categories
+
+
+def from_peer(python, script, *arguments):
+    """What a script in this folder prints last, as JSON, in the peer's own environment and on one thread."""
+    threads = dict.fromkeys(
+        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1"
+    )
+    command = [python, Path(__file__).parent / script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])

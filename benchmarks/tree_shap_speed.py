@@ -81,7 +81,7 @@ def compare(name, size, peers):
     """Our time includes reading the model and the check. A slow peer explains a second's worth of rows, scaled up."""
     (train, _, X), model = adult(), trained(name)
     X, background = X[:ROWS], train[:size] if size else None
-    ours(model, background)(X[:64])
+    ours(model, background)(X[:1000])
     seconds, values = timed(lambda: ours(model, background)(X), 2)
     batch = {
         "model": name,

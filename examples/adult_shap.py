@@ -1,24 +1,14 @@
 """What raises the odds of a high income? python examples/adult_shap.py adult.csv.gz"""
 
-import sys
 from pathlib import Path
 
-import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
+import adult_models
 from pellucid import registry
 
-if len(sys.argv) != 2:
-    sys.exit(__doc__)
-people = pd.read_csv(sys.argv[1])
-X, y = people.drop(columns=["income", "split", "fnlwgt"]), people["income"]
-hot = OneHotEncoder(sparse_output=False), make_column_selector(dtype_exclude="number")
-model = make_pipeline(
-    make_column_transformer(hot, remainder="passthrough"), HistGradientBoostingClassifier(random_state=0)
-).fit(X, y)
+X, _, y = adult_models.load(adult_models.argument(__doc__))
+model = adult_models.pipeline(HistGradientBoostingClassifier(random_state=0)).fit(X, y)
 
 exact = registry.get("tree-shap")(model, interactions=True).explain(X[:2000])
 sampled = registry.get("kernel-shap")(model, background_size=30, budget=256).fit(X).explain(X[:2])

@@ -70,6 +70,15 @@ def plugins() -> Plugins:
 # The plugins of this project, with their methods: an unknown name can then say what to install.
 OWN_PLUGINS = {
     "global": ("ale", "partial-dependence", "pd-variance", "permutation-importance"),
+    "anchors": ("anchor-image", "anchor-tabular", "anchor-text"),
+    "counterfactuals": (
+        "cem",
+        "counterfactual",
+        "counterfactual-proto",
+        "counterfactual-rl",
+        "pertinent-positive",
+        "recourse",
+    ),
     "dive": ("dive",),
     "ig": ("integrated-gradients",),
     "shap": ("kernel-shap", "tree-shap"),

@@ -34,6 +34,8 @@ class Explainer:
     n_jobs: int | None = attrs.field(default=None, kw_only=True, validator=options.workers | options.none)
     progress: bool | None = attrs.field(default=None, kw_only=True, validator=options.flag | options.none)
     state: dict[str, Any] = attrs.field(init=False, factory=dict, repr=False)
+    # What can be made again from the model and the state, and so is never saved.
+    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
 
     def __new__(cls, *arguments: Any, **given: Any) -> Self:
         known = [field.alias for field in attrs.fields(cls) if field.init]
@@ -64,7 +66,11 @@ class Explainer:
     @contextlib.contextmanager
     def running(self, adapter: Adapter | None = None) -> Iterator[Run]:
         """Start a run, with this explainer's adapter or a variant of it."""
-        recorded = {name: value if codec.is_plain(value) else _code_name(value) for name, value in self._options()}
+        bulky = {field.alias for field in attrs.fields(type(self)) if not field.repr}  # Such as background images.
+        recorded = {
+            name: value if value is None or (name not in bulky and codec.is_plain(value)) else _code_name(value)
+            for name, value in self._options()
+        }
         package = type(self).__module__.partition(".")[0]
         with thread_limits(self.adapter, self.n_jobs):
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])

@@ -19,6 +19,7 @@ _REMEDIES = {
     "gradient": "gradients, which only PyTorch and TensorFlow/Keras models offer",
     "parameters": "gradients for parameters, which only PyTorch and TensorFlow/Keras models offer",
     "trees": "a tree ensemble that it can read: a decision tree, a forest or a gradient boosting. Use kernel-shap",
+    "smooth": "a model with a slope to follow, and trees and labels are flat. Use recourse",
     "classes": "a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt",
     "probabilities": "class probabilities: pass returns='logits' or 'probabilities' to pellucid.adapt",
 }

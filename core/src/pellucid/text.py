@@ -16,6 +16,11 @@ def cell(value: Any) -> str:
     return str(value)
 
 
+def exact(value: Any) -> str:
+    """`cell`, with all the digits that someone who acts on the value needs."""
+    return f"{value:.7g}" if isinstance(value, float) and value == value and abs(value) < 1e7 else cell(value)
+
+
 def _rows(columns: Columns, most: int | None) -> tuple[list[list[str]], str]:
     count = len(next(iter(columns.values())))
     shown = count if most is None else min(count, most)

@@ -91,6 +91,15 @@ def test_path_dependent_values_agree_with_shap(model):
     shap.plots.beeswarm(ours.to_shap(), show=False)
 
 
+@pytest.mark.parametrize("depth", [1, 4, 7])
+def test_rows_that_are_grouped_get_what_they_get_alone(depth):
+    model = ensemble.RandomForestClassifier(4, max_depth=depth, random_state=0).fit(X, np.digitize(Y, [-1, 1]))
+    rows = X[rng.integers(300, size=701)]
+    for explainer in (tree_shap(model), tree_shap(model).fit(rows[:200])):
+        alone = np.vstack([explainer.explain(part).values for part in np.array_split(rows, 100)])
+        assert_allclose(explainer.explain(rows).values, alone, atol=1e-13)
+
+
 def test_the_whole_background_counts_unless_a_summary_is_asked_for(monkeypatch):
     whole = tree_shap(FOREST).fit(X[:250]).explain(X)
     assert_allclose(whole.base_values, FOREST.predict(X[:250]).mean())

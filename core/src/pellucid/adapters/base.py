@@ -71,6 +71,7 @@ class Adapter:
         """What methods may ask of this model."""
         offered = {
             "predict": True,
+            "smooth": self.returns != "labels",
             "classes": self.returns != "values",
             "probabilities": self.returns in ("logits", "probabilities"),
         }

@@ -22,7 +22,7 @@ class EstimatorAdapter(Adapter):
 
     @property
     def capabilities(self) -> frozenset[str]:
-        return super().capabilities | ({"trees"} if self.reader else set())
+        return super().capabilities - {"smooth"} | {"trees"} if self.reader else super().capabilities
 
     def trees(self, first: int | None = None) -> Trees:
         return self.reader(self.model, first) if self.reader else super().trees(first)

@@ -70,7 +70,7 @@ def _tree(root: Any, weight: float, kept: slice | None) -> Tree:
                 categories[number] = np.isin(np.arange(split.numCategories() + 1), list(split.leftCategories()))
             nodes += [node.leftChild(), node.rightChild()]
         rows.append((*question, False, cover))
-    return Tree(*zip(*rows, strict=True), np.array(values) * weight, 0, categories)  # type: ignore[call-arg, arg-type]
+    return Tree(*zip(*rows, strict=True), np.array(values) * weight, 0, categories)  # type: ignore[call-arg]
 
 
 def _raw(model: Any, members: list[Any] | None, weights: list[float], kept: slice | None, batch: Any) -> np.ndarray:

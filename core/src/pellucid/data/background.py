@@ -45,7 +45,7 @@ class Background:
         return table.taken(np.zeros(1, int)).stacked(self.table).taken(1 + np.arange(self.table.rows))
 
     def dump(self) -> dict[str, Any]:
-        rows = self.table.mix(np.arange(self.table.rows), 1)
+        rows = self.table.batch()
         saved = {
             "names": self.table.names if self.table.named else None,
             "weights": self.weights,

@@ -41,7 +41,7 @@ class Container(Protocol):
 
 def sources(rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """For containers that store columns: the row that each cell comes from, by default and in each changed column."""
-    plain = np.repeat(rows, copies)
+    plain = np.repeat(rows.astype(np.intp), copies)
     changed: dict[int, np.ndarray] = {}
     for column, where, donors in swaps:
         if column not in changed:

@@ -89,7 +89,19 @@ class Table:
 
     def taken(self, rows: np.ndarray) -> Self:
         """A table of copies of these rows."""
-        return attrs.evolve(self, container=_container(self.mix(rows, 1)), rows=len(rows))
+        return self.holding(self.mix(rows, 1))
+
+    def part(self, rows: slice) -> Self:
+        """A table of copies of consecutive rows."""
+        return self.taken(np.arange(self.rows)[rows])
+
+    def batch(self) -> Any:
+        """A copy of all rows, in the user's form."""
+        return self.mix(np.arange(self.rows), 1)
+
+    def holding(self, batch: Any) -> Self:
+        """A table of these columns, with the rows of a batch that was made from it."""
+        return attrs.evolve(self, container=_container(batch), rows=batch.shape[0])
 
     def plain(self) -> np.ndarray:
         """A copy of the values: floats if every column is numbers, and otherwise objects."""
@@ -114,21 +126,29 @@ class Table:
         order = (
             [other.names.index(name) for name in self.names] if self.named and other.named else range(len(self.names))
         )
-        return attrs.evolve(self, container=self.container.stacked(other.mix(np.arange(other.rows), 1), list(order)))
+        return attrs.evolve(self, container=self.container.stacked(other.batch(), list(order)))
 
     def blend(self, rows: np.ndarray, donor: int, columns: np.ndarray, masks: np.ndarray) -> Any:
         """For each row and each of the (copies, columns) masks, a copy with the donor's values where it is set."""
         if isinstance(self.container, Dense):
-            array, whole = self.container.array, np.zeros((len(masks), len(self.names)), bool)
-            whole[:, columns] = masks
-            return np.where(whole.ravel(), np.tile(array[donor], len(masks)), np.tile(array[rows], len(masks))).reshape(
-                -1, len(self.names)
-            )
+            array, width = self.container.array, len(self.names)
+            places = np.tile(np.arange(width), (len(masks), 1))
+            places[:, columns] += masks * width
+            both = np.hstack([array[rows], np.tile(array[donor], (len(rows), 1))])
+            return both.take(places.ravel(), axis=1).reshape(-1, width)
         swaps = [
             Swap(column, np.flatnonzero(mask), np.array([[donor]]))
             for column, mask in zip(columns, masks.T, strict=True)
         ]
         return self.mix(rows, len(masks), swaps)
+
+    def gather(self, donors: np.ndarray) -> Any:
+        """A batch in the user's form, whose cells have the values of the rows that (rows, columns) `donors` name."""
+        if isinstance(self.container, Dense):
+            return np.take_along_axis(self.container.array, donors, axis=0)
+        rows = np.minimum(donors[:, 0], self.rows - 1)
+        others = np.flatnonzero((donors != rows[:, None]).any(axis=0)).tolist()
+        return self.mix(rows, 1, [Swap(column, slice(None), donors[:, [column]]) for column in others])
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap] = ()) -> Any:
         """A batch in the user's form, with `copies` adjacent copies of each row, changed by `swaps`."""

@@ -1,18 +1,14 @@
 """One row's attributions: as bars, over its image, or on its words. Red raises the output, and blue lowers it."""
 
-from typing import Any
-
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from pellucid.plots.canvas import DIVERGING, label, own_range, panels, show_image, unit_image
+from pellucid.plots.passages import Word, plot_passages
 from pellucid.results.attribution import Attribution
 from pellucid.text import cell
 
 RAISES, LOWERS = "C3", "C0"
-_LINE = 90  # Characters in a line of text.
-_MOST_LINES = 60
 _PATCHES = 56  # Along the longer side of an overlay.
 
 
@@ -85,33 +81,10 @@ def plot_overlay(result: Attribution, rows: list[int], output: int, top: int) ->
 
 def plot_text(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
     assert result.spans is not None
-    lines: list[list[tuple[int, str, float | None]]] = []
+    passages = []
     for row in rows:
-        lines += [[(0, result.caption(row, output), None)], []]
-        values, column, end = result.values[row, :, output], 0, 0
+        values = result.values[row, :, output]
         shades = values / (np.abs(values).max(initial=0) or 1)
-        for word, (start, stop), shade in zip(result.names(row), result.spans[row], shades, strict=False):
-            column += 1 if start > end else 0
-            if column + len(word) > _LINE and column:
-                lines.append([])
-                column = 0
-            lines[-1].append((column, word, shade))
-            column, end = column + len(word), stop
-        lines.append([])
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [[(0, "(cut short)", None)]]
-    figure, (ax,) = panels(bool(rows), 1, (_LINE * 0.095, 0.26 * len(lines) - 0.2))
-    ax.set(xlim=(0, 1), ylim=(len(lines) - 1.5, -1))
-    ax.set_axis_off()
-    for number, line in enumerate(lines):
-        # Each word hangs on the one before, since the width of text depends on how it is rendered.
-        place: dict[str, Any] = {"xy": (0, number), "xycoords": "data"}
-        end = 0
-        for column, word, shade in line:
-            colour = matplotlib.colormaps[DIVERGING](0.5 + 0.35 * (shade or 0))
-            style: dict[str, Any] = {"color": "0.4" if shade is None else "black", "annotation_clip": False}
-            style |= {"family": "monospace", "size": 10, "va": "bottom", "parse_math": False, "in_layout": False}
-            drawn = ax.annotate(word, xytext=(6 * (column - end) + 1, 0), textcoords="offset points", **place, **style)
-            drawn.set_bbox(None if shade is None else {"facecolor": colour, "linewidth": 0, "pad": 0.5})
-            place, end = {"xy": (1, 0), "xycoords": drawn}, column + len(word)
-    return figure
+        words = zip(result.names(row), result.spans[row], shades, strict=False)
+        passages.append((result.caption(row, output), [Word(word, *span, shade) for word, span, shade in words]))
+    return plot_passages(passages)

@@ -1,4 +1,4 @@
-"""Images beside their counterfactuals."""
+"""Images beside their counterfactuals, and the changes to rows."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,13 @@ from matplotlib.figure import Figure
 from pellucid.plots.canvas import label, panels, show_change, show_image, unit_image
 from pellucid.results.counterfactuals import Counterfactual, Counterfactuals
 from pellucid.results.walk import Walk
+from pellucid.text import cell
+
+_MOST_BARS = 24
 
 
 def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: int) -> Figure:
+    assert result.layout is not None and result.value_range is not None
     columns = 1 + 2 * max(1, min(count, max((len(row.instances) for row in rows), default=0)))
     figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45))
     for ax in axes:
@@ -17,13 +21,35 @@ def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: 
     for number, row in enumerate(rows):
         first, *rest = axes[number * columns : (number + 1) * columns]
         original = unit_image(row.original, result.layout, result.value_range)
-        show_image(first, original, label(f"original: {row.original_prediction}", 18))
+        show_image(first, original, label(f"original: {cell(row.original_prediction)}", 18))
         if not row.found:
             rest[0].text(0, 0.5, label(f"None found. {row.reason}", 18 * len(rest)), fontsize=8, in_layout=False)
         for i in range(min(len(row.instances), len(rest) // 2)):
             image = unit_image(row.instances[i], result.layout, result.value_range)
-            show_image(rest[2 * i], image, label(f"{row.predictions[i]} (p = {row.probabilities[i]:.2f})", 18))
+            show_image(rest[2 * i], image, label(row.outcome(i), 18))
             show_change(rest[2 * i + 1], image - original, title="change")
+    return figure
+
+
+def plot_changes(rows: dict[int, Counterfactual], count: int) -> Figure:
+    """A bar for each change, in deviations of its column; one colour an answer."""
+    most = max((sum(map(len, row.changes[:count])) for row in rows.values()), default=0)
+    most = min(max(most, 2), _MOST_BARS)
+    figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * most))
+    for ax, (number, row) in zip(axes, rows.items(), strict=True):
+        bars = [(answer, change) for answer, own in enumerate(row.changes[:count]) for change in own][:most]
+        if not bars:
+            ax.set_title(label(f"Row {number}: {cell(row.original_prediction)}", 50), fontsize=10)
+            ax.text(0.5, 0.5, label(row.reason, 50), ha="center", va="center", fontsize=9, transform=ax.transAxes)
+            ax.set_axis_off()
+            continue
+        sizes, colours = [change.size for _, change in bars], [f"C{answer % 10}" for answer, _ in bars]
+        ax.barh(range(len(bars)), sizes, 0.7, color=colours)
+        ax.axvline(0, color="0.3", linewidth=0.8)
+        texts = [("or " if i and answer != bars[i - 1][0] else "") + str(own) for i, (answer, own) in enumerate(bars)]
+        ax.set_yticks(range(len(bars)), [label(text, 46) for text in texts], fontsize=9)
+        ax.set(ylim=(most - 0.4, -0.6), xlabel="size of the change")
+        ax.set_title(label(f"Row {number}: {cell(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10)
     return figure
 
 

@@ -1,27 +1,36 @@
 """Results, one kind for each question. They hold plain data, and open with the core alone."""
 
+from pellucid.results.anchors import Anchor, Anchors, Condition
 from pellucid.results.attribution import Attribution
 from pellucid.results.audit import Audit, Direction, Shift
 from pellucid.results.base import Info, Result
-from pellucid.results.counterfactuals import Counterfactual, Counterfactuals
+from pellucid.results.counterfactuals import Change, Counterfactual, Counterfactuals
 from pellucid.results.effects import Effect, Effects
+from pellucid.results.essentials import Essentials
 from pellucid.results.faithfulness import Faithfulness
 from pellucid.results.importance import Importance
 from pellucid.results.neighbours import Neighbours
+from pellucid.results.recourse import RecourseSummary
 from pellucid.results.walk import Walk
 
 __all__ = [
+    "Anchor",
+    "Anchors",
     "Attribution",
     "Audit",
+    "Change",
+    "Condition",
     "Counterfactual",
     "Counterfactuals",
     "Direction",
     "Effect",
     "Effects",
+    "Essentials",
     "Faithfulness",
     "Importance",
     "Info",
     "Neighbours",
+    "RecourseSummary",
     "Result",
     "Shift",
     "Walk",

@@ -16,6 +16,8 @@ from pellucid.text import html_table, text_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Rows = int | Sequence[int]  # How many, or which.
+
 _PRINTED_ROWS = 30
 
 
@@ -90,7 +92,7 @@ class Result:
         )
 
 
-def chosen_rows(rows: int | Sequence[int], count: int) -> list[int]:
+def chosen_rows(rows: Rows, count: int) -> list[int]:
     """The rows to draw, given how many or which."""
     chosen = list(range(count)[:rows] if isinstance(rows, int) else rows)
     for row in chosen:

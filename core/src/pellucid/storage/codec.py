@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from pellucid.data.batches import as_array
+from pellucid.data.batches import as_array, is_frame, is_sparse
 from pellucid.errors import FileError
+from pellucid.storage import containers
 
 Record = TypeVar("Record", bound=type)
 
@@ -60,6 +61,8 @@ def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
     if _RECORDS.get(type(value).__name__) is type(value):
         fields = {field.name: getattr(value, field.name) for field in attrs.fields(_RECORDS[type(value).__name__])}
         return {"record": [type(value).__name__, {name: encode(item, put) for name, item in fields.items()}]}
+    if is_frame(value) or is_sparse(value):
+        return {"table": encode(containers.described(value), put)}
     if hasattr(value, "__array__"):
         array = as_array(value)
         if array.dtype.kind in "OT":
@@ -86,6 +89,8 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
             return dict(decode(content, get))
         case "objects":
             return np.fromiter(decode(content[1], get), object).reshape(content[0])
+        case "table":
+            return containers.rebuilt(decode(content, get))
         case "record":
             return _RECORDS[content[0]](**{name: decode(item, get) for name, item in content[1].items()})
     return _READERS[tag](content)

@@ -54,8 +54,6 @@ class GeneratorMethod(Explainer):
     architecture: str = attrs.field(default="residual", validator=options.one_of("residual", "plain"))
     batch_size: int = attrs.field(default=32, validator=options.whole(2))
     learning_rate: float = attrs.field(default=2e-3, validator=options.positive)
-    # What can be made again, and so is never saved: a loaded generator, an unfinished training.
-    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
 
     @property
     def network(self) -> NetworkAdapter:

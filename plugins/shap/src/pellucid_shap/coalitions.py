@@ -22,8 +22,8 @@ class Design(NamedTuple):
     unseen: np.ndarray  # (pairs,): the share of all pairs of that size that are not in the design
 
     def places_of(self, smaller: "Design") -> np.ndarray:
-        starts = np.cumsum([0, *self.counts])
-        return np.concatenate([start + np.arange(count) for start, count in zip(starts, smaller.counts, strict=False)])
+        added = np.subtract(self.counts, smaller.counts)
+        return np.arange(len(smaller.members)) + (added.cumsum() - added).repeat(smaller.counts)
 
 
 def _available(players: int, size: int) -> int:

@@ -1,19 +1,23 @@
 """A tree form, prepared for the compiled loops, and what they compute for one chunk of rows."""
 
 import functools
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from pellucid.adapters.trees import Trees
 from pellucid_shap.compiled import layout
+from pellucid_shap.compiled.grouping import MOST_SPLITS, group, share_out
 from pellucid_shap.compiled.interventional import MOST_SLOTS, by_patterns, by_walking
 from pellucid_shap.compiled.path_dependent import constants, path_dependent
 
 _FEW_ROWS = 8  # Up to here, narrow vectors are faster.
-_PATTERN_ROWS = 24  # From here on, counting patterns beats walking.
-_CREDIT_CELLS = 2**15  # What a tree adds to, kept small enough for the CPU's cache.
+_LEAST_PAIRS = 10  # Counting patterns beats walking with this many pairs for each row and background row.
+_GROUPED_ROWS = 512
+_WORTHWHILE = 0.8
+_PAUSE = 8
 _PATTERN_BACKGROUND = 2**14
 
 
@@ -44,14 +48,20 @@ class Ensemble:
         return cls(trees, players, nodes, shares, starts, deepest.astype(np.int64), expected)
 
     @functools.cached_property
-    def _quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each tree's number of points, the nodes' constants, and for each number its points."""
+    def _model(self) -> tuple[Any, ...]:
+        depths = int(self.nodes[:, layout.DEPTH].max(initial=0)) + 2
+        return self.nodes, self.starts, self.trees.values, self.trees.outputs, depths
+
+    @functools.cached_property
+    def _quadrature(self) -> tuple[np.ndarray, ...]:
+        """Each tree's number of points and where its constants start, the constants, and for each number its points."""
         points = (self.distinct + 1) // 2
         times, weights = np.zeros((2, points.max() + 1, points.max()))
         for count in np.unique(points[points > 0]):
             nodes, own = np.polynomial.legendre.leggauss(count)
             times[count, :count], weights[count, :count] = (nodes + 1) / 2, own / 2
-        return points, constants(self.shares, self.starts, points, times, weights), times
+        sizes = 2 * points * np.diff(self.starts)
+        return points, sizes.cumsum() - sizes, constants(self.shares, self.starts, points, times, weights), times
 
     @functools.cached_property
     def _beta(self) -> np.ndarray:
@@ -60,42 +70,35 @@ class Ensemble:
         logs = np.append(0, np.log(np.arange(1, 2 * len(counts))).cumsum())
         return np.exp(logs[counts, None] + logs[counts] - logs[counts[:, None] + counts + 1])
 
-    def _credit(self, rows: int, outputs: int, pairs: bool) -> np.ndarray:
-        return np.zeros((rows, outputs, len(self.players), 1 + pairs * len(self.players)))
-
     def path_dependent(self, decisions: np.ndarray, rows: int, pairs: bool) -> np.ndarray:
-        credit = self._credit(rows, len(self.expected), pairs)
-        if not len(self.nodes):
-            return credit
-        lanes, (points, table, times) = 8 if rows <= _FEW_ROWS else 32, self._quadrature
-        blocks = np.ascontiguousarray(decisions.view(f"<u{lanes // 8}")[:, : -(-rows // lanes)].T)
-        step = max(1, _CREDIT_CELLS // (credit[0].size * lanes))
-        model = self.nodes, self.shares, self.starts, points, table, times, self.trees.values, self.trees.outputs
-        for start in range(0, len(blocks), step):
-            part, own = blocks[start : start + step], credit[start * lanes : (start + step) * lanes]
-            by_lane = np.zeros((len(part), credit.shape[1], credit[0, 0].size, lanes))
-            path_dependent(part, *model, pairs, by_lane)
-            own[:] = np.moveaxis(by_lane, 3, 1).reshape(-1, *own.shape[1:])[: len(own)]
-        return credit
+        def solve(trees: np.ndarray, decisions: np.ndarray, rows: int, credit: np.ndarray, splits: Any = None) -> None:
+            lanes = 8 if rows <= _FEW_ROWS else 64
+            blocks = decisions.view(f"<u{lanes // 8}"), -(-rows // lanes)
+            path_dependent(*blocks, trees, *self._model, self.shares, self._quadrature, pairs, credit)
+
+        return self._grouped(solve, self.distinct > 0, decisions, rows, 1 + pairs * len(self.players))
 
     def interventional(
         self, decisions: np.ndarray, rows: int, background: np.ndarray, weights: np.ndarray, pairs: bool
     ) -> np.ndarray:
         """Of the raw outputs."""
-        counted = (self.distinct <= MOST_SLOTS) & (rows >= _PATTERN_ROWS and not pairs)
-        credit = self.walked(decisions, 0, rows, background, weights[None, None, None], pairs, ~counted)
-        if len(trees := np.flatnonzero(counted & (self.distinct > 0))):
-            by_player = np.zeros((*credit.shape[1:3], rows))
-            model = self.nodes, self.starts, trees, self.trees.values, self.trees.outputs, self._beta
-            for start in range(0, len(weights), _PATTERN_BACKGROUND):
-                words = np.ascontiguousarray(background[:, start // 64 : (start + _PATTERN_BACKGROUND) // 64]).view(
-                    np.int64
-                )
-                by_patterns(
-                    decisions.view(np.int64), words, weights[start : start + _PATTERN_BACKGROUND], *model, by_player
-                )
-            credit[..., 0] += np.moveaxis(by_player, 2, 0)
-        return credit
+        if pairs or rows * len(weights) < _LEAST_PAIRS * (rows + len(weights)):
+            return self.walked(decisions, 0, rows, background, weights[None, None, None], pairs)
+        reduced = np.empty_like(background)
+
+        def solve(trees: np.ndarray, decisions: np.ndarray, rows: int, credit: np.ndarray, splits: Any = None) -> None:
+            others, own = background, weights
+            if splits is not None:
+                others, own = reduced, np.bincount(group(background, splits, len(weights), reduced)[0], weights)
+            for start in range(0, len(own), _PATTERN_BACKGROUND):
+                words = np.ascontiguousarray(others[:, start // 64 :]) if start else others
+                part = words.view(np.int64), own[start : start + _PATTERN_BACKGROUND]
+                most = self.distinct[trees].max()
+                by_patterns(decisions.view(np.int64), rows, *part, most, trees, *self._model, self._beta, credit)
+
+        counted = self.distinct <= MOST_SLOTS
+        credit = self._grouped(solve, counted & (self.distinct > 0), decisions, rows, 1)
+        return credit + self.walked(decisions, 0, rows, background, weights[None, None, None], False, ~counted)
 
     def walked(
         self,
@@ -108,16 +111,33 @@ class Ensemble:
         chosen: np.ndarray | bool = True,
     ) -> np.ndarray:
         """For `rows` rows from `first` on, with weights as `by_walking` takes them."""
-        credit = self._credit(rows, len(self.expected) if weights.shape[1:3] == (1, 1) else weights.shape[2], pairs)
+        results = len(self.expected) if weights.shape[1:3] == (1, 1) else weights.shape[2]
+        credit = np.zeros((rows, results, len(self.players), 1 + pairs * len(self.players)))
         if len(trees := np.flatnonzero(chosen & (self.distinct > 0))):
-            model = self.nodes, self.starts, trees, self.trees.values, self.trees.outputs, self._beta
-            by_walking(
-                decisions.view(np.int64),
-                first,
-                background.view(np.int64),
-                np.ascontiguousarray(weights),
-                *model,
-                pairs,
-                credit,
-            )
+            given = decisions.view(np.int64), first, background.view(np.int64), np.ascontiguousarray(weights)
+            by_walking(*given, trees, *self._model, self._beta, pairs, credit)
         return credit
+
+    def _grouped(
+        self, solve: Callable[..., None], chosen: np.ndarray, decisions: np.ndarray, rows: int, width: int
+    ) -> np.ndarray:
+        """`solve(trees, decisions, rows, credit)` for the chosen trees: the small ones each on its distinct rows."""
+        padded = _FEW_ROWS if rows <= _FEW_ROWS else 64 * decisions.shape[1]
+        credit, rest = np.zeros((len(self.expected), len(self.players) * width, padded)), chosen.copy()
+        if rows >= _GROUPED_ROWS and width == 1:
+            by_group, reduced, pause = np.zeros_like(credit), np.empty_like(decisions), 0
+            for tree in np.flatnonzero(chosen & (np.diff(self.starts) <= 2 * MOST_SPLITS)):
+                nodes, pause = self.nodes[self.starts[tree] : self.starts[tree + 1]], pause - 1
+                if pause > 0 or len(splits := np.unique(nodes[:, layout.SPLIT])) > MOST_SPLITS:
+                    continue
+                groups, count = group(decisions, splits, rows, reduced)
+                if count > _WORTHWHILE * rows:  # Its neighbours are likely no better.
+                    pause = _PAUSE
+                    continue
+                solve(np.array([tree]), reduced, count, by_group, splits)
+                outputs = self.trees.outputs[tree] + np.arange(self.trees.values.shape[1])
+                share_out(by_group, count, groups, outputs, np.unique(nodes[:, layout.PLAYER]), credit)
+                rest[tree] = False
+        if rest.any():
+            solve(np.flatnonzero(rest), decisions, rows, credit)
+        return credit[..., :rows].transpose(2, 0, 1).reshape(rows, len(credit), len(self.players), width)

@@ -20,6 +20,7 @@ _FOLD = 2048  # More pairs than this are dealt into folds, whose estimates are a
 _JITTER = 1e-10
 _FITTED_PAIRS = 512
 _PRIOR = 0.3
+_ROUNDING = 3e-6  # A fitted kernel can be all but exact, and then a float32 model's rounding is the error.
 
 
 class Fold(NamedTuple):
@@ -87,6 +88,7 @@ def estimate(players: int, seed: int, gaps: np.ndarray, adaptive: bool) -> tuple
         if weights is not None:
             values, variances = _estimate(_folds(design, weights), design.unseen, gaps)
             variances *= ((len(gaps) - players) / (len(gaps) - 2 * players)) ** 2  # The weights have seen every pair.
+            variances += np.square(_ROUNDING * np.abs(values).max(axis=0))
     # The jitter leaves the sum off by a rounding error.
     return values + (-2 * gaps[0] - values.sum(axis=0)) / players, np.sqrt(variances)
 

@@ -15,7 +15,7 @@ from pellucid_shap.reference import BackgroundMethod
 _MOST_BUDGET = 2**20
 _MOST_SAMPLED = 2**15
 _MOST_PLAYERS = 2000
-_ROWS_A_TASK = 4
+_MOST_ROWS_A_TASK = 16
 
 
 class _Row(NamedTuple):
@@ -55,7 +55,7 @@ class KernelShap(BackgroundMethod):
         with self.running(adapter) as run:
             others = background.like(table)
             run.know_classes(table, others)
-            outputs, given = (run.adapter.outputs(own.mix(np.arange(own.rows), 1)) for own in (others, table))
+            outputs, given = (run.adapter.outputs(own.batch()) for own in (others, table))
             if self.link == "logit" and (min(outputs.min(), given.min()) < 0 or max(outputs.max(), given.max()) > 1):
                 raise ModelError("link='logit' needs a model that returns probabilities. Use link='identity'.")
             base, predictions = games.linked(background.weights @ outputs, self.link), games.linked(given, self.link)
@@ -65,7 +65,11 @@ class KernelShap(BackgroundMethod):
 
             work = functools.partial(self._rows, weights=background.weights, groups=list(players.values()))
             found = [
-                row for rows in run.map(work, list(batches.slices(table.rows, _ROWS_A_TASK)), task) for row in rows
+                row
+                for rows in run.map(
+                    work, list(batches.slices(table.rows, min(_MOST_ROWS_A_TASK, -(-table.rows // 8)))), task
+                )
+                for row in rows
             ]
             values, stderr, used, converged = map(np.array, zip(*found, strict=True))
             clipped = (self.link == "logit") & (np.minimum(given, 1 - given) < games.LEAST_SHARE).any(axis=1)
@@ -117,7 +121,7 @@ class KernelShap(BackgroundMethod):
                 return _Row(values, 0 * values, 2 * pairs, True)
             larger = coalitions.design(count, pairs, self.seed)
             old, found = larger.places_of(design), np.empty((pairs, len(change)))
-            new = np.setdiff1d(np.arange(pairs), old, assume_unique=True)
+            new = np.bincount(old, minlength=pairs) == 0
             found[old], found[new] = known, gaps(larger.members[new])
             known, design = found, larger
             values, stderr = estimation.estimate(count, self.seed, known, self.estimator == "adaptive")

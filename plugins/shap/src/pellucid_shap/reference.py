@@ -25,8 +25,6 @@ class BackgroundMethod(TableExplainer):
 
     background_size: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
-    # What can be made again from the model and the background, and so is never saved.
-    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Take the background: the rows whose values stand in for a feature that is left out."""

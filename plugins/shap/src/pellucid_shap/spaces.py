@@ -77,7 +77,7 @@ class Space:
         middle, half = (raw + others) / 2, np.abs(raw - others) / 2
         half = np.maximum(half, 1e-9 * (np.abs(middle) + 1e-3))
         ends = [[self.apply(middle + sign * half * unit, y) for unit in np.eye(count)] for sign in (1, -1)]
-        return np.moveaxis(np.subtract(*ends), 0, 2) / (2 * half[..., None])
+        return np.moveaxis(np.subtract(ends[0], ends[1]), 0, 2) / (2 * half[..., None])
 
     def _logs(self, raw: np.ndarray) -> np.ndarray:
         """The log-probabilities of all classes."""

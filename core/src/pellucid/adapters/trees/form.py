@@ -102,7 +102,7 @@ class Trees:
     def tolerance(self) -> float:
         """How far the library's own sums can be from the exact ones."""
         largest = np.maximum.reduceat(np.abs(self.values).max(axis=1) * (self.left < 0), self.roots)
-        epsilon = max(np.finfo(self.precision).eps, 1e-12)
+        epsilon = max(float(np.finfo(self.precision).eps), 1e-12)
         return float(8 * epsilon * (np.abs(self.base).max() + largest.sum())) + 1e-300
 
     def linked(self, raw: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def read(model: Any, first: int | None) -> Trees:
             zero_columns=list(zero_columns),
             coded_columns=list({tree.column[node] for tree in trees for node in tree.categories or ()}),
         ),
-        functools.partial(_raw, booster, rounds=rounds, scale=scale),
+        functools.partial(_raw, booster, rounds=int(rounds), scale=scale),
         link=None if "sqrt" in settings else _LINKS.get(objective, "identity"),
         slope=next((float(setting[8:]) for setting in settings if setting.startswith("sigmoid:")), 1.0),
     )
@@ -48,7 +48,7 @@ def read(model: Any, first: int | None) -> Trees:
 
 def _tree(fields: dict[str, str], output: int, scale: float, zero_columns: set[int]) -> Tree:
     def listed(name: str, dtype: type = int) -> np.ndarray:
-        return np.array(fields.get(name, "").split(), dtype)
+        return np.fromstring(fields.get(name, ""), dtype, sep=" ")
 
     if fields.get("is_linear") == "1":
         raise inexact("This booster has linear models in its leaves")
@@ -62,14 +62,20 @@ def _tree(fields: dict[str, str], output: int, scale: float, zero_columns: set[i
     categories = {}
     if not numeric.all():
         bounds, words = listed("cat_boundaries"), listed("cat_threshold")
-        for node in np.flatnonzero(~numeric):
+        for node in np.flatnonzero(~numeric).tolist():
             categories[node] = bitset(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])
     left, right = (
         np.where(child < 0, inner + ~child, child) for child in (listed("left_child"), listed("right_child"))
     )
-    none = np.full(leaves, -1)
+    left, right, column, threshold, missing_left = (
+        np.concatenate([part, np.full(leaves, -1)]) for part in (left, right, column, threshold, missing_left)
+    )
     return Tree(
-        *(np.concatenate([part, none]) for part in (left, right, column, threshold, missing_left)),
+        left,
+        right,
+        column,
+        threshold,
+        missing_left,
         cover=np.concatenate([listed("internal_count"), listed("leaf_count") if inner else [1]]),
         values=np.concatenate([np.zeros(inner), listed("leaf_value", float) * scale]),
         output=output,

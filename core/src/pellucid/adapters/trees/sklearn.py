@@ -104,7 +104,7 @@ def _histograms(model: Any, first: int | None) -> Trees:
     trees = []
     for output, predictor in (pair for stage in rounds for pair in enumerate(stage)):
         nodes = predictor.nodes
-        split_on_category = np.flatnonzero(nodes["is_categorical"] & (nodes["is_leaf"] == 0))
+        split_on_category = np.flatnonzero(nodes["is_categorical"] & (nodes["is_leaf"] == 0)).tolist()
         categories = {
             node: bitset(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]) for node in split_on_category
         }

@@ -49,7 +49,7 @@ class Splits:
         sizes = np.array([len(table) for table in distinct], int)
         own = column[examples].astype(int)
         numbers = own, threshold[examples[: len(first)]], missing_left[examples], *np.unique(own, return_inverse=True)
-        return cls(*numbers, np.concatenate([np.zeros(0, bool), *distinct]), sizes.cumsum() - sizes, sizes - 1), split  # type: ignore[call-arg, arg-type]
+        return cls(*numbers, np.concatenate([np.zeros(0, bool), *distinct]), sizes.cumsum() - sizes, sizes - 1), split
 
     def decide(self, values: np.ndarray) -> np.ndarray:
         """From the used columns' (columns, rows) values to (splits, words): bit i is set if row i goes left."""

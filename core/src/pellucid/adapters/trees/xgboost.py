@@ -48,7 +48,7 @@ def read(model: Any, first: int | None) -> Trees:
         np.broadcast_to(base, max(int(sizes["num_class"]), int(sizes["num_target"]))),
         int(sizes["num_feature"]),
         functools.partial(_encode, missing=missing, stored=ensemble.get("cats", {}).get("enc")),
-        functools.partial(_margin, model, rounds=(0, rounds)),
+        functools.partial(_margin, model, rounds=(0, int(rounds))),
         link=link or None,
         precision=np.float32,
     )
@@ -72,7 +72,7 @@ def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
     fields = tree["right_children"], tree["split_indices"], below, tree["default_left"], tree["sum_hessian"]
     return Tree(
         left, *fields, values * np.float64(weight), output, {n: t for n, t in categories.items() if left[n] >= 0}
-    )  # type: ignore[call-arg, arg-type]
+    )
 
 
 def _encode(batch: Any, columns: np.ndarray, missing: float, stored: list[dict[str, Any]] | None) -> np.ndarray:

@@ -15,17 +15,20 @@ _ROW, _BACKGROUND = 1, 2
 
 
 @compiled
-def by_patterns(decisions, background, weights, nodes, starts, trees, values, outputs, beta, credit):
+def by_patterns(
+    decisions, rows, background, weights, most, trees, nodes, starts, values, outputs, depths, beta, credit
+):
     """At a leaf, a row is only the pattern of the players that it fails, so work grows with rows + background.
 
-    `decisions` and `background` are (splits, words), and `credit` is (outputs, players, rows).
+    `decisions` and `background` are (splits, words), and `credit` is (outputs, players, rows). No path has more than
+    `most` players.
     """
-    rows, offset = credit.shape[2], 64 * decisions.shape[1]
-    patterns = np.zeros((nodes[:, DEPTH].max() + 2, offset + 64 * background.shape[1]), np.uint16)
-    pending, players = np.empty((len(patterns) + 1, 2), np.int64), np.empty(MOST_SLOTS, np.int64)
-    mass, occurs = np.zeros(2**MOST_SLOTS), np.zeros(2**MOST_SLOTS, np.bool_)
+    words, others = -(-rows // 64), -(-len(weights) // 64)
+    offset, patterns = 64 * words, np.zeros((depths, 64 * (words + others)), np.uint16)
+    pending, players = np.empty((depths + 1, 2), np.int64), np.empty(most, np.int64)
+    mass, occurs = np.zeros(2**most), np.zeros(2**most, np.bool_)
     theirs, their_mass = np.empty(len(weights), np.int64), np.empty(len(weights))
-    table, ours = np.empty((MOST_SLOTS, 2**MOST_SLOTS + 8)), np.empty(rows + 1, np.int64)
+    table, ours = np.empty((most, 2**most + 8)), np.empty(rows + 1, np.int64)
     for tree in trees:
         pending[0], pending[1], top = (starts[tree], RIGHT), (starts[tree], LEFT), 2
         while top:
@@ -34,8 +37,8 @@ def by_patterns(decisions, background, weights, nodes, starts, trees, values, ou
             depth, slots, child = nodes[node, DEPTH], nodes[node, DISTINCT], nodes[node, side]
             players[nodes[node, SLOT]], own = nodes[node, PLAYER], patterns[depth + 1]
             flip, bit = -1 if side == LEFT else 0, 1 << nodes[node, SLOT]
-            _descend(patterns[depth], decisions[nodes[node, SPLIT]], flip, bit, own)
-            _descend(patterns[depth, offset:], background[nodes[node, SPLIT]], flip, bit, own[offset:])
+            _descend(patterns[depth], decisions[nodes[node, SPLIT], :words], flip, bit, own)
+            _descend(patterns[depth, offset:], background[nodes[node, SPLIT], :others], flip, bit, own[offset:])
             if child >= 0:
                 pending[top], pending[top + 1] = (np.int64(child), RIGHT), (np.int64(child), LEFT)
                 top += 2
@@ -46,18 +49,16 @@ def by_patterns(decisions, background, weights, nodes, starts, trees, values, ou
                 _gains(pattern, theirs[:kinds], their_mass, beta, table[:slots, pattern])
             for column in range(values.shape[1]):
                 for slot in range(slots):
-                    _add(credit[outputs[tree] + column, players[slot]], table[slot], own, values[~child, column])
+                    _add(credit[outputs[tree] + column, players[slot], :rows], table[slot], own, values[~child, column])
 
 
 @compiled
 def _descend(above, words, flip, bit, below):
     for number, word in enumerate(words):
-        failing = word ^ flip
-        for part in range(4):
-            quarter, start = np.uint16(failing >> 16 * part), np.uint64(64 * number + 16 * part)
-            for lane in range(16):
-                at = start + np.uint64(lane)
-                below[at] = above[at] | np.uint16(bit if quarter & np.uint16(1 << lane) else 0)
+        failing, start = np.uint64(word ^ flip), np.uint64(64 * number)
+        for lane in range(64):
+            at = start + np.uint64(lane)
+            below[at] = above[at] | np.uint16(bit if failing >> np.uint64(lane) & np.uint64(1) else 0)
 
 
 @compiled
@@ -116,7 +117,9 @@ def _add(credit, table, patterns, value):
 
 
 @compiled
-def by_walking(decisions, first_row, background, weights, nodes, starts, trees, values, outputs, beta, pairs, credit):
+def by_walking(
+    decisions, first_row, background, weights, trees, nodes, starts, values, outputs, depths, beta, pairs, credit
+):
     """Each row walks a tree with 64 background rows at once, which part only where they must.
 
     `weights` is (rows or 1, raw outputs or 1, results, background): what each pair's raw credit counts in each result.
@@ -124,7 +127,6 @@ def by_walking(decisions, first_row, background, weights, nodes, starts, trees, 
     """
     size, shared = weights.shape[3], weights.shape[1] == 1 and weights.shape[2] == 1
     uniform = shared and len(weights) == 1 and weights.min() == weights.max()
-    depths = nodes[:, DEPTH].max() + 2
     pending, taken = np.empty((2 * depths, 4), np.int64), np.empty(depths, np.int64)
     source = np.zeros(credit.shape[2], np.int8)
     for tree in trees:

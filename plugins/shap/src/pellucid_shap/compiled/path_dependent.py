@@ -11,126 +11,107 @@ import numpy as np
 
 from pellucid.compiling import compiled
 from pellucid_shap.compiled.lanes import choose, load, store
-from pellucid_shap.compiled.layout import ABOVE, DEPTH, LEFT, PLAYER, RIGHT, SPLIT
+from pellucid_shap.compiled.layout import ABOVE, LEFT, PLAYER, RIGHT, SPLIT
 
 
 @compiled
 def constants(shares, starts, points, times, weights):
-    """For each node and point: `a` for a row that goes left and for one that goes right, then their weighted slopes."""
-    table, at = np.empty((((starts[1:] - starts[:-1]) * points).sum(), 4)), 0
+    """For each node and point: the chance that a row still on the path follows the cover, and its weighted slope."""
+    table, at = np.empty(2 * ((starts[1:] - starts[:-1]) * points).sum()), 0
     for tree, count in enumerate(points):
-        for share, reach in shares[starts[tree] : starts[tree + 1]]:
+        for reach in shares[starts[tree] : starts[tree + 1], 1]:
             for q in range(count):
                 t = times[count, q]
                 present = reach * (1 - t) + t
-                hidden, slope = reach * (1 - t) / present, weights[count, q] * reach / present**2
-                table[at] = 1 - hidden * (1 - share), hidden * share, slope * (1 - share), -slope * share
-                at += 1
+                table[at], table[at + 1] = reach * (1 - t) / present, weights[count, q] * reach / present**2
+                at += 2
     return table
 
 
 @compiled
-def path_dependent(decisions, nodes, shares, starts, points, table, times, values, outputs, pairs, credit):
-    """`decisions` is (blocks, splits), and `credit` (blocks, outputs, players, lanes).
+def path_dependent(decisions, blocks, trees, nodes, starts, values, outputs, depths, shares, quadrature, pairs, credit):
+    """`decisions` is (splits, blocks) of one bit a lane, and `credit` is (outputs, players, rows).
 
-    With `pairs`, it has players x (players + 1) entries: for each player, its value and then half of each interaction
-    that it completes.
+    With `pairs`, each player has 1 + players entries: its value, then half of each interaction that it completes.
     """
-    like, lanes = decisions.dtype.type(0), credit.shape[3]
-    depths, most = nodes[:, DEPTH].max() + 2, points.max()
-    width = int(np.sqrt(credit.shape[2])) + 1 if pairs else 1
-    # By depth: P of the node there, P of its right child and later U of its left one, and U of the last one done.
-    scratch = _aligned((3 * depths + 1) * most * lanes)
-    second, done, gains = depths * most, 2 * depths * most, 3 * depths * most
-    scratch[: most * lanes] = 1
-    alive, path, went_right = np.full(depths, -1, np.int64), np.empty(depths, np.int64), np.empty(depths, np.bool_)
-    reach, offset = np.ones(depths), 0
-    for tree, count in enumerate(points):
-        first = starts[tree]
-        for block in range(len(decisions) if starts[tree + 1] > first else 0):
-            bits = decisions[block]
-            for column in range(values.shape[1]):
-                own = credit[block, outputs[tree] + column].reshape(-1)
+    points, offsets, table, times = quadrature
+    like, most = decisions.dtype.type(0), times.shape[1]
+    stride = credit.shape[2] // (8 * decisions.itemsize)
+    width = int(np.sqrt(credit.shape[1])) + 1 if pairs else 1
+    # By depth: P of the left child, P of the right child, and U of the left child. Then U of the last node done.
+    scratch = _aligned((3 * depths + 2) * most * 8 * decisions.itemsize)
+    done, gains = 3 * depths * most, (3 * depths + 1) * most
+    scratch[: most * 8 * decisions.itemsize] = 1
+    alive, path, went_right = np.full(depths, -1, np.int64), np.empty(depths, np.int64), np.zeros(depths, np.int64)
+    reach, zero = np.ones(depths), choose(0, 0.0, 0.0, like)
+    for tree in trees:
+        first, count = starts[tree], points[tree]
+        for column in range(values.shape[1]):
+            own = credit[outputs[tree] + column].reshape(-1)
+            for block in range(blocks):
                 node, depth, descending = first, 0, True
                 while depth >= 0:
-                    left, right, share = nodes[node, LEFT], nodes[node, RIGHT], shares[node, 0]
-                    goes_left, on_path = np.int64(bits[nodes[node, SPLIT]]), alive[nodes[node, ABOVE]]
-                    row, here, below = offset + (node - first) * count, depth * most, (depth + 1) * most
+                    at, level = np.uint64(node), np.uint64(depth)
+                    left, right, share = nodes[at, LEFT], nodes[at, RIGHT], shares[at, 0]
+                    goes_left = np.int64(decisions[np.uint32(nodes[at, SPLIT]), block])
+                    on_path = alive[np.uint32(nodes[at, ABOVE])]
+                    row, here = offsets[tree] + 2 * (node - first) * count, (3 * depth + went_right[level]) * most
+                    below = 3 * (depth + 1) * most
+                    # The row goes left with the chance `sure + hidden * unsure`.
+                    sure = choose(on_path, choose(goes_left, 1.0, 0.0, like), share, like)
+                    unsure = choose(on_path, choose(goes_left, share - 1, share, like), 0.0, like)
                     if descending and (left >= 0 or right >= 0):
                         for q in range(count):
-                            a = choose(
-                                on_path, choose(goes_left, table[row + q, 0], table[row + q, 1], like), share, like
-                            )
                             chance = load(scratch, here + q, like)
-                            to_left = chance * a
-                            store(scratch, below + q, to_left if left >= 0 else chance - to_left)
-                            store(scratch, second + here + q, chance - to_left)
-                        path[depth], went_right[depth] = node, left < 0
-                        alive[depth + 1] = on_path & (goes_left if left >= 0 else ~goes_left)
-                        reach[depth + 1] = shares[node, 1] * (share if left >= 0 else 1 - share)
-                        node, depth = left if left >= 0 else right, depth + 1
-                        continue
-                    if not descending and not went_right[depth] and right >= 0:
+                            to_left = chance * (sure + unsure * table[np.uint64(row + 2 * q)])
+                            store(scratch, below + q, to_left)
+                            store(scratch, below + most + q, chance - to_left)
+                        turn = left < 0
+                    elif not descending and not went_right[depth + 1] and right >= 0:
+                        turn = True
+                    else:
+                        total = zero
+                        left_leaf = zero + (values[np.uint32(~left), column] if left < 0 else 0.0)
+                        right_leaf = zero + (values[np.uint32(~right), column] if right < 0 else 0.0)
+                        into = done if went_right[level] else (3 * depth + 2) * most
                         for q in range(count):
-                            store(scratch, below + q, load(scratch, second + here + q, like))
-                            store(scratch, second + here + q, load(scratch, done + q, like))
-                        went_right[depth], alive[depth + 1] = True, on_path & ~goes_left
-                        reach[depth + 1] = shares[node, 1] * (1 - share)
-                        node, depth, descending = right, depth + 1, True
-                        continue
-
-                    total = choose(0, 0.0, 0.0, like)
-                    left_leaf = total + (values[~left, column] if left < 0 else 0.0)
-                    right_leaf = total + (values[~right, column] if right < 0 else 0.0)
-                    from_left = done if right < 0 else second + here
-                    for q in range(count):
-                        value = right_leaf if right < 0 else load(scratch, done + q, like)
-                        gap = (left_leaf if left < 0 else load(scratch, from_left + q, like)) - value
-                        a = choose(on_path, choose(goes_left, table[row + q, 0], table[row + q, 1], like), share, like)
-                        store(scratch, done + q, value + a * gap)
-                        gain = (
-                            load(scratch, here + q, like)
-                            * gap
-                            * choose(goes_left, table[row + q, 2], table[row + q, 3], like)
-                        )
-                        total = total + gain
+                            value = right_leaf if right < 0 else load(scratch, done + q, like)
+                            gap = (left_leaf if left < 0 else load(scratch, below + 2 * most + q, like)) - value
+                            store(scratch, into + q, value + (sure + unsure * table[np.uint64(row + 2 * q)]) * gap)
+                            gain = load(scratch, here + q, like) * gap * table[np.uint64(row + 2 * q + 1)]
+                            total = total + gain
+                            if pairs:
+                                store(scratch, gains + q, zero - gain * unsure)
+                        place = nodes[at, PLAYER] * width * stride + block
+                        store(own, place, load(own, place, like) - total * unsure)
                         if pairs:
-                            store(scratch, gains + q, choose(on_path, gain, 0.0, like))
-                    place = nodes[node, PLAYER] * width
-                    store(own, place, load(own, place, like) + choose(on_path, total, 0.0, like))
-                    if pairs:
-                        _interact(
-                            own,
-                            place,
-                            nodes,
-                            node,
-                            path[:depth],
-                            alive,
-                            reach,
-                            times[count, :count],
-                            scratch,
-                            gains,
-                            like,
-                        )
-                    depth, descending = depth - 1, False
-                    node = path[max(depth, 0)]
-        offset += (starts[tree + 1] - first) * count
+                            above = path[:depth], alive, reach
+                            _interact(
+                                own, place, stride, nodes, node, above, times[count, :count], scratch, gains, like
+                            )
+                        node, depth, descending = path[max(depth - 1, 0)], depth - 1, False
+                        continue
+                    path[level], went_right[depth + 1] = node, turn
+                    alive[depth + 1] = on_path & (~goes_left if turn else goes_left)
+                    reach[depth + 1] = shares[at, 1] * (1 - share if turn else share)
+                    node, depth, descending = np.int64(right if turn else left), depth + 1, True
 
 
 @compiled
-def _interact(own, place, nodes, node, path, alive, reach, times, scratch, gains, like):
+def _interact(own, place, stride, nodes, node, above, times, scratch, gains, like):
     """The gain's slope for each other player above, which its edges there determine."""
+    path, alive, reach = above
     for depth, ancestor in enumerate(path):
         player = nodes[ancestor, PLAYER]
         superseded = player == nodes[node, PLAYER]
         for later in path[depth + 1 :]:
             superseded |= nodes[later, PLAYER] == player
         if not superseded:
-            total, r = load(own, place + 1 + player, like), reach[depth + 1]
+            total, r = load(own, place + (1 + player) * stride, like), reach[depth + 1]
             for q, t in enumerate(times):
                 slope = choose(alive[depth + 1], 0.5 * (1 - r) / (r * (1 - t) + t), -0.5 / (1 - t), like)
                 total = total + load(scratch, gains + q, like) * slope
-            store(own, place + 1 + player, total)
+            store(own, place + (1 + player) * stride, total)
 
 
 @compiled

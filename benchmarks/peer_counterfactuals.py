@@ -1,0 +1,87 @@
+"""The peers' side of counterfactuals_speed.py and recourse_quality.py. It prints [seconds, answer or null] a row.
+
+python peer_counterfactuals.py counterfactual|cem|counterfactual-proto|random|genetic ROWS, in an environment with
+alibi[tensorflow]==0.9.6, click, dice-ml==0.12 and pandas<3
+"""
+
+import json
+import random
+import signal
+import sys
+import warnings
+
+import numpy as np
+
+from common import adult_forest, adult_frames, timed, wine_network
+
+
+def with_alibi(method, rows):
+    """With the settings of the wine example in Alibi's introduction."""
+    import tensorflow as tf
+
+    tf.compat.v1.disable_v2_behavior()
+    from alibi import explainers
+
+    keras, (weights, train, test) = tf.keras, wine_network()
+    keras.utils.set_random_seed(0)
+
+    def stack(inputs, *layers):
+        return keras.Sequential([keras.Input((inputs,)), *(keras.layers.Dense(*layer) for layer in layers)])
+
+    model, encoder = stack(11, (32, "relu"), (32, "relu"), (2, "softmax")), stack(11, (14, "relu"), (7, "relu"))
+    model.set_weights(weights)
+    both = keras.Sequential([encoder, stack(7, (14, "relu"), (11,))])
+    both.compile("adam", "mse")
+    both.fit(train, train, batch_size=64, epochs=100, verbose=0)
+    if method == "counterfactual":
+        explainer = explainers.Counterfactual(model, (1, 11), target_proba=0.51, tol=0.01)
+    elif method == "cem":
+        explainer = explainers.CEM(model, "PN", (1, 11), kappa=0.2, beta=0.1, ae_model=both).fit(train, "median")
+    else:
+        explainer = explainers.CounterfactualProto(model, (1, 11), ae_model=both, enc_model=encoder).fit(train)
+    for row in test[:rows]:
+        seconds, result = timed(lambda row=row: explainer.explain(row[None]))
+        found = result.PN if method == "cem" else result.cf and result.cf["X"]
+        yield seconds, None if found is None else found[0].tolist()
+
+
+def with_dice(method, rows):
+    import dice_ml
+
+    def give_up(*_):
+        raise TimeoutError
+
+    train, test, y, _ = adult_frames()
+    numbers = list(train.select_dtypes("number"))
+    model = adult_forest(train, (y == ">50K").astype(int), [name for name in train if name not in numbers])
+    data = dice_ml.Data(
+        dataframe=train.assign(y=(y == ">50K").astype(int)), continuous_features=numbers, outcome_name="y"
+    )
+    signal.signal(signal.SIGALRM, give_up)
+    for row in range(rows):
+        np.random.seed(row)  # noqa: NPY002
+        random.seed(row)
+        explainer, query = (
+            dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method),
+            test[row : row + 1],
+        )
+        wishes = {"features_to_vary": [name for name in train if name not in ("sex", "race")]}
+        wishes |= {"permitted_range": {"age": [int(query["age"].iloc[0]), 90]}, "desired_class": "opposite"}
+
+        def search(explainer=explainer, query=query, wishes=wishes):
+            try:
+                found = explainer.generate_counterfactuals(query, total_CFs=1, **wishes).cf_examples_list[0]
+                found = found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
+                return json.loads(found[list(train)][:1].to_json(orient="values"))[0]
+            except Exception:  # DiCE raises where it finds nothing.
+                return None
+
+        signal.alarm(5)
+        yield timed(search)
+        signal.alarm(0)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    peer = with_dice if sys.argv[1] in ("random", "genetic") else with_alibi
+    print("\n" + json.dumps(list(peer(sys.argv[1], int(sys.argv[2])))))

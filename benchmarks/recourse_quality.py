@@ -1,0 +1,127 @@
+"""Recourse on Adult beside DiCE and beside exhaustive search, on one thread; and counterfactual-rl on two.
+
+python benchmarks/recourse_quality.py [dice] [optimum] [rl] [--dice PYTHON], with the PYTHON of peer_counterfactuals.py
+"""
+
+import argparse
+import itertools
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
+
+from common import adult_forest, adult_frames, from_peer, report, timed, wine
+from pellucid import registry
+
+ROWS = 100
+CONSTRAINTS = {"frozen": ["sex", "race"], "increase": ["age"], "progress": False}
+
+
+def workload():
+    train, test, y, _ = adult_frames()
+    return adult_forest(train, y, list(train.select_dtypes(exclude="number"))), train, test.reset_index(drop=True)
+
+
+def judged(name, seconds, answers, model, train, test):
+    """`answers` is a frame with the index of the rows that have one."""
+    own, numbers = test.loc[answers.index], list(train.select_dtypes("number"))
+    answers = answers.astype(dict.fromkeys(numbers, float))
+    valid = model.predict(answers) != model.predict(own)
+    kept = (answers["age"] >= own["age"]) & (answers[["sex", "race"]] == own[["sex", "race"]]).all(axis=1)
+    distances = ((answers[numbers] - own[numbers]).abs() / train[numbers].std()).sum(axis=1)
+    line = {"": name, "rows a second": len(test) / seconds, "found, %": 100 * float(valid.sum()) / len(test)}
+    line |= {"constraints broken": int((~kept).sum()), "columns": float((answers != own).sum(axis=1)[valid].mean())}
+    return line | {"numeric distance": float(distances[valid].mean())}
+
+
+def best(result):
+    return pd.concat([row.instances[:1].set_axis([i]) for i, row in enumerate(result) if row.found])
+
+
+def beside_dice(python):
+    model, train, test = workload()
+    explainer, test = registry.get("recourse")(model, **CONSTRAINTS).fit(train), test[:ROWS]
+    seconds, result = timed(lambda: explainer.explain(test), 2)
+    lines = [judged("recourse", seconds, best(result), model, train, test)]
+    for method in ("random", "genetic") if python else ():
+        times, rows = zip(*from_peer(python, "peer_counterfactuals.py", method, ROWS), strict=True)
+        answers = pd.DataFrame.from_dict({i: row for i, row in enumerate(rows) if row}, "index", columns=test.columns)
+        lines.append(judged(f"DiCE, {method}", sum(times), answers, model, train, test))
+        lines[-1]["found only by it"] = int((~result.found[answers.index]).sum())
+        lines[-1]["median rows a second"] = float(1 / np.median(times))
+    report(f"Adult, {ROWS} rows", lines)
+
+
+def optimum(model, train, row):
+    """The fewest columns, and then the least distance, over every value that the data's precision allows to matter."""
+    trees = [own.tree_ for own in np.ravel(getattr(model, "estimators_", [model]))]
+    choices = []
+    for column, own in enumerate(row):
+        cuts = np.concatenate([tree.threshold[tree.feature == column] for tree in trees])
+        values = np.unique(np.r_[np.floor(cuts), np.floor(cuts) + 1])
+        choices.append(values[values != own])
+    for count in range(1, len(row) + 1):
+        least = np.inf
+        for columns in itertools.combinations(range(len(row)), count):
+            grid = np.stack(np.meshgrid(*(choices[c] for c in columns)), axis=-1).reshape(-1, count)
+            if len(points := np.tile(row, (len(grid), 1))):
+                points[:, columns] = grid
+                flipped = points[model.predict(points) != model.predict(row[None])]
+                least = (np.abs(flipped - row) / train.std(axis=0)).sum(axis=1).min(initial=least)
+        if least < np.inf:
+            return count, least
+    return None
+
+
+def beside_optimum():
+    train, test, y, *_ = wine()
+    train, test = ((part[:, [1, 4, 6, 9, 10]] * [100, 1000, 1, 100, 10]).round() for part in (train, test))
+    lines = []
+    for model in (
+        DecisionTreeClassifier(max_depth=6, random_state=0),
+        RandomForestClassifier(10, max_depth=4, random_state=0),
+        GradientBoostingClassifier(n_estimators=30, random_state=0),
+    ):
+        result = registry.get("recourse")(model.fit(train, y), progress=False).fit(train).explain(test[:ROWS])
+        counts, least = np.array([optimum(model, train, row) for row in test[:ROWS]]).T
+        ours, excess = (
+            np.array([len(row.changes[0]) for row in result]),
+            np.array([r.distances[0] for r in result]) / least - 1,
+        )
+        line = {
+            "model": type(model).__name__,
+            "columns": float(counts.mean()),
+            "rows with more": int((ours > counts).sum()),
+        }
+        lines.append(line | {"mean excess, %": 100 * float(excess.mean()), "worst": 100 * float(excess.max())})
+    report(f"Beside exhaustive search: {ROWS} wines, five features", lines)
+
+
+def reinforced():
+    model, train, test = workload()
+    seconds, explainer = timed(lambda: registry.get("counterfactual-rl")(model, **CONSTRAINTS).fit(train))
+    answering, result = timed(lambda: explainer.explain(test[:5000]))
+    line = judged("counterfactual-rl", answering, best(result), model, train, test[:5000])
+    history = explainer.state["history"]
+    line |= {
+        "fit, s": seconds,
+        "steps": history[-1]["step"],
+        "first proposals": max(own["validity"] for own in history),
+    }
+    report("Adult, 5,000 rows", [line])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["dice", "optimum", "rl"])
+    parser.add_argument("--dice")
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        if "dice" in arguments.parts:
+            beside_dice(arguments.dice)
+        if "optimum" in arguments.parts:
+            beside_optimum()
+    if "rl" in arguments.parts:
+        reinforced()

@@ -1,0 +1,111 @@
+"""How the values of one column are written as floats."""
+
+import math
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.data.column import Column
+from pellucid.errors import DataError
+
+_DATE_STEPS = 86_400e6, 3_600e6, 60e6, 1e6, 1.0  # A day, an hour, a minute and a second, in microseconds.
+_TELLING_ROWS = 20  # Fewer floats may be round by chance.
+_FINEST = 1e-4  # Of a column's deviation: the step of numbers that were never rounded.
+
+
+@attrs.frozen(eq=False)
+class Feature:
+    """A number is itself, a date counts microseconds, a category is its place among `levels`, and a gap is NaN.
+
+    A category that is not among the levels has the place after the last. `step` is the precision of the column.
+    """
+
+    name: Any
+    kind: str
+    dtype: str
+    step: float
+    whole: bool  # Whether no value lies between two steps: integers and dates.
+    levels: tuple[Any, ...]
+    labels: dict[Any, Any]
+    ordered: bool
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        levels, dtype = column.levels, column.levels.dtype.str
+        if column.kind == "category":
+            known = tuple(map(level_key, levels.tolist()))
+            ordered = column.ordered or levels.dtype.kind in "biuf"
+            return cls(column.name, column.kind, dtype, 1.0, True, known, dict(column.labels), ordered)
+        values = as_floats(levels)
+        if not np.isfinite(values).all():
+            raise DataError(f"The column {column.name!r} holds infinity. Replace it by a number, or leave it missing.")
+        if column.kind == "date":
+            step, whole = next(step for step in _DATE_STEPS if not (values % step).any()), True
+        else:
+            telling = len(column.codes) >= _TELLING_ROWS
+            whole = levels.dtype.kind != "f" or (telling and not (values % 1).any())
+            step = 1.0 if whole else _step(levels, telling)
+        return cls(column.name, column.kind, dtype, step, whole, (), {}, True)
+
+    def encode(self, column: Column) -> np.ndarray:
+        """(rows,) floats."""
+        if self.kind == "category":
+            places = {level: place for place, level in enumerate(self.levels)}
+            values = np.array([places.get(level_key(level), len(places)) for level in column.levels.tolist()], float)
+        elif len(column.levels) and column.kind != self.kind:
+            raise DataError(
+                f"The column {column.name!r} held a {self.kind} in fit, and holds a {column.kind} here. "
+                "Give it the same type in both."
+            )
+        else:
+            values = as_floats(column.levels)
+        if np.isinf(values).any():
+            raise DataError(f"The column {column.name!r} holds infinity. Replace it by a number, or leave it missing.")
+        return np.append(values, np.nan)[column.codes]
+
+    def number(self, value: Any) -> float:
+        """A number or date that the user gave, as a float."""
+        if self.kind != "date":
+            return float(value)
+        return float(as_floats(np.array([value], "m8[us]" if np.dtype(self.dtype).kind == "m" else "M8[us]"))[0])
+
+    def value(self, number: float) -> Any:
+        """Undo `encode` for one value, as people read it: with the user's name for a category, and None for a gap."""
+        if math.isnan(number):
+            return None
+        if self.kind == "category":
+            return self.labels.get(self.levels[int(number)], self.levels[int(number)])
+        if self.kind == "date":
+            days = self.step == _DATE_STEPS[0] and not number % self.step
+            return self.dates(np.array(number)).astype(f"{np.dtype(self.dtype).kind}8[{'D' if days else 'us'}]").item()
+        if self.whole and number % 1 == 0:
+            return int(number)
+        return float(str(np.float32(number))) if np.dtype(self.dtype) == np.float32 else float(number)
+
+    def dates(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers.round().astype(np.int64).astype(f"{np.dtype(self.dtype).kind}8[us]")
+
+
+def level_key(level: Any) -> Any:
+    """A category in a form that a file gives back unchanged."""
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Numbers as they are, and dates in microseconds."""
+    if values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]").astype(np.int64)
+    return values.astype(float)
+
+
+def _step(levels: np.ndarray, telling: bool) -> float:
+    """The power of ten to which nearly all of these values were rounded."""
+    values, rounding = levels.astype(float), 4 * float(np.finfo(levels.dtype).eps)
+    spread = (values.std() or abs(values[0]) or 1) if len(values) else 1
+    most = max(1, math.ceil(-math.log10(_FINEST * spread)))
+    for decimals in range(1, most if telling else 0):
+        if np.isclose(values.round(decimals), values, rtol=rounding, atol=0).mean() >= 0.8:
+            return 10.0**-decimals
+    return 10.0**-most

@@ -1,0 +1,115 @@
+"""Tables as matrices of floats, and back into the user's own form."""
+
+import functools
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.data import batches
+from pellucid.data.background import Background
+from pellucid.data.container import fitting
+from pellucid.data.features import Feature
+from pellucid.data.table import Table
+from pellucid.errors import DataError
+
+MOST_COLUMNS = 2000
+MOST_ROWS = 50_000
+_MOST_CELLS = 2**24
+
+
+@attrs.frozen(eq=False)
+class Reference:
+    """The rows of `fit`, as they came and as a (rows, features) matrix. A large table is sampled."""
+
+    background: Background
+    features: tuple[Feature, ...]
+    matrix: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, seed: int) -> Self:
+        if (width := len(table.names)) > MOST_COLUMNS:
+            raise DataError(f"The data has {width:,} columns, past this method's limit of {MOST_COLUMNS:,}.")
+        kept = np.random.default_rng(seed).permutation(table.rows) < min(MOST_ROWS, _MOST_CELLS // width)
+        background = Background.of(table, kept)
+        columns = [background.table.column(position) for position in range(width)]
+        features = tuple(map(Feature.of, columns))
+        encoded = [feature.encode(column) for feature, column in zip(features, columns, strict=True)]
+        return cls(background, features, np.array(encoded).T)
+
+    def places(self, table: Table) -> np.ndarray:
+        """Where each feature stands in another table of the same columns."""
+        if table.named and self.background.table.named:
+            return np.array([table.position(feature.name) for feature in self.features])
+        return table.model_positions[np.argsort(self.background.table.model_positions)]
+
+    def encode(self, table: Table) -> np.ndarray:
+        """(rows, features), in the order of `features`."""
+        pairs = zip(self.features, self.places(table), strict=True)
+        return np.column_stack([feature.encode(table.column(place)) for feature, place in pairs])
+
+    def coded(self, table: Table) -> "Coded":
+        """The rows of `table`, ready to be changed."""
+        return Coded(table, self.palette.like(table), self.features, self.places(table), self.encode(table))
+
+    @functools.cached_property
+    def palette(self) -> Background:
+        """A few rows, of which the i-th holds each column's i-th category."""
+        donors = np.tile(np.isnan(self.matrix).argmin(axis=0), (max(1, *(len(f.levels) for f in self.features)), 1))
+        for position, feature in enumerate(self.features):
+            if feature.levels:
+                firsts = np.unique(self.matrix[:, position], return_index=True)[1]
+                donors[: len(feature.levels), position] = firsts[: len(feature.levels)]
+        table = self.background.table
+        return attrs.evolve(self.background, table=table.holding(table.gather(donors)))
+
+    def dump(self) -> dict[str, Any]:
+        features = [attrs.asdict(feature, recurse=False) for feature in self.features]
+        return {"background": self.background.dump(), "features": features, "matrix": self.matrix}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> Self:
+        features = tuple(Feature(**feature) for feature in saved["features"])
+        return cls(Background.restore(saved["background"]), features, saved["matrix"])
+
+
+@attrs.frozen(eq=False)
+class Coded:
+    """Some rows with their matrix. Changed copies of the matrix's rows can be turned into batches for the model."""
+
+    table: Table
+    palette: Table
+    features: tuple[Feature, ...]
+    places: np.ndarray
+    matrix: np.ndarray
+
+    def taken(self, rows: np.ndarray) -> Self:
+        return attrs.evolve(self, table=self.table.taken(rows), matrix=self.matrix[rows])
+
+    @functools.cached_property
+    def _donors(self) -> Table:
+        return self.table.stacked(self.palette)
+
+    @functools.cached_property
+    def dtypes(self) -> list[np.dtype[Any]]:
+        return [self._donors.column(place).levels.dtype for place in self.places]
+
+    def decode(self, points: np.ndarray, origins: np.ndarray) -> Any:
+        """Each point as a row in the user's form. What it shares with its origin is copied from there, exactly.
+
+        A column of integers becomes one of floats only if a point has a fraction there.
+        """
+        if not len(points):
+            return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
+        changed = (points != self.matrix[origins]) & ~np.isnan(points)
+        donors, new = origins[:, None].repeat(len(self.features), axis=1), {}
+        for position in np.flatnonzero(changed.any(axis=0)):
+            feature, place, where = self.features[position], self.places[position], changed[:, position]
+            values = points[where, position]
+            if feature.kind == "category":
+                donors[where, place] = self.table.rows + values.astype(int)
+                continue
+            dtype = self.dtypes[position]
+            new[place] = feature.dates(values).astype(dtype) if feature.kind == "date" else fitting(values, dtype)
+            donors[where, place] = self.table.rows + self.palette.rows + np.arange(len(values))
+        return self._donors.extended(new).gather(donors)

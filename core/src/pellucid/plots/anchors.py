@@ -1,0 +1,69 @@
+"""Rules: how each condition adds to them, and where they lie in a text or an image."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from pellucid.plots.canvas import label, own_range, panels, show_image, unit_image
+from pellucid.plots.passages import Word, plot_passages
+from pellucid.results.anchors import Anchor
+
+_MOST_STEPS = 25
+
+
+def _caption(anchor: Anchor) -> str:
+    verdict = f"at least {anchor.precision_lower:.1%}" if anchor.holds else "does not hold"
+    return f"{anchor.outcome}: precision {anchor.precision:.1%} ({verdict})"
+
+
+def plot_steps(anchors: Sequence[Anchor], threshold: float | None) -> Figure:
+    longest = min(_MOST_STEPS, max((len(anchor.precisions) for anchor in anchors), default=0))
+    figure, axes = panels(len(anchors), min(2, len(anchors)), (6.2, 1.1 + 0.36 * longest))
+    for ax, anchor in zip(axes, anchors, strict=True):
+        names = ["no condition", *(f"+ {condition}" for condition in anchor.conditions)][:longest]
+        places = np.arange(len(names))
+        for shift, shares, name in ((-0.2, anchor.precisions, "precision"), (0.2, anchor.coverages, "coverage")):
+            bars = ax.barh(places + shift, np.nan_to_num(shares[:longest]), 0.4, label=name)
+            ax.bar_label(bars, [f"{share:.1%}" for share in shares[:longest]], fontsize=7, padding=2)
+        if threshold is not None:
+            ax.axvline(threshold, color="0.3", linewidth=0.8, linestyle=":")
+        ax.set_yticks(places, [label(name) for name in names], fontsize=9)
+        ax.set(xlim=(0, 1.13), ylim=(longest - 0.4, -0.6), xticks=np.linspace(0, 1, 5))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.set_title(label(_caption(anchor), 50), fontsize=10)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_texts(anchors: Sequence[Anchor]) -> Figure:
+    passages = []
+    for anchor in anchors:
+        text, marked = anchor.text or "", {(own.start or 0, own.end or 0) for own in anchor.conditions}
+        edges = sorted(
+            {edge for span in [*marked, *(m.span() for m in re.finditer(r"\S{1,40}", text))] for edge in span}
+        )
+        words = [
+            Word(text[start:end], start, end, float(any(a <= start < b for a, b in marked)))
+            for start, end in pairwise(edges)
+            if text[start:end].strip()
+        ]
+        passages.append((_caption(anchor), words))
+    return plot_passages(passages)
+
+
+def plot_images(anchors: Sequence[Anchor]) -> Figure:
+    figure, axes = panels(2 * len(anchors), 2 if len(anchors) == 1 else 4, (3.1, 3.3))
+    for anchor, whole, masked in zip(anchors, axes[::2], axes[1::2], strict=True):
+        image, layout, segments, mask = anchor.image, anchor.layout, anchor.segments, anchor.mask
+        assert image is not None and layout is not None and segments is not None and mask is not None
+        pixels = unit_image(image, layout, own_range(image[None], layout))[..., :3]
+        show_image(whole, pixels, f"{len(np.unique(segments))} segments")
+        across, down = (np.argwhere(np.diff(segments, axis=axis)) for axis in (0, 1))
+        whole.hlines(across[:, 0] + 0.5, across[:, 1] - 0.5, across[:, 1] + 0.5, color="gold", linewidth=0.8)
+        whole.vlines(down[:, 1] + 0.5, down[:, 0] - 0.5, down[:, 0] + 0.5, color="gold", linewidth=0.8)
+        show_image(masked, np.where(mask[..., None], pixels, 0.75 + 0.1 * pixels), label(_caption(anchor), 36))
+    return figure

@@ -1,0 +1,61 @@
+"""The base of methods on tables that make new rows out of the fitted ones."""
+
+from typing import Any, Self
+
+import attrs
+
+from pellucid.adapters.base import Adapter
+from pellucid.data import Table
+from pellucid.data.reference import Reference
+from pellucid.errors import NotFittedError
+from pellucid.explainer import TableExplainer
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class ReferenceExplainer(TableExplainer):
+    """`fit` keeps the rows as a `Reference`. What `learn` finds out about the model is kept too, but never saved."""
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Take rows like those that the model was trained on. Their labels are not needed."""
+        self.state.clear()
+        self.cache.clear()
+        super().fit(X, categorical=categorical)
+        self.state["reference"] = reference = Reference.of(self.read(X)[1], self.seed)
+        self.learnt(reference.background.table)
+        return self
+
+    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        """Ask the model about the fitted rows, which `table` holds in a form that it takes."""
+        return {}
+
+    def learnt(self, like: Table) -> dict[str, Any]:
+        """The outcome of `learn`. After `load`, the rows of `like` show which form the model takes."""
+        if "learnt" not in self.cache:
+            self.cache["learnt"] = self.learn(self.matched(), self.reference, self.fitted_like(like))
+        return self.cache["learnt"]
+
+    @property
+    def reference(self) -> Reference:
+        if "reference" not in self.state:
+            raise NotFittedError(f"{self.name} needs data: call fit(X) first, with rows like those of training.")
+        return self.state["reference"]
+
+    def fitted_like(self, table: Table) -> Table:
+        """The fitted rows in the container, dtypes and column order of `table`."""
+        background = self.reference.background
+        return table if table is background.table else background.like(table)
+
+    def with_categories(self, X: Any, categorical: Any) -> Self:
+        """A copy that was fitted with these columns of `X` as categories too."""
+        rows = self.fitted_like(self.read(X, categorical)[1])
+        return attrs.evolve(self).fit(
+            rows.batch(), categorical={rows.names[p]: own for p, own in rows.categorical.items()}
+        )
+
+    def dump(self) -> dict[str, Any]:
+        return self.state | ({"reference": self.reference.dump()} if "reference" in self.state else {})
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.state.update(
+            saved | ({"reference": Reference.restore(saved["reference"])} if "reference" in saved else {})
+        )

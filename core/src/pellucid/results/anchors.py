@@ -1,0 +1,192 @@
+"""Rules under which a prediction stays the same."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.adapters.base import Adapter
+from pellucid.data import Column, ImageLayout, Table
+from pellucid.data.features import as_floats, level_key
+from pellucid.errors import DataError, OptionError
+from pellucid.results.base import Result, Rows, chosen_rows, transposed
+from pellucid.storage.codec import record
+from pellucid.text import cell
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(kw_only=True, repr=False)
+class Condition:
+    """One part of a rule. `kind` says which of the other fields count.
+
+    "range": `low < feature <= high`, where None is no bound. "equal": the feature is `value`. "missing": it has none.
+    "word": the characters `start:end` of the text are `value`. "segment": that numbered `value` is shown.
+    """
+
+    kind: str
+    text: str
+    feature: Any = None
+    position: int | None = None
+    value: Any = None
+    low: Any = None
+    high: Any = None
+    start: int | None = None
+    end: int | None = None
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def met(self, column: Column) -> np.ndarray:
+        """(rows,): where a column meets the condition."""
+        levels = column.levels
+        if self.kind != "range":
+            inside = np.array([self.kind == "equal" and level_key(own) == self.value for own in levels.tolist()], bool)
+        elif column.kind == "category" and len(levels):
+            raise DataError(
+                f"The rule takes {self.feature!r} for numbers or dates, and this data has categories there."
+            )
+        else:
+            inside, values = np.ones(len(levels), bool), as_floats(levels)
+            dtype = (
+                f"{levels.dtype.kind}8[us]"
+                if column.kind == "date"
+                else levels.dtype
+                if levels.dtype.kind == "f"
+                else float
+            )
+            for bound, test in ((self.low, np.greater), (self.high, np.less_equal)):
+                if bound is not None and len(levels):
+                    inside &= test(values, as_floats(np.array([bound], dtype)))
+        return np.append(inside, self.kind == "missing")[column.codes]
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Anchor:
+    """The rule for one row. It `holds` if `precision_lower`, found on fresh samples, meets the threshold."""
+
+    conditions: tuple[Condition, ...]
+    prediction: Any
+    within: tuple[float, float] | None = None  # For regression: the range in which the prediction stays.
+    precision: float
+    precision_lower: float
+    samples: int  # The fresh ones behind those two.
+    coverage: float
+    holds: bool
+    reason: str | None = None  # Why it does not.
+    cut_short: bool = False  # By `max_seconds`.
+    precisions: np.ndarray  # With none of the conditions, then after each.
+    coverages: np.ndarray
+    examples: Any  # Samples that meet the rule and keep the prediction, in the input's form.
+    counterexamples: Any  # Those that lose it.
+    support: int | None = None  # Tables: the fitted rows that the rule covers,
+    data_precision: float | None = None  # and the share of them with this prediction.
+    text: str | None = None
+    image: np.ndarray | None = None
+    segments: np.ndarray | None = None  # (height, width)
+    layout: ImageLayout | None = None
+
+    def covers(self, X: Any) -> np.ndarray:
+        """(rows,): which rows of a table meet every condition."""
+        if self.support is None:
+            raise OptionError("Only a rule for a table covers rows. See conditions, or an image's mask.")
+        table = Table.of(X, Adapter(None))
+        covered = np.ones(table.rows, bool)
+        for condition in self.conditions:
+            by_name = table.named and condition.feature is not None
+            covered &= condition.met(table.column(table.position(condition.feature if by_name else condition.position)))
+        return covered
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """(height, width): the pixels of the rule's segments."""
+        return None if self.segments is None else np.isin(self.segments, [own.value for own in self.conditions])
+
+    @property
+    def masked(self) -> np.ndarray | None:
+        """The image, with zeros outside the mask."""
+        if self.image is None or self.layout is None:
+            return None
+        return self.layout.from_first(self.layout.to_first(self.image[None]) * self.mask)[0]
+
+    @property
+    def rule(self) -> str:
+        """The conditions in words."""
+        parts = [str(condition) for condition in self.conditions]
+        if not parts or self.support is not None:
+            return " and ".join(parts)
+        if self.text is not None:
+            return f"the text keeps {' and '.join(parts)}"
+        return f"the image shows segment{'s' * (len(parts) > 1)} {', '.join(str(own.value) for own in self.conditions)}"
+
+    @property
+    def outcome(self) -> str:
+        return str(self.prediction) if self.within is None else f"{cell(self.within[0])} to {cell(self.within[1])}"
+
+    def __repr__(self) -> str:
+        if np.isnan(self.precision):
+            return f"No rule was found: {self.reason}."
+        start = f"If {self.rule}" if self.conditions else "With no condition at all"
+        claim = f"{start}, the model predicts {self.outcome} in {self.precision:.1%} of cases"
+        if not self.holds:
+            return f"{claim}. This rule does not hold: {self.reason}."
+        sentence = f"{claim} (at least {self.precision_lower:.1%})."
+        if self.support:
+            covered = f"{self.coverage:.1%} of the fitted rows ({self.support:,})"
+            return f"{sentence} It covers {covered}, and is right for {self.data_precision:.1%} of those."
+        return sentence if self.support is None else f"{sentence} It covers none of the fitted rows."
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Anchors(Result):
+    """An `Anchor` for each row."""
+
+    rows: tuple[Anchor, ...]
+
+    @property
+    def holds(self) -> np.ndarray:
+        """(rows,): whether each row's rule was confirmed."""
+        return np.array([row.holds for row in self.rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Anchor]:
+        return iter(self.rows)
+
+    def __getitem__(self, row: int) -> Anchor:
+        return self.rows[row]
+
+    def plot(self, rows: Rows = 4, *, kind: str | None = None) -> "Figure":
+        """Texts with their words marked, or images with their masks. `rows`: how many, or which.
+
+        For tables, and with `kind="steps"`: precision and coverage as the conditions are added.
+        """
+        from pellucid.plots import anchors
+
+        (options.one_of("steps") | options.none).verify("kind", kind)
+        chosen = [self.rows[row] for row in chosen_rows(rows, len(self))]
+        if kind is None and self.rows[0].text is not None:
+            return anchors.plot_texts(chosen)
+        if kind is None and self.rows[0].image is not None:
+            return anchors.plot_images(chosen)
+        return anchors.plot_steps(chosen, self.info.options.get("threshold"))
+
+    def _headline(self) -> str:
+        return f"Anchors: a rule holds for {self.holds.sum()} of {len(self)} rows"
+
+    def _columns(self) -> dict[str, list[Any]]:
+        fields = ["rule", "prediction", "within", "holds", "precision", "precision_lower", "coverage"]
+        fields += ["support", "data_precision", "reason"]
+        lines = [(number, *(getattr(row, field) for field in fields)) for number, row in enumerate(self)]
+        columns = transposed(["row", *fields], lines)
+        return {name: values for name, values in columns.items() if name == "reason" or values[0] is not None}
+
+    def _summary(self) -> dict[str, list[Any]]:
+        return {"row": list(range(len(self))), "anchor": list(map(repr, self))}

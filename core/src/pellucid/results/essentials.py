@@ -1,0 +1,62 @@
+"""The least of each input that keeps its class."""
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid.data.images import ImageLayout
+from pellucid.errors import OptionError
+from pellucid.results.base import Result, Rows, chosen_rows
+from pellucid.storage.codec import record
+from pellucid.text import exact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Essentials(Result):
+    """Each input with all that its class can do without taken away. Where none was `found`, it is the whole input."""
+
+    found: np.ndarray  # (rows,)
+    instances: Any  # In the input's own form.
+    kept: np.ndarray  # In the input's shape.
+    predictions: np.ndarray  # (rows,): the model's labels for the instances
+    probabilities: np.ndarray  # (rows,): of the original class
+    reasons: tuple[str | None, ...]  # Why none was found, or why nothing is kept.
+    data: np.ndarray  # The inputs' values.
+    feature_names: tuple[Any, ...] | None = None
+    layout: ImageLayout | None = None
+    value_range: tuple[Any, Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.found)
+
+    def essence(self, row: int) -> str:
+        """What a row keeps, in words."""
+        if self.feature_names is None:
+            return self.reasons[row] or f"{self.kept[row].sum():,} of {self.kept[row].size:,} values"
+        cells = zip(self.feature_names, self.data[row].tolist(), self.kept[row], strict=True)
+        return self.reasons[row] or " and ".join(f"{name} = {exact(value)}" for name, value, kept in cells if kept)
+
+    def plot(self, rows: Rows = 6) -> "Figure":
+        """Each image beside what is kept of it, or a grid of the kept cells. `rows`: how many, or which."""
+        from pellucid.plots.essentials import plot_cells, plot_images
+
+        if self.feature_names is None and self.layout is None:
+            raise OptionError("Only tables and images can be drawn. For images, pass channels= to the explainer.")
+        return (plot_images if self.feature_names is None else plot_cells)(self, chosen_rows(rows, len(self)))
+
+    def _headline(self) -> str:
+        return f"What is enough for each class: found for {self.found.sum()} of {len(self)} rows"
+
+    def _columns(self) -> dict[str, list[Any]]:
+        return {
+            "row": list(range(len(self))),
+            "found": self.found.tolist(),
+            "prediction": self.predictions.tolist(),
+            "probability": self.probabilities.tolist(),
+            "kept": [self.essence(row) for row in range(len(self))],
+        }

@@ -1,0 +1,17 @@
+"""Which rules decide a predicted income? python examples/anchors_adult.py adult.csv.gz"""
+
+from pathlib import Path
+
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import adult_models
+from pellucid import registry
+
+train, test, y = adult_models.load(adult_models.argument(__doc__))
+model = adult_models.pipeline(HistGradientBoostingClassifier(random_state=0)).fit(train, y)
+result, labels = registry.get("anchor-tabular")(model).fit(train).explain(test[:8]), model.predict(test)
+for anchor in result:
+    covered = labels[anchor.covers(test)]
+    print(anchor, f"On the test part, it is right for {(covered == anchor.prediction).sum()} of {len(covered)}.\n")
+Path("output").mkdir(exist_ok=True)
+result.plot([1, 3]).savefig("output/anchor-tabular.png", dpi=90)

@@ -1,0 +1,168 @@
+"""What the three methods share: their options, and searches that run together."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Anchor, Anchors, DataError, Explainer, OptionError, Run, options
+from pellucid.data import batches
+from pellucid.lockstep import together
+from pellucid_anchors.asking import Asker, Batch
+from pellucid_anchors.neighbourhood import Neighbourhood, Rule
+from pellucid_anchors.outcomes import Outcomes
+from pellucid_anchors.search import Found, Search, Settings
+
+_REPEATS = 4  # How often a row is sent again, to see that the model is steady.
+_range = options.Check(
+    lambda v: isinstance(v, tuple | list) and len(v) == 2 and all(isinstance(end, Real) for end in v) and v[0] < v[1],
+    "a range (low, high)",
+)
+share = options.between(0, 1)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class AnchorMethod(Explainer):
+    """Finds a wide rule under which the prediction stays, and confirms it on fresh samples.
+
+    Args:
+        threshold: The precision that a rule must have.
+        delta: The most risk that a rule which `holds` has less.
+        tolerance: The search aims this far above the threshold; by default 30% of the way to 1.
+        beam: How many rules grow at once.
+        samples: How many samples' worth of evidence each of them gets.
+        max_conditions: The most conditions in a rule.
+        max_samples: The most samples for one row, before a last measurement.
+        max_seconds: The most time for a call of `explain`.
+        stop_at_first: Keep the bounds of the first rule that is precise enough, and do not loosen them.
+        within: For regression, how far the prediction may move, or the range (low, high) in which it must stay.
+        output: For regression with several outputs, the name or position of one.
+        examples: How many samples to keep on which the rule holds, and as many on which it fails.
+    """
+
+    threshold: float = attrs.field(default=0.95, validator=share)
+    delta: float = attrs.field(default=0.05, validator=share)
+    tolerance: float | None = attrs.field(default=None, validator=share | options.none)
+    beam: int = attrs.field(default=1, validator=options.whole(1, 100))
+    samples: int = attrs.field(default=100, validator=options.whole(10))
+    max_conditions: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    max_samples: int = attrs.field(default=20_000, validator=options.whole(1))
+    max_seconds: float | None = attrs.field(default=None, validator=options.positive | options.none)
+    stop_at_first: bool = attrs.field(default=False, validator=options.flag)
+    within: Any = attrs.field(default=None, validator=options.positive | _range | options.none)
+    output: Any = None
+    examples: int = attrs.field(default=5, validator=options.whole(0))
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.threshold + (self.tolerance or 0) >= 1:
+            raise OptionError("threshold + tolerance must stay under 1. Lower one of them.")
+        if self.threshold > 0.9999:
+            raise OptionError("A threshold over 0.9999 takes too many samples to confirm. Lower it.")
+        if self.adapter.returns != "values" and (self.within is not None or self.output is not None):
+            raise OptionError("within and output are for regression. A classifier's rule keeps the row's own class.")
+
+    def perturb(self, X: Any, anchor: Anchor, count: int = 1000, *, seed: int = 1) -> Any:
+        """`count` fresh samples that meet the anchor of the one row in `X`, to measure its precision yourself."""
+        options.whole(1).verify("count", count)
+        batch = self._whole(X)
+        if batch.count != 1:
+            raise DataError(f"Pass the one row that the anchor explains, not {batch.count}.")
+        (around,) = batch.neighbourhoods(lambda answers, row: np.zeros(len(answers), bool))
+        rule = around.rule_of(anchor.conditions)
+        if len(_parts(around, rule)) != len(anchor.conditions):
+            raise DataError("This anchor was not found for this row by this explainer.")
+        return batch.build(np.zeros(count, int), around.draw(rule, count, np.random.default_rng(seed)).plans)
+
+    def _whole(self, X: Any) -> Batch:
+        raise NotImplementedError
+
+    def _outcomes(self) -> Outcomes:
+        if self.adapter.returns == "values" and self.within is None:
+            raise OptionError(
+                "For regression, say how far the prediction may move with within=.... If the model is a classifier, "
+                "pass returns='labels', 'probabilities' or 'logits' to pellucid.adapt."
+            )
+        return Outcomes(self.within, self.output)
+
+    def _search(self, run: Run, outcomes: Outcomes, rows: int, size: int, make: Callable[[slice], Batch]) -> Anchors:
+        """The anchors of all rows, in batches of at most `size`."""
+        deadline = time.time() + (self.max_seconds or math.inf)
+        work = functools.partial(self._together, outcomes=outcomes, deadline=deadline)
+        parts = list(batches.slices(rows, min(size, -(-rows // run.workers))))
+        found = tuple(anchor for anchors in run.map(work, parts, make) for anchor in anchors)
+        return Anchors(info=run.info(), rows=found)
+
+    def _together(self, adapter: Adapter, batch: Batch, outcomes: Outcomes, deadline: float) -> list[Anchor]:
+        rows = np.arange(batch.count)
+        own = outcomes.answers(adapter, batch.originals(rows))
+        if time.time() < deadline:
+            outcomes.check_steady(
+                own.repeat(_REPEATS), outcomes.answers(adapter, batch.originals(rows.repeat(_REPEATS)))
+            )
+
+        def kept(answers: np.ndarray, row: int) -> np.ndarray:
+            return outcomes.kept(answers, own[row])
+
+        settings = Settings(
+            threshold=self.threshold,
+            delta=self.delta,
+            aim=self.threshold + (self.tolerance or 0.3 * (1 - self.threshold)),
+            beam=self.beam,
+            samples=self.samples,
+            max_conditions=self.max_conditions,
+            max_samples=self.max_samples,
+            widen=not self.stop_at_first,
+        )
+        searches = [
+            Search(around, settings, self.row_random(batch.fingerprint(row)))
+            for row, around in enumerate(batch.neighbourhoods(kept))
+        ]
+        asker = Asker(adapter, batch, outcomes, kept, deadline)
+        found = together([search.run() for search in searches], asker.ask)
+        return [
+            self._anchor(searches[row], found[row], batch, row, prediction, outcomes.range_of(prediction))
+            for row, prediction in enumerate(own.tolist())
+        ]
+
+    def _anchor(self, search: Search, found: Found, batch: Batch, row: int, prediction: Any, within: Any) -> Anchor:
+        around, parts = search.around, _parts(search.around, found.rule)
+        conditions, steps = [], list[Rule]([()])
+        while parts:  # The condition that adds most comes first.
+            best = max(parts, key=lambda part: search.pool.estimate(tuple(sorted(steps[-1] + part))).precision)
+            parts.remove(best)
+            conditions.append(around.condition(best))
+            steps.append(tuple(sorted(steps[-1] + best)))
+
+        def some(wanted: np.ndarray) -> Any:
+            plans = found.plans[wanted][: self.examples]
+            return batch.build(np.full(len(plans), row), plans)
+
+        return Anchor(
+            conditions=tuple(conditions),
+            prediction=prediction,
+            within=within,
+            precision=found.precision,
+            precision_lower=found.lower,
+            samples=found.samples,
+            coverage=around.coverage(found.rule),
+            holds=found.reason is None,
+            reason=found.reason,
+            cut_short=found.cut_short,
+            precisions=np.array([*(search.pool.estimate(step).precision for step in steps[:-1]), found.precision]),
+            coverages=np.array([around.coverage(step) for step in steps]),
+            examples=some(found.hits),
+            counterexamples=some(~found.hits),
+            **around.fields(found.rule),
+        )
+
+
+def _parts(around: Neighbourhood, rule: Rule) -> list[Rule]:
+    """The rule by owner."""
+    owners = dict.fromkeys(around.owners[test] for test, _ in rule)
+    return [tuple(pair for pair in rule if around.owners[pair[0]] == owner) for owner in owners]

@@ -1,0 +1,93 @@
+"""What the search needs to know of the inputs around one row."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pellucid import Condition
+
+# A test is a ladder of ever stricter conditions that the row meets, such as age > 20, age > 25, age > 30. A rule is
+# a sorted tuple of (test, rung), and a sample's depth on a test is the highest rung that it meets.
+Rule = tuple[tuple[int, int], ...]
+
+
+def changed(rule: Rule, test: int, rung: int) -> Rule:
+    """The rule with this rung for this test. Rung 0 drops the test."""
+    return tuple(sorted(pair for pair in (dict(rule) | {test: rung}).items() if pair[1]))
+
+
+def meeting(depths: np.ndarray, rule: Rule) -> np.ndarray:
+    """Which of the (tests, samples) depths meet the rule."""
+    inside = np.ones(depths.shape[1], bool)
+    for test, rung in rule:
+        inside &= depths[test] >= rung
+    return inside
+
+
+class Draw(NamedTuple):
+    plans: np.ndarray  # (samples, ...): all that it takes to build each.
+    depths: np.ndarray  # (tests, samples)
+    mass: float  # The probability of the rule under which they were drawn.
+
+
+class Neighbourhood:
+    """One distribution of inputs. Samples for a rule come from it, given that they meet the rule."""
+
+    rungs: np.ndarray  # (tests,): how many each has
+    owners: np.ndarray  # (tests,): those with one owner read as one condition
+
+    def draw(self, rule: Rule, count: int, rng: np.random.Generator) -> Draw:
+        raise NotImplementedError
+
+    def known(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The depths of unconditional samples that the model has already answered, and which kept the prediction."""
+        return None
+
+    def coverage(self, rule: Rule) -> float:
+        raise NotImplementedError
+
+    def on_data(self, rule: Rule) -> tuple[int, int]:
+        """How many real rows the rule covers, and how many of them have the prediction."""
+        return 0, 0
+
+    def condition(self, part: Rule) -> Condition:
+        """The tests of one owner in words."""
+        raise NotImplementedError
+
+    def rule_of(self, conditions: Iterable[Condition]) -> Rule:
+        """Undo `condition`."""
+        raise NotImplementedError
+
+    def fields(self, rule: Rule) -> dict[str, Any]:
+        """What an `Anchor` holds for this kind of data alone."""
+        raise NotImplementedError
+
+
+class Parts(Neighbourhood):
+    """An input made of parts, each of which is hidden by the toss of a coin.
+
+    A plan is the kept parts as bits, and then four bytes that seed what takes the place of the others.
+    """
+
+    def __init__(self, count: int, rate: float, random_filling: bool) -> None:
+        self.rungs, self.owners = np.ones(count, int), np.arange(count)
+        self.rate, self.random_filling = rate, random_filling
+
+    def draw(self, rule: Rule, count: int, rng: np.random.Generator) -> Draw:
+        kept = rng.random((count, len(self.rungs)), np.float32) >= self.rate
+        kept[:, [test for test, _ in rule]] = True
+        seeds = rng.integers(256 if self.random_filling else 1, size=(count, 4), dtype=np.uint8)
+        return Draw(np.hstack([np.packbits(kept, axis=1), seeds]), kept.T.view(np.uint8), self.coverage(rule))
+
+    def unpacked(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(samples, parts): which are kept; and (samples,) seeds."""
+        kept = np.unpackbits(plans[:, -4 - (len(self.rungs) + 7) // 8 : -4], axis=1, count=len(self.rungs)).view(bool)
+        return kept, plans[:, -4:].copy().view("<u4")[:, 0]
+
+    def coverage(self, rule: Rule) -> float:
+        return (1 - self.rate) ** len(rule)
+
+    def rule_of(self, conditions: Iterable[Condition]) -> Rule:
+        wanted = set(conditions)
+        return tuple((test, 1) for test in range(len(self.rungs)) if self.condition(((test, 1),)) in wanted)

@@ -1,0 +1,61 @@
+"""What it means for a sample to keep a row's prediction."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, ModelError, OptionError
+from pellucid.errors import listing, suggestion
+
+_ROUNDING = 1e-3  # Of the width of a range.
+
+
+@attrs.frozen
+class Outcomes:
+    """A label must stay the same. A value must stay `within` a distance of the row's own, or in a (low, high) range."""
+
+    within: Any = None
+    output: Any = None
+
+    def answers(self, adapter: Adapter, batch: Any) -> np.ndarray:
+        """(rows,) labels or values."""
+        if adapter.returns != "values":
+            return adapter.labels(batch)
+        values = adapter.predict(batch)
+        names = adapter.name_outputs(values.shape[1])
+        if self.output is None and len(names) > 1:
+            raise ModelError(
+                f"The model has the outputs {listing(names)}. Choose one with output=..., or if it is a classifier, "
+                "pass returns='logits' or 'probabilities' to pellucid.adapt."
+            )
+        if self.output not in (None, *names, *range(len(names))):
+            raise OptionError(f"The model has no output {self.output!r}. {suggestion(self.output, names)}")
+        return values[:, names.index(self.output) if self.output in names else self.output or 0]
+
+    def range_of(self, own: Any) -> tuple[float, float] | None:
+        if self.within is None:
+            return None
+        low, high = self.within if np.ndim(self.within) else (own - self.within, own + self.within)
+        if not low <= own <= high:
+            raise OptionError(
+                f"A row's prediction is {own:.4g}, outside within={self.within}. Widen it, or leave it out."
+            )
+        return float(low), float(high)
+
+    def kept(self, answers: np.ndarray, own: Any) -> np.ndarray:
+        ends = self.range_of(own)
+        return answers == own if ends is None else (answers >= ends[0]) & (answers <= ends[1])
+
+    def check_steady(self, first: np.ndarray, again: np.ndarray) -> None:
+        """Refuse a model that gave two answers for the same inputs. Rounding may tip one in a hundred."""
+        if self.within is None:
+            differ = first != again
+        else:
+            width = np.ptp(np.nan_to_num(self.within)) if np.ndim(self.within) else self.within
+            differ = np.abs(first - again) > _ROUNDING * min(width, np.abs(first).max())
+        if differ.mean() > 0.01:
+            raise ModelError(
+                f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
+                "a steady model: turn off its randomness, or call fit again if it was trained since."
+            )

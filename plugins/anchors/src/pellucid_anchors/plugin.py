@@ -1,0 +1,19 @@
+"""Describes the methods to the registry."""
+
+from pellucid import ExplainerSpec, hookimpl
+
+
+@hookimpl
+def pellucid_explainers() -> list[ExplainerSpec]:
+    question = "Which {} are enough for this prediction?"
+    return [
+        ExplainerSpec(
+            "anchor-tabular", "pellucid_anchors.tables:AnchorTabular", question=question.format("conditions")
+        ),
+        ExplainerSpec(
+            "anchor-text", "pellucid_anchors.texts:AnchorText", question=question.format("words"), data="text"
+        ),
+        ExplainerSpec(
+            "anchor-image", "pellucid_anchors.images:AnchorImage", question=question.format("regions"), data="image"
+        ),
+    ]

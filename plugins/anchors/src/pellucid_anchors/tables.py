@@ -1,0 +1,125 @@
+"""Anchors for tables."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Anchors, ReferenceExplainer, options
+from pellucid.data import Table, batches
+from pellucid.data.reference import Reference
+from pellucid_anchors.explainer import AnchorMethod
+from pellucid_anchors.outcomes import Outcomes
+from pellucid_anchors.rows import Population, RowNeighbourhood
+
+_MOST_ROWS_TOGETHER = 50
+_MOST_CELLS_TOGETHER = 2**26
+_RECHECKED = 200
+_percentiles = options.Check(
+    lambda v: (
+        isinstance(v, list | tuple) and 0 < len(v) <= 50 and all(isinstance(p, Real) and 0 <= p <= 100 for p in v)
+    ),
+    "a list of at most 50 numbers from 0 to 100",
+)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class AnchorTabular(AnchorMethod, ReferenceExplainer):
+    """A rule holds only if it is precise on fresh samples, and on the fitted rows that it covers.
+
+    Args:
+        percentiles: Where a number may be cut. The row's own value is always a choice too.
+        noise: The chance that a cell of a sample comes from another row than the rest. At 1, columns are independent.
+    """
+
+    beam: int = attrs.field(default=2, validator=options.whole(1, 100))
+    samples: int = attrs.field(default=300, validator=options.whole(10))
+    max_samples: int = attrs.field(default=100_000, validator=options.whole(1))
+    percentiles: Any = attrs.field(default=(2, *range(5, 100, 5), 98), validator=_percentiles)
+    noise: float = attrs.field(default=0.3, validator=options.Check(lambda v: v == 1, "1") | options.between(0, 1))
+
+    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        population = Population.of(reference, np.array(self.percentiles), self.noise, self.seed)
+        plans = population.plans[:, np.argsort(reference.places(table))]
+        answers = [Outcomes(output=self.output).answers(adapter, own) for own in (table.batch(), table.gather(plans))]
+        return {"population": population, "answers": answers}
+
+    def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
+        """A rule for each row."""
+        if categorical is not None:
+            return self.with_categories(X, categorical).explain(X)
+        adapter, table = self.read(X)
+        with self.running(adapter) as run:
+            others, outcomes = self.fitted_like(table), self._outcomes_for(table)
+            rows = np.linspace(0, others.rows - 1, min(_RECHECKED, others.rows)).astype(int)
+            fitted = self.learnt(table)["answers"][0]
+            outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, others.mix(rows, 1)))
+            size = int(
+                np.clip(_MOST_CELLS_TOGETHER // ((others.rows + 20_000) * len(table.names)), 1, _MOST_ROWS_TOGETHER)
+            )
+            return self._search(run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), others))
+
+    def _outcomes_for(self, table: Table) -> Outcomes:
+        if self.adapter.returns == "values" and self.within is None:
+            return Outcomes(float(self.learnt(table)["answers"][0].std() / 2) or 1e-9, self.output)
+        return self._outcomes()
+
+    def _whole(self, X: Any) -> "_Rows":
+        table = self.read(X)[1]
+        return self._batch(table, self.fitted_like(table))
+
+    def _batch(self, table: Table, others: Table) -> "_Rows":
+        learnt, reference = self.learnt(table), self.reference
+        places = [(table.names[place] if table.named else None, place) for place in reference.places(table).tolist()]
+        return _Rows(
+            table.stacked(others),
+            reference.encode(table),
+            table.plain(),
+            places,
+            learnt["population"],
+            learnt["answers"],
+        )
+
+
+class _Rows:
+    repeats = False
+
+    def __init__(
+        self,
+        table: Table,  # The rows, continued by the fitted ones.
+        points: np.ndarray,
+        cells: np.ndarray,
+        places: list[tuple[Any, int]],
+        population: Population,
+        answers: list[np.ndarray],
+    ) -> None:
+        self.table, self.points, self.cells, self.places = table, points, cells, places
+        self.population, self.answers = population, answers
+        self.count, self.row_size = table.rows, len(places)
+        self.columns = np.argsort([place for _, place in places])
+
+    def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
+        return [
+            RowNeighbourhood(
+                self.population,
+                point,
+                self.cells[row],
+                self.places,
+                (kept(self.answers[0], row), kept(self.answers[1], row)),
+            )
+            for row, point in enumerate(self.points)
+        ]
+
+    def fingerprint(self, row: int) -> np.ndarray:
+        return self.points[row]
+
+    def originals(self, rows: np.ndarray) -> Any:
+        return self.table.mix(rows, 1)
+
+    def build(self, rows: np.ndarray, plans: np.ndarray) -> Any:
+        if not len(rows):
+            return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
+        plans = plans[:, self.columns]
+        return self.table.gather(np.where(plans == self.population.order.shape[1], rows[:, None], plans + self.count))

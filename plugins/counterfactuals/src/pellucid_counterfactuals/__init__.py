@@ -1,0 +1,3 @@
+"""Counterfactuals and recourse."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The methods that follow a slope: Wachter's, CEM, pertinent positives and prototypes."""

@@ -1,0 +1,96 @@
+"""Contrastive explanations (Dhurandhar et al., 2018): what, if added, would change the class."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from pellucid import NotFittedError, OptionError, options
+from pellucid.data import batches
+from pellucid.data.features import level_key
+from pellucid.data.reference import Coded
+from pellucid.errors import suggestion
+from pellucid_counterfactuals.gradient.descent import Descent
+from pellucid_counterfactuals.gradient.elastic import ElasticMethod
+from pellucid_counterfactuals.method import CounterfactualMethod
+from pellucid_counterfactuals.problem import Answers, Problem
+from pellucid_counterfactuals.spaces import Pixels
+
+_uninformative = options.one_of("median", "mean") | options.Check(
+    lambda v: isinstance(v, Real | Mapping | list) or hasattr(v, "shape"), "a number, an array, or a dict of columns"
+)
+
+
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class Contrastive(ElasticMethod):
+    """Adds to, or takes from, an input relative to values that say nothing.
+
+    Args:
+        uninformative: Each fitted column's or pixel's "median" or "mean"; or a number, one input, or a dict from some
+            columns to their values. For categories it is the commonest, unless the dict names another.
+    """
+
+    needs_fit: ClassVar[bool] = False
+
+    uninformative: Any = attrs.field(default="median", validator=_uninformative)
+
+    def _descent(self, problem: Problem) -> Descent:
+        if self.autoencoder is not None and not self.state:
+            raise NotFittedError(f"With an autoencoder, {self.name} needs data: call fit(X) first.")
+        terms = self._realism(self._coder())
+        return Descent(
+            optimiser=self._optimiser(), penalty=lambda points, owners: self._penalty(problem, points, owners, terms)
+        )
+
+    def _blank(self, problem: Problem) -> np.ndarray:
+        """(features,): the uninformative point."""
+        given, source, numeric = self.uninformative, problem.source, problem.space.numeric
+        if not self.state and isinstance(given, str | Mapping):
+            raise NotFittedError(
+                f"{self.name} needs to know which values say nothing: call fit(X), or pass uninformative=0."
+            )
+        blank = np.full(len(numeric), np.nan) if self.spread is None else self.spread.typical.copy()
+        if isinstance(given, str) and (given == "mean" or isinstance(source, Pixels)):
+            if "blank" not in self.cache:
+                values = self.fitted_points
+                self.cache["blank"] = (
+                    np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
+                    if given == "mean"
+                    else np.median(values, axis=0)
+                )
+            blank[numeric] = self.cache["blank"][numeric]
+        elif isinstance(given, Mapping):
+            if not isinstance(source, Coded):
+                raise OptionError("Images have no columns. Give uninformative as a number or one image.")
+            for key, value in given.items():
+                feature = source.features[position := source.places.tolist().index(source.table.position(key))]
+                if feature.kind == "category" and level_key(value) not in feature.levels:
+                    raise OptionError(f"{key!r} has no category {value!r}. {suggestion(value, feature.levels)}")
+                blank[position] = feature.levels.index(level_key(value)) if feature.levels else feature.number(value)
+        elif not isinstance(given, str):
+            values = batches.as_array(given).ravel()
+            if len(values) not in (1, len(numeric)) or values.dtype.kind not in "iuf":
+                raise OptionError(f"uninformative must be one number or {len(numeric)}, or a dict of columns.")
+            blank[numeric] = np.broadcast_to(values, len(numeric))[numeric]
+        return blank
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class PertinentNegative(Contrastive, CounterfactualMethod):
+    """A counterfactual that only adds: no value moves towards the uninformative one, unless its range demands it."""
+
+    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        space, blank = problem.space, self._blank(problem)
+        allowed = {
+            column: levels
+            & ((np.arange(levels.shape[1]) != blank[column]) | (space.home[:, [column]] == blank[column]))
+            for column, levels in space.allowed.items()
+        }
+        low, high = (
+            np.where(space.home > blank, space.home, space.low),
+            np.where(space.home < blank, space.home, space.high),
+        )
+        problem = attrs.evolve(problem, space=attrs.evolve(space, low=low, high=high, allowed=allowed))
+        return self._descent(problem).solve(problem, rows, self.count)

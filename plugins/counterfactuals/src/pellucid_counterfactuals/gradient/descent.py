@@ -1,0 +1,149 @@
+"""From a problem to lanes of the optimiser, and from those back to finished answers."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pellucid_counterfactuals import finishing
+from pellucid_counterfactuals.gradient import slopes, starts
+from pellucid_counterfactuals.gradient.optimiser import Optimiser, Slope
+from pellucid_counterfactuals.problem import REFUSED, Answers, Problem, Step
+from pellucid_counterfactuals.spaces import Space, differ
+
+FLAT = "The model is flat around this input, as trees are, so there is no slope to follow. Use recourse."
+_WEIGHTS = 1.5, 6.0, 40.0
+_FINISHED = 3
+_RETRIES = 4
+
+# From the lanes' starting points and rows to their smooth penalty.
+Penalty = Callable[[np.ndarray, np.ndarray], Slope | None]
+
+
+class Reached(NamedTuple):
+    points: np.ndarray  # The best of each lane, in order of loss.
+    met: np.ndarray
+    flat: bool
+
+
+@attrs.frozen(kw_only=True)
+class Descent:
+    """`examples` holds a real input with the target for some rows: a source of categories, and a last resort."""
+
+    optimiser: Optimiser
+    penalty: Penalty = lambda starts, owners: None
+    guided: bool = True
+    examples: Mapping[int, np.ndarray] = attrs.Factory(dict)
+    slack: float = 0.005
+
+    def solve(self, problem: Problem, rows: list[int], count: int) -> dict[int, Answers]:
+        answers: dict[int, Answers] = {}
+        reasons: dict[int, str] = {}
+        for _ in range(_RETRIES + 1):
+            reached = self.reach(problem, rows)
+            done = problem.run({row: self._finish(problem.space[row], reached[row], row, count) for row in rows})
+            answers |= {row: own for row, (own, _) in done.items()}
+            # The optimiser cannot see the rule. Where that objects, the column at fault is held back in another run.
+            refused = {row: point for row, (_, point) in done.items() if point is not None}
+            if not refused:
+                break
+            problem, rows = _held_back(problem, refused), list(refused)
+            judge = "The rule" if problem.trusted is None else "The rule or the trust filter"
+            reasons |= dict.fromkeys(rows, f"{judge} rejected every change that reached the target.")
+        return {row: reasons.get(row, own) if isinstance(own, str) else own for row, own in answers.items()}
+
+    def reach(
+        self, problem: Problem, rows: list[int], chosen: Mapping[int, np.ndarray] | None = None
+    ) -> dict[int, Reached]:
+        """Run the optimiser from some settings of each row's categories."""
+        space, chosen = problem.space, chosen or self._starts(problem, rows)
+        points = np.concatenate([chosen[row] for row in rows]).repeat(len(_WEIGHTS), axis=0)
+        owners = np.repeat(rows, [len(chosen[row]) * len(_WEIGHTS) for row in rows])
+        free = (space.low < space.high) & space.numeric & ~np.isnan(space.home)
+        flat = np.zeros(len(free), bool)
+        with torch.inference_mode(False):
+            margin = (
+                slopes.of_network(problem, points, owners) if self.guided else slopes.unguided(problem, points, owners)
+            )
+            if margin is None:
+                flat[rows] = slopes.is_flat(problem, np.array(rows), free[rows])
+                free[flat] = False
+                margin = slopes.by_differences(problem, points, owners, free[owners])
+            low, high = (
+                _tensor(np.where(free, (end - space.home) / space.scale, 0)[owners]) for end in (space.low, space.high)
+            )
+            weights = _tensor(np.resize(_WEIGHTS, len(owners)))
+            outcome = self.optimiser.run(margin, self.penalty(points, owners), low, high, weights, self.guided)
+        ends, losses, reached = points + outcome.shifts.numpy() * space.scale[owners], outcome.losses.numpy(), {}
+        for row in rows:
+            own = np.flatnonzero(owners == row)
+            total = losses[own] + self.optimiser.l1 * space[row].distances(points[own])
+            order = own[np.argsort(total, kind="stable")]
+            level = flat[row] or (self.guided and free[row].any() and bool(outcome.flat[own].all()))
+            reached[row] = Reached(ends[order], np.isfinite(losses[order]), level)
+        return reached
+
+    def _starts(self, problem: Problem, rows: list[int]) -> dict[int, np.ndarray]:
+        space = problem.space
+        chosen = problem.run({row: starts.by_gain(space[row]) for row in rows if self.guided})
+        for row in rows:
+            more = starts.by_example(space[row], self.examples[row]) if row in self.examples else space.home[[row]]
+            chosen[row] = starts.unique([*chosen.get(row, ()), *more])
+        return chosen
+
+    def _finish(self, space: Space, reached: Reached, row: int, count: int) -> Step[tuple[Answers, np.ndarray | None]]:
+        """The answers, or else the reason and any point that was refused although it met the goal."""
+        candidates: dict[bytes, np.ndarray] = {}
+        for own in reached.points[reached.met]:
+            candidates.setdefault(differ(own, space.home).tobytes(), own)
+        points = []
+        for candidate in candidates.values():
+            if (point := (yield from finishing.finished(space, [candidate], self.slack))) is not None:
+                points.append(point)
+            if len(points) >= count - 1 + _FINISHED:
+                break
+        if not points:
+            resorts = [reached.points[0]]
+            if row in self.examples:
+                example = starts.by_example(space, self.examples[row])[-1]
+                known = space.numeric & ~np.isnan(self.examples[row]) & ~np.isnan(space.home)
+                resorts.append(np.where(known, self.examples[row], example))
+            if (point := (yield from finishing.finished(space, resorts, self.slack))) is not None:
+                points.append(point)
+        if points:
+            return finishing.distinct(space, points, count), None
+        tries = space.towards(reached.points[0], np.array([1, 1.02]))
+        refused = (yield tries) == REFUSED
+        reason = FLAT if reached.flat else "No change within the constraints reached the target."
+        return reason, tries[refused.argmax()] if refused.any() else None
+
+
+def _held_back(problem: Problem, refused: Mapping[int, np.ndarray]) -> Problem:
+    """The problem with a narrower space, in which each of these points is out of reach."""
+    space, shares = problem.space, np.linspace(1, 0, 21)[1:]
+    low, high, allowed = space.low.copy(), space.high.copy(), {c: own.copy() for c, own in space.allowed.items()}
+    for row, point in refused.items():
+        own = space[row]
+        sizes = np.abs(own.sizes(point)) * differ(point, own.home)
+        if not sizes.any():
+            continue
+        columns = np.argsort(-sizes, kind="stable")[: min(8, np.count_nonzero(sizes))]
+        column, value = columns[0], own.home[columns[0]]
+        for suspect in columns:
+            tries = np.where(np.arange(len(point)) == suspect, own.towards(point, shares), point)
+            tries[-1, suspect] = own.home[suspect]
+            if problem.rule and (passing := problem.allows(tries, np.full(len(tries), row))).any():
+                column, value = suspect, tries[passing.argmax(), suspect]
+                break
+        if column in allowed:
+            allowed[column][row, int(point[column])] = False
+        else:
+            (high if point[column] > own.home[column] else low)[row, column] = value
+    return attrs.evolve(problem, space=attrs.evolve(space, low=low, high=high, allowed=allowed))
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.tensor(array, dtype=torch.float64)

@@ -1,0 +1,28 @@
+"""The nearest input with the wanted outcome (Wachter, Mittelstadt and Russell, 2017)."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import attrs
+
+from pellucid import options
+from pellucid_counterfactuals.gradient.descent import Descent
+from pellucid_counterfactuals.gradient.optimiser import Optimiser
+from pellucid_counterfactuals.method import CounterfactualMethod
+from pellucid_counterfactuals.problem import Answers, Problem
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Wachter(CounterfactualMethod):
+    """Minimises the L1 distance. Without `fit`, numbers are unbounded, count in their own units, and categories stay.
+
+    Args:
+        steps: The most steps of the optimiser.
+    """
+
+    needs_fit: ClassVar[bool] = False
+
+    steps: int = attrs.field(default=150, validator=options.whole(1))
+
+    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        return Descent(optimiser=Optimiser(l1=1, l2=0, steps=self.steps)).solve(problem, rows, self.count)

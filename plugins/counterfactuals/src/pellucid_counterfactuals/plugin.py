@@ -1,0 +1,33 @@
+"""Describes the methods to the registry."""
+
+from pellucid import ExplainerSpec, hookimpl
+
+_METHODS = [
+    ("counterfactual", "gradient.wachter:Wachter", "What is the nearest input with another outcome?", {"smooth"}),
+    ("cem", "gradient.cem:PertinentNegative", "What, if added, would change the outcome?", {"smooth"}),
+    (
+        "pertinent-positive",
+        "gradient.positives:PertinentPositive",
+        "What is the least that keeps the class?",
+        {"smooth", "classes"},
+    ),
+    (
+        "counterfactual-proto",
+        "gradient.prototypes:Prototypes",
+        "Which change leads towards typical cases of another outcome?",
+        set(),
+    ),
+    ("counterfactual-rl", "rl.explainer:Reinforced", "Which changes flip each of very many rows?", {"classes"}),
+]
+
+
+@hookimpl
+def pellucid_explainers() -> list[ExplainerSpec]:
+    question = "What is the smallest realistic change that gets the wanted outcome?"
+    return [
+        ExplainerSpec("recourse", "pellucid_counterfactuals.recourse.explainer:Recourse", question=question),
+        *(
+            ExplainerSpec(name, f"pellucid_counterfactuals.{path}", question=asks, data={"table", "image"}, needs=needs)
+            for name, path, asks, needs in _METHODS
+        ),
+    ]

@@ -1,0 +1,77 @@
+"""Some rows with their goals and spaces, and the model's verdict on points in them."""
+
+import inspect
+from collections.abc import Callable, Generator, Mapping
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, OptionError
+from pellucid.data import batches
+from pellucid.data.reference import Coded
+from pellucid.errors import describe
+from pellucid.lockstep import together
+from pellucid_counterfactuals.goals import Goal
+from pellucid_counterfactuals.spaces import Pixels, Space
+
+Value = TypeVar("Value")
+# One row's search. It yields (points, features), and is sent their margins.
+Step = Generator[np.ndarray, np.ndarray, Value]
+# For a row: its answers as (points, features), best first; or why it has none.
+Answers = np.ndarray | str
+
+REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user's rule.
+
+
+@attrs.frozen(eq=False)
+class Problem:
+    adapter: Adapter
+    source: Coded | Pixels
+    space: Space
+    goal: Goal
+    rule: Callable[..., Any] | None
+    trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of points and scores.
+    notes: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.
+
+    def margins(self, points: np.ndarray, rows: np.ndarray, ruled: bool = True) -> np.ndarray:
+        """At least 0 where the real model meets the goal of the point's row, and the rule allows it."""
+        margins = np.empty(len(points))
+        for part in batches.slices(len(points), self.adapter.rows_per_call(points.shape[1])):
+            own, owners = points[part], rows[part]
+            scores = self.goal.scores(self.adapter, self.source.decode(own, owners))
+            margins[part] = self.goal.margins(scores, owners)
+            if ruled and len(met := np.flatnonzero(margins[part] >= 0)):
+                allowed = self.allows(own[met], owners[met])
+                if self.trusted is not None:
+                    allowed = allowed & self.trusted(own[met], scores[met])
+                margins[part.start + met[~allowed]] = REFUSED
+        return margins
+
+    def allows(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The user's rule, which gets the new rows and, if it takes two arguments, their originals."""
+        if self.rule is None or not len(points):
+            return np.ones(len(points), bool)
+        needed = [own for own in inspect.signature(self.rule).parameters.values() if own.default is own.empty]
+        given = [points, self.space.origin[rows]][: 2 if len(needed) == 2 else 1]
+        arguments = [self.source.decode(own, rows) for own in given]
+        try:
+            verdict = batches.as_array(self.rule(*arguments))
+        except Exception as error:
+            raise OptionError(f"rule failed on a batch of rows. {describe(error)}") from error
+        if verdict.shape != (len(points),):
+            raise OptionError(
+                f"rule must return one boolean for each of {len(points)} rows, not shape {verdict.shape}."
+            )
+        # A comparison with a missing value may give neither True nor False.
+        return np.array([isinstance(own, int) and own == 1 for own in verdict.tolist()])
+
+    def run(self, searches: Mapping[int, Step[Value]]) -> dict[int, Value]:
+        """Each row's search, with shared calls of the model."""
+        rows = np.array(list(searches), int)
+
+        def ask(numbers: list[int], points: list[np.ndarray]) -> list[np.ndarray]:
+            sizes = [len(own) for own in points]
+            return np.split(self.margins(np.concatenate(points), rows[numbers].repeat(sizes)), np.cumsum(sizes)[:-1])
+
+        return dict(zip(searches, together(list(searches.values()), ask), strict=True))

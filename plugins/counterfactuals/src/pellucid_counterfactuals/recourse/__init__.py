@@ -1,0 +1,1 @@
+"""Recourse: a search without gradients, training or torch."""

@@ -1,0 +1,67 @@
+"""The smallest realistic change that gets the wanted outcome, for any model on tables."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, DataError, options
+from pellucid.data import Table
+from pellucid.data.reference import Reference
+from pellucid_counterfactuals import limits
+from pellucid_counterfactuals.method import CounterfactualMethod
+from pellucid_counterfactuals.problem import Answers, Problem
+from pellucid_counterfactuals.recourse import moves
+from pellucid_counterfactuals.recourse.plausibility import Peers
+from pellucid_counterfactuals.recourse.search import Search
+from pellucid_counterfactuals.spaces import Pixels
+
+_REAL_VALUES = 5
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Recourse(CounterfactualMethod):
+    """Changes as few columns as it can, and those as little as it can.
+
+    Args:
+        costs: For a column, what a change of it costs. The others cost 1.
+        max_columns: The most columns that an answer changes, beyond those that `ranges` force.
+        budget: About the most predictions for one row.
+    """
+
+    rows_at_once: ClassVar[int] = 100
+    cells_at_once: ClassVar[int] = 2**11
+    rounded: ClassVar[bool] = True
+
+    costs: Mapping[Any, float] = limits.by_column_field()
+    max_columns: int = attrs.field(default=10, validator=options.whole(1, 60))
+    budget: int = attrs.field(default=20_000, validator=options.whole(100))
+
+    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        return super().learn(adapter, reference, table) | {"marks": moves.marks(adapter, reference, table)}
+
+    def _pixels(self, X: Any) -> Pixels:
+        raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
+
+    def _peers(self, problem: Problem, row: int) -> Peers:
+        """Rows with the same goal share them."""
+        key = problem.goal.wanted[row].tobytes()
+        if key not in problem.notes:
+            assert self.known is not None and self.spread is not None
+            met = problem.goal.met(self.known, np.full(len(self.known.scores), row))
+            problem.notes[key] = Peers.of(self.reference.matrix[met], self.spread, problem.space.numeric, self.seed)
+        return problem.notes[key]
+
+    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        assert self.spread is not None
+        searches = {}
+        for row in rows:
+            space, peers = problem.space[row], self._peers(problem, row)
+            real = peers.nearest(space.home, _REAL_VALUES)
+            own = moves.Moves.of(space, self.cache["learnt"]["marks"], self.spread.counts, real)
+            searches[row] = Search(space, own, peers, self.count, self.budget, self.max_columns).run()
+        return problem.run(searches)
+
+    def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray:
+        return self._peers(problem, row).plausibility(points)

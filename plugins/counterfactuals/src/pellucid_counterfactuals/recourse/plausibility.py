@@ -1,0 +1,50 @@
+"""How near a point lies to the real rows that have its target."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from pellucid_counterfactuals.limits import Spread
+
+_MOST_ROWS, _MOST_MEASURED, _NEIGHBOURS = 2000, 300, 3
+
+
+@attrs.frozen(eq=False)
+class Peers:
+    """A sample of the fitted rows that have a target, and for some of them the distance to their own neighbours."""
+
+    rows: np.ndarray
+    spread: Spread
+    numeric: np.ndarray
+    usual: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, spread: Spread, numeric: np.ndarray, seed: int) -> Self:
+        rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_MOST_ROWS]]
+        peers = cls(rows, spread, numeric, np.empty(0))
+        if len(rows) < 2:
+            return peers
+        others = np.sort(peers.distances(rows[:_MOST_MEASURED]), axis=1)[:, 1:]
+        return attrs.evolve(peers, usual=np.sort(others[:, :_NEIGHBOURS].mean(axis=1)))
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """(points, rows): deviations for numbers, and 1 for each category that differs. Gaps count as typical."""
+        typical = np.where(self.numeric, np.nan_to_num(self.spread.typical), -1)
+        a, b = (np.where(np.isnan(own), typical, own) / self.spread.scale for own in (points, self.rows))
+        total = cdist(a[:, self.numeric], b[:, self.numeric], "cityblock")
+        if categories := int((~self.numeric).sum()):
+            total += categories * cdist(a[:, ~self.numeric], b[:, ~self.numeric], "hamming")
+        return total
+
+    def nearest(self, point: np.ndarray, count: int) -> np.ndarray:
+        return self.rows[np.argsort(self.distances(point[None])[0], kind="stable")[:count]]
+
+    def plausibility(self, points: np.ndarray) -> np.ndarray:
+        """For each point, the percentage of the rows that lie at least as far from their neighbours as it does."""
+        if not (len(self.usual) and len(points)):
+            return np.full(len(points), np.nan)
+        count = min(_NEIGHBOURS, len(self.rows) - 1)
+        own = np.partition(self.distances(points), count - 1, axis=1)[:, :count].mean(axis=1)
+        return 100 * (1 - self.usual.searchsorted(own - 1e-9) / len(self.usual))

@@ -1,0 +1,85 @@
+"""Asks the real model about the answers once more, and reports those that pass."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pellucid import Change, Counterfactual
+from pellucid.data import batches
+from pellucid.data.reference import Coded
+from pellucid_counterfactuals.goals import Said
+from pellucid_counterfactuals.problem import Answers, Problem
+from pellucid_counterfactuals.spaces import Space, differ
+
+UNCONFIRMED = "The model did not confirm the answer when it was asked again."
+
+
+def confirmed(
+    problem: Problem,
+    before: Said,
+    answers: Sequence[Answers],
+    plausibility: Callable[[int, np.ndarray], np.ndarray | None],
+) -> list[Counterfactual]:
+    source, goal, origin = problem.source, problem.goal, problem.space.origin
+    everyone, offered = np.arange(len(answers)), [origin[:0] if isinstance(own, str) else own for own in answers]
+    points, owners, said = (
+        np.concatenate(offered),
+        everyone.repeat([len(own) for own in offered]),
+        before.taken(everyone[:0]),
+    )
+    if len(points):
+        said = Said.of(problem.adapter, source.decode(points, owners))
+        passed = np.flatnonzero(goal.met(said, owners) & problem.allows(points, owners))
+        points, owners, said = points[passed], owners[passed], said.taken(passed)
+    # One batch holds the originals and the answers, so that they have the same dtypes.
+    batch = source.decode(np.vstack([origin, points]), np.append(everyone, owners))
+    cells = source.table.plain() if isinstance(source, Coded) else None
+    starts, predictions, probabilities = (
+        owners.searchsorted([*everyone, len(answers)]),
+        goal.predictions(said),
+        goal.probabilities(said, owners),
+    )
+    originals = zip(goal.predictions(before).tolist(), goal.probabilities(before, everyone).tolist(), strict=True)
+    results = []
+    for row, (prediction, probability) in enumerate(originals):
+        own, space, answer = slice(starts[row], starts[row + 1]), problem.space[row], answers[row]
+        reason = None
+        if own.start == own.stop:
+            reason = answer if isinstance(answer, str) else UNCONFIRMED
+        elif not differ(points[own], space.origin).any():
+            reason = "It already has the target, and is returned unchanged."
+        results.append(
+            Counterfactual(
+                original=batch[row] if cells is None else _part(batch, row, row + 1),
+                original_prediction=prediction,
+                original_probability=probability,
+                target=goal.target(row),
+                instances=_part(batch, len(answers) + own.start, len(answers) + own.stop),
+                predictions=predictions[own],
+                probabilities=probabilities[own],
+                distances=space.distances(points[own]),
+                reason=reason,
+                changes=() if cells is None else tuple(_changes(source, space, cells[row], p) for p in points[own]),
+                plausibility=plausibility(row, points[own]),
+            )
+        )
+    return results
+
+
+def _part(batch: Any, start: int, stop: int) -> Any:
+    part = batches.take(batch, slice(start, stop))
+    return part.reset_index(drop=True) if batches.is_a(part, "pandas", "DataFrame") else part
+
+
+def _changes(source: Any, space: Space, cells: np.ndarray, point: np.ndarray) -> tuple[Change, ...]:
+    sizes, changes = space.sizes(point), []
+    for position in sorted(np.flatnonzero(differ(point, space.origin)), key=source.places.__getitem__):
+        feature, place, old = source.features[position], source.places[position], space.origin[position]
+        unseen = feature.kind == "category" and old == len(feature.levels)
+        ordered = feature.kind != "category" and not np.isnan(old)
+        before = cells.tolist()[place] if unseen else feature.value(old)
+        changes.append(
+            Change(source.table.names[place], before, feature.value(point[position]), float(sizes[position]), ordered)
+        )
+    return tuple(changes)
