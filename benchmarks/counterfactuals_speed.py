@@ -50,10 +50,10 @@ def study(name, adapter, train, test, alibi):
 
 
 def linear_gap(train, test):
-    """With no bounds, the optimum moves only the feature of the largest weight."""
+    """With no bounds, the optimum moves only the feature of the largest weight, to 1e-4 past the boundary."""
     weights = np.random.default_rng(0).normal(size=train.shape[1])
     result = registry.get("counterfactual")(adapt(lambda x: x @ weights, returns="logits")).explain(test.astype(float))
-    optimum = np.abs(test @ weights) / np.abs(weights).max()
+    optimum = (np.abs(test @ weights) + 1e-4) / np.abs(weights).max()
     return 100 * float((np.array([row.distances[0] for row in result]) / optimum - 1).max())
 
 

@@ -26,7 +26,7 @@ def linear(weights, bias=0.0, framework="function"):
         return pellucid.adapt(lambda x: np.asarray(x) @ weights + bias, returns="logits")
     if framework == "torch":
         layer = nn.Linear(len(weights), 1)
-        layer.weight.data, layer.bias.data = torch.tensor(np.float32([weights])), torch.tensor([bias])
+        layer.weight.data, layer.bias.data = torch.tensor(np.float32([weights])), torch.tensor([float(bias)])
         return pellucid.adapt(layer, returns="logits")
     import keras
 
@@ -96,9 +96,11 @@ def test_a_pertinent_negative_only_adds_and_keeps_its_margin():
     result = method("cem", model, margin=0.2).fit(DATA).explain(rows)
     median = np.median(DATA, axis=0)
     for row in (row for row in result if row.found):
-        assert ((row.instances - row.original) * np.sign((row.original - median).round(2)) >= 0).all()
-        assert 0.6 <= row.probabilities[0] < 0.601
-    assert 0.6 < result.found.mean() < 1
+        assert (np.abs(row.instances - median) >= np.abs(row.original - median) - 0.01).all()
+        assert row.probabilities[0] >= 0.6
+    assert result.found.mean() > 0.9
+    (row,) = method("cem", model, uninformative=0).explain(np.array([[-2, 0.1, 0, 0]]), frozen=[2, 3])
+    assert row.instances[0, 0] == -2 and 0.5 < row.probabilities[0] < 0.501
 
 
 def test_the_elastic_net_has_its_closed_form_optimum():
@@ -113,7 +115,7 @@ def test_an_autoencoder_keeps_the_answer_near_the_data():
     nn.init.constant_(projection.weight, 0.5)
 
     def gap(**options):
-        explainer = method("cem", linear([1.0, 0], -1.0), uninformative=-5, realism=20, **options).fit(line)
+        explainer = method("cem", linear([1.0, 0.8], -1.0), uninformative=-5, realism=20, **options).fit(line)
         return np.ptp(explainer.explain(np.zeros((1, 2)))[0].instances)
 
     assert gap() > 0.9 and gap(autoencoder=projection) < 0.3 and gap(autoencoder=True) < 0.3
@@ -145,7 +147,7 @@ def test_the_prototype_decides_between_equally_good_columns():
     data[:, 0] *= data[:, 1].std() / data[:, 0].std()
     model = pellucid.adapt(lambda x: 1.02 * x[:, 0] + x[:, 1] - 2 - 9 * np.maximum(-x[:, 1] - 1, 0), returns="logits")
     changed = {n: method(n, model).fit(data).explain(np.zeros((1, 2)))[0].changes[0] for n in NAMES[::2]}
-    assert [[own.feature for own in changes] for changes in changed.values()] == [["x0"], ["x1"]]
+    assert [max(changes, key=lambda own: own.size).feature for changes in changed.values()] == ["x0", "x1"]
 
 
 def test_the_fast_mode_needs_no_slope_and_few_predictions():

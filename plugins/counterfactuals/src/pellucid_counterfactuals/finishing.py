@@ -3,8 +3,6 @@
 Each function takes one row's space, and keeps only what the real model accepts.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from pellucid_counterfactuals.problem import Step
@@ -16,18 +14,17 @@ _MOST_TIGHTENED = 12
 _PROBES = 12
 
 
-def finished(space: Space, candidates: Iterable[np.ndarray], slack: float) -> Step[np.ndarray | None]:
-    """The first of the candidates that can be made valid, finished. `slack` is as for `undone`."""
-    for candidate in candidates:
-        tries = space.towards(candidate, _STRETCHES)
-        if (valid := (yield tries) >= 0).any():
-            point = yield from undone(space, tries[valid.argmax()])
-            point = yield from tightened(space, point)
-            sparser = yield from undone(space, point, slack)
-            if differ(sparser, point).any():
-                point = yield from undone(space, (yield from tightened(space, sparser)))
-            return point
-    return None
+def finished(space: Space, candidate: np.ndarray, slack: float) -> Step[list[np.ndarray]]:
+    """The candidate made valid, if it can be, and perhaps a second point that changes less. `slack`: see `undone`."""
+    tries = space.towards(candidate, _STRETCHES)
+    if not (valid := (yield tries) >= 0).any():
+        return []
+    point = yield from undone(space, tries[valid.argmax()])
+    point = yield from undone(space, (yield from tightened(space, point)))
+    sparser = yield from undone(space, point, slack)
+    if not differ(sparser, point).any():
+        return [point]
+    return [point, (yield from undone(space, (yield from tightened(space, sparser))))]
 
 
 def undone(space: Space, point: np.ndarray, slack: float | None = None) -> Step[np.ndarray]:
@@ -103,9 +100,9 @@ def tightened(space: Space, point: np.ndarray) -> Step[np.ndarray]:
     return point
 
 
-def distinct(space: Space, points: Iterable[np.ndarray | None], count: int) -> np.ndarray:
-    """The nearest `count` points, of which no two change the same columns."""
+def distinct(space: Space, points: np.ndarray, losses: np.ndarray, count: int) -> np.ndarray:
+    """The `count` points of least loss, of which no two change the same columns."""
     chosen: dict[bytes, np.ndarray] = {}
-    for point in sorted((point for point in points if point is not None), key=lambda own: float(space.distances(own))):
+    for point in points[np.argsort(losses, kind="stable")]:
         chosen.setdefault(differ(point, space.origin).tobytes(), point)
-    return np.array(list(chosen.values())[:count]).reshape(-1, len(space.origin))
+    return np.array(list(chosen.values())[:count])

@@ -41,6 +41,7 @@ class Space:
     high: np.ndarray
     scale: np.ndarray
     allowed: Mapping[int, np.ndarray]  # For a column of categories: (rows, levels).
+    leap: np.ndarray | None = None  # A number that moves towards this must go at least that far.
     # These are the same for all rows.
     step: np.ndarray  # 0 where there is no grid.
     single: np.ndarray  # Where values are held as float32.
@@ -49,6 +50,7 @@ class Space:
 
     def __getitem__(self, rows: Any) -> Self:
         own = {name: getattr(self, name)[rows] for name in ("origin", "home", "low", "high", "scale")}
+        own["leap"] = None if self.leap is None else self.leap[rows]
         return attrs.evolve(self, allowed={column: levels[rows] for column, levels in self.allowed.items()}, **own)
 
     @property
@@ -72,6 +74,8 @@ class Space:
 
     def snapped(self, points: np.ndarray) -> np.ndarray:
         """Points as the columns can hold them: inside the bounds, and on the grid, rounded away from home."""
+        if self.leap is not None:
+            points = np.where((points - self.home) * (self.leap - points) > 0, self.leap, points)
         moved = points
         if self.step.any():
             counts = points / np.where(self.step > 0, self.step, 1)

@@ -1,5 +1,6 @@
 """Contrastive explanations (Dhurandhar et al., 2018): what, if added, would change the class."""
 
+import functools
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ from pellucid.data import batches
 from pellucid.data.features import level_key
 from pellucid.data.reference import Coded
 from pellucid.errors import suggestion
-from pellucid_counterfactuals.gradient.descent import Descent
+from pellucid_counterfactuals.gradient.descent import FLAT, Descent
 from pellucid_counterfactuals.gradient.elastic import ElasticMethod
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
@@ -28,8 +29,8 @@ class Contrastive(ElasticMethod):
     """Adds to, or takes from, an input relative to values that say nothing.
 
     Args:
-        uninformative: Each fitted column's or pixel's "median" or "mean"; or a number, one input, or a dict from some
-            columns to their values. For categories it is the commonest, unless the dict names another.
+        uninformative: The "median" or "mean" of each fitted column, or of all pixels; or a number, one input, or a
+            dict from some columns to their values. For categories it is the commonest, unless the dict names another.
     """
 
     needs_fit: ClassVar[bool] = False
@@ -41,7 +42,7 @@ class Contrastive(ElasticMethod):
             raise NotFittedError(f"With an autoencoder, {self.name} needs data: call fit(X) first.")
         terms = self._realism(self._coder())
         return Descent(
-            optimiser=self._optimiser(), penalty=lambda points, owners: self._penalty(problem, points, owners, terms)
+            optimiser=self._optimiser(), penalty=functools.partial(self._penalty, problem, terms), slack=0.03
         )
 
     def _blank(self, problem: Problem) -> np.ndarray:
@@ -52,15 +53,10 @@ class Contrastive(ElasticMethod):
                 f"{self.name} needs to know which values say nothing: call fit(X), or pass uninformative=0."
             )
         blank = np.full(len(numeric), np.nan) if self.spread is None else self.spread.typical.copy()
-        if isinstance(given, str) and (given == "mean" or isinstance(source, Pixels)):
-            if "blank" not in self.cache:
-                values = self.fitted_points
-                self.cache["blank"] = (
-                    np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
-                    if given == "mean"
-                    else np.median(values, axis=0)
-                )
-            blank[numeric] = self.cache["blank"][numeric]
+        if isinstance(given, str) and isinstance(source, Pixels):
+            blank[:] = getattr(np, given)(self.fitted_points[:1000])
+        elif isinstance(given, str) and given == "mean":
+            blank[numeric] = np.ma.masked_invalid(self.fitted_points).mean(axis=0).filled(np.nan)[numeric]
         elif isinstance(given, Mapping):
             if not isinstance(source, Coded):
                 raise OptionError("Images have no columns. Give uninformative as a number or one image.")
@@ -79,7 +75,10 @@ class Contrastive(ElasticMethod):
 
 @attrs.frozen(eq=False, kw_only=True)
 class PertinentNegative(Contrastive, CounterfactualMethod):
-    """A counterfactual that only adds: no value moves towards the uninformative one, unless its range demands it."""
+    """A counterfactual that only adds: no value ends nearer to the uninformative one, unless its range demands it.
+
+    Only if nothing else works may a value cross over, to at least as far on the other side.
+    """
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         space, blank = problem.space, self._blank(problem)
@@ -92,5 +91,14 @@ class PertinentNegative(Contrastive, CounterfactualMethod):
             np.where(space.home > blank, space.home, space.low),
             np.where(space.home < blank, space.home, space.high),
         )
-        problem = attrs.evolve(problem, space=attrs.evolve(space, low=low, high=high, allowed=allowed))
-        return self._descent(problem).solve(problem, rows, self.count)
+        descent, further = self._descent(problem), attrs.evolve(space, low=low, high=high, allowed=allowed)
+        answers = descent.solve(attrs.evolve(problem, space=further), rows, self.count)
+        mirror = 2 * blank - space.home
+        crosses = space.numeric & (space.low <= mirror) & (mirror <= space.high) & (mirror != space.home)
+        if failed := [
+            row for row in rows if isinstance(answers[row], str) and answers[row] is not FLAT and crosses[row].any()
+        ]:
+            low, high = np.where(crosses, space.low, low), np.where(crosses, space.high, high)
+            across = attrs.evolve(further, low=low, high=high, leap=np.where(crosses, mirror, space.home))
+            answers |= descent.solve(attrs.evolve(problem, space=across), failed, self.count)
+        return answers

@@ -53,7 +53,8 @@ class Descent:
             problem, rows = _held_back(problem, refused), list(refused)
             judge = "The rule" if problem.trusted is None else "The rule or the trust filter"
             reasons |= dict.fromkeys(rows, f"{judge} rejected every change that reached the target.")
-        return {row: reasons.get(row, own) if isinstance(own, str) else own for row, own in answers.items()}
+        found = self._ranked(problem, {row: own for row, own in answers.items() if not isinstance(own, str)}, count)
+        return {row: found.get(row, reasons.get(row, own)) for row, own in answers.items()}
 
     def reach(
         self, problem: Problem, rows: list[int], chosen: Mapping[int, np.ndarray] | None = None
@@ -94,27 +95,40 @@ class Descent:
             chosen[row] = starts.unique([*chosen.get(row, ()), *more])
         return chosen
 
+    def _ranked(self, problem: Problem, found: dict[int, np.ndarray], count: int) -> dict[int, np.ndarray]:
+        """Each row's best points by the method's own loss, with a surcharge of `slack` for each changed column."""
+        extra = np.zeros(sum(sizes := [len(own) for own in found.values()]))
+        if found and self.guided:
+            points, owners = np.concatenate(list(found.values())), np.repeat(list(found), sizes)
+            with torch.inference_mode(False):
+                if penalty := self.penalty(points, owners):
+                    extra = penalty(_tensor(np.zeros(points.shape)), torch.arange(len(points)))[0].numpy()
+        ranked = {}
+        for (row, own), more in zip(found.items(), np.split(extra, np.cumsum(sizes)[:-1]), strict=False):
+            moves = np.abs(problem.space[row].sizes(own))
+            losses = (moves + self.optimiser.l2 * moves**2).sum(axis=1) * (
+                1 + self.slack * (moves > 0).sum(axis=1).clip(max=12)
+            )
+            ranked[row] = finishing.distinct(problem.space[row], own, losses + more, count)
+        return ranked
+
     def _finish(self, space: Space, reached: Reached, row: int, count: int) -> Step[tuple[Answers, np.ndarray | None]]:
-        """The answers, or else the reason and any point that was refused although it met the goal."""
+        """Valid points, or else the reason and any point that was refused although it met the goal."""
         candidates: dict[bytes, np.ndarray] = {}
         for own in reached.points[reached.met]:
             candidates.setdefault(differ(own, space.home).tobytes(), own)
-        points = []
+        points: list[np.ndarray] = []
         for candidate in candidates.values():
-            if (point := (yield from finishing.finished(space, [candidate], self.slack))) is not None:
-                points.append(point)
-            if len(points) >= count - 1 + _FINISHED:
-                break
-        if not points:
-            resorts = [reached.points[0]]
-            if row in self.examples:
-                example = starts.by_example(space, self.examples[row])[-1]
-                known = space.numeric & ~np.isnan(self.examples[row]) & ~np.isnan(space.home)
-                resorts.append(np.where(known, self.examples[row], example))
-            if (point := (yield from finishing.finished(space, resorts, self.slack))) is not None:
-                points.append(point)
+            if len(points) < count - 1 + _FINISHED:
+                points += yield from finishing.finished(space, candidate, self.slack)
+        resorts = [] if reached.met.any() else [reached.points[0]]
+        if row in self.examples and not reached.flat:
+            known = space.numeric & ~np.isnan(self.examples[row]) & ~np.isnan(space.home)
+            resorts.append(np.where(known, self.examples[row], starts.by_example(space, self.examples[row])[-1]))
+        for candidate in resorts:
+            points = points or (yield from finishing.finished(space, candidate, self.slack))
         if points:
-            return finishing.distinct(space, points, count), None
+            return np.array(points), None
         tries = space.towards(reached.points[0], np.array([1, 1.02]))
         refused = (yield tries) == REFUSED
         reason = FLAT if reached.flat else "No change within the constraints reached the target."

@@ -16,7 +16,7 @@ from pellucid_counterfactuals.gradient.slopes import differentiated
 from pellucid_counterfactuals.method import ConstrainedMethod
 from pellucid_counterfactuals.problem import Problem
 
-# From the lanes' standard values, and their numbers, to a penalty for each.
+# From the lanes' standard values, and their rows, to a penalty for each.
 Term = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -58,9 +58,9 @@ class ElasticMethod(ConstrainedMethod):
     def _realism(self, coder: Coder) -> list[Term]:
         if (rebuild := coder.rebuild) is None or not self.realism:
             return []
-        return [lambda standard, lanes: self.realism * (standard - rebuild(standard)).square().sum(1)]
+        return [lambda standard, rows: self.realism * (standard - rebuild(standard)).square().sum(1)]
 
-    def _penalty(self, problem: Problem, starts: np.ndarray, owners: np.ndarray, terms: list[Term]) -> Slope | None:
+    def _penalty(self, problem: Problem, terms: list[Term], starts: np.ndarray, owners: np.ndarray) -> Slope | None:
         """The sum of the terms, as a function of each lane's shift."""
         if not terms:
             return None
@@ -72,6 +72,6 @@ class ElasticMethod(ConstrainedMethod):
             standard = design.standard(
                 base[lanes] + torch.nn.functional.pad(moves, (0, base.shape[1] - moves.shape[1]))
             )
-            return torch.stack([term(standard, lanes) for term in terms]).sum(0)
+            return torch.stack([term(standard, torch.tensor(owners)[lanes]) for term in terms]).sum(0)
 
         return differentiated(total)

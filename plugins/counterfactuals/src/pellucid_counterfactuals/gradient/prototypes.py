@@ -15,9 +15,8 @@ from pellucid.data import Table
 from pellucid.data.reference import Reference
 from pellucid_counterfactuals.autoencoders import Coder, Design
 from pellucid_counterfactuals.gradient import categories
-from pellucid_counterfactuals.gradient.descent import Descent
+from pellucid_counterfactuals.gradient.descent import Descent, Penalty
 from pellucid_counterfactuals.gradient.elastic import ElasticMethod
-from pellucid_counterfactuals.gradient.optimiser import Slope
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
 
@@ -122,7 +121,7 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
                 means = [fitted[near].mean(axis=0) if self.prototype == "mean" else fitted[near[-1]] for near in found]
                 nearest = int(np.square(means - place).sum(axis=1).argmin())
                 centres[row], examples[row] = means[nearest], self.fitted_points[found[nearest][0]].astype(float)
-        penalty = functools.partial(self._pulled, problem, coder, centres)
+        penalty = self._pulled(problem, coder, centres)
         descent = Descent(
             optimiser=self._optimiser(), penalty=penalty, guided=self.prediction_term, examples=examples, slack=0.05
         )
@@ -130,21 +129,21 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
         answers: dict[int, Answers] = dict.fromkeys(rows, lacking)
         return answers | (descent.solve(problem, list(examples), self.count) if examples else {})
 
-    def _pulled(
-        self, problem: Problem, coder: Coder, centres: np.ndarray, starts: np.ndarray, owners: np.ndarray
-    ) -> Slope | None:
-        count, wanted = len(Design.of(self).numeric), torch.tensor(centres[owners], dtype=torch.float32)
+    def _pulled(self, problem: Problem, coder: Coder, centres: np.ndarray) -> Penalty:
+        """The squared distance to each row's prototype, and the autoencoder's term."""
+        count, wanted, homes = len(Design.of(self).numeric), torch.tensor(centres).float(), problem.space.home
 
-        def apart(standard: Tensor, lanes: Tensor) -> Tensor:
+        def apart(standard: Tensor, rows: Tensor) -> Tensor:
             if coder.encode is None:
-                return (standard[:, :count] - wanted[lanes, :count]).square().sum(1)
-            return (coder.encode(standard) - wanted[lanes]).square().sum(1)
+                return (standard[:, :count] - wanted[rows, :count]).square().sum(1)
+            return (coder.encode(standard) - wanted[rows]).square().sum(1)
 
-        # An encoder's units are arbitrary, so the term is scaled by its first gradient.
-        alone = self._penalty(problem, starts, owners, [apart])
-        assert alone is not None
-        first = alone(torch.zeros(starts.shape, dtype=torch.float64), torch.arange(len(starts)))[1].abs().amax(1)
-        pull = (self.pull or (8 if "images" in self.state else 0.2)) if self.prediction_term else 1
-        weights = (pull / first).where(first > 0, 0).float()
-        terms = [lambda standard, lanes: weights[lanes] * apart(standard, lanes), *self._realism(coder)]
-        return self._penalty(problem, starts, owners, terms)
+        # An encoder's units are arbitrary, so the term is scaled by its gradient at the row itself.
+        with torch.inference_mode(False):
+            alone = self._penalty(problem, [apart], homes, np.arange(len(homes)))
+            assert alone is not None
+            first = alone(torch.zeros(homes.shape, dtype=torch.float64), torch.arange(len(homes)))[1].abs().amax(1)
+            pull = (self.pull or (8 if "images" in self.state else 0.2)) if self.prediction_term else 1
+            weights = (pull / first).where(first > 0, 0).float()
+        terms = [lambda standard, rows: weights[rows] * apart(standard, rows), *self._realism(coder)]
+        return functools.partial(self._penalty, problem, terms)

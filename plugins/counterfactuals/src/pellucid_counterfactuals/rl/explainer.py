@@ -268,13 +268,16 @@ class Reinforced(CounterfactualMethod):
                     {row: self._gather(problem.space[row], own, found[row]) for row, own in valid.items() if len(own)}
                 )
         return {
-            row: finishing.distinct(problem.space[row], found[row].values(), self.count)
+            row: self._nearest(problem.space[row], np.array(list(found[row].values())))
             if found[row]
             else "The rule rejected every proposal that reached the target."
             if row in refused
             else "None of the policy's proposals reached the target within the constraints."
             for row in rows
         }
+
+    def _nearest(self, space: Space, points: np.ndarray) -> np.ndarray:
+        return finishing.distinct(space, points, space.distances(points), self.count)
 
     def _varied(self, space: Space, draws: int, dice: list[np.random.Generator]) -> Space:
         """Half of each row's draws get further constraints, so that other columns have to change."""
