@@ -1,6 +1,8 @@
 """Uses every method of one plugin, in an environment that holds only it and the core."""
 
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +33,46 @@ def try_global():
     for name in ("ale", "partial-dependence", "pd-variance"):
         yield registry.get(name)(lambda x: x[:, 0]).explain(X)
     yield registry.get("permutation-importance")(lambda x: x[:, 0]).explain(X, X[:, 0])
+
+
+def try_anchors():
+    X = rng.normal(size=(50, 2))
+    for name, function, data in (
+        ("anchor-tabular", lambda x: x[:, 0] > 0, X),
+        ("anchor-text", lambda texts: ["good" in text for text in texts], ["a good film"]),
+        ("anchor-image", lambda x: x[:, 0, 0] > x[:, 0, 1], rng.normal(size=(1, 16, 16))),
+    ):
+        yield registry.get(name)(pellucid.adapt(function, returns="labels")).fit(data).explain(data[:1])
+
+
+def try_counterfactuals():
+    X, adapter = rng.normal(size=(50, 2)), pellucid.adapt(lambda x: x[:, 0], returns="logits")
+    for entry in registry.list():
+        options = {"max_steps": 20} if entry.name == "counterfactual-rl" else {}
+        yield registry.get(entry.name)(adapter, **options).fit(X).explain(X[:2])
+
+
+def page():
+    """The report on a model file and a workbook, from the command line."""
+    import pandas as pd
+    import skops.io
+    from sklearn.linear_model import LinearRegression
+
+    data = pd.DataFrame(rng.normal(size=(50, 3)), columns=["a", "b", "y"])
+    skops.io.dump(LinearRegression().fit(data[["a", "b"]], data["y"]), "model.skops")
+    data.to_excel("data.xlsx", index=False)
+    subprocess.run([Path(sys.executable).with_name("pellucid"), "report", "model.skops", "data.xlsx", "-q"], check=True)
+    return Path("report.html").read_text()
+
+
+def try_report():
+    assert "pellucid-shap, which is not installed" in page()
+    return ()
+
+
+def try_outsider():
+    assert "How far does the prediction spread" in page()
+    yield registry.get("spread")(lambda x: x[:, 0]).explain(rng.normal(size=(20, 2)))
 
 
 def try_dive():

@@ -1,17 +1,9 @@
 """Adult (Becker and Kohavi, 1996), and a pipeline for any table."""
 
-import sys
-
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-
-def argument(usage, count=1):
-    if len(sys.argv) <= count:
-        sys.exit(usage)
-    return sys.argv[count]
 
 
 def load(path):

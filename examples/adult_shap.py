@@ -6,8 +6,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import adult_models
 from pellucid import registry
+from usage import argument
 
-X, _, y = adult_models.load(adult_models.argument(__doc__))
+X, _, y = adult_models.load(argument(__doc__))
 model = adult_models.pipeline(HistGradientBoostingClassifier(random_state=0)).fit(X, y)
 
 exact = registry.get("tree-shap")(model, interactions=True).explain(X[:2000])

@@ -6,8 +6,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import adult_models
 from pellucid import registry
+from usage import argument
 
-train, test, y = adult_models.load(adult_models.argument(__doc__))
+train, test, y = adult_models.load(argument(__doc__))
 model = adult_models.pipeline(HistGradientBoostingClassifier(random_state=0)).fit(train, y)
 result, labels = registry.get("anchor-tabular")(model).fit(train).explain(test[:8]), model.predict(test)
 for anchor in result:

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from transformers import pipeline
 
-from adult_models import argument
 from pellucid import registry
+from usage import argument
 
 known = pd.read_csv(argument(__doc__), sep="\t")  # Pang and Lee (2005)
 counts = make_pipeline(TfidfVectorizer(), LogisticRegression())

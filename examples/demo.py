@@ -10,6 +10,7 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
+from pellucid_report import report
 
 OUTPUT = Path("output")
 
@@ -27,9 +28,13 @@ def table():
 
     importance = registry.get("permutation-importance")(adapter).explain(X_test, y_test)
     show(importance, "importance")
-    first, second, third = sorted(X.columns, key=lambda name: -importance[name][0])[:3]
-    show(registry.get("ale")(adapter).explain(X, [first, second, third]), "ale")
-    show(registry.get("partial-dependence")(adapter).explain(X, [(first, second)]), "partial-dependence")
+    strongest = sorted(X.columns, key=lambda name: -importance[name][0])[:3]
+    show(registry.get("ale")(adapter).explain(X, strongest), "ale")
+    show(registry.get("tree-shap")(adapter).explain(X_test), "tree-shap")
+    show(registry.get("anchor-tabular")(adapter).fit(X).explain(X_test[:2]), "anchors")
+    show(registry.get("recourse")(adapter, count=2).fit(X).explain(X_test[:2]), "recourse")
+    report(adapter, X_test, y_test, title="Breast cancer, by a random forest").save(OUTPUT / "report.html")
+    print(f"\nAll of it on one page: {OUTPUT / 'report.html'}")
 
 
 def images():

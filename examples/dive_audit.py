@@ -3,7 +3,6 @@
 The file holds x_train and y_train, as the one that keras.datasets.mnist downloads does.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,9 @@ from torch import nn
 import pellucid
 from pellucid import registry
 from pellucid_dive import audit
+from usage import argument
 
-if len(sys.argv) != 2:
-    sys.exit(__doc__)
-with np.load(sys.argv[1]) as file:
+with np.load(argument(__doc__)) as file:
     digits, high = file["x_train"][:4300] / 255, file["y_train"][:4300] >= 5
 rng = np.random.default_rng(0)
 

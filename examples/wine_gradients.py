@@ -1,14 +1,12 @@
 """Why is this wine good, and which wines is it like? python examples/wine_gradients.py winequality-red.csv"""
 
-import sys
 from pathlib import Path
 
 import wine_models
 from pellucid import registry
+from usage import argument
 
-if len(sys.argv) != 2:
-    sys.exit(__doc__)
-X, X_test, y, _ = wine_models.load(sys.argv[1])
+X, X_test, y, _ = wine_models.load(argument(__doc__))
 Path("output").mkdir(exist_ok=True)
 for train in (wine_models.torch_network, wine_models.keras_network):
     adapter = train(X, y)

@@ -3,7 +3,6 @@
 The file holds x_train, y_train, x_test and y_test, as the one that keras.datasets.mnist downloads does.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,9 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
+from usage import argument
 
-if len(sys.argv) != 2:
-    sys.exit(__doc__)
-with np.load(sys.argv[1]) as file:
+with np.load(argument(__doc__)) as file:
     X, X_test = (file[name][:10000, None].astype("float32") / 255 for name in ("x_train", "x_test"))
     truth, y_test = file["y_train"][:10000], file["y_test"]
 rng = np.random.default_rng(0)

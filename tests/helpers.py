@@ -21,7 +21,7 @@ def python(code, *arguments, path=None, **environment):
     """What a fresh interpreter prints."""
     environment = os.environ | environment | ({"PYTHONPATH": str(path)} if path else {})
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -16,6 +16,7 @@ from pellucid.errors import (
     OptionError,
     PellucidError,
     PluginError,
+    WorkerError,
 )
 from pellucid.hookspecs import ExplainerSpec, hookimpl
 
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     )
     from pellucid.run import Run
     from pellucid.storage.loading import from_json, load
+    from pellucid.streaming import stream
 
 __version__ = "0.1.0"
 
@@ -88,11 +90,13 @@ __all__ = [
     "Shift",
     "TableExplainer",
     "Walk",
+    "WorkerError",
     "adapt",
     "from_json",
     "hookimpl",
     "load",
     "registry",
+    "stream",
 ]
 
 _HOMES = {
@@ -105,6 +109,7 @@ _HOMES = {
     "Run": "run",
     "from_json": "storage.loading",
     "load": "storage.loading",
+    "stream": "streaming",
 }
 
 

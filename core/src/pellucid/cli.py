@@ -4,7 +4,9 @@ import click
 
 from pellucid import __version__, registry
 from pellucid.discovery import plugins
-from pellucid.errors import PellucidError, describe
+from pellucid.errors import OptionError, PellucidError, PluginError, describe
+
+_EXITS = "Exit codes: 0 done; 1 a file, the data or the model is at fault; 2 the command or an option is."
 
 
 @click.command("list")
@@ -15,7 +17,7 @@ def list_methods() -> None:
 
 def command_line() -> click.Group:
     """The core's commands and the plugins'."""
-    group = click.Group("pellucid", [list_methods], help="Explain trained models.")
+    group = click.Group("pellucid", [list_methods], help="Explain trained models.", epilog=_EXITS)
     for plugin, hook in plugins().each("pellucid_commands"):
         try:
             for command in (command for commands in hook() for command in commands):
@@ -31,4 +33,5 @@ def main() -> None:
     try:
         command_line()()
     except PellucidError as error:
-        raise SystemExit(f"Error: {error}") from error
+        click.echo(f"Error: {error}", err=True)
+        raise SystemExit(2 if isinstance(error, OptionError | PluginError) else 1) from error

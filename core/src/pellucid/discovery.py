@@ -81,6 +81,7 @@ OWN_PLUGINS = {
     ),
     "dive": ("dive",),
     "ig": ("integrated-gradients",),
+    "report": (),
     "shap": ("kernel-shap", "tree-shap"),
     "similarity": ("similarity",),
 }

@@ -34,6 +34,10 @@ class FileError(PellucidError):
     """A file cannot be written or read."""
 
 
+class WorkerError(PellucidError):
+    """A worker died, or could not be given its work."""
+
+
 class MissingPackageError(PellucidError, ImportError):
     """An optional package is not installed."""
 

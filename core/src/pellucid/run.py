@@ -16,6 +16,7 @@ from tqdm import tqdm
 from pellucid import __version__
 from pellucid.adapters.base import Adapter
 from pellucid.data import Table, batches
+from pellucid.errors import PellucidError, WorkerError, describe
 from pellucid.results.base import Info
 from pellucid.sharing import shared
 
@@ -23,7 +24,7 @@ Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 _QUIET_SECONDS = 2.0
-_ROUNDS = 8  # The model travels with each job, so each worker gets a few large ones.
+_ROUNDS = 2  # The model travels with each job, so each worker gets a few large ones.
 _MOST_A_JOB = 16  # A round's answers are all held at once.
 
 
@@ -106,7 +107,9 @@ class Run:
             with joblib.Parallel(n_jobs=n_jobs, prefer="threads" if threads else None) as parallel:
                 for start in range(0, len(jobs), workers):
                     made = ([make(task) for task in job] for job in jobs[start : start + workers])
-                    for answers, rows in parallel([joblib.delayed(_job)(function, self.adapter, job) for job in made]):
+                    for answers, rows in _all(
+                        parallel, [joblib.delayed(_job)(function, self.adapter, job) for job in made]
+                    ):
                         self.adapter.meter.add(rows)
                         bar.update(len(answers))
                         yield from answers
@@ -124,6 +127,18 @@ class Run:
             seconds=time.perf_counter() - self._started,
             details=details,
         )
+
+
+def _all(parallel: joblib.Parallel, jobs: list[Any]) -> list[Any]:
+    try:
+        return parallel(jobs)
+    except PellucidError:
+        raise
+    except Exception as error:
+        raise WorkerError(
+            "A worker failed, so there is no result. Check that the workers have enough memory and the same packages, "
+            f"and that the model can be pickled. {describe(error)}"
+        ) from error
 
 
 def _job(

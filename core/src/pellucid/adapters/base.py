@@ -1,8 +1,8 @@
 """What every adapter does: batching, column order, and checks on the model's answers."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -27,6 +27,13 @@ def _names(value: Any) -> tuple[Any, ...] | None:
 
 
 _distinct = options.Check(lambda names: names is None or 0 < len(set(names)) == len(names), "a list without repeats")
+
+
+class Vocabulary(NamedTuple):
+    """What a column held in training. Without `levels` it is any text."""
+
+    levels: Sequence[Any] | None
+    needs_dtype: bool = False  # Whether the model wants a categorical dtype.
 
 
 @attrs.define
@@ -85,6 +92,10 @@ class Adapter:
     def trees(self, first: int | None = None) -> "Trees":
         """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
         raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use kernel-shap.")
+
+    def vocabularies(self) -> dict[int, Vocabulary]:
+        """By position, the columns that the model is known to take as categories or as text."""
+        return {}
 
     def configured(self, **changes: Any) -> Self:
         """A copy with the user's options applied."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import catboost
 
-from pellucid.adapters.base import Adapter
+from pellucid.adapters.base import Adapter, Vocabulary
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
 from pellucid.adapters.trees.catboost import read
 
@@ -25,4 +25,10 @@ def adapter_for(model: Any) -> Adapter | None:
         methods = {"values": Method("predict")}
     names = model.feature_names_
     categorical = tuple(model.get_cat_feature_indices())
-    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), reader=read, categorical=categorical)
+    known = {"reader": read, "vocabulary_reader": _vocabularies, "categorical": categorical}
+    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), **known)
+
+
+def _vocabularies(model: Any) -> dict[int, Vocabulary]:
+    """CatBoost hashes a category's text, whatever its type was."""
+    return dict.fromkeys([*model.get_cat_feature_indices(), *model.get_text_feature_indices()], Vocabulary(None))

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.adapters import answers
-from pellucid.adapters.base import Adapter
+from pellucid.adapters.base import Adapter, Vocabulary
 from pellucid.adapters.trees import Trees
 from pellucid.errors import ModelError, OptionError, listing
 
@@ -19,6 +19,10 @@ class EstimatorAdapter(Adapter):
     methods: Mapping[str, Callable[[Any, Any], Any]] = attrs.field(kw_only=True)
     own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
+    vocabulary_reader: Callable[[Any], dict[int, Vocabulary]] | None = attrs.field(default=None, kw_only=True)
+
+    def vocabularies(self) -> dict[int, Vocabulary]:
+        return self.vocabulary_reader(self.model) if self.vocabulary_reader else {}
 
     @property
     def capabilities(self) -> frozenset[str]:

@@ -1,11 +1,12 @@
 """LightGBM's scikit-learn estimators and native boosters."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import lightgbm
 
-from pellucid.adapters.base import Adapter
+from pellucid.adapters.base import Adapter, Vocabulary
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
 from pellucid.adapters.trees.lightgbm import read
 
@@ -31,4 +32,17 @@ def adapter_for(model: Any) -> Adapter | None:
         methods, classes = {"values": Method("predict")}, None
     names = header["feature_names"]
     categorical = tuple(i for i, name in enumerate(names) if header["feature_infos"].get(name, {}).get("values"))
-    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), reader=read, categorical=categorical)
+    known = {"reader": read, "vocabulary_reader": _vocabularies, "categorical": categorical}
+    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), **known)
+
+
+def _vocabularies(model: Any) -> dict[int, Vocabulary]:
+    booster = model if isinstance(model, lightgbm.Booster) else model.booster_
+    listed = re.search(r"\[categorical_feature: ([\d,]+)\]", booster.model_to_string(num_iteration=1))
+    columns, levels = sorted(map(int, listed[1].split(","))) if listed else [], booster.pandas_categorical or []
+    # LightGBM keeps the levels of ordered columns too, but not which columns those were.
+    return (
+        {c: Vocabulary(own, True) for c, own in zip(columns, levels, strict=True)}
+        if len(columns) == len(levels)
+        else {}
+    )

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from pellucid.adapters import vocabularies
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
 from pellucid.adapters.trees import sklearn as trees
@@ -27,7 +28,7 @@ def adapter_for(model: Any) -> Adapter | None:
     except NotFittedError as error:
         raise unfitted(model) from error
     known = {"names": getattr(model, "feature_names_in_", None), "width": getattr(model, "n_features_in_", None)}
-    final = _final(model)
+    known["vocabulary_reader"], final = vocabularies.read, _final(model)
     if isinstance(final, trees.KINDS) or type(final).__module__.startswith(("xgboost", "lightgbm", "catboost")):
         known["reader"] = trees.read
     if is_classifier(model):

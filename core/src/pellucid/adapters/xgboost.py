@@ -6,9 +6,9 @@ from typing import Any
 
 import xgboost
 
-from pellucid.adapters.base import Adapter
+from pellucid.adapters.base import Adapter, Vocabulary
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees.xgboost import read
+from pellucid.adapters.trees.xgboost import read, stored_categories
 
 _RETURNS = {
     "binary:logistic": "probabilities",
@@ -52,9 +52,19 @@ def adapter_for(model: Any) -> Adapter | None:
         None if "values" in methods else range(max(2, int(sizes["num_class"]))),
         booster.feature_names,
         width=width,
+        vocabulary_reader=_vocabularies,
         reader=None if learner["gradient_booster"]["name"] == "gblinear" else read,
         categorical=tuple(i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"),
     )
+
+
+def _vocabularies(model: Any) -> dict[int, Vocabulary]:
+    booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
+    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    stored = stored.get("gbtree", stored)["model"].get("cats", {}).get("enc")
+    columns = [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+    # Without the categories of training, only their codes mean anything to the model.
+    return {column: Vocabulary(stored_categories(stored[column]), True) for column in columns} if stored else {}
 
 
 def _predict(booster: xgboost.Booster, batch: Any, margin: bool = False) -> Any:

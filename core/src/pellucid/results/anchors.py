@@ -1,7 +1,7 @@
 """Rules under which a prediction stays the same."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -146,6 +146,8 @@ class Anchor:
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Anchors(Result):
     """An `Anchor` for each row."""
+
+    by_row: ClassVar[tuple[str, ...]] = ("rows",)
 
     rows: tuple[Anchor, ...]
 

@@ -4,7 +4,7 @@ import html
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -29,6 +29,16 @@ _DRAWN_ROWS = 4
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Attribution(Result):
     """For each row and output, `base_values` plus the sum of `values` plus `residual` is `predictions`."""
+
+    by_row: ClassVar[tuple[str, ...]] = (
+        "values",
+        "base_values",
+        "predictions",
+        "stderr",
+        "interactions",
+        "targets",
+        "converged",
+    )
 
     values: np.ndarray  # (rows, features..., outputs)
     base_values: np.ndarray  # (rows, outputs)
@@ -127,7 +137,7 @@ class Attribution(Result):
         """What is explained in this row, from where to where."""
         ends = f"{cell(self.base_values[row, output].item())} to {cell(self.predictions[row, output].item())}"
         warning = "" if self.converged is None or self.converged[row] else " (not converged)"
-        return f"row {row}, {self.scale(output, row)}: {ends}{warning}"
+        return f"{f'row {row}, ' if len(self) > 1 else ''}{self.scale(output, row)}: {ends}{warning}"
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""

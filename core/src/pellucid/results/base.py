@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
@@ -44,6 +44,9 @@ class Info:
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Result:
     """The answer to one question."""
+
+    # The fields with an entry for each explained row. A result on the model as a whole has none.
+    by_row: ClassVar[tuple[str, ...]] = ()
 
     info: Info
 

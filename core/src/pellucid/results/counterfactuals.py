@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -83,6 +83,8 @@ class Counterfactual:
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Counterfactuals(Result):
     """A `Counterfactual` for each row."""
+
+    by_row: ClassVar[tuple[str, ...]] = ("rows",)
 
     rows: tuple[Counterfactual, ...]
     feature_names: tuple[Any, ...] | None = None  # For tables.

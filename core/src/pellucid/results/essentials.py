@@ -1,6 +1,6 @@
 """The least of each input that keeps its class."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Essentials(Result):
     """Each input with all that its class can do without taken away. Where none was `found`, it is the whole input."""
+
+    by_row: ClassVar[tuple[str, ...]] = ("found", "kept", "predictions", "probabilities", "reasons")
 
     found: np.ndarray  # (rows,)
     instances: Any  # In the input's own form.

@@ -1,7 +1,7 @@
 """Which training examples the model sees as most like a row, and least."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Neighbours(Result):
     """Positions in the fitted data, (rows, count): the most similar first, and in `least_...` the least similar."""
+
+    by_row: ClassVar[tuple[str, ...]] = ("indices", "scores", "labels", "predictions")
 
     indices: np.ndarray
     scores: np.ndarray

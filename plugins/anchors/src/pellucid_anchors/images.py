@@ -93,7 +93,7 @@ class AnchorImage(AnchorMethod):
         pixels = np.broadcast_to((pixels - pixels.min()) / (np.ptp(pixels) or 1), (*pixels.shape[:2], 3)).copy()
         side = math.sqrt(layout.height * layout.width)
         defaults: dict[str, Any] = {
-            "slic": {"n_segments": 16, "compactness": 20, "sigma": side / 250},
+            "slic": {"n_segments": 16, "compactness": 30, "sigma": max(1, side / 250), "min_size_factor": 0.25},
             "quickshift": {"kernel_size": min(6, max(1, side / 40)), "max_dist": max(3, side / 6), "ratio": 0.2},
             "felzenszwalb": {"scale": side, "min_size": max(2, int(side**2 / 60))},
         }

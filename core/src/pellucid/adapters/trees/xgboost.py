@@ -99,6 +99,12 @@ def _categories(stored: dict[str, Any], own: list[Any]) -> Sequence[Any] | None:
     return [text[start:stop].decode(errors="replace") for start, stop in itertools.pairwise(offsets)]
 
 
+def stored_categories(stored: dict[str, Any]) -> Sequence[Any] | None:
+    """The categories of training; None where XGBoost has garbled them."""
+    garbled = "offsets" in stored and not all(0 <= value < 128 for value in stored["values"])
+    return None if garbled else _categories(stored, [])
+
+
 def _margin(model: Any, batch: Any, rounds: tuple[int, int]) -> Any:
     data = xgboost.DMatrix(batch, enable_categorical=True) if isinstance(model, xgboost.Booster) else batch
     return model.predict(data, output_margin=True, iteration_range=rounds, validate_features=False)

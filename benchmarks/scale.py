@@ -1,0 +1,81 @@
+"""The report on Adult, two workers against one, and a stream of ten million rows.
+
+python benchmarks/scale.py [report] [workers] [stream]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import joblib
+import pandas as pd
+import pyarrow as pa
+import xgboost
+from pyarrow import parquet
+
+import pellucid
+from common import OUTPUT, adult, data, in_new_process, peak_megabytes, report, timed
+from pellucid import registry
+
+ROWS = 10_000_000
+
+
+def booster(trees, X, y):
+    return xgboost.XGBClassifier(n_estimators=trees, max_depth=6, learning_rate=0.1, enable_categorical=True).fit(X, y)
+
+
+def one_page():
+    """From a new process with no compiled code cached, and again with it."""
+    people = pd.read_csv(data("adult.csv.gz")).query("split == 'train'").drop(columns=["split", "fnlwgt"])
+    X = people.drop(columns="income").apply(lambda own: own if own.dtype.kind == "i" else own.astype("category"))
+    OUTPUT.mkdir(exist_ok=True)
+    booster(300, X, people["income"] == ">50K").save_model(OUTPUT / "adult.json")
+    command = [Path(sys.executable).with_name("pellucid"), "report", OUTPUT / "adult.json", data("adult.csv.gz"), "-q"]
+    command += ["--label", "income", "--classes", "<=50K,>50K", "--frozen", "sex,race", "-o", OUTPUT / "adult.html"]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        return {
+            f"{run}, s (target: 60)": timed(lambda: subprocess.run(command, check=True, env=environment))[0]
+            for run in ("first", "again")
+        }
+
+
+def workers():
+    X, y, test = adult()
+    model, seconds = booster(100, X, y).set_params(n_jobs=1), {}
+    for count in (1, 2):
+        explainer = registry.get("kernel-shap")(model, n_jobs=count, progress=False).fit(X[:20])
+        explainer.explain(test[:16])  # Starts the workers.
+        seconds[f"{count} workers, s"] = timed(lambda own=explainer: own.explain(test[:256]), 2)[0]
+    return seconds | {"times as fast (target: 1.7)": seconds["1 workers, s"] / seconds["2 workers, s"]}
+
+
+def stream():
+    X, y, test = adult()
+    names = [f"column {i}" for i in range(X.shape[1])]
+    block = pa.Table.from_pandas(
+        pd.DataFrame(test, columns=names).sample(ROWS // 10, replace=True, random_state=0), preserve_index=False
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        joblib.dump(booster(300, pd.DataFrame(X, columns=names), y), Path(folder, "model"))
+        with parquet.ParquetWriter(Path(folder, "rows"), block.schema) as writer:
+            for _ in range(10):
+                writer.write_table(block)
+        return in_new_process(__file__, "--child", folder)
+
+
+def streamed(folder):
+    explainer = registry.get("tree-shap")(joblib.load(folder / "model"), n_jobs=2, progress=False)
+    seconds, chunks = timed(lambda: pellucid.stream(explainer, folder / "rows", folder / "out"))
+    return {"rows": chunks.rows, "s": seconds, "peak MB (target: 2,000)": peak_megabytes()}
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        raise SystemExit(print(json.dumps(streamed(Path(sys.argv[2])))))
+    for name, part in {"report": one_page, "workers": workers, "stream": stream}.items():
+        if name in sys.argv or len(sys.argv) == 1:
+            report(name, [part()])

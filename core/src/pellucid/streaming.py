@@ -1,0 +1,121 @@
+"""Explains a Parquet file of any size, a chunk at a time, and goes on after a crash."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pellucid import options
+from pellucid.comparing import difference
+from pellucid.data import batches
+from pellucid.errors import DataError, FileError, OptionError, describe, require
+from pellucid.explainer import Explainer
+from pellucid.storage import archive
+from pellucid.storage.loading import load
+
+_PROBED_ROWS = 4
+_PLAN = "plan.pellucid"
+
+
+@attrs.frozen
+class Chunks:
+    """The saved results in the file's order. `starts` has each one's first row, and iterating loads one at a time."""
+
+    paths: tuple[Path, ...]
+    starts: tuple[int, ...]
+    rows: int
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, number: int) -> Any:
+        return load(self.paths[number])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(load, self.paths)
+
+
+def stream(
+    explainer: Explainer,
+    source: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    chunk_rows: int = 100_000,
+    columns: Sequence[str] | None = None,
+    prepare: Callable[[Any], Any] = lambda frame: frame,
+    **arguments: Any,
+) -> Chunks:
+    """Explain every row of a Parquet file, into one `.pellucid` file for each chunk. Call it again to resume.
+
+    Args:
+        explainer: A method that works row by row, already fitted if it needs that.
+        source: The Parquet file.
+        folder: Where the results go. One that holds those of another file, method or model is refused.
+        chunk_rows: The most rows in memory at once.
+        columns: Those to read; by default all.
+        prepare: From a chunk as a pandas frame to what the model takes.
+        arguments: For `explain`, such as `target`; the same for every chunk.
+    """
+    options.whole(1).verify("chunk_rows", chunk_rows)
+    require("pandas", "stream")
+    source, folder = Path(source).expanduser(), Path(folder).expanduser()
+    chunks = _read(source, chunk_rows, columns)
+    if (first := next(chunks, None)) is None:
+        raise DataError(f"{source} is empty: it has no rows.")
+    probe = explainer.explain(prepare(first[:_PROBED_ROWS].to_pandas()), **arguments)
+    if not probe.by_row:
+        raise OptionError(f"{explainer.name} describes the model as a whole, so it cannot be streamed. Use a sample.")
+    plan = {
+        "file": (source.stat().st_size, source.stat().st_mtime_ns),
+        "chunk_rows": chunk_rows,
+        "options": {name: own for name, own in probe.info.options.items() if name not in ("n_jobs", "progress")},
+        "answers": probe,
+    }
+    _claim(folder, plan)
+    paths, starts, rows = [], [], 0
+    with explainer.running() as run, run.progress(None, "rows") as bar:
+        for chunk in itertools.chain([first], chunks):
+            if not (path := folder / f"rows-{rows:012}.pellucid").exists():
+                batch = prepare(chunk.to_pandas())
+                if batches.length(batch) != len(chunk):
+                    raise DataError("prepare must keep every row, or the results could not be matched to the file.")
+                explainer.explain(batch, **arguments).save(path)
+            paths.append(path)
+            starts.append(rows)
+            rows += len(chunk)
+            bar.update(len(chunk))
+    return Chunks(tuple(paths), tuple(starts), rows)
+
+
+def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[Any]:
+    parquet = require("pyarrow.parquet", "stream")
+    try:
+        with parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as file:
+            batches.column_order(file.schema_arrow.empty_table().to_pandas(), columns)
+            yield from filter(len, file.iter_batches(rows, columns=columns))
+    except DataError:
+        raise
+    except (OSError, ValueError) as error:
+        raise FileError(f"Cannot read {source} as Parquet. {describe(error)}") from error
+
+
+def _claim(folder: Path, plan: dict[str, Any]) -> None:
+    """Start a run in the folder, or make sure that the one there is this one."""
+    if (folder / _PLAN).exists():
+        saved = archive.read(folder / _PLAN)[1]
+        if changed := [name for name in plan if difference(saved[name], plan[name], 1e-4)]:
+            raise FileError(
+                f"{folder} holds results of another run, which differs in its {' and '.join(changed)}. "
+                "Choose a new folder, or delete this one."
+            )
+        return
+    if any(folder.glob("rows-*.pellucid")):
+        raise FileError(f"{folder} holds results of an unknown run. Choose a new folder, or delete this one.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    archive.write(folder / _PLAN, "plan of a stream", plan)

@@ -1,0 +1,140 @@
+"""What every method must do."""
+
+import copy
+import io
+import tempfile
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from pellucid import registry
+from pellucid.adapters.dispatch import adapt
+from pellucid.data import batches
+from pellucid.explainer import Explainer, TableExplainer
+from pellucid.results import Result
+from pellucid.storage import codec
+from pellucid.storage.loading import from_json, load
+from pellucid.testing.suite import expect, fingerprint, random_state, refuses, run_all, same
+
+
+def check_explainer(
+    method: str | type[Explainer],
+    model: Any,
+    X: Any,
+    *,
+    fit: tuple[Any, ...] | None = None,
+    options: Mapping[str, Any] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    tolerance: float = 1e-4,
+    skip: Collection[str] = (),
+) -> None:
+    """Run a method through the checks `result`, `untouched`, `seed`, `batch`, `workers`, `threads`, `files`, `errors`.
+
+    Args:
+        method: Its name in the registry, or its class.
+        model: A model or adapter that suits it.
+        X: A few rows to explain.
+        fit: The arguments of `fit`; by default `(X,)`.
+        options: For the explainer.
+        arguments: For `explain`. They must suit any subset of the rows, unless the method is a global one.
+        tolerance: How far floats may differ between batches and workers, as a share of their size.
+        skip: The names of checks to leave out.
+    """
+    kind = registry.get(method) if isinstance(method, str) else method
+    suite = _Suite(kind, adapt(model), X, fit or (X,), dict(options or {}), dict(arguments or {}), tolerance)
+    run_all(kind.__name__, suite, skip)
+
+
+class _Suite:
+    def __init__(
+        self,
+        kind: type[Explainer],
+        adapter: Any,
+        X: Any,
+        fit: tuple[Any, ...],
+        options: dict[str, Any],
+        arguments: dict[str, Any],
+        tolerance: float,
+    ) -> None:
+        self.kind, self.adapter, self.given, self.tolerance = kind, adapter, (X, fit), tolerance
+        self.options, self.arguments = {"progress": False} | options, arguments
+        self.rows, answers = batches.length(X), adapter.predict(copy.deepcopy(X))
+        self.used = copy.deepcopy(self.given)
+        self.before = answers, fingerprint(adapter.model), random_state()
+        self.explainer = kind(adapter, **self.options).fit(*self.used[1])
+        self.result = self.explainer.explain(self.used[0], **arguments)
+        self.after = fingerprint(adapter.model), random_state()
+
+    def explain(self, explainer: Explainer, rows: slice | None = None) -> Any:
+        X = copy.deepcopy(self.given[0])
+        return explainer.explain(X if rows is None else batches.take(X, rows), **self.arguments)
+
+    def fresh(self, **changes: Any) -> Explainer:
+        return self.kind(self.adapter, **self.options | changes).fit(*copy.deepcopy(self.given[1]))
+
+    def check_result(self) -> None:
+        expect(isinstance(self.result, Result), "explain must return a pellucid.Result")
+        expect(self.result.info.method == self.explainer.name, "the result's info must come from run.info()")
+        expect(str(self.result) and self.result._repr_html_(), "the result must print")
+        figure = self.result.plot()
+        figure.savefig(io.BytesIO(), format="png", dpi=30)
+        plt.close(figure)
+
+    def check_untouched(self) -> None:
+        same(self.used, self.given, 0, "fit or explain changed its input")
+        same(
+            self.adapter.predict(copy.deepcopy(self.given[0])),
+            self.before[0],
+            self.tolerance,
+            "the model's answers changed",
+        )
+        expect(self.before[1] in (None, self.after[0]), "the model's state changed")
+
+    def check_seed(self) -> None:
+        expect(self.before[2] == self.after[1], "global random state was used or changed")
+        same(self.explain(self.fresh()), self.result, self.tolerance, "a second explainer with the same seed disagrees")
+        same(self.explain(self.explainer), self.result, self.tolerance, "a second call of explain disagrees")
+
+    def check_batch(self) -> None:
+        for part in (slice(self.rows - 1, self.rows), slice(0, max(1, self.rows // 2))) if self.result.by_row else ():
+            own = self.explain(self.explainer, part)
+            for name in self.result.by_row:
+                whole = getattr(self.result, name)
+                message = f"the {name} of a row depends on the other rows of its batch"
+                same(getattr(own, name), None if whole is None else whole[part], self.tolerance, message)
+
+    def check_workers(self) -> None:
+        same(self.explain(self.fresh(n_jobs=2)), self.result, self.tolerance, "two workers disagree with one")
+
+    def check_threads(self) -> None:
+        parts = [slice(0, max(1, self.rows // 2)) if self.result.by_row else None, None]
+        alone = [self.explain(self.explainer, part) for part in parts]
+        with ThreadPoolExecutor(4) as pool:
+            together = list(pool.map(lambda part: self.explain(self.explainer, part), parts * 2))
+        same(together, alone * 2, self.tolerance, "threads that share the explainer disturb each other")
+
+    def check_files(self) -> None:
+        same(from_json(self.result.to_json()), self.result, 0, "the result changes on its way through JSON")
+        with tempfile.TemporaryDirectory() as folder:
+            self.result.save(path := Path(folder, "saved.pellucid"))
+            same(load(path), self.result, 0, "the result changes on its way through a file")
+            if registry.spec_of(self.kind) is None:  # It could not be opened by name, so only its state is tried.
+                arrays: list[Any] = []
+                saved = codec.encode(self.explainer.dump(), lambda array: arrays.append(array) or len(arrays) - 1)  # type: ignore[func-returns-value]
+                (loaded := self.kind(self.adapter, **self.options)).restore(codec.decode(saved, arrays.__getitem__))
+            else:
+                self.explainer.save(path)
+                loaded = load(path, self.adapter, **{k: v for k, v in self.options.items() if not codec.is_plain(v)})
+        same(self.explain(loaded), self.result, self.tolerance, "a loaded explainer disagrees with the saved one")
+
+    def check_errors(self) -> None:
+        X = self.given[0]
+        refuses(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
+        refuses(lambda: self.kind(self.adapter, **self.options | {"seed": -1}), "a negative seed")
+        refuses(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
+        if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
+            fewer = batches.select(X, list(range(1, X.shape[1])))
+            refuses(lambda: self.explainer.explain(fewer, **self.arguments), "a missing column")

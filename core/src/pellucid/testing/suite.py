@@ -1,0 +1,66 @@
+"""What both suites are made of."""
+
+import pickle
+import random
+import sys
+from collections.abc import Callable, Collection
+from typing import Any
+
+import joblib
+import numpy as np
+
+from pellucid.comparing import difference
+from pellucid.errors import OptionError, PellucidError, describe, suggestion
+
+
+def run_all(subject: str, suite: Any, skip: Collection[str]) -> None:
+    """Call each of the suite's `check_` methods, in the order of their definition."""
+    checks = {name.removeprefix("check_"): name for name in vars(type(suite)) if name.startswith("check_")}
+    for name in skip:
+        if name not in checks:
+            raise OptionError(f"There is no check {name!r} to skip. {suggestion(name, checks)}")
+    failures, cause = [], None
+    for name in (name for name in checks if name not in skip):
+        try:
+            getattr(suite, checks[name])()
+        except Exception as error:
+            failures.append(f"- {name}: {error if isinstance(error, AssertionError) else describe(error)}")
+            cause = cause or error
+    if failures:
+        raise AssertionError("\n".join([f"{subject} fails these checks:", *failures])) from cause
+
+
+def expect(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def same(a: Any, b: Any, tolerance: float, message: str) -> None:
+    place = difference(a, b, tolerance, "value")
+    expect(place is None, f"{message} (at {place})")
+
+
+def refuses(action: Callable[[], Any], what: str) -> None:
+    try:
+        action()
+    except PellucidError:
+        return
+    except Exception as error:
+        raise AssertionError(f"{what} must raise a PellucidError, not {describe(error)}") from error
+    raise AssertionError(f"{what} must be refused")
+
+
+def random_state() -> bytes:
+    """Of the global generators."""
+    torch = sys.modules.get("torch")
+    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state().tolist()  # noqa: NPY002
+    return pickle.dumps(states)
+
+
+def fingerprint(model: Any) -> str | None:
+    """A hash of the model's whole state, if it has a steady one."""
+    try:
+        first, second = joblib.hash(model), joblib.hash(model)
+    except Exception:  # Pickling fails in many ways, and a model need not support it.
+        return None
+    return first if first == second else None

@@ -1,0 +1,1 @@
+"""A complete plugin: one method, and one adapter."""

@@ -1,0 +1,40 @@
+site_name: Pellucid
+theme:
+  name: readthedocs
+  highlightjs: false
+extra_css: [tables.css]
+use_directory_urls: false
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions:
+  - pymdownx.snippets:
+      check_paths: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [core/src, plugins/report/src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            filters: ["!^_"]
+            docstring_options: { warnings: false }
+nav:
+  - Start:
+      - index.md
+      - install.md
+      - choosing.md
+      - wine-study.md
+      - report.md
+      - coming-from.md
+  - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md, dive.md]
+  - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, similarity.md]
+  - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
+  - What would change it:
+      [counterfactuals.md, recourse.md, counterfactual.md, cem.md, counterfactual-proto.md, counterfactual-rl.md]
+  - Reference: [models.md, results.md, scaling.md, gpu.md, plugins.md, api.md, benchmarks.md]

@@ -1,0 +1,40 @@
+"""Writes a result as a `.pellucid` file, a table or a picture."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pellucid import OptionError, Result
+from pellucid.errors import listing
+from pellucid.storage.archive import replacing
+
+ENDINGS = ".pellucid", ".csv", ".png"
+# What a spreadsheet would take for a formula, a number, a date or a truth value.
+_RETYPED = re.compile(r"[\t\r].*|\s*(?:[=+\-@].*|[.,]?\d[-\d.,/:%eE ]*|true|false)", re.IGNORECASE | re.DOTALL)
+
+
+def check_ending(path: Path) -> None:
+    if path.suffix.lower() not in ENDINGS:
+        raise OptionError(f"The output's name must end in one of {listing(ENDINGS)}, and {path.name} does not.")
+
+
+def write(result: Result, path: Path) -> None:
+    """In the form that the path's ending names."""
+    if path.suffix.lower() == ".pellucid":
+        return result.save(path)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".png":
+            result.plot().savefig(file, format="png", dpi=120)
+        else:
+            text = (
+                result.to_frame()
+                .astype(object)
+                .map(_as_text)
+                .rename(columns=_as_text)
+                .to_csv(index=False, lineterminator="\r\n")
+            )
+            file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"))  # Excel needs the mark for UTF-8.
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _RETYPED.fullmatch(value) else value

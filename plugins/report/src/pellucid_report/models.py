@@ -1,0 +1,82 @@
+"""Opens model files. One that could run code opens only if it is trusted."""
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pellucid import FileError, PellucidError
+from pellucid.errors import describe, listing, require
+
+_TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
+
+
+def _pickled(path: Path, trust: bool) -> Any:
+    return require("joblib", "A pickle").load(path)
+
+
+def _skops(path: Path, trust: bool) -> Any:
+    skops = require("skops.io", "A skops file")
+    if (unknown := skops.get_untrusted_types(file=path)) and not trust:
+        raise FileError(f"{path} holds {listing(unknown)}, which skops does not know to be safe. {_TRUST}")
+    return skops.load(path, trusted=unknown)
+
+
+def _xgboost(path: Path, trust: bool) -> Any:
+    return require("xgboost", "An XGBoost file").Booster(model_file=path)
+
+
+def _lightgbm(path: Path, trust: bool) -> Any:
+    return require("lightgbm", "A LightGBM file").Booster(model_file=path)
+
+
+def _catboost(path: Path, trust: bool) -> Any:
+    return require("catboost", "A CatBoost file").CatBoost().load_model(str(path))
+
+
+def _keras(path: Path, trust: bool) -> Any:
+    return require("keras", "A Keras file").saving.load_model(path, compile=False, safe_mode=False)
+
+
+def _exported(path: Path, trust: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        program = require("torch", "An exported program").export.load(path)
+    given = next(node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs)
+    if isinstance(given.meta["val"].shape[0], int):
+        raise FileError(
+            f"{path} takes exactly {given.meta['val'].shape[0]} rows at once. Export it again with "
+            "dynamic_shapes=[{0: torch.export.Dim('rows')}]."
+        )
+    return program.module()
+
+
+# By ending: how to open it, and whether that can run code. torch.export's archives hold pickles, and Keras's hold
+# functions to import, which its safe mode does not rule out.
+_FORMATS: dict[str, tuple[Callable[[Path, bool], Any], bool]] = {
+    **dict.fromkeys([".joblib", ".pkl", ".pickle"], (_pickled, True)),
+    ".skops": (_skops, False),
+    **dict.fromkeys([".json", ".ubj"], (_xgboost, False)),
+    **dict.fromkeys([".txt", ".lgb"], (_lightgbm, False)),
+    ".cbm": (_catboost, False),
+    ".keras": (_keras, True),
+    ".pt2": (_exported, True),
+}
+
+
+def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
+    """The model in a file, whose ending says what it is. `trust` allows formats that can run code when opened."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in _FORMATS:
+        raise FileError(f"Cannot tell the format of {path.name}. A model's file ends in {listing(_FORMATS)}.")
+    if not path.is_file():
+        raise FileError(f"There is no file {path}.")
+    load, runs_code = _FORMATS[path.suffix.lower()]
+    if runs_code and not trust:
+        raise FileError(f"Opening a {path.suffix} file can run any code that is in it. {_TRUST}")
+    try:
+        return load(path, trust)
+    except PellucidError:
+        raise
+    except Exception as error:  # Each library has errors of its own, and a pickle can raise any.
+        raise FileError(f"Cannot open {path} as a {path.suffix} model. {describe(error).splitlines()[0]}") from error

@@ -1,0 +1,217 @@
+"""The report: from a model and its data to one HTML page."""
+
+import base64
+import functools
+import html
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import jinja2
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from pellucid import Adapter, DataError, OptionError, __version__, adapt, options
+from pellucid.data import Table, batches
+from pellucid.errors import listing, suggestion
+from pellucid.storage.archive import replacing
+from pellucid.text import cell, exact, html_table
+from pellucid_report import quality, wording
+from pellucid_report.quality import Answers
+from pellucid_report.study import Study
+
+MOST_SCORED, MOST_STUDIED, MOST_ROWS = 50_000, 5000, 50
+
+
+@attrs.frozen(repr=False)
+class Report:
+    """`html` is the whole page. `problems` names each method that was missing or failed, with the reason."""
+
+    html: str
+    problems: tuple[tuple[str, str], ...]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page. A file that is there is replaced only once the new one is whole."""
+        with replacing(path) as file:
+            file.write(self.html.encode(errors="replace"))
+
+    def _repr_html_(self) -> str:
+        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width:100%;height:80vh;border:0"></iframe>'
+
+
+def report(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    label: Any = None,
+    rows: Sequence[int] | None = None,
+    frozen: Sequence[Any] = (),
+    increase: Sequence[Any] = (),
+    decrease: Sequence[Any] = (),
+    title: str = "Model report",
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Report:
+    """Explain a model of tables on one page.
+
+    Args:
+        model: A model or adapter.
+        X: Rows that it takes, best ones that it was not trained on.
+        y: Their true answers.
+        label: Instead of `y`, the column of a frame that holds them.
+        rows: The positions of the rows to explain one by one; by default a few telling ones.
+        frozen: Columns that recourse may not change.
+        increase: Columns that it may only raise.
+        decrease: Columns that it may only lower.
+        title: The page's heading.
+        seed: For the samples, and for every method.
+        n_jobs: For every method.
+        progress: True names each step on standard error.
+    """
+    adapter = adapt(model)
+    if label is not None:
+        if y is not None or not batches.is_frame(X) or label not in X.columns:
+            raise OptionError(
+                f"label must name a column of X, in place of y. {suggestion(label, getattr(X, 'columns', ()))}"
+            )
+        X, y = batches.select(X, [i for i, name in enumerate(X.columns) if name != label]), X[label]
+    table, rng = Table.of(X, adapter), np.random.default_rng(seed)
+    constraints = {"frozen": frozen, "increase": increase, "decrease": decrease}
+    table.positions([name for own in constraints.values() for name in ([own] if isinstance(own, str) else own)])
+    truth = None if y is None else batches.as_array(y)
+    if truth is not None and truth.shape != (table.rows,):
+        raise DataError(f"y must hold one answer for each of the {table.rows} rows, not shape {truth.shape}.")
+    options.Check(lambda own: own is None or 0 < len(own) <= MOST_ROWS, f"1 to {MOST_ROWS} row numbers").verify(
+        "rows", rows
+    )
+    for row in () if rows is None else rows:
+        options.whole(0, table.rows - 1).verify("each row", row)
+
+    scored = rng.permutation(table.rows)[:MOST_SCORED]
+    answers, studied = _answers(adapter, table, truth, scored), scored[:MOST_STUDIED]
+    if answers.truth is not None and not answers.known.any():
+        raise DataError("The labels are all missing. Leave them out.")
+    reasons = (
+        {int(scored[i]): why for i, why in quality.telling(answers).items()}
+        if rows is None
+        else dict.fromkeys(rows, "")
+    )
+    chosen = np.array(list(reasons))
+    few, labelled = _answers(adapter, table, truth, chosen), studied[answers.known[: len(studied)]]
+    middle = 0 if answers.classifier else float(np.median(answers.predictions))
+    study = Study(
+        adapter,
+        table.mix(studied, 1),
+        None if truth is None else (table.mix(labelled, 1), truth[labelled]),
+        table.mix(chosen, 1),
+        None if answers.classifier else [(None, middle) if own > middle else (middle, None) for own in few.predictions],
+        constraints,
+        {"seed": seed, "n_jobs": n_jobs, "progress": progress and None},
+        lambda step: print(f"report: {step}", file=sys.stderr, flush=True) if progress else None,
+    )
+    importance = study.importance()
+    effects, attribution, anchors = study.effects(importance), study.attribution(), study.anchors()
+    recourse, others, cells = study.recourse(), study.others(), table.taken(chosen).plain().tolist()
+    study.tell("drawing")
+    page = _template().render(
+        title=title,
+        version=__version__,
+        adapter=adapter,
+        model=_name(adapter),
+        table=table,
+        scored=len(scored),
+        studied=len(studied),
+        unseen=_unseen(adapter, table.taken(scored)),
+        answers=answers,
+        scores=None if truth is None else quality.scores(answers, adapter),
+        by_class=quality.by_class(answers) if truth is not None and answers.classifier else None,
+        importance=importance,
+        effects=effects,
+        attribution=attribution,
+        anchors=anchors,
+        recourse=recourse,
+        constraints={name: [own] if isinstance(own, str) else own for name, own in constraints.items() if len(own)},
+        others=others,
+        reasons=reasons,
+        few=few,
+        cells=cells,
+        problems=study.problems,
+        wording=wording,
+        alone=_alone,
+        draw=functools.partial(_drawn, study),
+        output=functools.partial(_output, few),
+    )
+    return Report(page, tuple(study.problems))
+
+
+def _answers(adapter: Adapter, table: Table, truth: np.ndarray | None, rows: np.ndarray) -> Answers:
+    own = None if truth is None else truth[rows]
+    return Answers.of(adapter, table.mix(rows, 1), own, np.zeros(len(rows), bool) if own is None else pd.notna(own))
+
+
+def _name(adapter: Adapter) -> str:
+    return getattr(adapter.model, "__name__", type(adapter.model).__name__)
+
+
+def _unseen(adapter: Adapter, table: Table) -> list[str]:
+    """Categories that the model was not trained on. It may treat them as it likes, without a word."""
+    notes = []
+    for position, vocabulary in adapter.vocabularies().items():
+        column, known = table.column(table.model_positions[position]), set(vocabulary.levels or ())
+        if known and (unseen := [level for level in column.levels.tolist() if level not in known]):
+            notes.append(f"{column.name}: {listing(unseen, 5)}")
+    return notes
+
+
+def _output(few: Answers, result: Any, row: int) -> Any:
+    """The output to draw for a row: that of its predicted class, if it has one of its own."""
+    label = few.predictions.tolist()[row]
+    return label if few.classifier and label in result.output_names else None
+
+
+def _alone(result: Any, row: int) -> Any:
+    """One row's attribution, whose plot then shows no row number."""
+    fields = {name: getattr(result, name) for name in (*result.by_row, "data")}
+    return attrs.evolve(result, **{name: own[[row]] for name, own in fields.items() if own is not None})
+
+
+def _drawn(study: Study, result: Any, *arguments: Any, **keywords: Any) -> str:
+    """A result's plot as the address of an image, or nothing if it cannot be drawn."""
+    picture = io.StringIO()
+    try:
+        # The browser sets the text, and has fonts for scripts that matplotlib's lack.
+        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pellucid"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            figure = result.plot(*arguments, **keywords)
+            figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+            plt.close(figure)
+    except Exception as error:  # The result may be a stranger's.
+        study.failed(f"the plot of {result.info.method}", error)
+        return ""
+    valid = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", picture.getvalue())
+    return "data:image/svg+xml;base64," + base64.b64encode(valid.encode(errors="replace")).decode()
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    filters: dict[str, Callable[..., Any]] = {
+        "cell": cell,
+        "exact": exact,
+        "table": lambda columns: Markup(html_table(columns, 30)),
+    }
+    environment.filters.update(filters)
+    return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
+
+import pellucid
+from helpers import Spy, method
+from pellucid import DataError, FileError, OptionError
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=list("abc"))
+MODEL = DecisionTreeRegressor(max_depth=4).fit(X, X["a"] * X["b"])
+
+
+@pytest.fixture
+def source(tmp_path):
+    X.assign(note="x").to_parquet(tmp_path / "rows.parquet", row_group_size=170)
+    return tmp_path / "rows.parquet"
+
+
+def test_a_crashed_run_goes_on_where_it_stopped_and_equals_one_batch(source, tmp_path):
+    def crash(frame):
+        if X["a"][600] in frame["a"].to_numpy():
+            raise KeyboardInterrupt
+        return frame
+
+    explainer, spy = method("tree-shap", MODEL), Spy(lambda frame: frame)
+    with pytest.raises(KeyboardInterrupt):
+        pellucid.stream(explainer, source, tmp_path / "out", chunk_rows=300, prepare=crash)
+    chunks = pellucid.stream(explainer, source, tmp_path / "out", chunk_rows=300, prepare=spy)
+    assert (chunks.starts, chunks.rows) == ((0, 300, 600, 900), 1000) and [len(own) for own in spy.batches] == [
+        4,
+        300,
+        100,
+    ]
+    assert_array_equal(np.concatenate([result.values for result in chunks]), explainer.explain(X).values)
+
+
+def test_the_results_of_another_run_are_never_mixed_in(source, tmp_path):
+    explainer, folder = method("tree-shap", MODEL), tmp_path / "out"
+    pellucid.stream(explainer, source, folder)
+    other = method("tree-shap", DecisionTreeRegressor(max_depth=2).fit(X, X["c"]))
+    for own, rows, changed in ((other, 100_000, "answers"), (explainer, 5, "chunk_rows")):
+        with pytest.raises(FileError, match=f"differs in its {changed}"):
+            pellucid.stream(own, source, folder, chunk_rows=rows)
+    X[:500].to_parquet(source)
+    with pytest.raises(FileError, match="differs in its file"):
+        pellucid.stream(explainer, source, folder)
+
+
+def test_what_cannot_be_streamed(source, tmp_path):
+    explainer = method("tree-shap", MODEL)
+    with pytest.raises(OptionError, match="as a whole"):
+        pellucid.stream(method("ale", MODEL), source, tmp_path)
+    with pytest.raises(DataError, match="lacks the column 'd'"):
+        pellucid.stream(explainer, source, tmp_path, columns=["a", "d"])
+    with pytest.raises(FileError, match="as Parquet"):
+        pellucid.stream(explainer, __file__, tmp_path)

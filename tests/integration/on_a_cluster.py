@@ -1,0 +1,91 @@
+"""What test_clusters.py runs for one back end. It prints what it finds."""
+
+import contextlib
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import torch
+from sklearn.ensemble import RandomForestRegressor
+from torch import nn
+
+import pellucid
+from pellucid import registry
+from pellucid.comparing import difference
+
+
+@contextlib.contextmanager
+def cluster(backend):
+    with contextlib.ExitStack() as stack:
+        if backend == "dask":
+            from distributed import Client
+
+            stack.enter_context(Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"))
+        elif backend == "ray":
+            import ray
+            from ray.util.joblib import register_ray
+
+            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            local = {"address": "local", "_node_ip_address": "127.0.0.1", "_temp_dir": folder}
+            ray.init(num_cpus=2, include_dashboard=False, object_store_memory=10**8, **local)
+            stack.callback(ray.shutdown)
+            register_ray()
+        yield
+
+
+class Watched:
+    """A model that leaves a file whenever a copy of it arrives, and can kill one worker."""
+
+    def __init__(self, folder, deadly=False):
+        self.folder, self.deadly, self.home = Path(folder), deadly, os.getpid()
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+        if os.getpid() != self.home:
+            os.close(tempfile.mkstemp(".copy", dir=self.folder)[0])
+
+    def __call__(self, batch):
+        if self.deadly and os.getpid() != self.home and not (self.folder / "killed").exists():
+            (self.folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return batch[:, 0] * batch[:, 1] + batch[:, 2]
+
+
+def cases(X):
+    torch.manual_seed(0)
+    images = np.random.default_rng(0).random((30, 8, 8), np.float32)
+    net, seer = (nn.Sequential(nn.Flatten(), nn.Linear(width, 2)) for width in (3, 64))
+    net, seer = (pellucid.adapt(own, returns="logits", batch_size=64) for own in (net, seer))
+    reader = pellucid.adapt(lambda texts: ["good" in text for text in texts], returns="labels")
+    yield registry.get("tree-shap")(RandomForestRegressor(3).fit(X, X[:, 0])), X
+    yield registry.get("anchor-text")(reader), ["a good film", "no good", "dull", "so so"]
+    yield registry.get("anchor-image")(seer, segmenter_options={"n_segments": 4}).fit(images), images[:4]
+    yield registry.get("dive")(seer, epochs=1, count=2).fit(images), images[:4]
+    yield registry.get("counterfactual-rl")(net, max_steps=20, autoencoder=(nn.Identity(), nn.Identity())).fit(X), X[:6]
+    names = "kernel-shap integrated-gradients similarity anchor-tabular recourse counterfactual cem"
+    for name in [*names.split(), "counterfactual-proto", "pertinent-positive"]:
+        yield registry.get(name)(net).fit(X, (X[:, 0] > 0) * 1), X[:6]
+
+
+def main(backend, folder):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+
+    def compared(explainer, rows):
+        alone = explainer.explain(rows)
+        with joblib.parallel_config(backend=backend, n_jobs=2):
+            try:
+                return difference(explainer.explain(rows), alone, 2e-3) or "same"
+            except pellucid.WorkerError:
+                return "WorkerError"
+
+    with cluster(backend):
+        for explainer, rows in cases(X):
+            print(f"checked {explainer.name}: {compared(explainer, rows)}")
+        assert compared(registry.get("kernel-shap")(Watched(folder)).fit(X[:5]), X) == "same"
+        print(f"checked copies of the model: {len(list(Path(folder).glob('*.copy')))}")
+        print(f"checked a killed worker: {compared(registry.get('kernel-shap')(Watched(folder, True)).fit(X[:5]), X)}")
+        assert (Path(folder) / "killed").exists()
