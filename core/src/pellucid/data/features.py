@@ -105,7 +105,7 @@ def _step(levels: np.ndarray, telling: bool) -> float:
     values, rounding = levels.astype(float), 4 * float(np.finfo(levels.dtype).eps)
     spread = (values.std() or abs(values[0]) or 1) if len(values) else 1
     most = max(1, math.ceil(-math.log10(_FINEST * spread)))
-    for decimals in range(1, most if telling else 0):
+    for decimals in range(most if telling else 0):
         if np.isclose(values.round(decimals), values, rtol=rounding, atol=0).mean() >= 0.8:
             return 10.0**-decimals
     return 10.0**-most

@@ -86,5 +86,7 @@ def plot_text(result: Attribution, rows: list[int], output: int, top: int) -> Fi
         values = result.values[row, :, output]
         shades = values / (np.abs(values).max(initial=0) or 1)
         words = zip(result.names(row), result.spans[row], shades, strict=False)
-        passages.append((result.caption(row, output), [Word(word, *span, shade) for word, span, shade in words]))
+        passages.append(
+            (result.caption(row, output), [Word(word, start, end, shade) for word, (start, end), shade in words])
+        )
     return plot_passages(passages)

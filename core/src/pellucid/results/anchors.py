@@ -131,7 +131,10 @@ class Anchor:
     def __repr__(self) -> str:
         if np.isnan(self.precision):
             return f"No rule was found: {self.reason}."
-        start = f"If {self.rule}" if self.conditions else "With no condition at all"
+        hidden = (
+            "" if self.support is not None else f", and with {'words' if self.text else 'segments'} hidden at random"
+        )
+        start = f"If {self.rule}" if self.conditions else f"With no condition at all{hidden}"
         claim = f"{start}, the model predicts {self.outcome} in {self.precision:.1%} of cases"
         if not self.holds:
             return f"{claim}. This rule does not hold: {self.reason}."

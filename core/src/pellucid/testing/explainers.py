@@ -60,7 +60,8 @@ class _Suite:
         tolerance: float,
     ) -> None:
         self.kind, self.adapter, self.given, self.tolerance = kind, adapter, (X, fit), tolerance
-        self.options, self.arguments = {"progress": False} | options, arguments
+        self.options: dict[str, Any] = {"progress": False} | options
+        self.arguments = arguments
         self.rows, answers = batches.length(X), adapter.predict(copy.deepcopy(X))
         self.used = copy.deepcopy(self.given)
         self.before = answers, fingerprint(adapter.model), random_state()
@@ -133,7 +134,7 @@ class _Suite:
     def check_errors(self) -> None:
         X = self.given[0]
         refuses(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
-        refuses(lambda: self.kind(self.adapter, **self.options | {"seed": -1}), "a negative seed")
+        refuses(lambda: self.kind(self.adapter, **dict(self.options, seed=-1)), "a negative seed")
         refuses(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
         if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
             fewer = batches.select(X, list(range(1, X.shape[1])))

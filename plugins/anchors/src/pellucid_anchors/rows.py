@@ -128,7 +128,7 @@ class RowNeighbourhood(Neighbourhood):
         noise, size, order = self.population.noise, self.size, self.population.order
         if not count:
             return Draw(np.empty((0, len(order)), np.int32), self.depths[:, :0], 1.0)
-        spans, inside = {}, {}
+        spans, inside = dict[int, tuple[int, int]](), dict[int, Any]()
         for test, rung in rule:
             column, (start, stop) = self.tests[test].column, self.tests[test].spans[rung - 1]
             before = spans.get(column, (0, size))

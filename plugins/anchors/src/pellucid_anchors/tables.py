@@ -1,7 +1,6 @@
 """Anchors for tables."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import attrs
@@ -19,7 +18,9 @@ _MOST_CELLS_TOGETHER = 2**26
 _RECHECKED = 200
 _percentiles = options.Check(
     lambda v: (
-        isinstance(v, list | tuple) and 0 < len(v) <= 50 and all(isinstance(p, Real) and 0 <= p <= 100 for p in v)
+        isinstance(v, list | tuple)
+        and 0 < len(v) <= 50
+        and all(isinstance(p, int | float | np.number) and 0 <= p <= 100 for p in v)
     ),
     "a list of at most 50 numbers from 0 to 100",
 )

@@ -28,8 +28,7 @@ class Said(NamedTuple):
     @classmethod
     def of(cls, adapter: Adapter, batch: Any) -> Self:
         if adapter.returns == "labels":
-            labels = adapter.labels(batch)
-            return cls(np.empty((len(labels), 0)), labels)
+            return cls(np.empty((batches.length(batch), 0)), adapter.labels(batch))
         # A copy, for a model that overwrites its input.
         labels = None if adapter.returns == "values" else adapter.labels(copy.deepcopy(batch))
         return cls(_scores(adapter, batch), labels)
@@ -108,7 +107,7 @@ class ClassGoal(Goal):
                 if label not in classes:
                     raise OptionError(f"The target {label!r} is not a class of the model. {suggestion(label, classes)}")
                 wanted[row, classes.index(label)] = True
-        bounds = (probability, 1.0) if isinstance(probability, Real) else probability
+        bounds: Any = (probability, 1.0) if isinstance(probability, Real) else probability
         offsets = _offsets(known, classes)
         return cls(
             wanted=wanted, classes=classes, returns=adapter.returns, lead=lead, probability=bounds, offsets=offsets

@@ -48,7 +48,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, reference: Reference) -> Self:
-        lines, counts = [], {}
+        lines, counts = list[tuple[Any, ...]](), {}
         for position, (feature, values) in enumerate(zip(reference.features, reference.matrix.T, strict=True)):
             present = values[~np.isnan(values)]
             if not len(present):

@@ -12,7 +12,7 @@ from pellucid.data import batches
 from pellucid.data.reference import Coded
 from pellucid.errors import describe
 from pellucid.lockstep import together
-from pellucid_counterfactuals.goals import Goal
+from pellucid_counterfactuals.goals import Goal, Said
 from pellucid_counterfactuals.spaces import Pixels, Space
 
 Value = TypeVar("Value")
@@ -30,6 +30,7 @@ class Problem:
     source: Coded | Pixels
     space: Space
     goal: Goal
+    said: Said  # Of the rows as they are.
     rule: Callable[..., Any] | None
     trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of points and scores.
     notes: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.

@@ -17,11 +17,10 @@ UNCONFIRMED = "The model did not confirm the answer when it was asked again."
 
 def confirmed(
     problem: Problem,
-    before: Said,
     answers: Sequence[Answers],
     plausibility: Callable[[int, np.ndarray], np.ndarray | None],
 ) -> list[Counterfactual]:
-    source, goal, origin = problem.source, problem.goal, problem.space.origin
+    source, goal, origin, before = problem.source, problem.goal, problem.space.origin, problem.said
     everyone, offered = np.arange(len(answers)), [origin[:0] if isinstance(own, str) else own for own in answers]
     points, owners, said = (
         np.concatenate(offered),
@@ -34,6 +33,9 @@ def confirmed(
         points, owners, said = points[passed], owners[passed], said.taken(passed)
     # One batch holds the originals and the answers, so that they have the same dtypes.
     batch = source.decode(np.vstack([origin, points]), np.append(everyone, owners))
+    if batches.is_a(batch, "pandas", "DataFrame"):  # Each slice is numbered from 0, without the cost of a new index.
+        batch.index = np.append(0 * everyone, np.arange(len(owners)) - owners.searchsorted(owners))
+    sliced = batch.tocsr() if batches.is_sparse(batch) else getattr(batch, "iloc", batch)
     cells = source.table.plain() if isinstance(source, Coded) else None
     starts, predictions, probabilities = (
         owners.searchsorted([*everyone, len(answers)]),
@@ -51,11 +53,11 @@ def confirmed(
             reason = "It already has the target, and is returned unchanged."
         results.append(
             Counterfactual(
-                original=batch[row] if cells is None else _part(batch, row, row + 1),
+                original=batch[row] if cells is None else sliced[row : row + 1],
                 original_prediction=prediction,
                 original_probability=probability,
                 target=goal.target(row),
-                instances=_part(batch, len(answers) + own.start, len(answers) + own.stop),
+                instances=sliced[len(answers) + own.start : len(answers) + own.stop],
                 predictions=predictions[own],
                 probabilities=probabilities[own],
                 distances=space.distances(points[own]),
@@ -65,11 +67,6 @@ def confirmed(
             )
         )
     return results
-
-
-def _part(batch: Any, start: int, stop: int) -> Any:
-    part = batches.take(batch, slice(start, stop))
-    return part.reset_index(drop=True) if batches.is_a(part, "pandas", "DataFrame") else part
 
 
 def _changes(source: Any, space: Space, cells: np.ndarray, point: np.ndarray) -> tuple[Change, ...]:

@@ -75,8 +75,8 @@ def audit(
         shifts=tuple(moves.shifts(by_target, np.ones(len(changes)))),
         images=len(result),
         found=len(np.unique(pairs.owners)),
-        layout=result.layout,
-        value_range=result.value_range,
+        layout=pairs.layout,
+        value_range=pairs.value_range,
     )
 
 

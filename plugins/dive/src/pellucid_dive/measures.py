@@ -43,7 +43,8 @@ def twin_transfer(result: Counterfactuals, twin: Any) -> float:
 def blur_survival(result: Counterfactuals, model: Any, sigma: float = 1.0) -> float:
     """The share of counterfactuals that keep their target class after a Gaussian blur of `sigma` pixels."""
     options.positive.verify("sigma", sigma)
-    pairs, layout = Pairs.of(result), result.layout
+    pairs = Pairs.of(result)
+    layout = pairs.layout
     blurred = ndimage.gaussian_filter(layout.to_first(pairs.instances).astype(np.float32), sigma, axes=(2, 3))
     blurred = blurred if pairs.instances.dtype.kind == "f" else blurred.round()
     labels = _same_classes(model, pairs).labels(layout.from_first(blurred).astype(pairs.instances.dtype))
@@ -148,8 +149,9 @@ def _pretrained(name: str, result: Counterfactuals) -> Any:
     from pellucid_dive.perceptual import Pretrained
     from pellucid_dive.space import Pixels
 
-    network, pixels = Pretrained(name, pooled=True), Pixels.of(result.layout, result.value_range, "cpu")
-    embed = torch.no_grad()(lambda x: network(pixels.to_unit(result.layout.to_first(torch.tensor(x).float()))))
+    pairs = Pairs.of(result)
+    network, pixels = Pretrained(name, pooled=True), Pixels.of(pairs.layout, pairs.value_range, "cpu")
+    embed = torch.no_grad()(lambda x: network(pixels.to_unit(pairs.layout.to_first(torch.tensor(x).float()))))
     return pellucid.adapt(embed, batch_size=32)
 
 

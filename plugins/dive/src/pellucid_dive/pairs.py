@@ -7,7 +7,7 @@ import numpy as np
 
 import pellucid
 from pellucid import Counterfactuals, DataError, OptionError
-from pellucid.data import as_array
+from pellucid.data import ImageLayout, as_array
 
 
 @attrs.frozen(eq=False)
@@ -19,11 +19,15 @@ class Pairs:
     owners: np.ndarray  # For each counterfactual: its image, the model's class for that image, and its target.
     sources: np.ndarray
     targets: np.ndarray
+    layout: ImageLayout
+    value_range: tuple[Any, Any]
 
     @classmethod
     def of(cls, result: Counterfactuals) -> Self:
         if not isinstance(result, Counterfactuals):
             raise OptionError(f"This takes the Counterfactuals that explain returns, not a {type(result).__name__}.")
+        if result.layout is None or result.value_range is None:
+            raise OptionError("This takes counterfactuals of images. For a table, see result.summary().")
         flipped = [number for number, row in enumerate(result) if row.found and row.original_prediction != row.target]
         if not flipped:
             raise DataError("No image of the result has a counterfactual, so there is nothing to measure.")
@@ -33,7 +37,9 @@ class Pairs:
             np.concatenate([as_array(result[number].instances) for number in flipped]),
             owners,
             np.array([row.original_prediction for row in result], object)[owners],
-            np.array([row.target for row in result], object)[owners],
+            np.array([row.predictions.tolist()[0] if row.found else None for row in result], object)[owners],
+            result.layout,
+            result.value_range,
         )
 
     def values(self, model: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Gives each column the type that the model was trained on. A cell that does not fit is an error, never a guess."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -40,10 +40,11 @@ def typed(
     values = {name: list(levels) for name, (_, levels) in coded.items()}
     kinds = {name: "date" if name in dates else _kind(own, known.get(name)) for name, own in values.items()}
     decimal = decimal or _decimal({name: values[name] for name, kind in kinds.items() if kind == "number"})
+    readers: dict[str, Callable[[Any], Any]] = {"number": _Numbers(decimal), "truth": _truth, "date": _date}
     result = dict(columns)
     for name, (codes, _) in coded.items():
         vocabulary, new = known.get(name), []
-        read = {"number": _Numbers(decimal), "truth": _truth, "date": _date}.get(kinds[name]) or _Texts(vocabulary)
+        read = readers.get(kinds[name]) or _Texts(vocabulary)
         for code, value in enumerate(values[name]):
             try:
                 new.append(read(value))

@@ -11,7 +11,6 @@ from typing import Any
 
 import duckdb
 import pandas as pd
-import pyarrow as pa
 from pyarrow import parquet
 
 from pellucid import DataError, FileError, OptionError, PellucidError, adapt, options
@@ -112,12 +111,11 @@ def _csv(path: Path, encoding: str, wanted: Sequence[Any]) -> pd.DataFrame:
     query = """FROM read_csv(?, encoding = ?, skip = ?, header = false, all_varchar = true, quote = '"', comment = '',
         hive_partitioning = false)"""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.execute(query, [glob.escape(str(path.resolve())), encoding, _header_place(lines, wanted)])
-        reader, parts = connection.to_arrow_reader(10_000), []
-        for part in reader:
-            parts.append(part)
-            _within(path, sum(map(len, parts)) * part.num_columns, MOST_CELLS, "cells")
-        return pa.Table.from_batches(parts, reader.schema).to_pandas()
+        given = [glob.escape(str(path.resolve())), encoding, _header_place(lines, wanted)]
+        width = len(connection.execute(f"{query} LIMIT 0", given).description)
+        table = connection.sql(f"{query} LIMIT {MOST_CELLS // width + 1}", params=given).to_arrow_table()
+    _within(path, table.num_rows * width, MOST_CELLS, "cells")
+    return table.to_pandas()
 
 
 def _within(path: Path, size: int, most: int, unit: str) -> None:

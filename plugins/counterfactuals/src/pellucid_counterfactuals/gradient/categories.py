@@ -14,8 +14,8 @@ def _given(codes: np.ndarray, count: int, context: np.ndarray) -> np.ndarray:
     context = np.unique(context, return_inverse=True)[1]
     known, width = ~np.isnan(codes), context.max() + 1
     table = np.bincount(codes[known].astype(int) * width + context[known], minlength=count * width).reshape(count, -1)
-    table = table + np.bincount(context) / len(context)  # One row's worth of smoothing keeps logarithms finite.
-    return table / table.sum(axis=1, keepdims=True)
+    smooth = table + np.bincount(context) / len(context)  # One row's worth of smoothing keeps logarithms finite.
+    return smooth / smooth.sum(axis=1, keepdims=True)
 
 
 def abdm(codes: np.ndarray, count: int, others: list[np.ndarray]) -> np.ndarray:

@@ -11,9 +11,9 @@ from torch import Tensor
 from pellucid import options
 from pellucid_counterfactuals import autoencoders
 from pellucid_counterfactuals.autoencoders import Coder, Design
+from pellucid_counterfactuals.constrained import ConstrainedMethod
 from pellucid_counterfactuals.gradient.optimiser import Optimiser, Slope
 from pellucid_counterfactuals.gradient.slopes import differentiated
-from pellucid_counterfactuals.method import ConstrainedMethod
 from pellucid_counterfactuals.problem import Problem
 
 # From the lanes' standard values, and their rows, to a penalty for each.

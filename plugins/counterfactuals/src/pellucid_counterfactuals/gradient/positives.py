@@ -8,11 +8,11 @@ import numpy as np
 from pellucid import Adapter, Essentials
 from pellucid.data.reference import Coded
 from pellucid_counterfactuals import finishing
+from pellucid_counterfactuals.constrained import Task, said_of
 from pellucid_counterfactuals.goals import ClassGoal, Said
 from pellucid_counterfactuals.gradient import starts
 from pellucid_counterfactuals.gradient.cem import Contrastive
 from pellucid_counterfactuals.gradient.descent import FLAT, Reached
-from pellucid_counterfactuals.method import Task, said_of
 from pellucid_counterfactuals.problem import Step
 from pellucid_counterfactuals.reporting import UNCONFIRMED
 from pellucid_counterfactuals.spaces import Space, differ
@@ -102,12 +102,11 @@ class PertinentPositive(Contrastive):
         for row, point in least.items():
             points[row], reasons[row] = (points[row], point) if isinstance(point, str) else (point, None)
         said = Said.of(adapter, task.source.decode(points, everyone))
-        for row in np.flatnonzero(~(task.goal.met(said, everyone) & problem.allows(points, everyone))):
+        for row in np.flatnonzero(~(task.goal.met(said, everyone) & problem.allows(points, everyone))).tolist():
             points[row], reasons[row] = space.origin[row], reasons[row] or UNCONFIRMED
         failed = np.array([reason is not None for reason in reasons])
-        said = Said(
-            *(np.where(failed.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(task.said, said, strict=True))
-        )
+        if failed.any():
+            said = Said.of(adapter, task.source.decode(points, everyone))
         kept = ~differ(points, space.origin) & differ(points, blank) & (differ(points, empty) | bound | ~space.numeric)
         return _Kept(points, kept | failed[:, None], said, reasons)
 
@@ -119,7 +118,7 @@ def _least(space: Space, whole: np.ndarray, reached: Reached) -> Step[np.ndarray
     best: np.ndarray | None = None
     for point in starts.unique(list(reached.points[:3])):
         sizes = np.abs(space.sizes(point))
-        order, moved = np.argsort(-sizes, kind="stable"), np.count_nonzero(sizes)
+        order, moved = np.argsort(-sizes, kind="stable"), int(np.count_nonzero(sizes))
         counts = np.unique(
             np.r_[np.linspace(0, moved, 6), np.geomspace(max(1, moved), len(whole), 8)].round().astype(int)
         )

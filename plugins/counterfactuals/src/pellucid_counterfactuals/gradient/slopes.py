@@ -85,7 +85,7 @@ def is_flat(problem: Problem, rows: np.ndarray, movable: np.ndarray) -> np.ndarr
     margins, level = problem.margins(points, rows, ruled=False)[movable.nonzero()[0]], ~movable
     for sign in (1, -1):
         level[movable] |= _probed(problem, points, rows, sign * steps, movable) == margins
-    return level.all(axis=1) & movable.any(axis=1)
+    return np.logical_and(level.all(axis=1), movable.any(axis=1))
 
 
 def _probed(problem: Problem, points: np.ndarray, rows: np.ndarray, steps: np.ndarray, where: np.ndarray) -> np.ndarray:

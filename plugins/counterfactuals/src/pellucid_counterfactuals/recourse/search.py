@@ -196,7 +196,7 @@ class Search:
         for option in self._ranked():
             scores = np.nan_to_num(self.peers.plausibility(option.points))
             scored.append((option, float(scores.max()), option.points[scores.argmax()]))
-        chosen = []
+        chosen: list[np.ndarray] = []
         while scored and len(chosen) < self.count:
             best = scored[0][0]
             similar = [

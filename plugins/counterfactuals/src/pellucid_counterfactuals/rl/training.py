@@ -1,86 +1,77 @@
-"""DDPG for episodes of one step (Samoilescu, Van Looveren and Klaise, 2021): the critic learns the reward itself."""
+"""The training loop: rounds of tries, steps of learning, and checks on held-out rows."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from pellucid_counterfactuals.rl.policy import Policy, View
+from pellucid import OptionError, Run
+from pellucid.data import batches
+from pellucid_counterfactuals.problem import REFUSED, Problem
+from pellucid_counterfactuals.rl.ddpg import Learner
+from pellucid_counterfactuals.rl.policy import View
 
-_MEMORY = 2**24  # Numbers in the replay buffer.
-
-
-class Replay:
-    """The latest experience, as tensors with a row for each try."""
-
-    def __init__(self) -> None:
-        self.fields: list[Tensor] = []
-        self.count = 0
-
-    def add(self, *fields: Tensor) -> None:
-        if not self.fields:
-            size = int(np.clip(_MEMORY // sum(own[0].numel() for own in fields), len(fields[0]), 30_000))
-            self.fields = [own.new_empty(size, *own.shape[1:]) for own in fields]
-        places = (self.count + torch.arange(len(fields[0]))) % len(self.fields[0])
-        for store, own in zip(self.fields, fields, strict=True):
-            store[places] = own
-        self.count += len(places)
-
-    def sample(self, size: int, rng: np.random.Generator) -> list[Tensor]:
-        places = torch.from_numpy(rng.integers(min(self.count, len(self.fields[0])), size=size))
-        return [store[places] for store in self.fields]
+_BATCH, _STEPS_A_ROUND, _STEPS_A_CHECK = 128, 10, 200
+_WARM_UP = 200  # Steps in which only the critic learns, from wide tries.
+_RISE = 0.002
 
 
-@attrs.define
-class Learner:
-    policy: Policy
-    actor: nn.Module
-    critic: nn.Module
-    optimisers: tuple[Any, Any]
-    sparsity: tuple[float, float]  # For numbers, and for categories.
-    consistency: float
-    replay: Replay = attrs.Factory(Replay)
+class Exercise(NamedTuple):
+    """Some fitted rows, each with another class as its target."""
 
-    def explore(
-        self,
-        view: View,
-        noise: float,
-        judge: Callable[[Tensor], tuple[np.ndarray, np.ndarray]],
-        rng: np.random.Generator,
-    ) -> None:
-        """Try noisy actions. `judge` gives their points and rewards."""
+    problem: Problem
+    view: View
+    targets: np.ndarray
+
+
+@attrs.frozen(kw_only=True)
+class Training:
+    learner: Learner
+    exercise: Callable[[], Exercise]
+    exam: Exercise
+    reward: Callable[..., Any] | None
+    max_steps: int
+    patience: int
+
+    def checks(self, run: Run, rng: np.random.Generator) -> Iterator[tuple[dict[str, float], bool]]:
+        """Train, and at each check yield its record and whether the actor is the best so far."""
+        best, stale = -1.0, 0
+        for step in run.steps(range(1, self.max_steps + 1), "training"):
+            if step % _STEPS_A_ROUND == 1:
+                self._explore(self.exercise(), 0.3 if step < _WARM_UP else 0.1, rng)
+            losses = self.learner.step(_BATCH, rng, acting=step > min(_WARM_UP, self.max_steps // 4))
+            if (step % _STEPS_A_CHECK == 0 and step > _WARM_UP) or step == self.max_steps:
+                validity = self._validity()
+                yield {"step": step, "validity": validity} | losses, validity >= best
+                best, stale = max(best, validity), 0 if validity > best + _RISE else stale + 1
+                if stale >= self.patience:
+                    return
+
+    def _points(self, exercise: Exercise, actions: torch.Tensor) -> np.ndarray:
+        problem = exercise.problem
+        return self.learner.policy.points(problem, problem.space, np.arange(len(actions)), exercise.view, actions)
+
+    def _validity(self) -> float:
         with torch.no_grad():
-            actions = self.policy.act(self.actor, view.state)
-            # Tries of all sizes, so that the critic sees both the boundary and what lies beyond it.
-            sizes = noise * rng.exponential(size=(len(actions), 1))
-            actions = (actions + torch.from_numpy(sizes * rng.standard_normal(actions.shape)).float()).clamp(-1, 1)
-            points, rewards = judge(actions)
-            design = self.policy.design
-            reached = self.policy.encode(design.standard(design(points)))
-        self.replay.add(*view, actions, reached, torch.tensor(rewards, dtype=torch.float32))
+            points = self._points(self.exam, self.learner.policy.act(self.learner.actor, self.exam.view.state))
+        return float((self.exam.problem.margins(points, np.arange(len(points))) >= 0).mean())
 
-    def step(self, size: int, rng: np.random.Generator, acting: bool) -> dict[str, float]:
-        """One update of the critic and, if `acting`, of the actor. Returns the losses."""
-        state, codes, standard, error, actions, reached, rewards = self.replay.sample(size, rng)
-        losses = {"critic": (self.critic(torch.cat([state, actions], 1))[:, 0] - rewards).square().mean()}
-        self._descend(1, losses["critic"], self.critic)
-        if acting:
-            policy, chosen = self.policy, self.policy.act(self.actor, state)
-            moved = policy.moved(codes, chosen)
-            (numbers, shares), (own, hot) = policy.design.parts(policy.decode(moved)), policy.design.parts(standard)
-            changes = self.sparsity[0] * (numbers + error - own).abs().sum(1)
-            for new, old in zip(shares, hot, strict=True):
-                changes = changes + self.sparsity[1] * (1 - (new * old).sum(1))
-            losses["sparsity"] = changes.mean() / (own.shape[1] + len(hot))
-            losses["consistency"] = self.consistency * (moved - reached).square().mean()
-            losses["actor"] = -self.critic(torch.cat([state, chosen], 1)).clamp_max(1).mean()
-            self._descend(0, losses["actor"] + losses["sparsity"] + losses["consistency"], self.actor)
-        return {name: loss.item() for name, loss in losses.items()}
+    def _explore(self, exercise: Exercise, noise: float, rng: np.random.Generator) -> None:
+        def judge(actions: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+            points = self._points(exercise, actions)
+            return points, self._rewards(exercise, points)
 
-    def _descend(self, which: int, loss: Tensor, network: nn.Module) -> None:
-        self.optimisers[which].zero_grad()
-        loss.backward(inputs=list(network.parameters()))  # The user's autoencoder gets no gradients.
-        self.optimisers[which].step()
+        self.learner.explore(exercise.view, noise, judge, rng)
+
+    def _rewards(self, exercise: Exercise, points: np.ndarray) -> np.ndarray:
+        problem, rows = exercise.problem, np.arange(len(points))
+        if self.reward is not None:
+            rewards = batches.as_array(self.reward(problem.source.decode(points, rows), exercise.targets)).astype(float)
+            if rewards.shape != (len(points),):
+                raise OptionError(f"reward must return one number for each of {len(points)} rows, not {rewards.shape}.")
+            return rewards
+        margins = problem.margins(points, rows)
+        # Half for reaching the target, and half for being near it, which shows the way long before.
+        return ((margins >= 0) + (margins != REFUSED) * (1 + np.tanh(margins / 2)) / 2) / 2
