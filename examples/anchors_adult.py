@@ -13,6 +13,6 @@ model = adult_models.pipeline(HistGradientBoostingClassifier(random_state=0)).fi
 result, labels = registry.get("anchor-tabular")(model).fit(train).explain(test[:8]), model.predict(test)
 for anchor in result:
     covered = labels[anchor.covers(test)]
-    print(anchor, f"On the test part, it is right for {(covered == anchor.prediction).sum()} of {len(covered)}.\n")
+    print(anchor, f"On the test part, {(covered == anchor.prediction).sum()} of {len(covered)} do.\n")
 Path("output").mkdir(exist_ok=True)
 result.plot([1, 3]).savefig("output/anchor-tabular.png", dpi=90)

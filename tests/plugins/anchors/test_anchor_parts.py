@@ -148,3 +148,16 @@ def test_bad_images():
         on_images(len, segmenter=lambda image: np.eye(3)).explain(images)
     with pytest.raises(OptionError, match="refused its segmenter_options"):
         on_images(len, segmenter_options={"segments": 3}).explain(images)
+
+
+@pytest.mark.parametrize("background", [-1, 300, 0.5, np.nan, "black", np.empty((0, 16, 16))])
+def test_a_background_that_the_images_cannot_hold_is_refused(background):
+    with pytest.raises(OptionError, match="background"):
+        on_images(len, background=background).explain(np.zeros((1, 16, 16), "uint8"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_remembered_answers_do_not_hide_an_unsteady_model(seed):
+    noise = np.random.default_rng(seed)
+    with pytest.raises(pellucid.ModelError, match="changed between calls"):
+        on_texts(lambda t: ("bad" in t) ^ (noise.random() < 0.1), seed=seed).explain(["bad film"])

@@ -116,7 +116,7 @@ def test_a_nearly_constant_model_needs_no_condition():
 
 def test_a_rule_that_falls_short_is_marked():
     (anchor,) = anchors(lambda x: (x > 0.5).all(axis=1), UNIFORM, max_conditions=2).explain(np.full((1, 4), 0.9))
-    assert not anchor.holds and len(anchor.conditions) == 2 and anchor.precision_lower < anchor.precision < 0.6
+    assert not anchor.holds and len(anchor.conditions) <= 2 and anchor.precision_lower < anchor.precision < 0.6
     assert "does not hold" in str(anchor)
 
 
@@ -249,3 +249,31 @@ def test_rules_on_adult_hold_on_its_test_part(real_data):
         )
         >= 0.95
     )
+
+
+def test_an_array_is_covered_in_the_models_order_whatever_that_of_the_query():
+    frame = pd.DataFrame(UNIFORM, columns=list("abcd"))
+    explainer, row = anchors(lambda f: f["a"] > 0.5, frame), frame[list("dcba")][:1].assign(a=0.9)
+    (anchor,) = explainer.explain(row)
+    assert (anchor.covers(UNIFORM) == anchor.covers(frame)).all() and anchor.covers(
+        explainer.perturb(row, anchor)
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("levels", "text"),
+    [
+        ([2, 7], "2"),
+        (np.float32([0.2, 0.7]), "0.2"),
+        (np.array(["2020-01-01", "2021-01-01"], "M8[ns]"), "2020-01-01 00:00:00"),
+    ],
+)
+def test_named_categories_print_as_they_are(levels, text):
+    frame = pd.DataFrame({"c": np.resize(levels, 100), "x": UNIFORM[:100, 0]})
+    (anchor,) = anchors(lambda f: f["c"] == levels[0], frame).explain(frame[:1], categorical=["c"])
+    assert anchor.rule == f"c = {text}" and anchor.covers(frame).sum() == 50
+
+
+def test_the_best_failed_rule_is_no_sliver():
+    (anchor,) = anchors(lambda x: (x[:, :2] > 0.5).all(axis=1), UNIFORM, max_conditions=1).explain(np.full((1, 4), 0.8))
+    assert not anchor.holds and anchor.coverage > 0.2

@@ -34,7 +34,7 @@ class Feature:
     def of(cls, column: Column) -> Self:
         levels, dtype = column.levels, column.levels.dtype.str
         if column.kind == "category":
-            known = tuple(map(level_key, levels.tolist()))
+            known = tuple(map(level_key, levels))
             ordered = column.ordered or levels.dtype.kind in "biuf"
             return cls(column.name, column.kind, dtype, 1.0, True, known, dict(column.labels), ordered)
         values = as_floats(levels)
@@ -52,7 +52,7 @@ class Feature:
         """(rows,) floats."""
         if self.kind == "category":
             places = {level: place for place, level in enumerate(self.levels)}
-            values = np.array([places.get(level_key(level), len(places)) for level in column.levels.tolist()], float)
+            values = np.array([places.get(level_key(level), len(places)) for level in column.levels], float)
         elif len(column.levels) and column.kind != self.kind:
             raise DataError(
                 f"The column {column.name!r} held a {self.kind} in fit, and holds a {column.kind} here. "
@@ -89,7 +89,10 @@ class Feature:
 
 def level_key(level: Any) -> Any:
     """A category in a form that a file gives back unchanged."""
-    level = level.item() if isinstance(level, np.generic) else level
+    if isinstance(level, np.datetime64 | np.timedelta64):
+        level = level.astype(f"{level.dtype.kind}8[us]")
+    if isinstance(level, np.generic):
+        level = float(str(level)) if isinstance(level, np.floating) else level.item()
     return level if isinstance(level, str | int | float) else str(level)
 
 

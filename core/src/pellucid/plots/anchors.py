@@ -16,7 +16,7 @@ _MOST_STEPS = 25
 
 
 def _caption(anchor: Anchor) -> str:
-    verdict = f"at least {anchor.precision_lower:.1%}" if anchor.holds else "does not hold"
+    verdict = anchor.bound if anchor.holds else "does not hold"
     return f"{anchor.outcome}: precision {anchor.precision:.1%} ({verdict})"
 
 

@@ -1,5 +1,6 @@
 """Rules under which a prediction stays the same."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,10 +14,12 @@ from pellucid.data.features import as_floats, level_key
 from pellucid.errors import DataError, OptionError
 from pellucid.results.base import Result, Rows, chosen_rows, transposed
 from pellucid.storage.codec import record
-from pellucid.text import cell
+from pellucid.text import cell, exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_FEW_ROWS = 10
 
 
 @record
@@ -45,7 +48,7 @@ class Condition:
         """(rows,): where a column meets the condition."""
         levels = column.levels
         if self.kind != "range":
-            inside = np.array([self.kind == "equal" and level_key(own) == self.value for own in levels.tolist()], bool)
+            inside = np.array([self.kind == "equal" and level_key(own) == self.value for own in levels], bool)
         elif column.kind == "category" and len(levels):
             raise DataError(
                 f"The rule takes {self.feature!r} for numbers or dates, and this data has categories there."
@@ -126,7 +129,15 @@ class Anchor:
 
     @property
     def outcome(self) -> str:
-        return str(self.prediction) if self.within is None else f"{cell(self.within[0])} to {cell(self.within[1])}"
+        if self.within is None:
+            return str(self.prediction)
+        show = cell if np.ptp(self.within) > 0.05 * np.abs(self.within).min() else exact
+        return " to ".join(map(show, self.within))
+
+    @property
+    def bound(self) -> str:
+        """`precision_lower` in words, rounded down."""
+        return f"at least {math.floor(self.precision_lower * 1000) / 10}%"
 
     def __repr__(self) -> str:
         if np.isnan(self.precision):
@@ -138,11 +149,13 @@ class Anchor:
         claim = f"{start}, the model predicts {self.outcome} in {self.precision:.1%} of cases"
         if not self.holds:
             return f"{claim}. This rule does not hold: {self.reason}."
-        sentence = f"{claim} (at least {self.precision_lower:.1%})."
+        sentence = f"{claim} ({self.bound})."
+        if self.support is not None and self.support < _FEW_ROWS:
+            return f"{sentence} It covers only {self.support} of the fitted rows, so this rests on made-up ones."
         if self.support:
             covered = f"{self.coverage:.1%} of the fitted rows ({self.support:,})"
-            return f"{sentence} It covers {covered}, and is right for {self.data_precision:.1%} of those."
-        return sentence if self.support is None else f"{sentence} It covers none of the fitted rows."
+            return f"{sentence} It covers {covered}, of which {self.data_precision:.1%} get that prediction."
+        return sentence
 
 
 @record

@@ -134,7 +134,7 @@ class _Suite:
     def check_errors(self) -> None:
         X = self.given[0]
         refuses(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
-        refuses(lambda: self.kind(self.adapter, **dict(self.options, seed=-1)), "a negative seed")
+        refuses(lambda: self.fresh(seed=-1), "a negative seed")
         refuses(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
         if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
             fewer = batches.select(X, list(range(1, X.shape[1])))

@@ -10,9 +10,10 @@ import numpy as np
 
 from pellucid import Adapter
 from pellucid_anchors.neighbourhood import Neighbourhood
-from pellucid_anchors.outcomes import Outcomes
+from pellucid_anchors.outcomes import Outcomes, refuse_unsteady
 
 _FIRST_TIMED_BATCH = 8
+_REPEATS = 32
 
 
 class Batch(Protocol):
@@ -46,17 +47,28 @@ class Asker:
     deadline: float
     timed_size: int = _FIRST_TIMED_BATCH
     memory: dict[tuple[int, bytes], bool] = attrs.Factory(dict)
+    repeated: list[bool] = attrs.Factory(list)  # For each sample that was sent again, whether its outcome changed.
 
     def ask(self, rows: list[int], plans: list[np.ndarray]) -> list[np.ndarray | None]:
         if not self.batch.repeats:
             return self._hits(rows, plans)
         keys = [[(row, plan.tobytes()) for plan in own] for row, own in zip(rows, plans, strict=True)]
-        new = [{key: i for i, key in enumerate(own) if key not in self.memory} for own in keys]
-        answered = self._hits(rows, [own[list(places.values())] for own, places in zip(plans, new, strict=True)])
-        for places, hits in zip(new, answered, strict=True):
-            self.memory.update(zip(places, () if hits is None else hits.tolist(), strict=False))
+        chosen = [self._to_send(own) for own in keys]
+        answered = self._hits(rows, [own[places] for own, places in zip(plans, chosen, strict=True)])
+        for own, places, hits in zip(keys, chosen, answered, strict=True):
+            for place, hit in zip(places, () if hits is None else hits.tolist(), strict=False):
+                if own[place] in self.memory:
+                    self.repeated.append(self.memory[own[place]] != hit)
+                self.memory[own[place]] = hit
+        refuse_unsteady(np.array(self.repeated))
         pairs = zip(keys, answered, strict=True)
         return [None if hits is None else np.array([self.memory[key] for key in own]) for own, hits in pairs]
+
+    def _to_send(self, keys: list[tuple[int, bytes]]) -> list[int]:
+        """The new samples, and some repeats: remembered answers count only if the model is steady."""
+        new = set({key: place for place, key in enumerate(keys) if key not in self.memory}.values())
+        repeats = [place for place in range(len(keys)) if place not in new]
+        return sorted(new) + repeats[:_REPEATS]
 
     def _hits(self, rows: list[int], plans: list[np.ndarray]) -> list[np.ndarray | None]:
         sizes, width = [len(own) for own in plans], max(own.shape[1] for own in plans)

@@ -11,6 +11,7 @@ from skimage import segmentation
 
 from pellucid import Anchors, Condition, DataError, OptionError, options
 from pellucid.data import ImageLayout, batches
+from pellucid.data.container import fitting
 from pellucid.errors import describe
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
@@ -65,12 +66,7 @@ class AnchorImage(AnchorMethod):
 
     def _whole(self, X: Any, first: int = 0) -> "_Images":
         images, layout = self._read(X)
-        background = None if self.background is None else batches.as_array(self.background)
-        if background is not None and background.ndim and background.shape[1:] != layout.shape:
-            raise OptionError(
-                f"background must be a number or a batch of {layout.shape} images, not {background.shape}."
-            )
-        pictures = []
+        background, pictures = self._background(images.dtype, layout), []
         for number, image in enumerate(images, first):
             segments = self._segments(image, layout)
             if not 1 < (count := len(np.unique(segments))) <= MOST_SEGMENTS:
@@ -80,6 +76,19 @@ class AnchorImage(AnchorMethod):
                 )
             pictures.append(Picture(image, layout, segments, background, self.rate))
         return _Images(pictures)
+
+    def _background(self, dtype: np.dtype[Any], layout: ImageLayout) -> np.ndarray | None:
+        if self.background is None:
+            return None
+        given = batches.as_array(self.background)
+        if given.dtype.kind not in "biuf" or not given.size or (given.ndim and given.shape[1:] != layout.shape):
+            raise OptionError(
+                f"background must be a number or a batch of {layout.shape} images, not {given.dtype} of shape "
+                f"{given.shape}."
+            )
+        if not np.isfinite(given).all() or fitting(given, dtype).dtype != dtype:
+            raise OptionError(f"background has values that images of {dtype} cannot hold. Give it on their scale.")
+        return given
 
     def _segments(self, image: np.ndarray, layout: ImageLayout) -> np.ndarray:
         if callable(self.segmenter):

@@ -48,14 +48,19 @@ class Outcomes:
         return answers == own if ends is None else (answers >= ends[0]) & (answers <= ends[1])
 
     def check_steady(self, first: np.ndarray, again: np.ndarray) -> None:
-        """Refuse a model that gave two answers for the same inputs. Rounding may tip one in a hundred."""
+        """Refuse a model that gave two answers for the same inputs."""
         if self.within is None:
             differ = first != again
         else:
             width = np.ptp(np.nan_to_num(self.within)) if np.ndim(self.within) else self.within
             differ = np.abs(first - again) > _ROUNDING * min(width, np.abs(first).max())
-        if differ.mean() > 0.01:
-            raise ModelError(
-                f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
-                "a steady model: turn off its randomness, or call fit again if it was trained since."
-            )
+        refuse_unsteady(differ)
+
+
+def refuse_unsteady(differ: np.ndarray) -> None:
+    """Rounding may tip one answer in a hundred, but no more."""
+    if differ.sum() > 0.01 * len(differ):
+        raise ModelError(
+            f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
+            "a steady model: turn off its randomness, or call fit again if it was trained since."
+        )

@@ -85,7 +85,7 @@ def _tests(population: Population, column: int, value: float) -> list[_Test]:
         return [_Test(column, "missing", np.zeros(1), [(present, len(values))])]
     if feature.kind == "category":
         span = int(values.searchsorted(value)), int(values.searchsorted(value, "right"))
-        return [_Test(column, "equal", np.zeros(1), [span])]
+        return [_Test(column, "equal", np.array([value]), [span])]
     cuts = np.union1d(population.cuts[column], _rounded(feature, np.round(value / step) + np.arange(-1, 2), step))
     lows, highs = cuts[cuts < value], cuts[cuts >= value][::-1]
     return [
@@ -97,8 +97,8 @@ def _tests(population: Population, column: int, value: float) -> list[_Test]:
 class RowNeighbourhood(Neighbourhood):
     """A plan names, for each column, the fitted row whose value it takes. The one after the last is the row itself.
 
-    `places` holds each feature's name and position in the user's table, and `right` whether the fitted rows and the
-    shared samples have this row's prediction.
+    `places` holds each feature's name and its position among the model's columns, and `right` whether the fitted
+    rows and the shared samples have this row's prediction.
     """
 
     def __init__(
@@ -178,7 +178,8 @@ class RowNeighbourhood(Neighbourhood):
         if first.side == "missing":
             return Condition(kind="missing", text=f"{name} is missing", **where)
         if first.side == "equal":
-            value = level_key(self.cells[position])
+            code = int(first.bounds[0])
+            value = feature.levels[code] if code < len(feature.levels) else level_key(self.cells[first.column])
             return Condition(kind="equal", text=f"{name} = {feature.labels.get(value, value)}", value=value, **where)
         ends = {self.tests[test].side: feature.value(self.tests[test].bounds[rung - 1]) for test, rung in part}
         low, high = ends.get("low"), ends.get("high")

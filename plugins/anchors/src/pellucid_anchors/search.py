@@ -86,7 +86,9 @@ class Search:
         beam: list[Rule] = [()]
         yield from self._top_up(beam, self.settings.samples)
         for level in itertools.count():
-            self.best = max([self.best, *beam], key=self._cautious)
+            for rule in beam:  # A narrower rule becomes the best only if it is clearly more precise.
+                if self._cautious(rule, 2) > self._cautious(self.best):
+                    self.best = rule
             for rule in sorted(beam, key=lambda own: -self.pool.estimate(own).mass):
                 while (yield from self._passes(rule)):
                     self.best = rule
@@ -215,9 +217,11 @@ class Search:
         support, right = self.around.on_data(rule)
         return right >= self.settings.threshold * support
 
-    def _cautious(self, rule: Rule) -> float:
+    def _cautious(self, rule: Rule, errors: float = 0) -> float:
+        """Its precision, kept from 0 and 1, less so many standard errors."""
         own = self.pool.estimate(rule)
-        return (own.precision * own.size + 0.5) / (own.size + 1) if own.size else 0.0
+        precision = (own.precision * own.size + 0.5) / (own.size + 1) if own.size else 0.0
+        return precision - errors * math.sqrt(precision * (1 - precision) / (own.size + 1))
 
 
 def _shrunk(hits: np.ndarray, sizes: np.ndarray, before: float) -> np.ndarray:

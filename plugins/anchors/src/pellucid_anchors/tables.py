@@ -73,12 +73,14 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
 
     def _batch(self, table: Table, others: Table) -> "_Rows":
         learnt, reference = self.learnt(table), self.reference
-        places = [(table.names[place] if table.named else None, place) for place in reference.places(table).tolist()]
+        places, in_model = reference.places(table), np.argsort(table.model_positions)
+        names = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
         return _Rows(
             table.stacked(others),
             reference.encode(table),
-            table.plain(),
-            places,
+            table.plain()[:, places],
+            names,
+            np.argsort(places),
             learnt["population"],
             learnt["answers"],
         )
@@ -93,13 +95,14 @@ class _Rows:
         points: np.ndarray,
         cells: np.ndarray,
         places: list[tuple[Any, int]],
+        columns: np.ndarray,  # The feature in each column of the table.
         population: Population,
         answers: list[np.ndarray],
     ) -> None:
         self.table, self.points, self.cells, self.places = table, points, cells, places
         self.population, self.answers = population, answers
         self.count, self.row_size = table.rows, len(places)
-        self.columns = np.argsort([place for _, place in places])
+        self.columns = columns
 
     def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
         return [

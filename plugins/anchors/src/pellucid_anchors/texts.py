@@ -16,6 +16,7 @@ from pellucid_anchors.neighbourhood import Parts, Rule
 
 MOST_WORDS = 5000
 _MOST_TEXTS_TOGETHER = 32
+_LANGUAGE_MODEL = "distilbert/distilbert-base-uncased"
 # Scripts that are written without spaces are split into characters.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTERS = rf"(?:(?!{_UNSPACED})\w)+"
@@ -47,18 +48,22 @@ class AnchorText(AnchorMethod):
     placeholder: str | None = attrs.field(
         default=None, validator=options.Check(lambda v: isinstance(v, str | None), "a string")
     )
-    language_model: Any = "distilbert/distilbert-base-uncased"
+    language_model: Any = _LANGUAGE_MODEL
     vectors: Any = attrs.field(default=None, repr=False)
     candidates: int = attrs.field(default=100, validator=options.whole(1))
     temperature: float = attrs.field(default=1.0, validator=options.positive)
     filling: str = attrs.field(default="together", validator=options.one_of("together", "one-by-one"))
-    protect: Sequence[str] = attrs.field(default=(), validator=_words)
+    protect: Sequence[str] = attrs.field(
+        default=(), validator=_words, converter=lambda v: sorted(v, key=str) if isinstance(v, set | frozenset) else v
+    )
     protect_punctuation: bool = attrs.field(default=False, validator=options.flag)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.vectors is not None and self.replace != "similar":
             raise OptionError("vectors are for replace='similar'. Pass that too.")
+        if self.language_model != _LANGUAGE_MODEL and self.replace == "blank":
+            raise OptionError("language_model is for replace='language-model' or 'similar'. Pass one of those too.")
 
     def explain(self, X: Any) -> Anchors:
         """A rule for each text of a list."""

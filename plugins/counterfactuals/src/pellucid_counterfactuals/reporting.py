@@ -32,7 +32,7 @@ def confirmed(
         passed = np.flatnonzero(goal.met(said, owners) & problem.allows(points, owners))
         points, owners, said = points[passed], owners[passed], said.taken(passed)
     # One batch holds the originals and the answers, so that they have the same dtypes.
-    batch = source.decode(np.vstack([origin, points]), np.append(everyone, owners))
+    batch: Any = source.decode(np.vstack([origin, points]), np.append(everyone, owners))
     if batches.is_a(batch, "pandas", "DataFrame"):  # Each slice is numbered from 0, without the cost of a new index.
         batch.index = np.append(0 * everyone, np.arange(len(owners)) - owners.searchsorted(owners))
     sliced = batch.tocsr() if batches.is_sparse(batch) else getattr(batch, "iloc", batch)

@@ -23,6 +23,7 @@ from markupsafe import Markup
 from pellucid import Adapter, DataError, OptionError, __version__, adapt, options
 from pellucid.data import Table, batches
 from pellucid.errors import listing, suggestion
+from pellucid.plots import canvas
 from pellucid.storage.archive import replacing
 from pellucid.text import cell, exact, html_table
 from pellucid_report import quality, wording
@@ -186,7 +187,7 @@ def _alone(result: Any, row: int) -> Any:
     return attrs.evolve(result, **{name: own[[row]] for name, own in fields.items() if own is not None})
 
 
-def _drawn(study: Study, result: Any, *arguments: Any, **keywords: Any) -> str:
+def _drawn(study: Study, result: Any, *arguments: Any, heading: Any = None, **keywords: Any) -> str:
     """A result's plot as the address of an image, or nothing if it cannot be drawn."""
     picture = io.StringIO()
     try:
@@ -194,6 +195,8 @@ def _drawn(study: Study, result: Any, *arguments: Any, **keywords: Any) -> str:
         with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pellucid"}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             figure = result.plot(*arguments, **keywords)
+            if heading is not None:
+                figure.suptitle(canvas.label(heading), fontweight="bold")
             figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
             plt.close(figure)
     except Exception as error:  # The result may be a stranger's.

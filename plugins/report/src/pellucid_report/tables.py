@@ -23,7 +23,7 @@ MOST_BYTES = 2**29
 MOST_XLSX_BYTES = 2**27  # Unpacked.
 MOST_CELLS = 20_000_000
 _HEADER_ROWS = 50
-_SAME_FIELDS = "Check that all its rows have the same number of fields."
+_SAME_FIELDS = "Check that all its rows have the same number of fields and line ending, and none holds only spaces."
 
 
 def read_table(

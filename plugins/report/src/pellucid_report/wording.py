@@ -15,6 +15,8 @@ def of_importance(result: Importance) -> tuple[str, str]:
             "Each bar shows how much worse the model gets when that column is shuffled. Columns that repeat each "
             "other can both look unimportant."
         )
+        if result.output_names == ("brier",):
+            reading += " The Brier score is the mean squared error of the probabilities."
     else:
         reading = "Each bar shows how much the prediction varies as that column is set to its different values."
     return reading, "The thin lines are two standard errors: bars whose lines overlap may be in either order."
@@ -52,7 +54,7 @@ def of_anchor(anchor: Anchor) -> tuple[str, str]:
 
 def of_recourse(row: Counterfactual, constraints: Mapping[str, Sequence[Any]]) -> tuple[str, str]:
     reading = (
-        "Each line is one way to another prediction, the smallest first. It says what the model would do, not what "
+        "Each point is one way to another prediction, the smallest first. It says what the model would do, not what "
         "a person can."
     )
     evidence = (

@@ -1,0 +1,54 @@
+"""Files that a release wrote. They are never written again: a new format gets a folder of its own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.tree import DecisionTreeClassifier
+from torch import nn
+
+import pellucid
+from helpers import ROOT, drawn_texts
+from pellucid import registry
+
+FOLDER = ROOT / "tests" / "integration" / "saved" / "format-1"
+TABLE = pd.DataFrame({"a": np.arange(24) / 10 - 1.15, "b": np.arange(24) % 5, "c": np.arange(24) % 2 == 0})
+Y = (TABLE["a"] > 0).to_numpy().astype(int)
+
+
+def case(name):
+    """The model and the data of a method's files."""
+    if name == "anchor-text":
+        return pellucid.adapt(lambda texts: ["good" in text for text in texts], returns="labels"), ["a good film"]
+    if name == "tree-shap":
+        return DecisionTreeClassifier().fit(TABLE, Y), TABLE
+    X = np.sin(np.arange(16 * 64, dtype="float32") / 7).reshape(16, 8, 8) if name in ("dive", "anchor-image") else TABLE
+    layer = nn.Linear(np.prod(X.shape[1:]), 1)
+    layer.weight.data, layer.bias.data = 3 * torch.eye(1, layer.in_features), torch.zeros(1)
+    return pellucid.adapt(nn.Sequential(nn.Flatten(), layer), returns="logits"), X
+
+
+def explained(explainer, X):
+    return explainer.explain(X[:4], *[Y[:4]] * (explainer.name == "permutation-importance"))
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pellucid")), ids=lambda path: path.stem)
+def test_a_file_of_format_1_opens(path):
+    name, _, kind = path.stem.partition(".")
+    if kind:
+        adapter, X = case(name)
+        result = explained(pellucid.load(path, adapter), X)
+        assert list(result.to_frame()) == list(pellucid.load(path.with_name(f"{name}.pellucid")).to_frame())
+    else:
+        result = pellucid.load(path)
+        assert drawn_texts(result.plot()) and len(result.to_frame()) and str(result)
+
+
+def test_their_values_are_those_of_the_model():
+    def opened(name):
+        return pellucid.load(FOLDER / f"{name}.pellucid")
+
+    assert all((FOLDER / f"{entry.name}.explainer.pellucid").exists() for entry in registry.list())
+    np.testing.assert_allclose(opened("integrated-gradients").values[:, 0, 0], -3 * TABLE["a"][:4], rtol=1e-5)
+    assert opened("anchor-text")[0].conditions[0].start == 2 and opened("anchor-tabular")[0].covers(TABLE[:1]).all()
+    pd.testing.assert_frame_equal(opened("recourse")[0].instances, TABLE[:1].assign(a=0.01))
