@@ -1,3 +1,4 @@
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,3 +57,11 @@ def test_what_cannot_be_streamed(source, tmp_path):
         pellucid.stream(explainer, source, tmp_path, columns=["a", "d"])
     with pytest.raises(FileError, match="as Parquet"):
         pellucid.stream(explainer, __file__, tmp_path)
+
+
+def test_a_named_index_and_categories_of_numbers_come_back(tmp_path):
+    frame = X.assign(b=pd.Categorical((X["b"] > 0) * 10))
+    explainer = method("tree-shap", lightgbm.LGBMRegressor(n_estimators=5, verbose=-1).fit(frame, X["a"] + X["b"]))
+    frame.set_index("a").to_parquet(tmp_path / "rows.parquet")
+    (result,) = pellucid.stream(explainer, tmp_path / "rows.parquet", tmp_path / "out")[:1]
+    assert_array_equal(result.values, explainer.explain(frame).values)

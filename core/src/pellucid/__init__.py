@@ -3,8 +3,7 @@
 Public names load on first use, so that `import pellucid` costs next to nothing.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pellucid import registry
 from pellucid.errors import (
@@ -19,6 +18,7 @@ from pellucid.errors import (
     WorkerError,
 )
 from pellucid.hookspecs import ExplainerSpec, hookimpl
+from pellucid.lazy import exports
 
 if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
@@ -112,11 +112,7 @@ _HOMES = {
     "stream": "streaming",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'pellucid' has no attribute {name!r}")
-    return getattr(import_module(f"pellucid.{_HOMES.get(name, 'results')}"), name)
+__getattr__ = exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -57,4 +57,6 @@ def one_of(*choices: str) -> Check:
 positive = between(0, math.inf)
 flag = Check(lambda value: isinstance(value, bool), "True or False")
 none = Check(lambda value: value is None, "None")
+function = Check(callable, "a function")
+channel_axis = one_of("first", "last") | none
 workers = Check(lambda value: _is(value, Integral) and value != 0, "a number of workers (-1 for every core)")

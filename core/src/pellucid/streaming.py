@@ -31,8 +31,8 @@ class Chunks:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, number: int) -> Any:
-        return load(self.paths[number])
+    def __getitem__(self, number: int | slice) -> Any:
+        return list(map(load, self.paths[number])) if isinstance(number, slice) else load(self.paths[number])
 
     def __iter__(self) -> Iterator[Any]:
         return map(load, self.paths)
@@ -65,7 +65,16 @@ def stream(
     chunks = _read(source, chunk_rows, columns)
     if (first := next(chunks, None)) is None:
         raise DataError(f"{source} is empty: it has no rows.")
-    probe = explainer.explain(prepare(first[:_PROBED_ROWS].to_pandas()), **arguments)
+    names, known = explainer.adapter.feature_names, explainer.adapter.vocabularies()
+    coded = [names[position] for position, own in known.items() if own.needs_dtype] if names else []
+
+    def prepared(chunk: Any) -> Any:
+        frame = chunk.to_pandas()
+        frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
+        # Parquet keeps categories of text, but gives those of numbers back as plain numbers.
+        return prepare(frame.astype({name: "category" for name in coded if name in frame}))
+
+    probe = explainer.explain(prepared(first[:_PROBED_ROWS]), **arguments)
     if not probe.by_row:
         raise OptionError(f"{explainer.name} describes the model as a whole, so it cannot be streamed. Use a sample.")
     plan = {
@@ -79,7 +88,7 @@ def stream(
     with explainer.running() as run, run.progress(None, "rows") as bar:
         for chunk in itertools.chain([first], chunks):
             if not (path := folder / f"rows-{rows:012}.pellucid").exists():
-                batch = prepare(chunk.to_pandas())
+                batch = prepared(chunk)
                 if batches.length(batch) != len(chunk):
                     raise DataError("prepare must keep every row, or the results could not be matched to the file.")
                 explainer.explain(batch, **arguments).save(path)
@@ -94,7 +103,7 @@ def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[An
     parquet = require("pyarrow.parquet", "stream")
     try:
         with parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as file:
-            batches.column_order(file.schema_arrow.empty_table().to_pandas(), columns)
+            batches.column_order(file.schema_arrow.empty_table().to_pandas(ignore_metadata=True), columns)
             yield from filter(len, file.iter_batches(rows, columns=columns))
     except DataError:
         raise

@@ -18,7 +18,9 @@ def cell(value: Any) -> str:
 
 def exact(value: Any) -> str:
     """`cell`, with all the digits that someone who acts on the value needs."""
-    return f"{value:.7g}" if isinstance(value, float) and value == value and abs(value) < 1e7 else cell(value)
+    if isinstance(value, float) and value == value:
+        return f"{value:.7g}" if abs(value) < 1e4 else f"{value:.13g}"
+    return cell(value)
 
 
 def _rows(columns: Columns, most: int | None) -> tuple[list[list[str]], str]:

@@ -212,3 +212,36 @@ def test_many_classes_a_set_of_them_and_one_for_each_row(name):
     explainer, rows = method(name, model).fit(data), np.array([[1, 0.9, 0.5, 0.3]] * 2)
     assert [row.predictions[0] for row in explainer.explain(rows, [0, 1])] == [0, 1]
     assert explainer.explain(rows, {0, 1})[0].predictions == [1] and explainer.explain(rows)[0].instances.argmax() == 1
+
+
+def test_a_request_never_loosens_the_explainers_constraints():
+    explainer = method(
+        "recourse", BANK, ranges={"age": (18, 50), "town": ["Ely", "York"]}, max_change={"income": 10}
+    ).fit(LOANS)
+    wider = {"ranges": {"age": (30, np.inf), "town": ["Ely", "Bath"]}, "max_change": {"income": 10**6}}
+    before, after = pairs(explainer.explain(REFUSED, **wider))
+    assert after["age"].between(30, 50).all() and set(after["town"]) == {"Ely"}
+    assert (after["income"] - before["income"]).abs().max() <= 10
+    assert not explainer.explain(REFUSED[:1].assign(age=60), frozen=["age"]).found[0]
+
+
+@searches
+def test_a_rule_that_the_row_itself_breaks(name):
+    _, after = pairs(
+        result := fitted(name).explain(REFUSED[:4].assign(age=50), rule=lambda new: (new["age"] >= 60) * 1.0)
+    )
+    assert result.found.all() and (after["age"] >= 60).all() and (score(after) > 0).all()
+
+
+@searches
+def test_a_narrow_range(name):
+    data = rng.normal(size=(300, 3))
+    result = method(name, lambda x: 1e4 * x @ [3, 2, 1]).fit(data).explain(0.3 * data[:10], (30_000, 30_020))
+    assert result.found.all() and all(30_000 <= 1e4 * row.instances[0] @ [3, 2, 1] <= 30_020 for row in result)
+
+
+@searches
+def test_count_gives_answers_in_different_columns(name):
+    model = pellucid.adapt(lambda x: x @ [3, 2, 1.5] - 2, returns="logits")
+    (row,) = method(name, model, count=3).fit(rng.normal(size=(300, 3))).explain(np.full((1, 3), 0.2))
+    assert len({frozenset(change.feature for change in own) for own in row.changes}) == 3

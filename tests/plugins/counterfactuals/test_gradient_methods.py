@@ -226,3 +226,13 @@ def test_no_call_of_the_model_grows_with_the_rows():
         return max(map(len, spy.batches))
 
     assert largest(128) == largest(1024)
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_answers_survive_the_rounding_of_a_steep_network_on_large_raw_values(name):
+    weights, data = np.array([900.0, -700, 300, 500]), 5 + DATA / 20
+    adapter = linear(weights, -5 * weights.sum(), "torch")
+    result = method(name, adapter).fit(data).explain(data[:60])
+    assert result.found.mean() > 0.9 and "confirm" not in str([row.reason for row in result])
+    assert all(adapter.labels(row.instances) != row.original_prediction for row in result if row.found)
+    assert all((row.instances @ weights > 5 * weights.sum()) == row.target for row in result if row.found)

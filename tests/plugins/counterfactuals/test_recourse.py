@@ -5,12 +5,13 @@ import pytest
 import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import adult_models
 import pellucid
@@ -128,3 +129,22 @@ def test_adult_in_a_pipeline(real_data):
     after, before = pd.concat([row.instances for row in result], ignore_index=True), test[:30].reset_index(drop=True)
     assert (model.predict(after) != model.predict(before)).all() and (after["age"] >= before["age"]).all()
     assert after[["sex", "race"]].equals(before[["sex", "race"]]) and len(result.to_frame()) <= 1.5 * 30
+
+
+def test_the_ends_of_a_target_count():
+    X = np.arange(100)[:, None]
+    for model in (DecisionTreeRegressor().fit(X, X[:, 0]), lambda x: x[:, 0]):
+        result = method("recourse", model).fit(X).explain(X[:3], [(99, None), (50, 50.5), (50, None)])
+        assert [row.instances.item() for row in result] == [99, 50, 50]
+    tenths = pellucid.adapt(lambda x: x[:, 0] // 10 / 10, returns="probabilities")
+    assert method("recourse", tenths, probability=0.8).fit(X).explain(X[:1])[0].instances.item() == 80
+
+
+@pytest.mark.parametrize("columns", [["grade"], [1], [False, True], slice(1, None)])
+def test_codes_that_a_pipeline_encodes_are_categories(columns):
+    frame = pd.DataFrame({"x": GRID[:, 0], "grade": rng.choice([10, 20, 30], 1000)})
+    model = make_pipeline(
+        make_column_transformer((OneHotEncoder(), columns), remainder="passthrough"), LogisticRegression()
+    )
+    explainer = method("recourse", model.fit(frame, frame["grade"] == 30)).fit(frame)
+    assert explainer.explain(frame[:1].assign(grade=20))[0].instances["grade"].tolist() == [30]

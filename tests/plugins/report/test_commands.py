@@ -137,3 +137,8 @@ def test_a_failure_leaves_the_old_output_whole(command, files, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
     assert command("explain", "ale", *INPUTS, "-o", "out.png")[0] == 1
     assert Path("out.png").read_text() == "old" and not list(files.glob(".*"))
+
+
+def test_a_table_has_the_datas_own_row_numbers(command, files):
+    assert command("explain", "tree-shap", *INPUTS, "--rows", "17,5", "-o", "out.csv")[0] == 0
+    assert pd.read_csv("out.csv")["row"].unique().tolist() == [17, 5]

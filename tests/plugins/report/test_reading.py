@@ -26,6 +26,7 @@ FORMS = {
     "plain": lambda f: f.to_csv(index=False),
     "semicolons and decimal commas": lambda f: f.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": lambda f: f.to_csv(index=False, decimal=","),
+    "mixed line ends": lambda f: "sep=;\r\n" + f.to_csv(index=False, sep=";"),
     "tabs": lambda f: f.to_csv(index=False, sep="\t"),
     "BOM and CRLF": lambda f: "\ufeff" + f.to_csv(index=False, lineterminator="\r\n"),
     "title": lambda f: "Customers of 2024\n\n" + f.to_csv(index=False),
@@ -163,3 +164,34 @@ def test_text_is_traced_through_searches_vectorisers_and_native_categories(shop,
         assert_frame_equal(read_table(written(tmp_path, X.to_csv(index=False)), model.fit(X, y))[0], X)
     coded = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X[["visits"]], y)
     assert read_table(written(tmp_path, "visits\n007\n"), coded)[0]["visits"].tolist() == [np.int64(7)]
+
+
+def test_catboost_is_asked_which_spellings_it_knows(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"flag": rng.random(200) < 0.5, "grade": rng.choice([10, 20], 200), "code": rng.choice(["007", "12"], 200)}
+    )
+    y = X["flag"] + 2 * (X["grade"] == 10) + 4 * (X["code"] == "007")
+    model = catboost.CatBoostRegressor(30, cat_features=list(X), verbose=0, allow_writing_files=False).fit(X, y)
+    X.to_parquet(tmp_path / "data.parquet")
+    for path in (written(tmp_path, X.astype({"grade": float}).to_csv(index=False)), tmp_path / "data.parquet"):
+        assert_allclose(model.predict(read_table(path, model)[0]), model.predict(X))
+    with pytest.raises(DataError, match="holds '7', where the model knows '007'"):
+        read_table(written(tmp_path, X.to_csv(index=False).replace("007", "7")), model)
+
+
+def test_empty_texts_and_float32_categories_match_those_of_training(tmp_path):
+    X = pd.DataFrame({"kind": ["", "€"] * 5, "size": np.float32([0.1, 0.7] * 5), "note": ["", "so good"] * 5})
+    columns = make_column_transformer((OneHotEncoder(), slice("kind", "size")), (CountVectorizer(), "note"))
+    model = make_pipeline(columns, LogisticRegression()).fit(X, [0, 1] * 5)
+    X.to_csv(tmp_path / "data.csv", index=False, encoding="cp1252")
+    assert_allclose(
+        model.predict_proba(read_table(tmp_path / "data.csv", model, encoding="cp1252")[0]), model.predict_proba(X)
+    )
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", True])
+def test_a_workbooks_errors_and_truths_are_no_numbers(cell, tmp_path):
+    pd.DataFrame({"a": [1, cell], "b": 2}).to_excel(tmp_path / "data.xlsx", index=False)
+    with pytest.raises(DataError, match="Row 1 of the column 'a'"):
+        read_table(tmp_path / "data.xlsx", len)

@@ -34,6 +34,7 @@ class Vocabulary(NamedTuple):
 
     levels: Sequence[Any] | None
     needs_dtype: bool = False  # Whether the model wants a categorical dtype.
+    gap: Any = np.nan  # What it takes for an empty cell.
 
 
 @attrs.define

@@ -29,6 +29,7 @@ def adapter_for(model: Any) -> Adapter | None:
         raise unfitted(model) from error
     known = {"names": getattr(model, "feature_names_in_", None), "width": getattr(model, "n_features_in_", None)}
     known["vocabulary_reader"], final = vocabularies.read, _final(model)
+    known["categorical"] = tuple(sorted(vocabularies.read(model)))  # Codes that it encodes are no quantities.
     if isinstance(final, trees.KINDS) or type(final).__module__.startswith(("xgboost", "lightgbm", "catboost")):
         known["reader"] = trees.read
     if is_classifier(model):

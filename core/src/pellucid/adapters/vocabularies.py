@@ -34,9 +34,8 @@ def _follow(step: Any, sources: Sequence[int | None], found: dict[int, Vocabular
         return list(sources)
     if isinstance(step, ColumnTransformer):
         outputs: list[int | None] = []
-        for name, own, _ in step.transformers_:
-            # Whatever the selector was, this private table has its positions.
-            given = [sources[i] if i < len(sources) else None for i in step._transformer_to_input_indices[name]]
+        for name, own, columns in step.transformers_:
+            given = [sources[i] if i < len(sources) else None for i in _positions(step, columns)]
             width = step.output_indices_[name].stop - step.output_indices_[name].start
             made = _follow(own, given, found) if width else []
             outputs += made if len(made) == width else [None] * width
@@ -48,12 +47,12 @@ def _follow(step: Any, sources: Sequence[int | None], found: dict[int, Vocabular
         for position, levels in enumerate(step.categories_):
             note(position, Vocabulary(levels.tolist()))
     elif hasattr(step, "build_analyzer"):
-        note(0, Vocabulary(None))
+        note(0, Vocabulary(None, gap=""))
     elif type(step).__module__.startswith(("xgboost", "lightgbm", "catboost")):
         for position, vocabulary in adapt(step).vocabularies().items():
             note(position, vocabulary)
     elif getattr(step, "is_categorical_", None) is not None:
-        _follow(step._preprocessor, sources, found)
+        _follow(getattr(step, "_preprocessor", None), sources, found)
     else:
         for position, filler in enumerate(np.ravel(getattr(step, "statistics_", ()))):
             if isinstance(filler, str) and step.strategy == "most_frequent":
@@ -61,3 +60,14 @@ def _follow(step: Any, sources: Sequence[int | None], found: dict[int, Vocabular
         unchanged = step in (None, "passthrough") or hasattr(step, "statistics_") or getattr(step, "func", 0) is None
         return list(sources) if unchanged else []
     return []
+
+
+def _positions(step: ColumnTransformer, columns: Any) -> list[int]:
+    """Where a fitted transformer's columns stand, whether it has them as names, positions, a mask or a slice."""
+    names, everything = list(getattr(step, "feature_names_in_", ())), np.arange(step.n_features_in_)
+    if isinstance(columns, slice):
+        start = names.index(columns.start) if isinstance(columns.start, str) else columns.start
+        stop = names.index(columns.stop) + 1 if isinstance(columns.stop, str) else columns.stop
+        return everything[start : stop : columns.step].tolist()
+    listed = [columns] if np.ndim(columns) == 0 else list(columns)
+    return everything[[names.index(own) if isinstance(own, str) else own for own in listed]].tolist()

@@ -60,9 +60,10 @@ def adapter_for(model: Any) -> Adapter | None:
 
 def _vocabularies(model: Any) -> dict[int, Vocabulary]:
     booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
+    if not (columns := [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]):
+        return {}
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     stored = stored.get("gbtree", stored)["model"].get("cats", {}).get("enc")
-    columns = [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     # Without the categories of training, only their codes mean anything to the model.
     return {column: Vocabulary(stored_categories(stored[column]), True) for column in columns} if stored else {}
 

@@ -1,8 +1,7 @@
 """Rules under which a prediction stays the same."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -12,7 +11,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.data import Column, ImageLayout, Table
 from pellucid.data.features import as_floats, level_key
 from pellucid.errors import DataError, OptionError
-from pellucid.results.base import Result, Rows, chosen_rows, transposed
+from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
 from pellucid.storage.codec import record
 from pellucid.text import cell, exact
 
@@ -160,26 +159,13 @@ class Anchor:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Anchors(Result):
+class Anchors(RowResults[Anchor]):
     """An `Anchor` for each row."""
-
-    by_row: ClassVar[tuple[str, ...]] = ("rows",)
-
-    rows: tuple[Anchor, ...]
 
     @property
     def holds(self) -> np.ndarray:
         """(rows,): whether each row's rule was confirmed."""
         return np.array([row.holds for row in self.rows])
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __iter__(self) -> Iterator[Anchor]:
-        return iter(self.rows)
-
-    def __getitem__(self, row: int) -> Anchor:
-        return self.rows[row]
 
     def plot(self, rows: Rows = 4, *, kind: str | None = None) -> "Figure":
         """Texts with their words marked, or images with their masks. `rows`: how many, or which.

@@ -2,8 +2,8 @@
 
 import html
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import attrs
 
@@ -16,6 +16,7 @@ from pellucid.text import html_table, text_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Row = TypeVar("Row")
 Rows = int | Sequence[int]  # How many, or which.
 
 _PRINTED_ROWS = 30
@@ -93,6 +94,24 @@ class Result:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
         )
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class RowResults(Result, Generic[Row]):
+    """A result that is a sequence, with a record for each explained row."""
+
+    by_row: ClassVar[tuple[str, ...]] = ("rows",)
+
+    rows: tuple[Row, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __getitem__(self, row: int) -> Row:
+        return self.rows[row]
 
 
 def chosen_rows(rows: Rows, count: int) -> list[int]:

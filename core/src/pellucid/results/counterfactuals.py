@@ -1,15 +1,14 @@
 """What would have to change for the model to answer otherwise."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
-from pellucid.results.base import Result, Rows, chosen_rows, transposed
+from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
 from pellucid.storage.codec import record
 from pellucid.text import cell, exact
 
@@ -81,12 +80,9 @@ class Counterfactual:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Counterfactuals(Result):
+class Counterfactuals(RowResults[Counterfactual]):
     """A `Counterfactual` for each row."""
 
-    by_row: ClassVar[tuple[str, ...]] = ("rows",)
-
-    rows: tuple[Counterfactual, ...]
     feature_names: tuple[Any, ...] | None = None  # For tables.
     layout: ImageLayout | None = None  # For images,
     value_range: tuple[Any, Any] | None = None  # with the values drawn as black and white, or one for each channel.
@@ -95,15 +91,6 @@ class Counterfactuals(Result):
     def found(self) -> np.ndarray:
         """(rows,): whether each row has an answer."""
         return np.array([row.found for row in self.rows])
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __iter__(self) -> Iterator[Counterfactual]:
-        return iter(self.rows)
-
-    def __getitem__(self, row: int) -> Counterfactual:
-        return self.rows[row]
 
     def plot(self, rows: Rows = 6, *, count: int = 4) -> "Figure":
         """What the first `count` answers change in each row or image. `rows`: how many, or which."""
@@ -157,7 +144,7 @@ class Counterfactuals(Result):
                 lines.append((number, row.original_prediction, "", "", "", row.sentence()))
                 continue
             for i, changes in enumerate(row.changes):
-                score = "" if row.plausibility is None else round(row.plausibility[i])
+                score = "" if row.plausibility is None else row.plausibility[i].round().item()
                 said = row.outcome(i), row.distances[i].item(), score, "; ".join(map(str, changes))
                 lines.append((number, row.original_prediction, *said))
         columns = transposed(["row", "original", "becomes", "distance", "plausibility", "changes"], lines)

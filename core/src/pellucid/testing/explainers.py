@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 from pellucid import registry
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import batches
+from pellucid.errors import OptionError
 from pellucid.explainer import Explainer, TableExplainer
 from pellucid.results import Result
 from pellucid.storage import codec
@@ -25,7 +27,7 @@ def check_explainer(
     model: Any,
     X: Any,
     *,
-    fit: tuple[Any, ...] | None = None,
+    fit: Any = None,
     options: Mapping[str, Any] | None = None,
     arguments: Mapping[str, Any] | None = None,
     tolerance: float = 1e-4,
@@ -37,14 +39,17 @@ def check_explainer(
         method: Its name in the registry, or its class.
         model: A model or adapter that suits it.
         X: A few rows to explain.
-        fit: The arguments of `fit`; by default `(X,)`.
+        fit: The data for `fit`, or a tuple of its arguments; by default `X`.
         options: For the explainer.
         arguments: For `explain`. They must suit any subset of the rows, unless the method is a global one.
         tolerance: How far floats may differ between batches and workers, as a share of their size.
         skip: The names of checks to leave out.
     """
     kind = registry.get(method) if isinstance(method, str) else method
-    suite = _Suite(kind, adapt(model), X, fit or (X,), dict(options or {}), dict(arguments or {}), tolerance)
+    if not isinstance(kind, type):
+        raise OptionError("Pass the method's name or class, with its options in options=: the checks make their own.")
+    fit = fit if isinstance(fit, tuple) else (X if fit is None else fit,)
+    suite = _Suite(kind, adapt(model), X, fit, dict(options or {}), dict(arguments or {}), tolerance)
     run_all(kind.__name__, suite, skip)
 
 
@@ -80,6 +85,7 @@ class _Suite:
         expect(isinstance(self.result, Result), "explain must return a pellucid.Result")
         expect(self.result.info.method == self.explainer.name, "the result's info must come from run.info()")
         expect(str(self.result) and self.result._repr_html_(), "the result must print")
+        expect(np.isfinite(getattr(self.result, "values", 0)).all(), "the result's values must be finite")
         figure = self.result.plot()
         figure.savefig(io.BytesIO(), format="png", dpi=30)
         plt.close(figure)

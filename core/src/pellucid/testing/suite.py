@@ -16,7 +16,7 @@ from pellucid.errors import OptionError, PellucidError, describe, suggestion
 def run_all(subject: str, suite: Any, skip: Collection[str]) -> None:
     """Call each of the suite's `check_` methods, in the order of their definition."""
     checks = {name.removeprefix("check_"): name for name in vars(type(suite)) if name.startswith("check_")}
-    for name in skip:
+    for name in (skip := [skip] if isinstance(skip, str) else skip):
         if name not in checks:
             raise OptionError(f"There is no check {name!r} to skip. {suggestion(name, checks)}")
     failures, cause = [], None

@@ -36,15 +36,13 @@ class AnchorImage(AnchorMethod):
         channels: "first" or "last", where the shape leaves that open.
     """
 
-    segmenter: Any = attrs.field(
-        default="slic", validator=options.one_of(*_SEGMENTERS) | options.Check(callable, "a function")
-    )
+    segmenter: Any = attrs.field(default="slic", validator=options.one_of(*_SEGMENTERS) | options.function)
     segmenter_options: Mapping[str, Any] = attrs.field(
         factory=dict, validator=options.Check(lambda v: isinstance(v, Mapping), "a dict")
     )
     background: Any = attrs.field(default=None, repr=False)
     rate: float = attrs.field(default=0.5, validator=share)
-    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
     examples: int = attrs.field(default=2, validator=options.whole(0))
 
     def explain(self, X: Any) -> Anchors:

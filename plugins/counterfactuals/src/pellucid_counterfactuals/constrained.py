@@ -27,7 +27,6 @@ from pellucid_counterfactuals.spaces import Pixels
 
 _CONSTRAINTS = "frozen", "increase", "decrease", "ranges", "max_change"
 _MOST_IMAGES, _MOST_PIXELS = 10_000, 2**24
-function_or_none = options.Check(lambda value: value is None or callable(value), "a function")
 
 
 class Task(NamedTuple):
@@ -62,9 +61,9 @@ class ConstrainedMethod(ReferenceExplainer):
     decrease: tuple[Any, ...] = limits.columns_field()
     ranges: Mapping[Any, Any] = limits.by_column_field()
     max_change: Mapping[Any, Any] = limits.by_column_field()
-    rule: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
+    rule: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     margin: float = attrs.field(default=0.0, validator=options.between(0, 1) | options.Check(lambda v: v == 0, "0"))
-    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -127,14 +126,13 @@ class ConstrainedMethod(ReferenceExplainer):
             )
         new = attrs.evolve(new, **joined)
         new.state.update(own.state)
-        new.cache.update(own.cache)
+        new.cache.update(own.cache, standing=own)  # Where both name a column, both limits hold.
         return new
 
     def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, Coded | Pixels]:
         if self.state and _are_images(X) != ("images" in self.state):
-            raise DataError(
-                f"The explainer was fitted on {'images' if 'images' in self.state else 'a table'}. Pass the same kind."
-            )
+            kind = "images" if "images" in self.state else "a table"
+            raise DataError(f"The explainer was fitted on {kind}. Pass a batch of that kind, even for one: X[:1].")
         if _are_images(X):
             pixels = self._pixels(X)
             if self.needs_fit and not self.state:
@@ -160,7 +158,10 @@ class ConstrainedMethod(ReferenceExplainer):
         return Pixels(array, ImageLayout.if_images(array, self.channels))
 
     def _limits(self, source: Coded | Pixels) -> Limits | None:
-        return Limits.of(source, self, getattr(self, "costs", {})) if isinstance(source, Coded) else None
+        if not isinstance(source, Coded):
+            return None
+        own = Limits.of(source, self, getattr(self, "costs", {}))
+        return own & self.cache["standing"]._limits(source) if "standing" in self.cache else own
 
     def _each(
         self, run: Run, source: Coded | Pixels, goal: Goal, said: Said, work: Callable[[Adapter, Task], Any]
@@ -183,7 +184,7 @@ class ConstrainedMethod(ReferenceExplainer):
         else:
             assert task.limits is not None
             space, reasons = task.limits.space(task.source, self.spread, self.rounded)
-        return Problem(adapter, task.source, space, task.goal, task.said, self.rule), reasons
+        return Problem(adapter, task.source, space, task.goal, task.said, self.rule).cautious(), reasons
 
     def _drawing(self, source: Coded | Pixels) -> dict[str, Any]:
         """What a result needs for its plots."""

@@ -53,6 +53,7 @@ class Goal:
     """A margin is at least 0 where the goal is met. Subclasses compute it with NumPy or torch alike, as `xp`."""
 
     wanted: np.ndarray  # (rows, ...): rows with equal entries have the same goal.
+    exact: bool = False  # Whether a bound may be met exactly: a tree's values, or those on a grid, do not waver.
 
     def taken(self, rows: np.ndarray) -> Self:
         return attrs.evolve(self, wanted=self.wanted[rows])
@@ -130,6 +131,7 @@ class ClassGoal(Goal):
         wanted = xp.asarray(self.wanted[rows])
         best, rival = xp.amax(xp.where(wanted, scores, -_FAR), -1), xp.amax(xp.where(wanted, -_FAR, scores), -1)
         margins = best - (xp.log(xp.exp(rival) + self.lead) if self.lead else rival)
+        margins = margins - _SAFETY * safe
         if self.offsets.any():
             margins = margins - xp.asarray(self.wanted[rows] @ (self.offsets.clip(0) if self.lead else self.offsets))
         if self.probability is not None:
@@ -138,8 +140,9 @@ class ClassGoal(Goal):
             inside = odds - np.log(low / (1 - low))
             if self.probability[1] < 1:
                 inside = xp.minimum(inside, -odds + np.log(high / (1 - high)))
+            inside = inside - (_SAFETY if safe and not self.exact else -1e-12)
             margins = xp.minimum(margins, inside) if self.needs_label else inside
-        return margins - _SAFETY * safe
+        return margins
 
     def met(self, said: Said, rows: np.ndarray) -> np.ndarray:
         pairs = zip(self.classes, self.wanted[rows].T, strict=False)
@@ -225,11 +228,18 @@ class RangeGoal(Goal):
 
     def margins(self, scores: Any, rows: np.ndarray, xp: Any = np, safe: bool = True) -> Any:
         ends = self.wanted[rows]
-        room = np.minimum(_VALUE_SAFETY * np.abs(np.nan_to_num(ends, posinf=0, neginf=0)), np.diff(ends) / 4) * safe
+        room = np.minimum(_VALUE_SAFETY * np.abs(np.nan_to_num(ends, posinf=0, neginf=0)), np.diff(ends) / 4) * (
+            safe and not self.exact
+        )
         low, high = (
             xp.asarray((ends[..., i] + sign * room[..., i]).clip(-_FAR, _FAR)) for i, sign in enumerate((1, -1))
         )
         return xp.amin(xp.minimum(scores - low, high - scores), -1)
+
+    def one_sided(self, said: Said) -> Self:
+        """The goal of passing the end of each range that is nearer to these scores."""
+        beyond = np.stack([said.scores > self.wanted[..., 1], said.scores < self.wanted[..., 0]], axis=-1)
+        return attrs.evolve(self, wanted=np.where(beyond, [-np.inf, np.inf], self.wanted))
 
     def predictions(self, said: Said) -> np.ndarray:
         return said.scores[:, 0] if len(self.names) == 1 else said.scores

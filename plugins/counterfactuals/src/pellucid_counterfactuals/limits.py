@@ -103,6 +103,14 @@ class Limits:
             weights[places[coded.table.position(key)]] = cost
         return cls(bounds, moves, levels, weights)
 
+    def __and__(self, other: "Limits") -> "Limits":
+        bounds, moves = (
+            np.column_stack([np.fmax(a[:, 0], b[:, 0]), np.fmin(a[:, 1], b[:, 1])])
+            for a, b in ((self.bounds, other.bounds), (self.moves, other.moves))
+        )
+        levels = {column: own & other.levels.get(column, True) for column, own in self.levels.items()}
+        return Limits(bounds, moves, other.levels | levels, self.costs)
+
     def space(self, coded: Coded, spread: Spread | None, rounded: bool) -> tuple[Space, list[str | None]]:
         """Each row's space, and why it has none. `rounded` puts every number on its column's own grid."""
         origin, features = coded.matrix, coded.features
@@ -197,7 +205,7 @@ def _ends(feature: Feature, given: Any) -> tuple[float, float]:
         raise OptionError(
             f"The range of {feature.name!r} contradicts itself: {given!r} has its low end above its high."
         )
-    return low, high
+    return math.nan if low == -math.inf else low, math.nan if high == math.inf else high
 
 
 def _moves(feature: Feature, given: Any) -> tuple[float, float]:

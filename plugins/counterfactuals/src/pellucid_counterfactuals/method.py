@@ -63,6 +63,8 @@ class CounterfactualMethod(ConstrainedMethod):
                 goal = RangeGoal.of(adapter, target, said)
             else:
                 goal = ClassGoal.of(adapter, target, said, own.known, own.margin, own.probability)
+            offered = adapter.capabilities
+            goal = attrs.evolve(goal, exact="smooth" not in offered or (own.rounded and "gradient" not in offered))
             rows = tuple(row for rows in own._each(run, source, goal, said, own._rows) for row in rows)
             return Counterfactuals(info=run.info(), rows=rows, **own._drawing(source))
 
@@ -79,13 +81,26 @@ class CounterfactualMethod(ConstrainedMethod):
             if reason or settled[row]:
                 answers[row] = reason or space.origin[[row]]
             elif not free[row]:
-                answers[row] = "The constraints leave nothing that may change."
+                answers[row] = "The constraints and the range of the data leave nothing that may change."
         problem = self._prepared(problem)
         if waiting := [row for row in rows.tolist() if row not in answers]:
             answers |= self._solve(problem, waiting)
+            answers |= self._from_beyond(problem, [row for row in waiting if isinstance(answers[row], str)])
         return confirmed(
             problem, [answers[row] for row in rows.tolist()], functools.partial(self._plausibility, problem)
         )
+
+    def _from_beyond(self, problem: Problem, failed: list[int]) -> dict[int, Answers]:
+        """A search can leap over a narrow range. Aimed past its near end, tightening leads back into it."""
+        goal, found = problem.goal, dict[int, Answers]()
+        if isinstance(goal, RangeGoal) and (
+            rows := [row for row in failed if np.isfinite(goal.wanted[row]).all(1).any()]
+        ):
+            wider = attrs.evolve(problem, goal=goal.one_sided(problem.said))
+            for row, own in self._solve(wider, rows).items():
+                if not isinstance(own, str) and len(inside := own[problem.margins(own, np.full(len(own), row)) >= 0]):
+                    found[row] = inside
+        return found
 
     def _prepared(self, problem: Problem) -> Problem:
         return problem

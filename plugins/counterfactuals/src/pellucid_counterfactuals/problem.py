@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from pellucid import Adapter, OptionError
+from pellucid import Adapter, DataError, NetworkAdapter, OptionError
 from pellucid.data import batches
 from pellucid.data.reference import Coded
 from pellucid.errors import describe
@@ -21,6 +21,7 @@ Step = Generator[np.ndarray, np.ndarray, Value]
 # For a row: its answers as (points, features), best first; or why it has none.
 Answers = np.ndarray | str
 
+_JOLTS = 4
 REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user's rule.
 
 
@@ -33,7 +34,27 @@ class Problem:
     said: Said  # Of the rows as they are.
     rule: Callable[..., Any] | None
     trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of points and scores.
+    caution: np.ndarray | None = None  # (rows,): taken off each margin
     notes: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.
+
+    def cautious(self) -> "Problem":
+        """The problem with room for a network's own rounding, which differs from batch to batch.
+
+        That is about as large as the effect of the last bits of its input, which large raw values magnify.
+        """
+        adapter, space, rows = self.adapter, self.space, np.arange(len(self.space.origin))
+        if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities:
+            return self
+        try:
+            inputs = adapter.inputs(self.source.decode(space.origin[:1], rows[:1]))
+        except DataError:
+            return self
+        if len(inputs.arrays) > 1 or adapter.are_tokens(inputs.arrays[0]):
+            return self
+        signs = np.random.default_rng(0).choice([-2, 2], (_JOLTS, 1, len(space.step))) * space.numeric
+        points = np.vstack([space.origin, *space.origin * (1 + signs * adapter.site(inputs).precision)])
+        margins = self.margins(points, np.tile(rows, _JOLTS + 1), ruled=False).reshape(-1, len(rows))
+        return attrs.evolve(self, caution=2 * np.abs(margins - margins[0]).max(axis=0))
 
     def margins(self, points: np.ndarray, rows: np.ndarray, ruled: bool = True) -> np.ndarray:
         """At least 0 where the real model meets the goal of the point's row, and the rule allows it."""
@@ -41,7 +62,7 @@ class Problem:
         for part in batches.slices(len(points), self.adapter.rows_per_call(points.shape[1])):
             own, owners = points[part], rows[part]
             scores = self.goal.scores(self.adapter, self.source.decode(own, owners))
-            margins[part] = self.goal.margins(scores, owners)
+            margins[part] = self.goal.margins(scores, owners) - (0 if self.caution is None else self.caution[owners])
             if ruled and len(met := np.flatnonzero(margins[part] >= 0)):
                 allowed = self.allows(own[met], owners[met])
                 if self.trusted is not None:
@@ -65,7 +86,7 @@ class Problem:
                 f"rule must return one boolean for each of {len(points)} rows, not shape {verdict.shape}."
             )
         # A comparison with a missing value may give neither True nor False.
-        return np.array([isinstance(own, int) and own == 1 for own in verdict.tolist()])
+        return np.array([isinstance(own, int | float) and own == 1 for own in verdict.tolist()])
 
     def run(self, searches: Mapping[int, Step[Value]]) -> dict[int, Value]:
         """Each row's search, with shared calls of the model."""

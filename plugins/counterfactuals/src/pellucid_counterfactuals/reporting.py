@@ -12,7 +12,7 @@ from pellucid_counterfactuals.goals import Said
 from pellucid_counterfactuals.problem import Answers, Problem
 from pellucid_counterfactuals.spaces import Space, differ
 
-UNCONFIRMED = "The model did not confirm the answer when it was asked again."
+UNCONFIRMED = "The model did not confirm the answer when asked again. If it has a tuned threshold, call fit first."
 
 
 def confirmed(

@@ -3,8 +3,9 @@
 Names load on first use, so that listing the methods does not import torch.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from pellucid.lazy import exports
 
 if TYPE_CHECKING:
     from pellucid_dive.auditing import audit
@@ -16,18 +17,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["BASELINES", "Generator", "ImageFolder", "audit", "plot_success"]
 
-_HOMES = {
-    "audit": "auditing",
-    "BASELINES": "baselines",
-    "Generator": "generator",
-    "ImageFolder": "sources",
-    "plot_success": "plots",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "measures":
-        return import_module("pellucid_dive.measures")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'pellucid_dive' has no attribute {name!r}")
-    return getattr(import_module(f"pellucid_dive.{_HOMES[name]}"), name)
+__getattr__ = exports(
+    __name__,
+    {
+        "audit": "auditing",
+        "BASELINES": "baselines",
+        "Generator": "generator",
+        "ImageFolder": "sources",
+        "measures": "measures",
+        "plot_success": "plots",
+    },
+)

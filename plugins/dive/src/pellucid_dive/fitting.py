@@ -44,7 +44,7 @@ class GeneratorMethod(Explainer):
     """An explainer of images that works in the latent space of a generator."""
 
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
-    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
     value_range: Any = attrs.field(default=None, validator=options.Check(_is_range, "(low, high)") | options.none)
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     perceptual: Any = attrs.field(default=None, validator=_name | _module | options.none)

@@ -20,7 +20,7 @@ class Metric:
         name: By default the function's.
     """
 
-    function: Callable[..., Any] = attrs.field(validator=options.Check(callable, "a function"))
+    function: Callable[..., Any] = attrs.field(validator=options.function)
     higher_is_better: bool = attrs.field(kw_only=True, validator=options.flag)
     takes: str | None = attrs.field(
         default=None, kw_only=True, validator=options.one_of("labels", "probabilities", "values") | options.none

@@ -39,7 +39,7 @@ class IntegratedGradients(TableExplainer):
     rule: str | None = attrs.field(default=None, validator=options.one_of(*quadrature.RULES) | options.none)
     tolerance: float = attrs.field(default=0.005, validator=options.between(0, 1))
     max_steps: int = attrs.field(default=2048, validator=options.whole(32, _MOST_STEPS))
-    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

@@ -1,7 +1,7 @@
 """Gives each column the type that the model was trained on. A cell that does not fit is an error, never a guess."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -29,22 +29,22 @@ _NUMBERS = {".": re.compile(_pattern(".", ","), re.ASCII), ",": re.compile(_patt
 def typed(
     columns: Mapping[Any, pd.Series],
     known: Mapping[Any, Vocabulary],
-    dates: Sequence[Any],
+    stated: Mapping[Any, str],
     decimal: str | None,
     from_text: bool,
     label: Any,
 ) -> dict[Any, pd.Series]:
-    """`from_text` says that the file's text may stand for numbers."""
+    """`stated` has the user's word on some columns' kinds. `from_text` says that text may stand for numbers."""
     # Each distinct cell is looked at once.
-    coded = {name: pd.factorize(own) for name, own in columns.items() if from_text or name in known or name in dates}
+    coded = {name: pd.factorize(own) for name, own in columns.items() if from_text or name in known or name in stated}
     values = {name: list(levels) for name, (_, levels) in coded.items()}
-    kinds = {name: "date" if name in dates else _kind(own, known.get(name)) for name, own in values.items()}
+    kinds = {name: stated.get(name) or _kind(own, known.get(name)) for name, own in values.items()}
     decimal = decimal or _decimal({name: values[name] for name, kind in kinds.items() if kind == "number"})
     readers: dict[str, Callable[[Any], Any]] = {"number": _Numbers(decimal), "truth": _truth, "date": _date}
     result = dict(columns)
     for name, (codes, _) in coded.items():
         vocabulary, new = known.get(name), []
-        read = readers.get(kinds[name]) or _Texts(vocabulary)
+        read = readers.get(kinds[name]) or _Texts(vocabulary, lenient=name == label)
         for code, value in enumerate(values[name]):
             try:
                 new.append(read(value))
@@ -53,12 +53,22 @@ def typed(
                 raise DataError(
                     f"Row {np.argmax(codes == code)} of the column {name!r} holds {value!r}, {advice}"
                 ) from error
-        series = pd.Series([*new, np.nan] if (codes < 0).any() else new).take(codes)
+        new += [read("")] if (codes < 0).any() else []
+        if vocabulary and kinds[name] == "number":  # An encoder of float32 knows 0.1 as 0.10000000149.
+            levels = {
+                float(str(np.float32(own))): own
+                for own in vocabulary.levels or ()
+                if isinstance(own, float) and own == float(np.float32(own))
+            }
+            new = [levels.get(own, own) if own % 1 else own for own in new]
+        series = pd.Series(new).take(codes)
+        if kinds[name] == "truth" and not vocabulary and series.hasnans:
+            series = series.astype(float)
         if vocabulary and vocabulary.needs_dtype:
-            levels = list(vocabulary.levels or sorted(set(series.dropna())))
-            if unseen := sorted(set(series.dropna()) - set(levels), key=str):
+            categories = list(vocabulary.levels or sorted(set(series.dropna())))
+            if unseen := sorted(set(series.dropna()) - set(categories), key=str):
                 raise DataError(f"The column {name!r} holds {listing(unseen)}, which the model was not trained on.")
-            series = pd.Series(pd.Categorical(series, levels))
+            series = pd.Series(pd.Categorical(series, categories))
         result[name] = series.reset_index(drop=True)
     return result
 
@@ -141,11 +151,14 @@ def _date(value: Any) -> Any:
 class _Texts:
     """Text stays as it is, unless the model knows it with other spaces at its ends."""
 
-    def __init__(self, vocabulary: Vocabulary | None) -> None:
+    def __init__(self, vocabulary: Vocabulary | None, lenient: bool) -> None:
         levels = [] if vocabulary is None or vocabulary.levels is None else vocabulary.levels
-        self.gap = None if any(level is None for level in levels) else np.nan
+        self.gap = None if any(level is None for level in levels) else vocabulary.gap if vocabulary else np.nan
+        self.lenient = lenient  # A label "1.0" can only be the class "1".
         self.levels = {str(level).strip(): level for level in levels if not pd.isna(level)}
         self.levels |= {level: level for level in levels if isinstance(level, str)}
+        if any(pd.isna(level) for level in levels):  # An empty cell is then a gap rather than an empty text.
+            self.levels.pop("", None)
         self.lookalikes = {_loosely(text): level for text, level in self.levels.items()}
 
     def __call__(self, value: Any) -> Any:
@@ -156,6 +169,8 @@ class _Texts:
         if not text.strip() or (self.levels and text.strip() in _GAPS):
             return self.gap
         if (level := self.lookalikes.get(_loosely(text))) is not None:
+            if self.lenient:
+                return level
             raise ValueError(
                 f"where the model knows {level!r}. A spreadsheet may have retyped it: write it as the model knows it."
             )

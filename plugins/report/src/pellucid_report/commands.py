@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 import pellucid
-from pellucid import OptionError, options, registry
+from pellucid import DataError, ModelError, OptionError, options, registry
+from pellucid.errors import listing
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -61,11 +62,10 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
             ),
             click.option("--classes", help="The classes, in the order of the model's outputs.", **several),
             click.option("--text", help="Columns to keep as text.", **several),
+            click.option("--numbers", help="Columns of numbers that look like codes.", **several),
             click.option("--dates", help="Columns of ISO dates.", **several),
             click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
-            click.option(
-                "--encoding", default="utf-8", type=click.Choice(["utf-8", "utf-16", "latin-1"]), help="Of a CSV file."
-            ),
+            click.option("--encoding", default="utf-8", metavar="NAME", help="Of a CSV file, such as cp1252."),
             click.option("--sheet", help="The sheet of a workbook."),
             click.option("--seed", default=0, type=click.IntRange(0), help="For all that is random."),
             click.option("--jobs", type=int, help="The number of workers; -1 for every core."),
@@ -91,7 +91,7 @@ def _opened(model: Path, data: Path, given: dict[str, Any]) -> tuple[Any, Callab
     adapter = pellucid.adapt(
         open_model(model, trust=given["trust"]), returns=given["returns"], classes=given["classes"] or None
     )
-    settings = {name: given[name] for name in ("label", "text", "dates", "decimal", "encoding", "sheet")}
+    settings = {name: given[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
     first = read_table(data, adapter, **settings)
     # A model that knows no names was trained on an array, and gets one.
     bare = adapter.feature_names is None and all(dtype.kind in "biuf" for dtype in first[0].dtypes)
@@ -102,6 +102,17 @@ def _opened(model: Path, data: Path, given: dict[str, Any]) -> tuple[Any, Callab
         return X.to_numpy(float) if bare else X, y
 
     return named, read
+
+
+def _try(adapter: Any, X: Any) -> None:
+    """If the model refuses the rows, its own message rarely names the column at fault."""
+    try:
+        adapter.predict(X[:100])
+    except (DataError, ModelError) as error:
+        texts = [name for name, own in X.items() if own.dtype.kind == "O"] if hasattr(X, "items") else []
+        hint = f" The columns {listing(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
+        advice = "It must take a table. Parquet keeps types that other files cannot, such as ordered categories."
+        raise DataError(f"The model does not take this data.{hint} {advice}\n{error}") from error
 
 
 @click.command()
@@ -121,6 +132,7 @@ def report(model: Path, data: Path, output: Path, **given: Any) -> None:
 
     _check_output(output, model, data)
     adapter, read = _opened(model, data, given)
+    _try(adapter, read(data)[0])
     wishes = {name: given[name] for name in ("rows", "frozen", "increase", "decrease", "seed")}
     made = page.report(
         adapter,
@@ -167,7 +179,7 @@ def explain(
 
     \b
     pellucid explain tree-shap booster.json data.csv -o why.csv
-    pellucid explain ale model.skops data.xlsx --argument "features=['age']" -o age.png
+    pellucid explain ale booster.txt data.xlsx --argument "features=['age']" -o age.png
     pellucid explain recourse model.joblib data.csv --trust --rows 3 --option frozen=sex
     """
     from pellucid_report import exporting
@@ -186,6 +198,8 @@ def explain(
                 "explained."
             )
         X = X.iloc[:, 0]
+    else:
+        _try(adapter, X)
     if rows := given["rows"]:
         for row in rows:
             options.whole(0, len(X) - 1).verify("each row", row)
@@ -198,6 +212,10 @@ def explain(
         explainer.fit(*known)
     signature = inspect.signature(explainer.explain)
     if y is not None and "y" in signature.parameters and (method != "tree-shap" or settings.get("space") == "loss"):
+        if y.hasnans:
+            click.echo(f"Leaving out {y.isna().sum()} rows without a label.", err=True)
+            rows = [row for row, known in zip(rows or range(len(y)), y.notna(), strict=True) if known]
+            X, y = X[y.notna().to_numpy()], y.dropna()
         arguments = {"y": y} | arguments
     if str(arguments.get("target")) in (classes := {str(label): label for label in adapter.classes or ()}):
         arguments["target"] = classes[str(arguments["target"])]
@@ -205,7 +223,10 @@ def explain(
         signature.bind(X, **arguments)
     except TypeError as error:
         raise OptionError(f"The explain of {method} {error}.") from error
-    _deliver(explainer.explain(X, **arguments), output, given["quiet"])
+    result = explainer.explain(X, **arguments)
+    if rows and result.by_row:
+        result.info.details["data_rows"] = rows
+    _deliver(result, output, given["quiet"])
 
 
 @click.command()
@@ -229,6 +250,8 @@ def show(file: Path, output: Path | None) -> None:
 def _deliver(result: Any, output: Path | None, quiet: bool) -> None:
     from pellucid_report import exporting
 
+    if (rows := result.info.details.get("data_rows")) and not (quiet or (output and output.suffix.lower() == ".csv")):
+        click.echo(f"The result's rows, from 0, are the data's rows {listing(rows)}.", err=True)
     if output is None:
         return click.echo(result)
     exporting.write(result, output)

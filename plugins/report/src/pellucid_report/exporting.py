@@ -26,13 +26,10 @@ def write(result: Result, path: Path) -> None:
         if path.suffix.lower() == ".png":
             result.plot().savefig(file, format="png", dpi=120)
         else:
-            text = (
-                result.to_frame()
-                .astype(object)
-                .map(_as_text)
-                .rename(columns=_as_text)
-                .to_csv(index=False, lineterminator="\r\n")
-            )
+            frame = result.to_frame().astype(object).map(_as_text).rename(columns=_as_text)
+            if (rows := result.info.details.get("data_rows")) and "row" in frame:
+                frame["row"] = [rows[row] for row in frame["row"]]
+            text = frame.to_csv(index=False, lineterminator="\r\n")
             file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"))  # Excel needs the mark for UTF-8.
 
 

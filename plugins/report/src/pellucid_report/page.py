@@ -81,6 +81,8 @@ def report(
         progress: True names each step on standard error.
     """
     adapter = adapt(model)
+    (options.workers | options.none).verify("n_jobs", n_jobs)
+    options.whole(0).verify("seed", seed)
     if label is not None:
         if y is not None or not batches.is_frame(X) or label not in X.columns:
             raise OptionError(
@@ -91,11 +93,13 @@ def report(
     constraints = {"frozen": frozen, "increase": increase, "decrease": decrease}
     table.positions([name for own in constraints.values() for name in ([own] if isinstance(own, str) else own)])
     truth = None if y is None else batches.as_array(y)
+    truth = truth[:, 0] if truth is not None and truth.shape[1:] == (1,) else truth
     if truth is not None and truth.shape != (table.rows,):
         raise DataError(f"y must hold one answer for each of the {table.rows} rows, not shape {truth.shape}.")
-    options.Check(lambda own: own is None or 0 < len(own) <= MOST_ROWS, f"1 to {MOST_ROWS} row numbers").verify(
-        "rows", rows
-    )
+    options.Check(
+        lambda own: own is None or (np.ndim(own) == 1 and 0 < len(own) <= MOST_ROWS),
+        f"a list of 1 to {MOST_ROWS} row numbers",
+    ).verify("rows", rows)
     for row in () if rows is None else rows:
         options.whole(0, table.rows - 1).verify("each row", row)
 

@@ -1,9 +1,9 @@
 """Reads a data file: its cells as they were written, its header, and then the columns that the model takes."""
 
-import glob
 import gzip
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,13 +17,13 @@ from pellucid import DataError, FileError, OptionError, PellucidError, adapt, op
 from pellucid.adapters.base import Vocabulary
 from pellucid.data import batches
 from pellucid.errors import describe, listing, suggestion
-from pellucid_report import cells
+from pellucid_report import cells, hashed
 
 MOST_BYTES = 2**29
 MOST_XLSX_BYTES = 2**27  # Unpacked.
 MOST_CELLS = 20_000_000
 _HEADER_ROWS = 50
-_SAME_FIELDS = "Check that all its rows have the same number of fields and line ending, and none holds only spaces."
+_SAME_FIELDS = "Check that all its rows have the same number of fields, and none holds only spaces."
 
 
 def read_table(
@@ -32,6 +32,7 @@ def read_table(
     *,
     label: str | None = None,
     text: Sequence[str] = (),
+    numbers: Sequence[str] = (),
     dates: Sequence[str] = (),
     decimal: str | None = None,
     encoding: str = "utf-8",
@@ -44,9 +45,10 @@ def read_table(
         model: A model or adapter.
         label: The column of true answers.
         text: Columns to keep as text, beyond those that the model is known to take so.
+        numbers: Columns of numbers that look like codes, such as 007.
         dates: Columns of ISO dates.
         decimal: "." or ",", where the file leaves that open.
-        encoding: Of a CSV file: "utf-8", "utf-16" or "latin-1".
+        encoding: Of a CSV file, such as "cp1252" or "utf-16".
         sheet: Of a workbook with several.
     """
     (options.one_of(".", ",") | options.none).verify("decimal", decimal)
@@ -56,7 +58,7 @@ def read_table(
     typed = path.suffix.lower() == ".parquet"
     if not typed:
         frame = _under_header(frame, wanted, path)
-    for name in filter(None, [label, *text, *dates]):
+    for name in filter(None, [label, *text, *numbers, *dates]):
         if list(frame.columns).count(name) != 1:
             raise OptionError(f"{path.name} needs exactly one column {name!r}. {suggestion(name, frame.columns)}")
     if frame.empty:
@@ -70,8 +72,12 @@ def read_table(
     columns = dict(X.items()) | ({label: frame[label]} if label else {})
     if label and adapter.returns != "values" and adapter.classes:
         known[label] = Vocabulary(adapter.classes)
-    columns = cells.typed(columns, known, dates, decimal, from_text=not typed, label=label)
+    stated = dict.fromkeys(numbers, "number") | dict.fromkeys(dates, "date")
+    columns = cells.typed(columns, known, stated, decimal, from_text=not typed, label=label)
     X = pd.DataFrame({name: columns[name] for name in X}).reset_index(drop=True)
+    for name in X.columns[list(adapter.categorical)]:
+        if known.get(name) == Vocabulary(None):
+            X[name] = hashed.respelled(adapter, X, name)
     return X, columns[label].reset_index(drop=True) if label else None
 
 
@@ -82,39 +88,45 @@ def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) 
         if path.suffix.lower() == ".parquet":
             about = parquet.read_metadata(path)
             _within(path, about.num_rows * about.num_columns, MOST_CELLS, "cells")
-            return pd.read_parquet(path).reset_index(drop=True)
+            frame = pd.read_parquet(path)
+            return frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
         if path.suffix.lower() == ".xlsx":
             with zipfile.ZipFile(path) as archive:
                 _within(path, sum(entry.file_size for entry in archive.infolist()), MOST_XLSX_BYTES, "unpacked bytes")
             sheets = pd.read_excel(path, [sheet] if sheet else None, header=None, dtype=object, keep_default_na=False)
             if len(filled := [name for name, own in sheets.items() if not own.empty]) > 1:
                 raise OptionError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
-            return sheets[filled[0]] if filled else pd.DataFrame()
+            return sheets[filled[0]].map(_as_shown) if filled else pd.DataFrame()
         return _csv(path, encoding, wanted)
     except PellucidError:
         raise
     except UnicodeError as error:
-        raise FileError(f"{path.name} is not {encoding} text. Save it as UTF-8, or name its --encoding.") from error
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, duckdb.Error) as error:
+        raise FileError(
+            f"{path.name} is no .parquet, no .xlsx and no {encoding} text. Name its --encoding, such as cp1252."
+        ) from error
+    except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile, duckdb.Error) as error:
         said = " ".join(describe(error).split("Possible")[0].split("The search space")[0].split())[:500]
         advice = f" {_SAME_FIELDS}" if isinstance(error, duckdb.Error) else ""
         raise FileError(f"Cannot read {path}.{advice} {said}") from error
 
 
+def _as_shown(value: Any) -> Any:
+    """pandas gives a cell with an error as NaN, and a truth value would pass for a number."""
+    return "#ERROR" if value != value else str(value) if isinstance(value, bool) else value
+
+
 def _csv(path: Path, encoding: str, wanted: Sequence[Any]) -> pd.DataFrame:
-    # Left to skip rows by itself, the sniffer drops a header in order to split "1,5;2,5" at its commas.
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-        lines = [
-            re.split(r"[,;\t|]", line.replace('"', ""))
-            for line in file.read(2**20).lstrip("\ufeff").split("\n")[:_HEADER_ROWS]
-        ]
-    query = """FROM read_csv(?, encoding = ?, skip = ?, header = false, all_varchar = true, quote = '"', comment = '',
-        hive_partitioning = false)"""
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        given = [glob.escape(str(path.resolve())), encoding, _header_place(lines, wanted)]
-        width = len(connection.execute(f"{query} LIMIT 0", given).description)
-        table = connection.sql(f"{query} LIMIT {MOST_CELLS // width + 1}", params=given).to_arrow_table()
-    _within(path, table.num_rows * width, MOST_CELLS, "cells")
+        text = file.read(MOST_BYTES + 1).removeprefix("\ufeff")
+    _within(path, len(text), MOST_BYTES, "bytes")
+    # Left to skip rows by itself, the sniffer drops a header in order to split "1,5;2,5" at its commas.
+    lines = [re.split(r"[,;\t|]", line.replace('"', "")) for line in text[: 2**20].split("\n")[:_HEADER_ROWS]]
+    settings = {"header": False, "all_varchar": True, "quotechar": '"', "comment": ""}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
+        (copy := Path(folder, "data.csv")).write_bytes(text.encode())
+        rows = connection.read_csv(str(copy), skiprows=_header_place(lines, wanted), **settings)
+        table = rows.limit(MOST_CELLS // len(rows.columns) + 1).to_arrow_table()
+    _within(path, table.num_rows * table.num_columns, MOST_CELLS, "cells")
     return table.to_pandas()
 
 

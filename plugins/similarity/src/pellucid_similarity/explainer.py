@@ -47,10 +47,10 @@ class GradientSimilarity(Explainer):
     measure: str = attrs.field(default="cosine", validator=options.one_of("cosine", "dot", "asymmetric"))
     count: int = attrs.field(default=5, validator=options.whole(1))
     layers: Any = None
-    loss: Any = attrs.field(default=None, validator=options.Check(callable, "a function") | options.none)
+    loss: Any = attrs.field(default=None, validator=options.function | options.none)
     max_bytes: int = attrs.field(default=2**29, validator=options.whole(0))
     projection: int | None = attrs.field(default=None, validator=options.whole(2) | options.none)
-    channels: str | None = attrs.field(default=None, validator=options.one_of("first", "last") | options.none)
+    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

@@ -13,7 +13,7 @@ from pellucid.data import batches
 from pellucid.data.features import level_key
 from pellucid.data.reference import Coded
 from pellucid.errors import suggestion
-from pellucid_counterfactuals.gradient.descent import FLAT, Descent
+from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED, Descent
 from pellucid_counterfactuals.gradient.elastic import ElasticMethod
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
@@ -101,4 +101,5 @@ class PertinentNegative(Contrastive, CounterfactualMethod):
             low, high = np.where(crosses, space.low, low), np.where(crosses, space.high, high)
             across = attrs.evolve(further, low=low, high=high, leap=np.where(crosses, mirror, space.home))
             answers |= descent.solve(attrs.evolve(problem, space=across), failed, self.count)
-        return answers
+        note = " cem only moves values away from the uninformative ones; counterfactual moves them either way."
+        return {row: NOT_REACHED + note if own is NOT_REACHED else own for row, own in answers.items()}

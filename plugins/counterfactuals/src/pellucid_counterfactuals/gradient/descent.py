@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from pellucid_counterfactuals import finishing
-from pellucid_counterfactuals.gradient import slopes, starts
+from pellucid_counterfactuals.gradient import retrying, slopes, starts
 from pellucid_counterfactuals.gradient.optimiser import Optimiser, Slope
 from pellucid_counterfactuals.problem import REFUSED, Answers, Problem, Step
 from pellucid_counterfactuals.spaces import Space, differ
 
 FLAT = "The model is flat around this input, as trees are, so there is no slope to follow. Use recourse."
+NOT_REACHED = "No change within the constraints reached the target."
 _WEIGHTS = 1.5, 6.0, 40.0
 _FINISHED = 3
 _RETRIES = 4
@@ -40,21 +41,32 @@ class Descent:
     slack: float = 0.005
 
     def solve(self, problem: Problem, rows: list[int], count: int) -> dict[int, Answers]:
+        answers = self._attempts(problem, rows)
+        found = {row: own for row, own in answers.items() if not isinstance(own, str)}
+        latest, narrower = found, problem
+        for _ in range(count - 1):
+            narrower = retrying.without_largest(narrower, {row: own[0] for row, own in latest.items()})
+            latest = {
+                row: own for row, own in self._attempts(narrower, list(latest)).items() if not isinstance(own, str)
+            }
+            found |= {row: np.vstack([found[row], own]) for row, own in latest.items()}
+        return answers | self._ranked(problem, found, count)
+
+    def _attempts(self, problem: Problem, rows: list[int]) -> dict[int, Answers]:
+        """Each row's valid points in no order, or why it has none."""
         answers: dict[int, Answers] = {}
-        reasons: dict[int, str] = {}
-        for _ in range(_RETRIES + 1):
-            reached = self.reach(problem, rows)
-            done = problem.run({row: self._finish(problem.space[row], reached[row], row, count) for row in rows})
-            answers |= {row: own for row, (own, _) in done.items()}
-            # The optimiser cannot see the rule. Where that objects, the column at fault is held back in another run.
-            refused = {row: point for row, (_, point) in done.items() if point is not None}
-            if not refused:
+        judge = "The rule" if problem.trusted is None else "The rule or the trust filter"
+        for attempt in range(_RETRIES + 1):
+            if not rows:
                 break
-            problem, rows = _held_back(problem, refused), list(refused)
-            judge = "The rule" if problem.trusted is None else "The rule or the trust filter"
-            reasons |= dict.fromkeys(rows, f"{judge} rejected every change that reached the target.")
-        found = self._ranked(problem, {row: own for row, own in answers.items() if not isinstance(own, str)}, count)
-        return {row: found.get(row, reasons.get(row, own)) for row, own in answers.items()}
+            reached = self.reach(problem, rows)
+            done = problem.run({row: self._finish(problem.space[row], reached[row], row) for row in rows})
+            refused = {row: point for row, (_, point) in done.items() if point is not None}
+            for row, (own, _) in done.items():
+                objected = isinstance(own, str) and (attempt or row in refused)
+                answers[row] = f"{judge} rejected every change that reached the target." if objected else own
+            problem, rows = retrying.within_rule(problem, refused), list(refused)
+        return answers
 
     def reach(
         self, problem: Problem, rows: list[int], chosen: Mapping[int, np.ndarray] | None = None
@@ -69,9 +81,14 @@ class Descent:
             margin = (
                 slopes.of_network(problem, points, owners) if self.guided else slopes.unguided(problem, points, owners)
             )
+            native = self.guided and margin is not None
             if margin is None:
                 flat[rows] = slopes.is_flat(problem, np.array(rows), free[rows])
                 free[flat] = False
+                if flat.any():  # The model may merely ignore the columns that are free.
+                    flat[flat] = slopes.is_flat(
+                        problem, np.flatnonzero(flat), (space.numeric & ~np.isnan(space.home))[flat]
+                    )
                 margin = slopes.by_differences(problem, points, owners, free[owners])
             low, high = (
                 _tensor(np.where(free, (end - space.home) / space.scale, 0)[owners]) for end in (space.low, space.high)
@@ -83,7 +100,7 @@ class Descent:
             own = np.flatnonzero(owners == row)
             total = losses[own] + self.optimiser.l1 * space[row].distances(points[own])
             order = own[np.argsort(total, kind="stable")]
-            level = flat[row] or (self.guided and free[row].any() and bool(outcome.flat[own].all()))
+            level = flat[row] or (native and bool(outcome.flat[own].all()))
             reached[row] = Reached(ends[order], np.isfinite(losses[order]), level)
         return reached
 
@@ -112,14 +129,14 @@ class Descent:
             ranked[row] = finishing.distinct(problem.space[row], own, losses + more, count)
         return ranked
 
-    def _finish(self, space: Space, reached: Reached, row: int, count: int) -> Step[tuple[Answers, np.ndarray | None]]:
+    def _finish(self, space: Space, reached: Reached, row: int) -> Step[tuple[Answers, np.ndarray | None]]:
         """Valid points, or else the reason and any point that was refused although it met the goal."""
         candidates: dict[bytes, np.ndarray] = {}
         for own in reached.points[reached.met]:
             candidates.setdefault(differ(own, space.home).tobytes(), own)
         points: list[np.ndarray] = []
         for candidate in candidates.values():
-            if len(points) < count - 1 + _FINISHED:
+            if len(points) < _FINISHED:
                 points += yield from finishing.finished(space, candidate, self.slack)
         resorts = [] if reached.met.any() else [reached.points[0]]
         if row in self.examples and not reached.flat:
@@ -131,32 +148,10 @@ class Descent:
             return np.array(points), None
         tries = space.towards(reached.points[0], np.array([1, 1.02]))
         refused = (yield tries) == REFUSED
-        reason = FLAT if reached.flat else "No change within the constraints reached the target."
+        reason = FLAT if reached.flat else NOT_REACHED
+        if reason is NOT_REACHED and np.isnan(space.home[space.numeric]).any():
+            reason += " This method leaves missing numbers as they are; recourse can fill them in."
         return reason, tries[refused.argmax()] if refused.any() else None
-
-
-def _held_back(problem: Problem, refused: Mapping[int, np.ndarray]) -> Problem:
-    """The problem with a narrower space, in which each of these points is out of reach."""
-    space, shares = problem.space, np.linspace(1, 0, 21)[1:]
-    low, high, allowed = space.low.copy(), space.high.copy(), {c: own.copy() for c, own in space.allowed.items()}
-    for row, point in refused.items():
-        own = space[row]
-        sizes = np.abs(own.sizes(point)) * differ(point, own.home)
-        if not sizes.any():
-            continue
-        columns = np.argsort(-sizes, kind="stable")[: min(8, np.count_nonzero(sizes))]
-        column, value = columns[0], own.home[columns[0]]
-        for suspect in columns:
-            tries = np.where(np.arange(len(point)) == suspect, own.towards(point, shares), point)
-            tries[-1, suspect] = own.home[suspect]
-            if problem.rule and (passing := problem.allows(tries, np.full(len(tries), row))).any():
-                column, value = suspect, tries[passing.argmax(), suspect]
-                break
-        if column in allowed:
-            allowed[column][row, int(point[column])] = False
-        else:
-            (high if point[column] > own.home[column] else low)[row, column] = value
-    return attrs.evolve(problem, space=attrs.evolve(space, low=low, high=high, allowed=allowed))
 
 
 def _tensor(array: np.ndarray) -> Tensor:

@@ -46,7 +46,7 @@ class Optimiser:
         )
         margins, slopes = margin(point, lanes)
         steepest = (slopes.abs() * torch.where(slopes > 0, high > 0, low < 0)).amax(1).clamp_min(1e-300)
-        flat, reach = ~(slopes * (high > low)).any(1), torch.maximum(high, -low).amax(1)
+        flat, reach = ~slopes.any(1), torch.maximum(high, -low).amax(1)
         length = (
             torch.minimum(margins.abs() / steepest, reach.clamp_max(3).where(reach.isfinite(), reach))
             if guided

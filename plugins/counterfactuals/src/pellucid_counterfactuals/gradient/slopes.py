@@ -45,11 +45,12 @@ def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> Slop
     if adapter.are_tokens(numbers):
         return None
     base, scale = torch.tensor(numbers, dtype=torch.float64), torch.tensor(problem.space.scale[owners])
+    caution = torch.tensor(np.zeros(len(owners)) if problem.caution is None else problem.caution[owners])
 
     def margins(shifts: Tensor, lanes: Tensor) -> Tensor:
         x = base[lanes] + (shifts * scale[lanes])[:, order].reshape(-1, *base.shape[1:])
         scores = adapter.forward(x) if adapter.returns == "values" else adapter.log_probabilities(x)
-        return problem.goal.margins(scores, owners[lanes.numpy()], torch)
+        return problem.goal.margins(scores, owners[lanes.numpy()], torch) - caution[lanes]
 
     return differentiated(margins)
 

@@ -11,7 +11,7 @@ from torch import nn
 from pellucid import DataError, NotFittedError, OptionError, Run, options
 from pellucid_counterfactuals import autoencoders
 from pellucid_counterfactuals.autoencoders import Coder, Design
-from pellucid_counterfactuals.constrained import Task, function_or_none
+from pellucid_counterfactuals.constrained import Task
 from pellucid_counterfactuals.goals import ClassGoal
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
@@ -55,13 +55,15 @@ class Reinforced(CounterfactualMethod):
     consistency: float = attrs.field(default=0.1, validator=options.number(0))
     max_steps: int = attrs.field(default=12_000, validator=options.whole(1))
     patience: int = attrs.field(default=6, validator=options.whole(1))
-    reward: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
-    actor: Callable[[int, int], nn.Module] | None = attrs.field(default=None, validator=function_or_none)
-    critic: Callable[[int, int], nn.Module] | None = attrs.field(default=None, validator=function_or_none)
-    optimiser: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
-    conditions: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
-    postprocess: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
-    callback: Callable[..., Any] | None = attrs.field(default=None, validator=function_or_none)
+    reward: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
+    actor: Callable[[int, int], nn.Module] | None = attrs.field(default=None, validator=options.function | options.none)
+    critic: Callable[[int, int], nn.Module] | None = attrs.field(
+        default=None, validator=options.function | options.none
+    )
+    optimiser: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
+    conditions: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
+    postprocess: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
+    callback: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

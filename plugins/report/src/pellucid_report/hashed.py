@@ -1,0 +1,43 @@
+"""Categories for a model that keeps only their hashes, as CatBoost does. It has to be asked which spelling it knows."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pellucid import Adapter, DataError
+
+_ROWS, _MOST_VALUES = 100, 30
+_TRUTHS = {"true": ["True", "1"], "false": ["False", "0"]}
+
+
+def respelled(adapter: Adapter, X: pd.DataFrame, name: Any) -> pd.Series:
+    """The column with booleans and whole floats as the model knows them. A code that lost its zeros is an error."""
+    sample = X.dropna(subset=X.columns[list(adapter.categorical)])[:_ROWS]
+    if sample.empty:
+        return X[name]
+
+    def answers(value: str) -> np.ndarray:
+        (rows := sample.copy())[name] = value
+        return adapter.predict(rows)
+
+    stranger, changes = answers("a category that was never seen"), {}
+
+    def known(value: str) -> bool:
+        return not np.array_equal(answers(value), stranger)
+
+    values = X[name].dropna().astype(str).value_counts().index
+    for number, value in enumerate(values):
+        whole = re.fullmatch(r"(-?\d+)(\.0)?", value)
+        if not (whole or value.lower() in _TRUTHS) or (number >= _MOST_VALUES and not changes) or known(value):
+            continue
+        same = [whole[1], f"{whole[1]}.0"] if whole else _TRUTHS[value.lower()]
+        if spelling := next(filter(known, same), None):
+            changes[value] = spelling
+        elif whole and (padded := next(filter(known, ("0" * zeros + whole[1] for zeros in range(1, 6))), None)):
+            raise DataError(
+                f"The column {name!r} holds {value!r}, where the model knows {padded!r}. "
+                "A spreadsheet may have retyped it: write it as the model knows it."
+            )
+    return X[name].replace(changes)
