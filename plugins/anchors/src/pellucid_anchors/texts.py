@@ -26,6 +26,10 @@ _words = options.Check(
 )
 
 
+def _listed(words: Any) -> Any:
+    return sorted(words, key=str) if isinstance(words, set | frozenset) else words
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class AnchorText(AnchorMethod):
     """A rule keeps some words, while each of the others may be replaced.
@@ -53,9 +57,7 @@ class AnchorText(AnchorMethod):
     candidates: int = attrs.field(default=100, validator=options.whole(1))
     temperature: float = attrs.field(default=1.0, validator=options.positive)
     filling: str = attrs.field(default="together", validator=options.one_of("together", "one-by-one"))
-    protect: Sequence[str] = attrs.field(
-        default=(), validator=_words, converter=lambda v: sorted(v, key=str) if isinstance(v, set | frozenset) else v
-    )
+    protect: Sequence[str] = attrs.field(default=(), validator=_words, converter=_listed)
     protect_punctuation: bool = attrs.field(default=False, validator=options.flag)
 
     def __attrs_post_init__(self) -> None:

@@ -22,7 +22,7 @@ def respelled(adapter: Adapter, X: pd.DataFrame, name: Any) -> pd.Series:
         (rows := sample.copy())[name] = value
         return adapter.predict(rows)
 
-    stranger, changes = answers("a category that was never seen"), {}
+    stranger, changes = answers("a category that was never seen"), dict[str, str]()
 
     def known(value: str) -> bool:
         return not np.array_equal(answers(value), stranger)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+from llvmlite import binding
 
 from pellucid.adapters.trees import Trees
 from pellucid_shap.compiled import layout
@@ -14,6 +15,8 @@ from pellucid_shap.compiled.interventional import MOST_SLOTS, by_patterns, by_wa
 from pellucid_shap.compiled.path_dependent import constants, path_dependent
 
 _FEW_ROWS = 8  # Up to here, narrow vectors are faster.
+# The inner loop holds five vectors of this many rows, and is slower once they overflow the registers by much.
+_LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 _LEAST_PAIRS = 10  # Counting patterns beats walking with this many pairs for each row and background row.
 _GROUPED_ROWS = 512
 _WORTHWHILE = 0.8
@@ -72,7 +75,7 @@ class Ensemble:
 
     def path_dependent(self, decisions: np.ndarray, rows: int, pairs: bool) -> np.ndarray:
         def solve(trees: np.ndarray, decisions: np.ndarray, rows: int, credit: np.ndarray, splits: Any = None) -> None:
-            lanes = 8 if rows <= _FEW_ROWS else 64
+            lanes = 8 if rows <= _FEW_ROWS else _LANES
             blocks = decisions.view(f"<u{lanes // 8}"), -(-rows // lanes)
             path_dependent(*blocks, trees, *self._model, self.shares, self._quadrature, pairs, credit)
 
