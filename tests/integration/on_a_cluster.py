@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import select
 import signal
+import socket
 import tempfile
 from pathlib import Path
 
@@ -18,23 +20,35 @@ from pellucid.comparing import difference
 
 
 @contextlib.contextmanager
-def cluster(backend):
-    with contextlib.ExitStack() as stack:
-        if backend == "dask":
-            from distributed import Client
+def local_ray():
+    """Ray on the loopback address, failing if any of its processes tries a web request."""
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
+        socket.create_server(("127.0.0.1", 0)) as trap,
+    ):
+        # Without this file, Ray asks the clouds' metadata services where it runs, even with its statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        proxy = f"http://127.0.0.1:{trap.getsockname()[1]}"
+        os.environ.update(HOME=home, http_proxy=proxy, https_proxy=proxy, no_proxy="127.0.0.1,localhost")
+        os.environ.update(
+            RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"
+        )  # The latter: loopback only.
+        import ray
+        from ray.util.joblib import register_ray
 
-            stack.enter_context(Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"))
-        elif backend == "ray":
-            import ray
-            from ray.util.joblib import register_ray
+        register_ray()
+        with ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, _temp_dir=home):
+            yield
+        assert not select.select([trap], [], [], 0)[0], "Ray tried to reach another host"
 
-            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            local = {"address": "local", "_node_ip_address": "127.0.0.1", "_temp_dir": folder}
-            ray.init(num_cpus=2, include_dashboard=False, object_store_memory=10**8, **local)
-            stack.callback(ray.shutdown)
-            register_ray()
-        yield
+
+def local_dask():
+    from distributed import Client
+
+    return Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0", host="127.0.0.1")
+
+
+CLUSTERS = {"loky": contextlib.nullcontext, "dask": local_dask, "ray": local_ray}
 
 
 class Watched:
@@ -82,7 +96,7 @@ def main(backend, folder):
             except pellucid.WorkerError:
                 return "WorkerError"
 
-    with cluster(backend):
+    with CLUSTERS[backend]():
         for explainer, rows in cases(X):
             print(f"checked {explainer.name}: {compared(explainer, rows)}")
         assert compared(registry.get("kernel-shap")(Watched(folder)).fit(X[:5]), X) == "same"

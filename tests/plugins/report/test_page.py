@@ -68,6 +68,7 @@ def browser():
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     for flag in flags.split() + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # Chromium looks up its maker's hosts at each start.
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield chrome
 
