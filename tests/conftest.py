@@ -1,7 +1,10 @@
 import os
+import random
+import sys
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -24,6 +27,17 @@ def real_data():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def seeded(request):
+    """A test draws the same numbers whichever tests ran before it."""
+    random.seed(0)  # Keras takes its seeds from here.
+    np.random.seed(0)  # noqa: NPY002 - and scikit-learn from here.
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+    if rng := getattr(request.module, "rng", None):
+        rng.bit_generator.state = np.random.default_rng(2).bit_generator.state
 
 
 @pytest.fixture(autouse=True)

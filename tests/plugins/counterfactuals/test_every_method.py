@@ -178,7 +178,7 @@ def test_an_unreachable_range_costs_the_other_rows_nothing(name):
 def test_coded_and_boolean_categories_keep_their_dtypes(name):
     data = pd.DataFrame(
         {
-            "code": rng.choice([10, 20, 70], 300).astype("int16"),
+            "code": rng.choice([10, 10, 20, 70], 300).astype("int16"),  # cem never moves to the commonest.
             "flag": rng.random(300) < 0.5,
             "n": rng.integers(9, size=300),
         }

@@ -12,6 +12,7 @@ from pellucid_dive import ImageFolder
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 9, 13, 3), np.uint8)
 FLOATS = PIXELS.astype(np.float32) / 255
+torch.manual_seed(0)
 MODEL = pellucid.adapt(nn.Sequential(nn.Flatten(), nn.Linear(351, 2)), returns="logits")
 
 
