@@ -64,3 +64,10 @@ def test_its_parts_can_be_replaced(tmp_path):
     explainer.save(tmp_path / "e")
     answers = np.vstack([row.instances for row in pellucid.load(tmp_path / "e", ADAPTER, **parts).explain(DATA[:20])])
     assert len(answers) > 15 and np.mean(answers[:, :3] % 1 == 0) > 0.8
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), ([1, 1], "one number for each")])
+def test_a_reward_that_is_no_number_is_refused(value, message):
+    explainer = method("counterfactual-rl", ADAPTER, autoencoder=IDENTITY, reward=lambda rows, _: [value] * len(rows))
+    with pytest.raises(pellucid.OptionError, match=message):
+        explainer.fit(DATA)

@@ -1,4 +1,6 @@
 import gzip
+import re
+import zipfile
 
 import catboost
 import lightgbm
@@ -195,3 +197,16 @@ def test_a_workbooks_errors_and_truths_are_no_numbers(cell, tmp_path):
     pd.DataFrame({"a": [1, cell], "b": 2}).to_excel(tmp_path / "data.xlsx", index=False)
     with pytest.raises(DataError, match="Row 1 of the column 'a'"):
         read_table(tmp_path / "data.xlsx", len)
+
+
+def test_a_formula_counts_by_its_value_and_is_refused_without_one(tmp_path):
+    pd.DataFrame({"a": [1, 2], "b": ["=A2*3", "=A3*3"]}).to_excel(tmp_path / "new.xlsx", index=False)
+    with pytest.raises(DataError, match="never computed, in 'b'"):
+        read_table(tmp_path / "new.xlsx", len)
+    assert read_table(tmp_path / "new.xlsx", pellucid.adapt(len, feature_names=["a"]))[0]["a"].tolist() == [1, 2]
+
+    with zipfile.ZipFile(tmp_path / "new.xlsx") as new, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as saved:
+        for name in new.namelist():  # What a spreadsheet does on saving.
+            text = new.read(name).decode().replace('fullCalcOnLoad="1"', "")
+            saved.writestr(name, re.sub(r"</f><v ?/>|</f><v></v>", "</f><v>6</v>", text))
+    assert read_table(tmp_path / "saved.xlsx", len)[0]["b"].tolist() == [6, 6]

@@ -21,6 +21,7 @@ class Cells:
     declared: Sequence[Any] | None = None  # The levels of a categorical dtype.
     ordered: bool = False
     gap: Any = None  # How a missing object is written. An encoder tells None from NaN.
+    zoned: bool = False  # Whether the dates had a time zone. They are held in UTC.
 
     def objects(self) -> np.ndarray:
         """The values as Python objects that a file can hold. Equal ones are one object, which saves memory."""
@@ -48,6 +49,7 @@ class Column:
     allowed: Sequence[Any] = ()  # The categories that the dtype admits, seen or not.
     ordered: bool = False
     labels: Mapping[Any, Any] = attrs.Factory(dict)  # The user's names for coded categories.
+    zoned: bool = False
 
     @classmethod
     def of(cls, name: Any, position: int, cells: Cells, labels: Mapping[Any, Any] | None) -> Self:
@@ -65,7 +67,7 @@ class Column:
         examples = np.empty(len(levels) + int(cells.missing.any()), np.intp)
         examples[codes] = np.arange(len(codes))
         allowed = (False, True) if values.dtype == bool else cells.declared or ()
-        return cls(name, position, kind, levels, codes, examples, allowed, cells.ordered, labels or {})
+        return cls(name, position, kind, levels, codes, examples, allowed, cells.ordered, labels or {}, cells.zoned)
 
     @property
     def has_missing(self) -> bool:

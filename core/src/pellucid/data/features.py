@@ -1,5 +1,6 @@
 """How the values of one column are written as floats."""
 
+import datetime
 import math
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ class Feature:
     levels: tuple[Any, ...]
     labels: dict[Any, Any]
     ordered: bool
+    zoned: bool = False
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -46,7 +48,7 @@ class Feature:
             telling = len(column.codes) >= _TELLING_ROWS
             whole = levels.dtype.kind != "f" or (telling and not (values % 1).any())
             step = 1.0 if whole else _step(levels, telling)
-        return cls(column.name, column.kind, dtype, step, whole, (), {}, True)
+        return cls(column.name, column.kind, dtype, step, whole, (), {}, True, column.zoned)
 
     def encode(self, column: Column) -> np.ndarray:
         """(rows,) floats."""
@@ -68,7 +70,7 @@ class Feature:
         """A number or date that the user gave, as a float."""
         if self.kind != "date":
             return float(value)
-        return float(as_floats(np.array([value], "m8[us]" if np.dtype(self.dtype).kind == "m" else "M8[us]"))[0])
+        return microseconds(value, np.dtype(self.dtype).kind)
 
     def value(self, number: float) -> Any:
         """Undo `encode` for one value, as people read it: with the user's name for a category, and None for a gap."""
@@ -76,6 +78,8 @@ class Feature:
             return None
         if self.kind == "category":
             return self.labels.get(self.levels[int(number)], self.levels[int(number)])
+        if self.zoned:
+            return self.dates(np.array(number)).item().replace(tzinfo=datetime.UTC)
         if self.kind == "date":
             days = self.step == _DATE_STEPS[0] and not number % self.step
             return self.dates(np.array(number)).astype(f"{np.dtype(self.dtype).kind}8[{'D' if days else 'us'}]").item()
@@ -101,6 +105,13 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "mM":
         values = values.astype(f"{values.dtype.kind}8[us]").astype(np.int64)
     return values.astype(float)
+
+
+def microseconds(value: Any, kind: str) -> float:
+    """One date (`kind` "M") or duration ("m") as `as_floats` counts it."""
+    if getattr(value, "tzinfo", None):
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return float(as_floats(np.array([value], f"{kind}8[us]"))[0])
 
 
 def _step(levels: np.ndarray, telling: bool) -> float:

@@ -46,7 +46,7 @@ class Pandas:
             declared = series.cat.categories.tolist()
             return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
         if isinstance(series.dtype, pd.DatetimeTZDtype):
-            present = present.dt.tz_convert(None)
+            return Cells(present.dt.tz_convert(None).to_numpy(), missing, zoned=True)
         return Cells(present.to_numpy(), missing, gap=gap_of(series[missing]) if series.dtype == object else None)
 
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
@@ -112,7 +112,7 @@ class Polars:
         present = series.filter(~missing).to_numpy()
         if isinstance(series.dtype, pl.Enum):
             return Cells(present, missing.to_numpy(), series.dtype.categories.to_list(), ordered=True)
-        return Cells(present, missing.to_numpy())
+        return Cells(present, missing.to_numpy(), zoned=bool(getattr(series.dtype, "time_zone", None)))
 
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
         import polars as pl

@@ -9,7 +9,7 @@ import numpy as np
 from pellucid import options
 from pellucid.adapters.base import Adapter
 from pellucid.data import Column, ImageLayout, Table
-from pellucid.data.features import as_floats, level_key
+from pellucid.data.features import as_floats, level_key, microseconds
 from pellucid.errors import DataError, OptionError
 from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
 from pellucid.storage.codec import record
@@ -54,16 +54,11 @@ class Condition:
             )
         else:
             inside, values = np.ones(len(levels), bool), as_floats(levels)
-            dtype = (
-                f"{levels.dtype.kind}8[us]"
-                if column.kind == "date"
-                else levels.dtype
-                if levels.dtype.kind == "f"
-                else float
-            )
+            held = levels.dtype.type if levels.dtype.kind == "f" else float
             for bound, test in ((self.low, np.greater), (self.high, np.less_equal)):
                 if bound is not None and len(levels):
-                    inside &= test(values, as_floats(np.array([bound], dtype)))
+                    limit = microseconds(bound, levels.dtype.kind) if column.kind == "date" else float(held(bound))
+                    inside &= test(values, limit)
         return np.append(inside, self.kind == "missing")[column.codes]
 
 

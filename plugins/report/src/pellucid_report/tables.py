@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 import pandas as pd
+from openpyxl.worksheet.formula import ArrayFormula
 from pyarrow import parquet
 
 from pellucid import DataError, FileError, OptionError, PellucidError, adapt, options
@@ -23,6 +24,7 @@ MOST_BYTES = 2**29
 MOST_XLSX_BYTES = 2**27  # Unpacked.
 MOST_CELLS = 20_000_000
 _HEADER_ROWS = 50
+_FORMULA = "#UNCOMPUTED"
 _SAME_FIELDS = "Check that all its rows have the same number of fields, and none holds only spaces."
 
 
@@ -70,6 +72,11 @@ def read_table(
     known = {X.columns[position]: own for position, own in adapter.vocabularies().items()}
     known |= {name: Vocabulary(None) for name in text if name not in known}
     columns = dict(X.items()) | ({label: frame[label]} if label else {})
+    if path.suffix.lower() == ".xlsx" and (stale := [name for name, own in columns.items() if own.eq(_FORMULA).any()]):
+        raise DataError(
+            f"{path.name} has formulas that were never computed, in {listing(stale)}. "
+            "Open it in a spreadsheet, recalculate, and save it."
+        )
     if label and adapter.returns != "values" and adapter.classes:
         known[label] = Vocabulary(adapter.classes)
     stated = dict.fromkeys(numbers, "number") | dict.fromkeys(dates, "date")
@@ -93,10 +100,13 @@ def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) 
         if path.suffix.lower() == ".xlsx":
             with zipfile.ZipFile(path) as archive:
                 _within(path, sum(entry.file_size for entry in archive.infolist()), MOST_XLSX_BYTES, "unpacked bytes")
-            sheets = pd.read_excel(path, [sheet] if sheet else None, header=None, dtype=object, keep_default_na=False)
+                # Programs that write formulas leave 0 or nothing as their values, and ask the spreadsheet for the rest.
+                computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
+            settings = {"header": None, "dtype": object, "keep_default_na": False}
+            sheets = pd.read_excel(path, [sheet] if sheet else None, engine_kwargs={"data_only": computed}, **settings)
             if len(filled := [name for name, own in sheets.items() if not own.empty]) > 1:
                 raise OptionError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
-            return sheets[filled[0]].map(_as_shown) if filled else pd.DataFrame()
+            return sheets[filled[0]].map(_as_shown, computed=computed) if filled else pd.DataFrame()
         return _csv(path, encoding, wanted)
     except PellucidError:
         raise
@@ -110,8 +120,10 @@ def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) 
         raise FileError(f"Cannot read {path}.{advice} {said}") from error
 
 
-def _as_shown(value: Any) -> Any:
+def _as_shown(value: Any, computed: bool) -> Any:
     """pandas gives a cell with an error as NaN, and a truth value would pass for a number."""
+    if not computed and (isinstance(value, ArrayFormula) or str(value).startswith("=")):
+        return _FORMULA
     return "#ERROR" if value != value else str(value) if isinstance(value, bool) else value
 
 

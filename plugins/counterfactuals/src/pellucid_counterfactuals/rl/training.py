@@ -71,6 +71,8 @@ class Training:
             rewards = batches.as_array(self.reward(problem.source.decode(points, rows), exercise.targets)).astype(float)
             if rewards.shape != (len(points),):
                 raise OptionError(f"reward must return one number for each of {len(points)} rows, not {rewards.shape}.")
+            if not np.isfinite(rewards).all():
+                raise OptionError("reward returned NaN or infinity. It must give each row a number from 0 to 1.")
             return rewards
         margins = problem.margins(points, rows)
         # Half for reaching the target, and half for being near it, which shows the way long before.
