@@ -92,17 +92,15 @@ def test_an_impossible_row_has_a_reason_and_costs_the_others_nothing(dive, class
 
 
 def test_a_row_depends_on_neither_batch_nor_workers_nor_threads(dive, images, monkeypatch):
-    explainer = dive()
-    together = explainer.explain(images[:6])
+    explainer = dive(steps=8, probability=0.55)  # A long descent amplifies rounding, which differs between batches.
+    together = explainer.explain(images[:12])
+    assert together.found.sum() >= 6
     with ThreadPoolExecutor(3) as pool:
-        alone = [result[0] for result in pool.map(explainer.explain, images[:6, None])]
+        alone = [result[0] for result in pool.map(explainer.explain, images[:12, None])]
     monkeypatch.setattr("pellucid_dive.space.Space.room", lambda self, layout: 8)
-    for rows in (alone, dive(n_jobs=2).explain(images[:6])):
-        # The descent can amplify a difference in rounding, for the odd image.
-        gaps = [
-            np.abs(ours.instances - theirs.instances).max() / 16 for ours, theirs in zip(rows, together, strict=True)
-        ]
-        assert np.median(gaps) < 1e-4 and max(gaps) < 0.03
+    for rows in (alone, dive(steps=8, probability=0.55, n_jobs=2).explain(images[:12])):
+        for ours, theirs in zip(rows, together, strict=True):
+            np.testing.assert_allclose(ours.instances / 16, theirs.instances / 16, atol=2e-4)
 
 
 def test_nothing_outside_is_touched(classifier, images):
@@ -270,3 +268,21 @@ def test_images_that_do_not_suit_the_generator_are_refused(dive, images, change,
 def test_explaining_before_fitting_is_refused(classifier, images):
     with pytest.raises(NotFittedError, match=r"fit\(images\)"):
         method("dive", classifier).explain(images)
+
+
+@pytest.mark.parametrize("side", [8, 64])
+def test_a_step_is_no_longer_in_a_large_code(side):
+    class Itself:
+        encode = decode = staticmethod(torch.clone)
+
+    spied = []
+
+    class Mean(nn.Module):
+        def forward(self, x):
+            spied.append(x.detach())
+            return 10 * (x.mean((1, 2)) - 0.9)
+
+    model, image = pellucid.adapt(Mean(), returns="logits"), torch.full((1, side, side), 0.5)
+    plain = {"proximity": 0, "diversity": 0, "adaptive": False, "count": 1, "steps": 1}
+    method("dive", model, generator=Itself(), value_range=(0, 1), **plain).explain(image)
+    assert (spied[-1] - spied[-2]).norm().item() == pytest.approx(0.2 * 0.5 * 32**0.5, rel=0.01)

@@ -126,7 +126,8 @@ class Descent:
         self.best.copy_(torch.maximum(self.best, self.odds))
         self.before.copy_(torch.where(moving[..., None], self.change, self.before))
         self.step += 1
-        rates = moving * settings.step_size * self.sizes * self.ease.rsqrt().clamp(max=_MOST_RATE)
+        stride = settings.step_size * self.scene.space.pace
+        rates = moving * stride * self.sizes * self.ease.rsqrt().clamp(max=_MOST_RATE)
         weights = self.ease * (settings.proximity * settings.sparsity) / self.sizes, self.ease * settings.diversity
         kernels.latent_step(self.change, self.first, self.second, gradient, self.masks, rates, *weights, self.step)
 

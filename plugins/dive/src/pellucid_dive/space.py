@@ -1,6 +1,7 @@
 """One form for every generator: flat latent codes, and images from -1 to 1 with their channels first."""
 
 import copy
+import math
 import os
 from collections.abc import Callable
 from typing import Any, Self
@@ -19,6 +20,7 @@ from pellucid_dive.perceptual import rgb
 
 _OUTSIDE = 0.4  # How far past the value range an image may reach, as a share of the range.
 _SLIVER = 0.02
+_USUAL_LATENT = 32
 
 
 @attrs.frozen(eq=False)
@@ -118,6 +120,11 @@ class Space:
     def step_sizes(self, codes: Tensor) -> Tensor:
         """The size of a typical dimension of each code."""
         return torch.ones_like(codes[:, 0]) if self.scaled else codes.square().mean(1).sqrt().clamp_min(1e-6)
+
+    @property
+    def pace(self) -> float:
+        """A step moves every dimension, so in another generator's large code each must move less."""
+        return 1.0 if self.scaled else min(1.0, math.sqrt(_USUAL_LATENT / math.prod(self.shape)))
 
     def room(self, pixels: Pixels) -> int:
         """How many images to decode at once."""
