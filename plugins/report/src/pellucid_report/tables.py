@@ -11,7 +11,6 @@ from typing import Any
 
 import duckdb
 import pandas as pd
-from openpyxl.worksheet.formula import ArrayFormula
 from pyarrow import parquet
 
 from pellucid import DataError, FileError, OptionError, PellucidError, adapt, options
@@ -98,15 +97,7 @@ def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) 
             frame = pd.read_parquet(path)
             return frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
         if path.suffix.lower() == ".xlsx":
-            with zipfile.ZipFile(path) as archive:
-                _within(path, sum(entry.file_size for entry in archive.infolist()), MOST_XLSX_BYTES, "unpacked bytes")
-                # Programs that write formulas leave 0 or nothing as their values, and ask the spreadsheet for the rest.
-                computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
-            settings = {"header": None, "dtype": object, "keep_default_na": False}
-            sheets = pd.read_excel(path, [sheet] if sheet else None, engine_kwargs={"data_only": computed}, **settings)
-            if len(filled := [name for name, own in sheets.items() if not own.empty]) > 1:
-                raise OptionError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
-            return sheets[filled[0]].map(_as_shown, computed=computed) if filled else pd.DataFrame()
+            return _workbook(path, sheet)
         return _csv(path, encoding, wanted)
     except PellucidError:
         raise
@@ -120,11 +111,25 @@ def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) 
         raise FileError(f"Cannot read {path}.{advice} {said}") from error
 
 
-def _as_shown(value: Any, computed: bool) -> Any:
-    """pandas gives a cell with an error as NaN, and a truth value would pass for a number."""
-    if not computed and (isinstance(value, ArrayFormula) or str(value).startswith("=")):
-        return _FORMULA
-    return "#ERROR" if value != value else str(value) if isinstance(value, bool) else value
+def _workbook(path: Path, sheet: str | None) -> pd.DataFrame:
+    from openpyxl.worksheet.formula import ArrayFormula  # Slow to import, and no other format needs it.
+
+    with zipfile.ZipFile(path) as archive:
+        _within(path, sum(entry.file_size for entry in archive.infolist()), MOST_XLSX_BYTES, "unpacked bytes")
+        # Programs that write formulas leave 0 or nothing as their values, and ask the spreadsheet for the rest.
+        computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
+
+    def as_shown(value: Any) -> Any:
+        """pandas gives a cell with an error as NaN, and a truth value would pass for a number."""
+        if not computed and (isinstance(value, ArrayFormula) or str(value).startswith("=")):
+            return _FORMULA
+        return "#ERROR" if value != value else str(value) if isinstance(value, bool) else value
+
+    settings = {"header": None, "dtype": object, "keep_default_na": False}
+    sheets = pd.read_excel(path, [sheet] if sheet else None, engine_kwargs={"data_only": computed}, **settings)
+    if len(filled := [name for name, own in sheets.items() if not own.empty]) > 1:
+        raise OptionError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
+    return sheets[filled[0]].map(as_shown) if filled else pd.DataFrame()
 
 
 def _csv(path: Path, encoding: str, wanted: Sequence[Any]) -> pd.DataFrame:
