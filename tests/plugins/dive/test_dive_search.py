@@ -103,6 +103,15 @@ def test_a_row_depends_on_neither_batch_nor_workers_nor_threads(dive, images, mo
             np.testing.assert_allclose(ours.instances / 16, theirs.instances / 16, atol=2e-4)
 
 
+def test_the_typical_row_of_a_default_search_does_not_depend_on_its_batch(dive, images):
+    explainer = dive()
+    gaps = [
+        np.abs(explainer.explain(image[None])[0].instances - row.instances).max() / 16
+        for image, row in zip(images[:6], explainer.explain(images[:6]), strict=True)
+    ]
+    assert np.median(gaps) < 1e-4
+
+
 def test_nothing_outside_is_touched(classifier, images):
     before, given = torch.get_rng_state(), images.copy()
     given.flags.writeable = False
