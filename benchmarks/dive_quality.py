@@ -37,7 +37,15 @@ class Pixels:
         return codes
 
 
-ATTACK = {"generator": Pixels(), "value_range": (0, 1), "count": 1, "step_size": 0.03, "proximity": 0, "steps": 100}
+ATTACK = {
+    "generator": Pixels(),
+    "value_range": (0, 1),
+    "count": 1,
+    "step_size": 0.03,
+    "proximity": 0,
+    "steps": 100,
+    "prune": False,
+}
 
 
 class Study:

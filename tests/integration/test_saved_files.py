@@ -1,5 +1,7 @@
 """Files that a release wrote. They are never written again: a new format gets a folder of its own."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from torch import nn
 import pellucid
 from helpers import ROOT, drawn_texts
 from pellucid import registry
+from pellucid_dive import Generator
 
 FOLDER = ROOT / "tests" / "integration" / "saved" / "format-1"
 TABLE = pd.DataFrame({"a": np.arange(24) / 10 - 1.15, "b": np.arange(24) % 5, "c": np.arange(24) % 2 == 0})
@@ -42,6 +45,19 @@ def test_a_file_of_format_1_opens(path):
     else:
         result = pellucid.load(path)
         assert drawn_texts(result.plot()) and len(result.to_frame()) and str(result)
+
+
+def test_a_generator_an_audit_and_a_checkpoint_of_format_1_still_serve(tmp_path):
+    adapter, X = case("dive")
+    dive = registry.get("dive")
+    assert dive(adapter, generator=FOLDER / "dive" / "generator.pellucid").explain(X[:4]).found.any()
+    audit = pellucid.load(FOLDER / "dive" / "audit.pellucid")
+    assert audit.leans_on == ["corner"] and audit[0].flip_rate is None and drawn_texts(audit.plot())
+    checkpoint = shutil.copy(FOLDER / "dive" / "checkpoint.pellucid", tmp_path)
+    resumed = dive(adapter, epochs=30, filters=2, architecture="plain", latent=4).fit(X, checkpoint=checkpoint)
+    np.testing.assert_array_equal(
+        resumed.trained.history, Generator.load(FOLDER / "dive" / "generator.pellucid").history
+    )
 
 
 def test_their_values_are_those_of_the_model():

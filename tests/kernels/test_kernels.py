@@ -11,10 +11,12 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
+import planted
 from helpers import method, python
 from pellucid.data import ImageLayout
 from pellucid.kernels import Kernel
 from pellucid_dive import search, stepping
+from pellucid_dive.classifier import Classifier as PixelClassifier
 from pellucid_dive.space import Pixels, Space
 
 needs_triton = pytest.mark.skipif(
@@ -103,7 +105,9 @@ def test_a_step_never_reads_a_value_on_the_host(generator):
     pixels = Pixels.of(ImageLayout.of(IMAGES.shape), (-3, 3), "meta")
     adapter = pellucid.adapt(Classifier().to("meta"), returns="logits")
     images, rows = torch.empty(2, 1, 8, 8, device="meta"), torch.empty(2, dtype=torch.int64, device="meta")
-    scene = search.Scene.of(Space.of(generator, pixels), pixels, adapter, images, rows, residual=True, whole=True)
+    scene = search.Scene.of(
+        Space.of(generator, pixels), PixelClassifier(adapter, pixels, True), images, rows, residual=True
+    )
     settings = method("dive", adapter)._settings()
     state = search.Descent(scene, torch.empty(2, 1, 16, device="meta"), torch.empty(1, 16, device="meta"), settings)
     before = {name: id(value) for name, value in vars(state).items()}
@@ -148,6 +152,19 @@ def test_the_search_replays_as_a_graph_unless_the_classifier_waits(generator):
         result, answers = counterfactuals(model.cuda(), generator)
         assert result.info["cuda_graph"] is graphed
         assert_allclose(answers, expected, atol=0.05)
+
+
+@needs_gpu
+def test_an_audit_on_the_gpu_finds_what_it_finds_on_the_host():
+    def first_direction(device):
+        layer = nn.Linear(3 * planted.SIDE**2, 1)
+        weights = torch.zeros(3, planted.SIDE, planted.SIDE)
+        weights[planted.MARK_PLACE] = 2 * torch.tensor(planted.MARK - planted.MARK.mean())
+        layer.load_state_dict({"weight": weights.view(1, -1), "bias": torch.tensor([-7.0])})
+        model = pellucid.adapt(nn.Sequential(nn.Flatten(), layer).to(device), returns="logits")
+        return method("dive", model).audit(planted.with_traits(planted.add_mark), {"red": planted.redness})[0]
+
+    assert_allclose(first_direction("cuda").after, first_direction("cpu").after, atol=0.01)
 
 
 @needs_gpu

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import keras
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_the_search_stops_at_the_wanted_probability(dive, images, probability):
 
 def test_each_penalty_does_its_job(dive, images):
     def figures(**options):
-        plain = {"proximity": 0, "diversity": 0, "sparsity": 0, "step_size": 0.1}
+        plain = {"proximity": 0, "diversity": 0, "sparsity": 0, "step_size": 0.1, "prune": False}
         rows = [row for row in dive(**plain | options).explain(images) if row.found]
         units = [c / np.linalg.norm(c, axis=1, keepdims=True) for c in (row.extras["latent_changes"] for row in rows)]
         return {
@@ -64,7 +65,9 @@ def test_each_penalty_does_its_job(dive, images):
 
 
 def test_adapting_the_weights_overcomes_penalties_that_are_too_strong(dive, images):
-    found = [dive(proximity=500, adaptive=adaptive).explain(images).found.mean() for adaptive in (False, True)]
+    found = [
+        dive(proximity=500, adaptive=adaptive, prune=False).explain(images).found.mean() for adaptive in (False, True)
+    ]
     assert found[0] < 0.5 and found[1] > 0.9
 
 
@@ -226,8 +229,9 @@ def test_a_users_generator(classifier, digits, images, tmp_path):
     result = explainer.fit(digits[0]).explain(images)
     assert result.found.mean() >= 0.9
     confirm(result, classifier)
-    moved = (result[0].extras["latent_changes"] @ generator.axes.numpy()).reshape(-1, 1, 8, 8)
-    assert_allclose(result[0].instances, (images[0] + moved).clip(0, 16), atol=1e-3)
+    unpruned = attrs.evolve(explainer, prune=False).fit(digits[0]).explain(images)[0]
+    moved = (unpruned.extras["latent_changes"] @ generator.axes.numpy()).reshape(-1, 1, 8, 8)
+    assert_allclose(unpruned.instances, (images[0] + moved).clip(0, 16), atol=1e-3)
     explainer.save(tmp_path / "dive.pellucid")
     with pytest.raises(OptionError, match="'generator'"):
         pellucid.load(tmp_path / "dive.pellucid", classifier)

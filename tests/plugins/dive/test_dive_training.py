@@ -155,7 +155,7 @@ def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
 @pytest.mark.parametrize(
     ("images", "cause"),
     [
-        (FLOATS[:, :7], "sides from 8 to 256"),
+        (FLOATS[:, :7], "sides from 8 to 512"),
         (FLOATS[:1], "at least two"),
         (FLOATS * 0, "Every pixel"),
         (FLOATS + np.inf, "NaN or infinite"),

@@ -5,38 +5,48 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pellucid.errors import OptionError
 from pellucid.plots.canvas import blank, label, show_change, show_image, unit_image
-from pellucid.results.audit import Audit, Shift
+from pellucid.results.audit import Audit, Direction, Shift
 
 _MOST_SHIFTS = 12
+_EXAMPLES = 3
+_WIDTH = 10  # In inches.
+_TITLE_WIDTH = 125  # In characters.
 
 
 def plot_audit(audit: Audit) -> Figure:
     shifts = audit.shifts[:_MOST_SHIFTS]
-    heights = [1.55] * len(audit.directions) + [0.9 + 0.25 * len(shifts)] * bool(shifts)
-    if not heights:
-        raise OptionError("There is nothing to draw: no change recurs among these counterfactuals.")
-    examples = max((len(direction.before) for direction in audit), default=2)
-    figure = blank((max(3.3 * examples, 6), sum(heights)))
+    heights = [2.0 if audit.held_out else 1.55] * len(audit.directions) or [0.8]
+    if shifts:
+        heights.append(0.9 + 0.25 * len(shifts))
+    figure = blank((_WIDTH, sum(heights)))
     strips = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+    if not audit.directions:
+        strips[0].text(0.01, 0.5, label(audit.verdict(), _TITLE_WIDTH), va="center", fontsize=10)
     for rank, (direction, strip) in enumerate(zip(audit, strips, strict=False), 1):
-        moved = f"; moves {', '.join(direction.attributes)}" if direction.attributes else ""
-        title = label(f"Direction {rank}: {direction.share:.0%} of images{moved}", 90)
-        strip.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
-        axes = strip.subplots(1, 3 * examples)
-        for ax in axes:
-            ax.set_axis_off()
-        for i, (was, becomes) in enumerate(direction.flips):
-            before, after = (
-                unit_image(x[i], audit.layout, audit.value_range) for x in (direction.before, direction.after)
-            )
-            show_image(axes[3 * i], before, label(f"before: {was}", 16))
-            show_image(axes[3 * i + 1], after, label(f"after: {becomes}", 16))
-            show_change(axes[3 * i + 2], after - before, title="difference")
+        strip.suptitle(_title(rank, direction), x=0.01, ha="left", fontsize=10)
+        _examples(strip.subplots(1, 3 * _EXAMPLES), direction, audit)
     if shifts:
         _shifts(strips[-1].subplots(), shifts)
     return figure
+
+
+def _title(rank: int, direction: Direction) -> str:
+    if direction.tested is not None:
+        return label(f"{rank}. {direction.sentence()}", _TITLE_WIDTH)
+    moved = f"; moves {', '.join(direction.attributes)}" if direction.attributes else ""
+    return label(f"Direction {rank}: {direction.share:.0%} of images{moved}", _TITLE_WIDTH)
+
+
+def _examples(axes: Sequence[Axes], direction: Direction, audit: Audit) -> None:
+    for ax in axes:
+        ax.set_axis_off()
+    for i, (was, becomes) in enumerate(direction.flips[:_EXAMPLES]):
+        before = unit_image(direction.before[i], audit.layout, audit.value_range)
+        after = unit_image(direction.after[i], audit.layout, audit.value_range)
+        show_image(axes[3 * i], before, label(f"before: {was}", 16))
+        show_image(axes[3 * i + 1], after, label(f"after: {becomes}", 16))
+        show_change(axes[3 * i + 2], after - before, title="difference")
 
 
 def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:

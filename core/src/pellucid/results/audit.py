@@ -1,5 +1,6 @@
 """What a classifier leans on, over many images."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from pellucid.text import html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LINE = 110
 
 
 @record
@@ -36,34 +39,66 @@ class Shift:
 
 
 @record
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False, repr=False, kw_only=True)
 class Direction:
-    """One kind of change that flips the model for many images, made one way or its reverse."""
+    """One kind of change that flips the model for many images.
+
+    The fields from `description` on belong to a change that was tested on held-out images, and are otherwise None.
+    """
 
     share: float  # Of all images audited.
-    rows: np.ndarray  # The images that it flips, the most typical first.
-    vector: np.ndarray  # In the generator's latent space.
-    before: np.ndarray  # A few typical images, and their counterfactuals.
+    rows: np.ndarray  # The images that it flips.
+    vector: np.ndarray  # In the generator's latent space; empty without a generator.
+    before: np.ndarray  # A few of those images, and what the change makes of them.
     after: np.ndarray
     flips: tuple[tuple[Any, Any], ...]  # For each of those, the model's class before and after.
-    attributes: tuple[str, ...]  # Those that shift notably along it, the largest shift first.
+    attributes: tuple[str, ...]  # Those that the model leans on and that shift along it, the largest shift first.
+    description: str | None = None
+    kind: str | None = None
+    target: Any = None
+    tested: np.ndarray | None = None  # The held-out images, to none of which the model gave the target before.
+    flip_rate: float | None = None  # The share of them that get the target.
+    flip_interval: tuple[float, float] | None = None
+    control_rate: float | None = None  # The same for changes of equal size that take nothing from the target class.
+    control_interval: tuple[float, float] | None = None
+    area: float | None = None  # The share of an image's pixels that change.
+    size: float | None = None  # The root mean square of the change, as a share of the value range.
+
+    def sentence(self) -> str:
+        """The finding in words."""
+        moved = f" It moves {', '.join(self.attributes)}." if self.attributes else ""
+        if self.tested is None or self.flip_interval is None or self.area is None:
+            return f"This change recurs in the counterfactuals of {self.share:.0%} of the images.{moved}"
+        low, high = self.flip_interval
+        area = f"{self.area:.0%}" if self.area >= 0.01 else "under 1%"
+        target = repr(self.target) if isinstance(self.target, str) else f"class {self.target}"
+        return (
+            f"{self.description} makes the model say {target} for {self.flip_rate:.0%} ({low:.0%} to "
+            f"{high:.0%}) of {len(self.tested)} other images; a control of equal size does so for "
+            f"{self.control_rate:.0%}. It touches {area} of the image.{moved}"
+        )
+
+    def __repr__(self) -> str:
+        return self.sentence()
 
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Audit(Result):
-    """Recurring directions, the commonest first, and the shifts of attributes, the largest first."""
+    """Recurring directions, the most telling first, and the shifts of attributes, the largest first."""
 
     directions: tuple[Direction, ...]
     shifts: tuple[Shift, ...]
     images: int
-    found: int
+    found: int  # The images that were flipped.
     layout: ImageLayout
     value_range: tuple[Any, Any]
+    held_out: int = 0  # The images that were kept back to test the directions.
+    notes: tuple[str, ...] = ()  # What the audit could not look into.
 
     @property
     def leans_on(self) -> list[str]:
-        """The attributes that shift notably, the largest shift first."""
+        """The attributes that the model responds to, the largest shift first."""
         return list(dict.fromkeys(shift.attribute for shift in self.shifts if shift.notable))
 
     def __iter__(self) -> Iterator[Direction]:
@@ -78,19 +113,44 @@ class Audit(Result):
 
         return plot_audit(self)
 
+    def verdict(self) -> str:
+        """What was audited and what came of it, in a few sentences."""
+        if self.held_out:
+            sentences = [f"Audit of {self.images} images, with {self.held_out} of them held out for testing."]
+        else:
+            sentences = [f"Audit of {self.images} images, {self.found} of them flipped."]
+        if not self.directions:
+            sentences.append("Nothing was found: no recurring change is both strong and small.")
+        if self.shifts:
+            sentences.append(f"The model leans on: {', '.join(self.leans_on) or 'none of the attributes'}.")
+        return " ".join([*sentences, *self.notes])
+
     def _headline(self) -> str:
-        verdict = f" The model leans on: {', '.join(self.leans_on) or 'none of the attributes'}." if self.shifts else ""
-        return f"Audit of {self.images} images, {self.found} of them flipped.{verdict}"
+        return self.verdict()
 
     def _columns(self) -> dict[str, list[Any]]:
         lines = [(rank, d.share, len(d.rows), ", ".join(d.attributes)) for rank, d in enumerate(self, 1)]
-        return transposed(["direction", "share", "images", "attributes"], lines)
+        columns = transposed(["direction", "share", "images", "attributes"], lines)
+        if self.held_out:
+            for name in ("kind", "target", "flip_rate", "flip_interval", "control_rate", "control_interval", "area"):
+                columns[name] = [getattr(direction, name) for direction in self]
+            columns["sentence"] = [direction.sentence() for direction in self]
+        return columns
 
     def _shift_columns(self) -> dict[str, list[Any]]:
         return transposed(list(attrs.fields_dict(Shift)), [attrs.astuple(shift) for shift in self.shifts])
 
     def __repr__(self) -> str:
-        return super().__repr__() + (f"\n\n{text_table(self._shift_columns(), 20)}" if self.shifts else "")
+        lines = [textwrap.fill(self.verdict(), _LINE)]
+        for rank, direction in enumerate(self, 1):
+            lines.append(textwrap.fill(f"{rank}. {direction.sentence()}", _LINE, subsequent_indent="   "))
+        if self.shifts:
+            lines += ["", text_table(self._shift_columns(), 20)]
+        return "\n".join([*lines, f"({self._cost()})"])
+
+    def _summary(self) -> dict[str, list[Any]]:
+        lines = [(rank, direction.sentence()) for rank, direction in enumerate(self, 1)]
+        return transposed(["direction", "finding"], lines)
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + (html_table(self._shift_columns(), 20) if self.shifts else "")

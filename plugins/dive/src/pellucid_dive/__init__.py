@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from pellucid_dive.auditing import audit
     from pellucid_dive.baselines import BASELINES
     from pellucid_dive.generator import Generator
+    from pellucid_dive.perceptual import IMAGENET_RANGE
     from pellucid_dive.plots import plot_success
     from pellucid_dive.sources import ImageFolder
 
 __version__ = "0.1.0"
-__all__ = ["BASELINES", "Generator", "ImageFolder", "audit", "plot_success"]
+__all__ = ["BASELINES", "IMAGENET_RANGE", "Generator", "ImageFolder", "audit", "plot_success"]
 
 __getattr__ = exports(
     __name__,
@@ -24,6 +25,7 @@ __getattr__ = exports(
         "BASELINES": "baselines",
         "Generator": "generator",
         "ImageFolder": "sources",
+        "IMAGENET_RANGE": "perceptual",
         "measures": "measures",
         "plot_success": "plots",
     },

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-# The paper shows the decoder's own image. xGEM has neither the sparsity nor the diversity term.
-_PAPER = {"residual": False, "masks": "none", "perceptual": None}
+# The paper shows the decoder's own image, unpruned. xGEM has neither the sparsity nor the diversity term.
+_PAPER = {"residual": False, "prune": False, "masks": "none", "perceptual": None}
 _XGEM = _PAPER | {"sparsity": 0.0, "diversity": 0.0}
 _DIVE = _PAPER | {"perceptual": "microsoft/resnet-50"}
 

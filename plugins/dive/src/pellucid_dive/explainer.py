@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,17 +12,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid import Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
+from pellucid import Audit, Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
 from pellucid.data import as_array, batches
 from pellucid_dive import kernels, masks, walk
+from pellucid_dive.answers import Answers
+from pellucid_dive.attributes import Attributes
+from pellucid_dive.auditing import check_options
+from pellucid_dive.candidates import Batch, Candidates, borrow, descended, refine
+from pellucid_dive.classifier import Classifier
+from pellucid_dive.donors import Donors
 from pellucid_dive.fitting import GeneratorMethod
+from pellucid_dive.generator import Generator
+from pellucid_dive.image_audit import Budget, ImageAudit
+from pellucid_dive.phrases import SIGLIP
 from pellucid_dive.queries import Queries
-from pellucid_dive.search import Outcome, Scene, Settings, search
-from pellucid_dive.sources import Source
+from pellucid_dive.search import Scene, Settings, search
+from pellucid_dive.sources import ImageFolder, Source
 from pellucid_dive.space import Pixels, Space
 
 _START = 0.01  # The deviation of the first changes.
-_ALIKE = 0.05  # Two answers closer than this share of their change count as one.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -35,7 +44,7 @@ class DiVE(GeneratorMethod):
     probability: float = attrs.field(default=0.8, validator=options.between(0, 1))
     margin: float = attrs.field(default=0.05, validator=options.positive)
     masks: str = attrs.field(default="none", validator=options.one_of("none", "random", "fisher", "spectral"))
-    residual: bool = attrs.field(default=True, validator=options.flag)
+    prune: bool = attrs.field(default=True, validator=options.flag)
     steps: int = attrs.field(default=50, validator=options.whole(1))
     step_size: float = attrs.field(default=0.2, validator=options.positive)
     proximity: float = attrs.field(default=5.0, validator=options.number(0))
@@ -53,13 +62,56 @@ class DiVE(GeneratorMethod):
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, self.masks)
             size = max(1, space.room(pixels) // self.count)
-            work = functools.partial(self._answers, generator=self.trained, pixels=pixels, movable=movable)
+            donors = None
+            # A borrowed change does not come from the code, so it could not keep to a mask.
+            if self._prunes and self.masks == "none" and (lent := self.donor_images()) is not None:
+                donors = Donors.of(lent, Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole))
+            work = functools.partial(
+                self._answers, generator=self.trained, pixels=pixels, movable=movable, donors=donors
+            )
             tasks = [queries[part] for part in batches.slices(len(queries), size)]
             answers, graphed = zip(*itertools.chain(*run.map(_halving(work), tasks)), strict=True)
             rows = tuple(itertools.chain(*answers))
             used = (kernel.name_for(movable) for kernel in (kernels.modulated_swish, kernels.latent_step))
-            info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed))
+            info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed), pruned=self._prunes)
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def audit(
+        self,
+        images: Any,
+        attributes: Any = None,
+        *,
+        directions: int = 5,
+        threshold: float = 0.2,
+        confidence: float = 0.95,
+        phrase_model: str | os.PathLike[str] = SIGLIP,
+    ) -> Audit:
+        """Find changes that flip the model on some of the images, and test each on the others. It needs no `fit`.
+
+        Args:
+            images: An array, a tensor, a Dataset or a folder, with a few hundred images of two classes or more.
+            attributes: For each name, a phrase, or a function from images to one score an image. Or a list of phrases.
+            directions: The most directions to report.
+            threshold: An attribute is named if its shift's whole interval lies this many standard deviations from zero.
+            confidence: Of the intervals.
+            phrase_model: The name or folder of the SigLIP model that scores phrases.
+        """
+        check_options(directions, threshold, confidence)
+        source = Source.of(images, self.channels)
+        rows = np.random.default_rng(self.seed).permutation(len(source))[: Budget.of(source.layout.shape).read]
+        with self.running() as run:
+            sample = self.as_model_takes(source, rows)
+            pixels = self.surveyed_pixels(as_array(sample), source.from_files, rows)
+            asked = Attributes.of(attributes, phrase_model, pixels)
+            asked.scores(as_array(sample[:2]))  # A faulty attribute should fail now, not after the search.
+            queries = Queries.of(sample, run, None)
+            classifier = Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole)
+            is_ours = self.has_generator and isinstance(self.trained, Generator)
+            space = Space.of(self.trained, pixels) if is_ours else None  # Another's may take seconds an image.
+            study = ImageAudit(run, classifier, queries, rows, space, confidence)
+            return study.result(asked, self._settings(), directions, threshold)
 
     @torch.inference_mode(False)
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
@@ -95,15 +147,21 @@ class DiVE(GeneratorMethod):
             _, pixels, space = self._prepare(run, X[:1], None)
             return self._fisher(run, space, pixels)
 
+    @property
+    def _prunes(self) -> bool:
+        """A decoded image differs from the original everywhere, so only a residual change can be undone in part."""
+        return self.prune and self.residual
+
     def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, Space]:
-        if batches.is_a(X, "torch.utils.data", "Dataset"):
-            X = Source.of(X, self.channels).whole()
+        if isinstance(X, str | os.PathLike | ImageFolder) or batches.is_a(X, "torch.utils.data", "Dataset"):
+            collection = Source.of(X, self.channels)
+            X = self.as_model_takes(collection, np.arange(len(collection)))
         images = as_array(X)
         source = Source.of(images, self.channels)
         pixels = self.pixels(source.layout, whole=images.dtype.kind != "f")
         space = Space.of(self.trained, pixels)
         pixels.check(*source.survey()[:2])
-        return Queries.of(X, run.adapter, target), pixels, space
+        return Queries.of(X, run, target), pixels, space
 
     def _fisher(self, run: Run, space: Space, pixels: Pixels) -> np.ndarray:
         posteriors = self.posteriors()
@@ -140,78 +198,34 @@ class DiVE(GeneratorMethod):
         return Settings(**{name: getattr(self, name) for name in attrs.fields_dict(Settings)})
 
     def _scene(self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels) -> Scene:
-        images = pixels.layout.to_first(torch.from_numpy(queries.images.astype(np.float32))).to(pixels.low.device)
+        classifier = Classifier(NetworkAdapter.of(adapter), pixels, queries.whole)
+        images = pixels.from_model(queries.images)
         targets = torch.from_numpy(queries.targets).to(images.device)
-        network, unit = NetworkAdapter.of(adapter), pixels.to_unit(images).contiguous()
-        return Scene.of(Space.of(generator, pixels), pixels, network, unit, targets, self.residual, queries.whole)
+        return Scene.of(Space.of(generator, pixels), classifier, images, targets, self.residual)
 
+    @torch.no_grad()
     def _answers(
-        self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor
+        self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor, donors: Donors | None
     ) -> tuple[list[Counterfactual], bool]:
-        scene = self._scene(adapter, queries, generator, pixels)
+        scene, settings = self._scene(adapter, queries, generator, pixels), self._settings()
         noise = np.stack(
             [self.row_random(image).standard_normal(movable.shape, np.float32) for image in queries.images]
         )
-        outcome = search(scene, _START * torch.from_numpy(noise).to(movable), movable, self._settings())
-
-        # The last word is the model's, on the very arrays that the user will get.
-        rows, slots = outcome.reached.nonzero(as_tuple=True)
-        images, shares = queries.images[:0], queries.probabilities[:0]
-        if len(rows):
-            with torch.no_grad():
-                images = queries.like_input(scene.render(rows, outcome.changes[rows, slots])[1])
-            shares = adapter.probabilities(images)
-        owners, places = rows.cpu().numpy(), slots.cpu().numpy()
-        valid = self._valid(shares, queries.targets[owners])
-        picks = (valid & (owners == row) for row in range(len(queries)))
-        return [
-            self._row(queries, row, pixels, outcome, places[own], images[own], shares[own])
-            for row, own in enumerate(picks)
-        ], outcome.graphed
-
-    def _valid(self, shares: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (shares.argmax(axis=1) == targets) & (shares[np.arange(len(shares)), targets] >= self.probability)
-
-    def _row(
-        self,
-        queries: Queries,
-        row: int,
-        pixels: Pixels,
-        outcome: Outcome,
-        slots: np.ndarray,
-        images: np.ndarray,
-        shares: np.ndarray,
-    ) -> Counterfactual:
-        original, target, own = queries.images[row], queries.targets[row], queries.probabilities[row]
-        changes, steps = (tensor[row].cpu().numpy()[slots] for tensor in (outcome.changes, outcome.steps))
-        reason = None
-        if self._valid(own[None], target[None])[0]:
-            images, shares, reason = original[None], own[None], "The image already has the target class."
-            changes, steps, slots = np.zeros((1, changes.shape[1]), np.float32), np.zeros(1), np.zeros(1, int)
-        elif not len(images):
-            reason = (
-                f"In {self.steps} steps the target's probability reached {outcome.odds[row].max().sigmoid():.3g}, "
-                f"and it must be the likeliest class with {self.probability:g}. Try more steps or a better generator."
-            )
-        span = np.subtract(*pixels.value_range[::-1])[:, None, None]
-        moves = pixels.layout.to_first(images.astype(np.float32) - original) / span
-        distances = np.abs(moves).mean(axis=(1, 2, 3), dtype=float)
-        kept: list[int] = []
-        for i in np.argsort(distances, kind="stable"):
-            if all(np.abs(moves[i] - moves[j]).mean() > _ALIKE * distances[i] for j in kept):
-                kept.append(i)
-        return Counterfactual(
-            original=queries.returned(original.copy()),
-            original_prediction=queries.classes[own.argmax()],
-            original_probability=own[target].item(),
-            target=queries.classes[target],
-            instances=queries.returned(images[kept]),
-            predictions=np.repeat(np.array([queries.classes[target]]), len(kept)),
-            probabilities=shares[kept, target],
-            distances=distances[kept],
-            reason=reason,
-            extras={"latent_changes": changes[kept], "steps": steps[kept].astype(int), "masks": slots[kept]},
-        )
+        outcome = search(scene, _START * torch.from_numpy(noise).to(movable), movable, settings)
+        found, ignored = descended(scene, outcome), scene.images
+        if self._prunes:
+            batch = Batch(scene.classifier, scene.images, scene.targets, settings)
+            if donors is not None:
+                sources = torch.from_numpy(queries.probabilities.argmax(axis=1)).to(scene.targets)
+                borrowed, ignored = borrow(batch, donors, sources, self.donors)
+                found = Candidates.joined([found, *borrowed])
+            found = refine(batch, found)
+        answers = Answers.confirmed(queries, scene, outcome, found, settings.probability)
+        rows = [answers.row(number, self.count, settings.steps) for number in range(len(queries))]
+        if donors is not None:
+            for row, image in zip(rows, queries.like_input(scene.classifier.shown(ignored)), strict=True):
+                row.extras["ignored"] = image
+        return rows, outcome.graphed
 
     def _walks(
         self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor, wanted: np.ndarray

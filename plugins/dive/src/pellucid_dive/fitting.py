@@ -14,10 +14,12 @@ from pellucid.data import ImageLayout, batches
 from pellucid_dive import perceptual, space, training
 from pellucid_dive.generator import Generator
 from pellucid_dive.networks import Autoencoder, Design
-from pellucid_dive.sources import ImageFolder, Source
+from pellucid_dive.sources import Source
 from pellucid_dive.space import Pixels, Space
 
-_SIDES = 8, 256
+_SIDES = 8, 512
+_MOST_WORKING_SIDE = 64  # Where the image supplies its own detail, the generator need not be finer.
+_DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for searches to borrow from.
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
 _LEAST_STEPS = 750
 _EPOCHS = 12
@@ -46,6 +48,8 @@ class GeneratorMethod(Explainer):
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
     value_range: Any = attrs.field(default=None, validator=options.Check(_is_range, "(low, high)") | options.none)
+    residual: bool = attrs.field(default=True, validator=options.flag)
+    donors: int = attrs.field(default=2, validator=options.whole(0, 32))
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     perceptual: Any = attrs.field(default=None, validator=_name | _module | options.none)
     beta: float = attrs.field(default=10.0, validator=options.number(1))
@@ -58,6 +62,10 @@ class GeneratorMethod(Explainer):
     @property
     def network(self) -> NetworkAdapter:
         return NetworkAdapter.of(self.adapter)
+
+    @property
+    def has_generator(self) -> bool:
+        return "generator" in self.state or self.generator is not None
 
     @property
     def trained(self) -> Any:
@@ -86,11 +94,12 @@ class GeneratorMethod(Explainer):
         if len(source) < 2:
             raise DataError("fit needs at least two images, and does well with a few thousand.")
         low, high, digest = source.survey()
-        from_files = isinstance(source.items, ImageFolder)
+        from_files = source.from_files
         pixels = Pixels.of(layout, (0, 1) if from_files else self.value_range or (low, high), self.network.device)
         pixels.check(low, high)
         value_range = None if from_files else pixels.value_range
-        sample = np.sort(np.random.default_rng(self.seed).permutation(len(source))[:_SAMPLE])
+        shuffled = np.random.default_rng(self.seed).permutation(len(source))[:_SAMPLE]
+        sample = np.sort(shuffled)
 
         with self.running() as run:
             if self.generator is None:
@@ -99,9 +108,16 @@ class GeneratorMethod(Explainer):
             else:
                 generator = self.trained
             mean, log_variance, error = _encoded(Space.of(generator, pixels), source, pixels, sample)
-        state: dict[str, Any] = {"value_range": value_range, "mean": mean.numpy(), "log_variance": log_variance.numpy()}
+        donors = None
+        if self.donors and self.residual:
+            lent = shuffled[: max(1, _DONOR_VALUES // math.prod(layout.shape))]
+            donors = _unit(source, pixels, lent).cpu().half()
         if self.generator is None:
-            state = {"generator": attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error)}
+            generator = attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error, donors=donors)
+            state: dict[str, Any] = {"generator": generator}
+        else:
+            state = {"value_range": value_range, "mean": mean.numpy(), "log_variance": log_variance.numpy()}
+            state["donors"] = None if donors is None else donors.numpy()
         self.cache.clear()
         self.cache["generator"] = generator
         self.state.clear()
@@ -113,7 +129,11 @@ class GeneratorMethod(Explainer):
     ) -> tuple[Autoencoder, np.ndarray]:
         layout = source.layout
         latent = self.latent or min(128, max(16, layout.height, layout.width))
-        design = Design(layout.channels, layout.height, layout.width, latent, self.filters, self.architecture)
+        longer_side = max(layout.height, layout.width)
+        shrink = -(-longer_side // _MOST_WORKING_SIDE) if self.residual and longer_side > _MOST_WORKING_SIDE else None
+        if begun := training.read_checkpoint(checkpoint):  # A training goes on at the size at which it began.
+            shrink = begun["identity"].get("shrink")
+        design = Design(layout.channels, layout.height, layout.width, latent, self.filters, self.architecture, shrink)
         schedule = training.Schedule(len(source), 1, self.batch_size, self.learning_rate, self.beta, self.seed)
         schedule = attrs.evolve(schedule, epochs=self.epochs or max(_EPOCHS, -(-_LEAST_STEPS // schedule.batches)))
 
@@ -124,7 +144,7 @@ class GeneratorMethod(Explainer):
         if self.perceptual is not None:
             loss = perceptual.perceptual_loss(self.perceptual, pixels.to_model, read(sample[:: len(sample) // 32 + 1]))
         # A Dataset may augment its images at random, so only its length can be compared.
-        repeatable = hasattr(source.items, "shape") or isinstance(source.items, ImageFolder)
+        repeatable = hasattr(source.items, "shape") or source.from_files
         identity = attrs.asdict(design) | attrs.asdict(schedule)
         identity |= {"pixels": digest if repeatable else None, "perceptual": run.options["perceptual"]}
         del identity["learning_rate"]  # After a divergence, training goes on from the checkpoint at a lower rate.
@@ -135,19 +155,47 @@ class GeneratorMethod(Explainer):
         network.zero_grad()
         return network.eval().requires_grad_(False), history
 
+    @property
+    def known_range(self) -> Any:
+        """The model's range of pixel values, if it was given or `fit` has seen it."""
+        generator = self.trained if self.has_generator else None
+        fitted = self.state.get("value_range", generator.value_range if isinstance(generator, Generator) else None)
+        return self.value_range or fitted
+
     def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
         """How the model takes images of this layout, whose pixels may be whole numbers."""
-        generator = self.trained
-        known = self.state.get("value_range", generator.value_range if isinstance(generator, Generator) else None)
-        if self.value_range is None and not self.state and not isinstance(generator, Generator):
+        if not isinstance(self.trained, Generator) and self.value_range is None and not self.state:
             raise NotFittedError("dive needs the images' range: call fit(images), or pass value_range=(low, high).")
-        return Pixels.of(layout, self.value_range or known or (0, 255 if whole else 1), self.network.device)
+        return Pixels.of(layout, self.known_range or (0, 255 if whole else 1), self.network.device)
+
+    def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
+        """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
+        source = Source.of(images, (self.channels or "first") if from_files else self.channels)
+        low, high, _ = attrs.evolve(source, names=rows).survey()
+        value_range = self.known_range or ((0, 1) if from_files else (low, high))
+        pixels = Pixels.of(source.layout, value_range, self.network.device)
+        pixels.check(low, high)
+        return pixels
+
+    def as_model_takes(self, source: Source, numbers: np.ndarray) -> Any:
+        """These images. Pictures from files are brought into the model's range and layout."""
+        images = source.take(numbers)
+        if not source.from_files:
+            return images
+        layout = attrs.evolve(source.layout, axis=self.channels or "first")
+        pixels = Pixels.of(layout, self.known_range or (0, 1), "cpu")
+        return pixels.to_model(torch.from_numpy(images) * 2 - 1).numpy()
 
     def posteriors(self) -> tuple[Tensor, Tensor] | None:
         """The means and log-variances of the codes of a sample of the data, if any was seen."""
         if "mean" in self.state:
             return torch.tensor(self.state["mean"]), torch.tensor(self.state["log_variance"])
         return (self.trained.mean, self.trained.log_variance) if isinstance(self.trained, Generator) else None
+
+    def donor_images(self) -> Tensor | None:
+        """The real images that `fit` kept, from -1 to 1 and on the model's device, if it kept any."""
+        kept = self.state.get("donors", self.trained.donors if isinstance(self.trained, Generator) else None)
+        return None if kept is None or not self.donors else torch.as_tensor(kept).to(self.network.device).float()
 
     def dump(self) -> dict[str, Any]:
         # A generator given as a file may be moved or overwritten, so the explainer's file keeps its own copy.

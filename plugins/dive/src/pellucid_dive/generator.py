@@ -26,6 +26,7 @@ class Generator:
     value_range: tuple[np.ndarray, np.ndarray] | None  # Of the training images; None for pictures from files.
     history: np.ndarray  # (epochs, 2): the reconstruction loss and the penalty
     error: float  # The mean absolute error of the sample's reconstructions, as a share of the range.
+    donors: Tensor | None = None  # Some of the training images, from -1 to 1, for searches to borrow from.
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance of each image's latent code."""
@@ -55,10 +56,9 @@ class Generator:
         try:
             weights = {name: torch.as_tensor(array) for name, array in saved["weights"].items()}
             network = Autoencoder(Design(**saved["design"]), weights=weights).eval().requires_grad_(False)
-            posterior = (torch.as_tensor(saved[name]) for name in ("mean", "log_variance"))
-            return cls(
-                network, next(posterior), next(posterior), saved["value_range"], saved["history"], saved["error"]
-            )
+            mean, log_variance = torch.as_tensor(saved["mean"]), torch.as_tensor(saved["log_variance"])
+            donors = None if saved.get("donors") is None else torch.as_tensor(saved["donors"])
+            return cls(network, mean, log_variance, saved["value_range"], saved["history"], saved["error"], donors)
         except (KeyError, TypeError, RuntimeError) as error:
             raise FileError(f"The saved generator is damaged ({describe(error)}). Save it again.") from error
 

@@ -28,11 +28,13 @@ class Design:
     latent: int
     filters: int
     architecture: str
+    shrink: int | None = None  # The networks work on images that are this many times smaller.
 
     @property
     def sizes(self) -> list[tuple[int, int]]:
-        """The image's size, then that of each level: halved, rounding up, until no side is over 4."""
-        sizes = [(self.height, self.width)]
+        """The size that the networks work at, then that of each level: halved, rounding up, until no side is over 4."""
+        shrink = self.shrink or 1
+        sizes = [(-(-self.height // shrink), -(-self.width // shrink))]
         while max(sizes[-1]) > 4 or len(sizes) < 2:
             sizes.append((-(-sizes[-1][0] // 2), -(-sizes[-1][1] // 2)))
         return sizes
@@ -165,8 +167,14 @@ class Autoencoder(nn.Module):
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance of each image's latent code."""
-        mean, log_variance = self.encoder(images - self.centre).chunk(2, dim=1)
+        centred = images - self.centre
+        if self.design.shrink:
+            centred = functional.adaptive_avg_pool2d(centred, self.design.sizes[0])
+        mean, log_variance = self.encoder(centred).chunk(2, dim=1)
         return mean, (log_variance + _FIRST_LOG_VARIANCE).clamp(-20, 10)
 
     def decode(self, z: Tensor) -> Tensor:
-        return _HEADROOM * (self.decoder(z) + (self.centre / _HEADROOM).atanh()).tanh()
+        centred = self.decoder(z)
+        if self.design.shrink:
+            centred = functional.interpolate(centred, self.centre.shape[1:], mode="bilinear")
+        return _HEADROOM * (centred + (self.centre / _HEADROOM).atanh()).tanh()

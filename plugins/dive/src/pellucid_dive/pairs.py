@@ -16,11 +16,11 @@ class Pairs:
 
     originals: np.ndarray  # (images, ...)
     instances: np.ndarray  # (counterfactuals, ...)
-    owners: np.ndarray  # For each counterfactual: its image, the model's class for that image, and its target.
-    sources: np.ndarray
+    owners: np.ndarray  # For each counterfactual: its image and its target.
     targets: np.ndarray
     layout: ImageLayout
     value_range: tuple[Any, Any]
+    ignored: np.ndarray | None = None  # Each original, after edits that leave the model's answer where it was.
 
     @classmethod
     def of(cls, result: Counterfactuals) -> Self:
@@ -36,10 +36,10 @@ class Pairs:
             np.stack([as_array(row.original) for row in result]),
             np.concatenate([as_array(result[number].instances) for number in flipped]),
             owners,
-            np.array([row.original_prediction for row in result], object)[owners],
             np.array([row.predictions.tolist()[0] if row.found else None for row in result], object)[owners],
             result.layout,
             result.value_range,
+            np.stack([row.extras["ignored"] for row in result]) if "ignored" in result[0].extras else None,
         )
 
     def values(self, model: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,10 @@ from pellucid.errors import describe, require
 _NOISE = 0.2  # The deviation of the Gaussian likelihood, for pixels from -1 to 1.
 _LEAST_SIDE = 64  # Pretrained networks shrink an image fourfold at once, so small ones are enlarged first.
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Black and white, for a model that takes images standardised by ImageNet's means and deviations.
+IMAGENET_RANGE = tuple(
+    tuple((end - mean) / deviation for mean, deviation in zip(*_IMAGENET, strict=True)) for end in (0, 1)
+)
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 

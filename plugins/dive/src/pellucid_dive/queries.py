@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid import Adapter
-from pellucid.data import as_array
+from pellucid import Run
+from pellucid.data import as_array, batches
+
+_VALUES_A_STEP = 2**21  # Of the progress bar.
 
 
 @attrs.frozen(eq=False)
@@ -20,9 +22,10 @@ class Queries:
     tensor: Tensor | None  # An empty tensor like the input, if that was one.
 
     @classmethod
-    def of(cls, X: Any, adapter: Adapter, target: Any) -> Self:
-        images = as_array(X)
-        shares = adapter.probabilities(images)
+    def of(cls, X: Any, run: Run, target: Any) -> Self:
+        images, adapter = as_array(X), run.adapter
+        parts = list(batches.slices(len(images), max(1, _VALUES_A_STEP // images[0].size)))
+        shares = np.concatenate([adapter.probabilities(images[part]) for part in run.steps(parts, "classifying")])
         if target is None:
             targets = np.argsort(-shares, axis=1, kind="stable")[:, 1]
         else:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from pellucid import DataError, options
 from pellucid.data import ImageLayout, as_array, batches
@@ -77,6 +78,7 @@ class Source:
 
     items: Any
     layout: ImageLayout
+    names: np.ndarray | None = None  # If the images are a sample: the number that each has for the user.
 
     @classmethod
     def of(cls, images: Any, channels: str | None) -> Self:
@@ -105,14 +107,20 @@ class Source:
             raise DataError(f"Images must hold numbers, not {images.dtype}.")
         broken = ~np.isfinite(images).reshape(len(images), -1).all(axis=1)
         if broken.any():
-            raise DataError(
-                f"Image {numbers[int(broken.argmax())]} has NaN or infinite pixels. Fill them or leave it out."
-            )
+            number = numbers[int(broken.argmax())]
+            name = number if self.names is None else self.names[number]
+            raise DataError(f"Image {name} has NaN or infinite pixels. Fill them or leave it out.")
         return np.ascontiguousarray(self.layout.to_first(images), np.float32)
 
-    def whole(self) -> np.ndarray:
-        """All images at once, in their own layout and dtype."""
-        return np.stack([self._one(number) for number in range(len(self))])
+    @property
+    def from_files(self) -> bool:
+        return isinstance(self.items, ImageFolder)
+
+    def take(self, numbers: np.ndarray) -> Any:
+        """These images in their own layout and dtype: a tensor if all are in one, and otherwise an array."""
+        if isinstance(self.items, np.ndarray | Tensor):
+            return self.items[numbers]
+        return np.stack([self._one(int(number)) for number in numbers])
 
     def survey(self) -> tuple[np.ndarray, np.ndarray, str]:
         """Read every image once. Returns each channel's lowest and highest value, and a digest of all pixels."""
@@ -127,7 +135,7 @@ class Source:
     def _one(self, number: int) -> np.ndarray:
         image = _item(self.items, number)
         if image.shape != self.layout.shape:
-            folder = isinstance(self.items, ImageFolder)
+            folder = self.from_files
             raise DataError(
                 f"Image {self.items.files[number] if folder else number} has shape {image.shape}, but the first has "
                 f"{self.layout.shape}. Give all one size"

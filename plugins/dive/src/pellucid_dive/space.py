@@ -53,6 +53,11 @@ class Pixels:
         """From the model's range to -1 to 1; the channels are first already."""
         return (images - self.low) / (self.high - self.low) * 2 - 1
 
+    def from_model(self, images: np.ndarray) -> Tensor:
+        """From the model's range and layout to -1 to 1, on its device."""
+        first = self.layout.to_first(torch.from_numpy(images.astype(np.float32)))
+        return self.to_unit(first.to(self.low.device)).contiguous()
+
     def to_model(self, unit: Tensor) -> Tensor:
         """From -1 to 1 to the model's range and layout."""
         return self.layout.from_first((unit + 1) / 2 * (self.high - self.low) + self.low).contiguous()

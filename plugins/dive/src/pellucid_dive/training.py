@@ -59,22 +59,30 @@ class Checkpoints:
     path: str | os.PathLike[str] | None
 
     def last(self) -> dict[str, Any] | None:
-        if self.path is None or not Path(self.path).expanduser().exists():
+        saved = read_checkpoint(self.path)
+        if saved is None:
             return copy.deepcopy(self.memory) if self.memory.get("identity") == self.identity else None
-        kind, saved = archive.read(self.path)
-        if kind != _KIND:
-            raise FileError(f"{self.path} holds a {kind}, not a checkpoint. Choose another path.")
         if differing := [name for name, value in self.identity.items() if saved["identity"].get(name) != value]:
             raise FileError(
                 f"The checkpoint {self.path} belongs to a training with other {', '.join(differing)}. "
                 "Choose another path, or delete it to start afresh."
             )
-        return dict(saved)
+        return saved
 
     def keep(self, state: dict[str, Any]) -> None:
         self.memory.update(copy.deepcopy(state) | {"identity": self.identity})
         if self.path is not None:
             archive.write(self.path, _KIND, self.memory)
+
+
+def read_checkpoint(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+    """The content of a checkpoint file, if there is one."""
+    if path is None or not Path(path).expanduser().exists():
+        return None
+    kind, saved = archive.read(path)
+    if kind != _KIND:
+        raise FileError(f"{path} holds a {kind}, not a checkpoint. Choose another path.")
+    return dict(saved)
 
 
 def train(

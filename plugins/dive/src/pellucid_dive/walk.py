@@ -51,11 +51,11 @@ def walk(scene: Scene, masks: Tensor, settings: Settings, wanted: np.ndarray) ->
 
     def render(places: np.ndarray) -> Tensor:
         moved = np.concatenate([curve(own) for curve, own in zip(curves, places, strict=True)])
-        return scene.render(rows, torch.from_numpy(moved).to(masks))[1]
+        return scene.render(rows, torch.from_numpy(moved).to(masks))
 
     # Between two knots the model need not follow the spline, so it is asked.
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        short = scene.judge(rows, render(middle))[0].view(count, -1).cpu().numpy() < goals
+        short = scene.judge(rows, render(middle)).odds.view(count, -1).cpu().numpy() < goals
         low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return render((low + high) / 2)
+    return scene.classifier.shown(render((low + high) / 2))

@@ -1,0 +1,81 @@
+"""Tests a recurring change on images that had no part in finding it, beside a control of equal size."""
+
+from typing import Self
+
+import attrs
+import torch
+from scipy import stats
+from torch import Tensor
+
+from pellucid_dive import regions
+from pellucid_dive.classifier import within_range
+from pellucid_dive.discovery import Probe, RecurringChange, score
+from pellucid_dive.edits import in_turn
+from pellucid_dive.visibility import area_of, is_visible, size_of
+
+LEAST_SCORE = 0.25  # What scores less is too weak or too large to report.
+# A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
+_CONTROL_WEIGHT = 0.5
+_CONTROL_NOISE = 0.05  # Gives a control something to change where two images are alike.
+_SCALINGS = 6
+
+
+@attrs.frozen(eq=False)
+class Evidence:
+    """What a change and its control did to the held-out images."""
+
+    change: RecurringChange
+    target: int
+    flips: Tensor  # For each image, whether it got the target.
+    control_flips: Tensor
+    size: float
+    area: float
+
+    @classmethod
+    def of(cls, change: RecurringChange, held_out: Probe) -> Self:
+        images = held_out.images
+        changes = change(images)
+        controls = control(images, change.mask, size_of(changes), held_out.random)
+        return cls(
+            change,
+            held_out.target,
+            flips=(held_out.flips(changes) & is_visible(images, changes)).cpu(),
+            control_flips=held_out.flips(controls).cpu(),
+            size=size_of(changes).mean().item(),
+            area=area_of(changes).mean().item(),
+        )
+
+    @property
+    def score(self) -> float:
+        return score(rate(self.flips) - _CONTROL_WEIGHT * rate(self.control_flips), self.size, self.area)
+
+    def is_finding(self, confidence: float) -> bool:
+        """Whether the change is strong for its size, and beats its control by more than chance would."""
+        beats_control = interval(self.flips, confidence)[0] > interval(self.control_flips, confidence)[1]
+        return beats_control and self.score >= LEAST_SCORE
+
+
+def rate(flips: Tensor) -> float:
+    return int(flips.sum()) / len(flips)
+
+
+def interval(flips: Tensor, confidence: float) -> tuple[float, float]:
+    """The exact interval of Clopper and Pearson for the rate."""
+    low, high = stats.binomtest(int(flips.sum()), len(flips)).proportion_ci(confidence)
+    return float(low), float(high)
+
+
+def control(images: Tensor, masks: Tensor, sizes: Tensor, random: torch.Generator) -> Tensor:
+    """Changes of these sizes, within the same masks, that take nothing from the target class.
+
+    Each image is blended towards another one, to which the model does not give the target either.
+    """
+    noise = _CONTROL_NOISE * torch.randn(len(images), images.shape[1], 4, 4, generator=random).to(images)
+    towards_another = images.roll(1, 0) - images + regions.in_pixels(noise, images)
+    blends = in_turn(regions.in_pixels(masks, images), len(images)) * towards_another
+
+    controls = blends
+    for _ in range(_SCALINGS):  # Holding pixels within the range makes a change smaller, so it is scaled again.
+        blends = blends * (sizes / size_of(controls).clamp_min(1e-6))[:, None, None, None]
+        controls = within_range(images + blends, images) - images
+    return controls

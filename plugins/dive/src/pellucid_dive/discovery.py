@@ -1,0 +1,215 @@
+"""Looks for changes that, made alike to many images, give them one target class.
+
+Real images of the target class suggest the edits. Each edit is then cut down, and the model judges every step.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+import torch
+from torch import Tensor
+
+from pellucid_dive import edits, regions
+from pellucid_dive.classifier import Classifier, Verdict, within_range
+from pellucid_dive.edits import Edit
+from pellucid_dive.pruning import split_colour
+from pellucid_dive.visibility import area_of, is_visible, size_of
+
+_SIZE_PENALTY = 1.0  # A change that is larger by a hundredth of the value range must flip one more image in a hundred.
+_AREA_PENALTY = 0.1
+_STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)
+_TRIAL_AREA = 0.08  # Of the patches by which donors are chosen.
+_SHRINKING = 0.7
+_LEAST_AREA = 0.003
+_MEMORY = 0.5  # How much of the earlier estimate of the gains is kept in each round.
+_TIE = 0.04  # Scores this close count as equal, and the change that stays more like real images is taken.
+_NEARLY_ALL = 0.9
+
+# The largest share of the image that each local edit may cover. More would replace its subject, which flips any model.
+_MOST_AREA = {"patch": 0.25, "overlay": 0.5, "background": 0.6}
+
+
+@attrs.frozen(eq=False)
+class RecurringChange:
+    """An edit, with the place, the strength and the colours in which it is made."""
+
+    edit: Edit
+    mask: Tensor  # (variants of the edit, 1, rows, columns)
+    strength: float = 1.0
+    grey_weights: Tensor | None = None  # If given, only the brightness changes, with the channels weighed thus.
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """What it adds to each image."""
+        mask = edits.in_turn(regions.in_pixels(self.mask, images), len(images))
+        changes = mask * self.edit.change(images, self.strength)
+        if self.grey_weights is None:
+            return changes
+        brightness, _ = split_colour(changes, self.grey_weights)
+        return within_range(images + brightness, images) - images
+
+
+class Trial(NamedTuple):
+    """How a change fared on the images on which it was found."""
+
+    change: RecurringChange
+    flip_rate: float
+    size: float
+    area: float
+    odds: float  # The target's mean log-odds afterwards.
+
+    @property
+    def score(self) -> float:
+        return score(self.flip_rate, self.size, self.area)
+
+
+def score(flip_rate: float, size: float, area: float) -> float:
+    """High for a change that is strong and small."""
+    return flip_rate - _SIZE_PENALTY * size - _AREA_PENALTY * area
+
+
+@attrs.frozen(eq=False)
+class Probe:
+    """Images of other classes than the target, on which changes are tried."""
+
+    classifier: Classifier
+    images: Tensor
+    target: int
+    random: torch.Generator
+
+    def judge(self, images: Tensor) -> Verdict:
+        return self.classifier.judge(images, self._targets(len(images)))
+
+    def flips(self, changes: Tensor) -> Tensor:
+        """Which images get the target class from their change."""
+        return self.judge(self.images + changes).flipped
+
+    def trial(self, change: RecurringChange) -> Trial:
+        changes = change(self.images)
+        verdict = self.judge(self.images + changes)
+        flips = verdict.flipped & is_visible(self.images, changes)
+        measures = flips.float(), size_of(changes), area_of(changes), verdict.odds
+        return Trial(change, *(measure.mean().item() for measure in measures))
+
+    def sample(self, count: int) -> Tensor:
+        chosen = torch.randperm(len(self.images), generator=self.random)[:count]
+        return self.images[chosen.to(self.images.device)]
+
+    def gradients(self, images: Tensor, changes: Tensor) -> Tensor:
+        """The gradient of the target's log-odds, for each image at another point of the way through its change."""
+        shares = (torch.arange(len(images), device=images.device) + 1) / len(images)
+        return self.classifier.gradients(images + shares[:, None, None, None] * changes, self._targets(len(images)))[1]
+
+    def _targets(self, count: int) -> Tensor:
+        return torch.full((count,), self.target, device=self.images.device)
+
+
+def proposals(probe: Probe, sources: Tensor, donors: Tensor) -> list[Edit]:
+    """The edits worth trying, from real images of the other classes and of the target's."""
+    # One donor's patch may flip the model by luck. Only what many donors have to give is a trait of their class.
+    best = _better_donors(probe, donors[: len(probe.images) // 2])
+    return [*edits.class_edits(sources, donors), edits.paste("patch", best), edits.paste("background", best)]
+
+
+def _better_donors(probe: Probe, donors: Tensor) -> Tensor:
+    """The half of the donors from which one small patch does most for the target."""
+    images = probe.sample(max(3, len(probe.images) // 8))
+    odds = []
+    for donor in donors:
+        changes = donor - images
+        gains = regions.in_cells(probe.gradients(images, changes) * changes).mean(0, keepdim=True)
+        mask = regions.in_pixels(regions.best_box(gains, _TRIAL_AREA), images)
+        odds.append(probe.judge(images + mask * changes).odds.mean())
+    return donors[torch.stack(odds).argsort(descending=True, stable=True)[: len(donors) // 2]]
+
+
+def cut_down(probe: Probe, edit: Edit) -> Trial:
+    """The edit in the place, at the strength and in the colours with which it scores best."""
+    if edit.local:
+        best = _whole_mark(list(_ever_smaller(probe, edit)), probe.judge(probe.images).odds.mean().item())
+    else:
+        best = max(_ever_stronger(probe, edit), key=lambda trial: trial.score)
+    if probe.images.shape[1] == 1 or not best.flip_rate:
+        return best
+    images = probe.sample(len(probe.images) // 4)
+    weights = probe.gradients(images, best.change(images)).abs().mean(0, keepdim=True)
+    grey = probe.trial(attrs.evolve(best.change, grey_weights=weights))
+    return grey if grey.flip_rate >= best.flip_rate and grey.score > best.score + _TIE else best
+
+
+def _whole_mark(trials: Sequence[Trial], unchanged_odds: float) -> Trial:
+    """Of the trials that tie for the best score, the smallest that moves the model nearly as far as any.
+
+    A corner of a mark often flips the model already, but only the whole mark shows the user what it is.
+    """
+    best_score = max(trial.score for trial in trials)
+    tied = [trial for trial in trials if trial.score >= best_score - _TIE]
+    most_gain = max(trial.odds for trial in tied) - unchanged_odds
+    strong = [trial for trial in tied if trial.odds - unchanged_odds >= _NEARLY_ALL * most_gain]
+    return min(strong or tied, key=lambda trial: trial.size)
+
+
+def _ever_stronger(probe: Probe, edit: Edit) -> Iterator[Trial]:
+    """An edit of style at rising strengths, in all places that the model looks at."""
+    images = probe.sample(len(probe.images) // 4)
+    gradients = probe.gradients(images, edit.change(images))
+    mask = regions.attended(gradients.abs().mean(0, keepdim=True))
+    for strength in (strength for strength in _STRENGTHS if strength <= edit.most_strength):
+        trial = probe.trial(RecurringChange(edit, mask, strength))
+        yield trial
+        if trial.flip_rate == 1:
+            return
+
+
+def _ever_smaller(probe: Probe, edit: Edit) -> Iterator[Trial]:
+    """A local edit in shrinking areas, until it flips too few images for a smaller one to score better."""
+    area = _MOST_AREA[edit.kind]
+    mask = torch.ones_like(regions.in_cells(probe.images[: edit.variants]))
+    gains = torch.zeros_like(mask)
+    costs = regions.in_cells(edit.change(probe.images).abs()).mean(0, keepdim=True)
+    count = edit.variants * max(3, len(probe.images) // 4 // edit.variants)
+    best_score = 0.0
+    while area > _LEAST_AREA:
+        images = probe.sample(count)
+        changes = edit.change(images)
+        gradients = probe.gradients(images, RecurringChange(edit, mask)(images))
+        gains = _MEMORY * gains + regions.in_cells(gradients * changes).unflatten(0, (-1, edit.variants)).mean(0)
+        previous, mask = mask, _mask(edit.kind, gains, costs, area)
+        area *= _SHRINKING
+        if torch.equal(mask, previous):
+            continue
+        trial = probe.trial(RecurringChange(edit, mask))
+        yield trial
+        if trial.flip_rate <= best_score / 2:
+            return
+        best_score = max(best_score, trial.score)
+
+
+def _mask(kind: str, gains: Tensor, costs: Tensor, area: float) -> Tensor:
+    if kind == "patch":
+        return regions.best_box(gains, area)
+    if kind == "overlay":
+        return regions.best_cells(gains, costs, area)
+    return regions.frame(gains, area)
+
+
+def distinct(probe: Probe, trials: Sequence[Trial]) -> list[Trial]:
+    """The trials, the best first, without those that owe most of their flips to what better ones change too."""
+    kept: list[Trial] = []
+    for trial in sorted(trials, key=lambda trial: -trial.score):
+        remainder = trial.change(probe.images)
+        for better in kept:
+            remainder = _without(remainder, better.change, probe.images)
+        remainder = within_range(probe.images + remainder, probe.images) - probe.images
+        if not kept or probe.flips(remainder).float().mean() > trial.flip_rate / 2:
+            kept.append(trial)
+    return kept
+
+
+def _without(changes: Tensor, other: RecurringChange, images: Tensor) -> Tensor:
+    """The changes outside the other's one place, or else less their projection on it."""
+    if other.edit.local and other.edit.variants == 1:
+        return changes * (1 - regions.in_pixels(regions.widened(other.mask), images))
+    others = other(images)
+    overlap = (changes * others).sum((1, 2, 3), keepdim=True)
+    return changes - others * overlap / others.square().sum((1, 2, 3), keepdim=True).clamp_min(1e-12)

@@ -1,0 +1,83 @@
+"""Masks over a grid of cells, which say where a change is made. All are (images, 1, rows, columns)."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_CELLS_ACROSS = 32
+_NEIGHBOURHOOD = 2.0  # In cells.
+_TINY = 1e-12
+_LITTLE_ATTENTION = 0.25  # As a share of the mean over the image.
+
+
+def in_cells(values: Tensor) -> Tensor:
+    """The mean of (images, channels, height, width) over the channels and over each cell."""
+    grid = min(values.shape[2], _CELLS_ACROSS), min(values.shape[3], _CELLS_ACROSS)
+    return functional.adaptive_avg_pool2d(values.mean(1, keepdim=True), grid)
+
+
+def in_pixels(cells: Tensor, images: Tensor) -> Tensor:
+    """A mask at the size of the images."""
+    if cells.shape[2:] == images.shape[2:]:
+        return cells
+    return functional.interpolate(cells, images.shape[2:], mode="bilinear")
+
+
+def smoothed(cells: Tensor, deviation: float) -> Tensor:
+    """A Gaussian blur, in cells, so that masks keep whole places and not scattered pixels."""
+
+    def weights(count: int) -> Tensor:
+        places = torch.arange(count, device=cells.device)
+        return (-(((places[:, None] - places) / deviation) ** 2) / 2).softmax(1)
+
+    return weights(cells.shape[2]) @ cells @ weights(cells.shape[3]).T
+
+
+def widened(mask: Tensor) -> Tensor:
+    """With the two cells next to it on every side."""
+    return functional.max_pool2d(mask, 5, stride=1, padding=2)
+
+
+def attended(gradients: Tensor) -> Tensor:
+    """The cells to which the model pays any real attention."""
+    attention = in_cells(gradients.abs())
+    is_near = smoothed(attention, 1.0) > _LITTLE_ATTENTION * attention.mean((2, 3), keepdim=True)
+    return (is_near & (attention > 0)).to(gradients)
+
+
+def best_cells(gains: Tensor, costs: Tensor, area: float) -> Tensor:
+    """The cells that change most, of the places that gain by it, up to this share of the grid.
+
+    Gains count only for a whole neighbourhood. Chosen by their own gains, the cells would form an adversarial pattern.
+    """
+    worth = costs.square() * smoothed(gains, _NEIGHBOURHOOD) / (smoothed(costs, _NEIGHBOURHOOD) + _TINY)
+    least = worth.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
+    return ((worth > least[:, None, None, None]) & (gains != 0)).to(gains)
+
+
+def best_box(gains: Tensor, area: float) -> Tensor:
+    """The rectangle that gains most, of those that cover up to this share of the grid."""
+    rows, columns = (_spans(count, gains) for count in gains.shape[2:])
+    totals = rows @ gains[:, 0] @ columns.T
+    sizes = rows.sum(1)[:, None] * columns.sum(1)
+    is_too_large = sizes > max(1, area * gains[0].numel())
+    best = totals.masked_fill(is_too_large, -torch.inf).flatten(1).argmax(1)
+    return rows[best // len(columns)][:, None, :, None] * columns[best % len(columns)][:, None, None, :]
+
+
+def _spans(count: int, like: Tensor) -> Tensor:
+    """(spans, count): a row of ones and zeros for every unbroken run of cells."""
+    first, last = torch.triu_indices(count, count, device=like.device)
+    places = torch.arange(count, device=like.device)
+    return ((first[:, None] <= places) & (places <= last[:, None])).to(like)
+
+
+def frame(like: Tensor, area: float) -> Tensor:
+    """The cells along the edges, about this share of the grid."""
+    rows, columns = like.shape[2:]
+    top, left = (max(1, round(side * (1 - math.sqrt(1 - area)) / 2)) for side in (rows, columns))
+    mask = torch.ones_like(like)
+    mask[..., top : rows - top, left : columns - left] = 0
+    return mask

@@ -1,0 +1,201 @@
+import keras
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy import stats
+from torch import nn
+
+import pellucid
+import planted
+from helpers import drawn_texts, method
+from pellucid import DataError, OptionError
+from pellucid_dive import IMAGENET_RANGE, ImageFolder, audit
+
+ATTRIBUTES = {"mark": planted.markedness, "red": planted.redness, "grain": planted.graininess}
+
+
+def audited(logit, images, *arguments, **options):
+    return method("dive", planted.model_of(logit), **options).audit(images, *arguments)
+
+
+@pytest.fixture(scope="module")
+def marked():
+    return planted.with_traits(planted.add_mark)
+
+
+@pytest.fixture(scope="module")
+def found(marked):
+    return audited(planted.sees_mark, marked)
+
+
+def test_the_first_direction_is_the_mark(found):
+    first = found[0]
+    assert first.flip_rate == 1 and first.control_rate < 0.1 and first.area < 0.1
+    assert planted.share_on_mark(first.after - first.before) > 0.9
+    assert "at the bottom left" in first.sentence() and "100%" in first.sentence()
+
+
+def test_a_directions_figures_are_those_of_the_model(found, marked):
+    model = planted.model_of(planted.sees_mark)
+    for direction in found:
+        flips, tested = len(direction.rows), len(direction.tested)
+        assert set(direction.rows) <= set(direction.tested) and direction.flip_rate == flips / tested
+        assert (model.labels(marked[direction.tested]) != direction.target).all()
+        assert (model.labels(direction.after) == direction.target).all()
+        assert_array_equal(direction.before, marked[direction.rows[:3]])
+        assert direction.flip_interval[0] == pytest.approx(stats.beta.ppf(0.025, flips, tested - flips + 1))
+
+
+def test_the_tested_images_have_no_part_in_finding_a_direction(found, marked):
+    others = np.setdiff1d(found[0].tested, found[0].rows[:3])
+    changed = marked.copy()
+    changed[others, :, :8] = 0.5
+    assert len(others) == 47 and found.held_out == 100
+    assert_array_equal(audited(planted.sees_mark, changed)[0].after, found[0].after)
+
+
+@pytest.mark.parametrize(
+    ("trait", "logit", "kinds", "words"),
+    [
+        (planted.add_dot_anywhere, planted.sees_dot, ["patch"], "in varying places"),
+        (planted.add_red, planted.sees_red, ["tint", "palette"], ""),
+        (planted.add_grain, planted.sees_grain, ["texture", "blur"], ""),
+        (planted.add_border, planted.sees_border, ["overlay", "background", "brightness"], "along the edges"),
+    ],
+)
+def test_other_shortcuts_come_first_too(trait, logit, kinds, words):
+    first = audited(logit, planted.with_traits(trait))[0]
+    assert first.kind in kinds and words in first.description and first.flip_rate > 0.9
+
+
+@pytest.mark.parametrize(
+    ("logit", "used"), [(planted.sees_mark, "mark"), (planted.sees_red, "red"), (planted.sees_grain, "grain")]
+)
+def test_of_three_traits_that_always_come_together_only_the_used_one_is_named(logit, used):
+    images = planted.with_traits(planted.add_red, planted.add_grain, planted.add_mark)
+    dive = method("dive", planted.model_of(logit), epochs=3)
+    found = dive.audit(images, ATTRIBUTES)
+    assert found.leans_on == [used] and found[0].attributes == (used,)
+    assert audit(dive.fit(images).explain(images[:60]), ATTRIBUTES).leans_on == [used]
+
+
+def test_counterfactuals_that_were_not_pruned_accuse_nothing(marked):
+    result = method("dive", planted.model_of(planted.sees_red), epochs=3, prune=False).fit(marked).explain(marked[:40])
+    found = audit(result, ATTRIBUTES)
+    assert found.leans_on == [] and "not pruned" in found.verdict()
+
+
+def test_finding_nothing_is_a_result_that_says_so():
+    def parity(images):
+        return 3 * torch.sin(500 * images[:, :, ::3, ::3].sum((1, 2, 3)))
+
+    found = audited(parity, planted.scenes(), ATTRIBUTES)
+    assert found.directions == () and found.leans_on == [] and found.to_frame().empty
+    assert "Nothing was found" in str(found) and "Nothing was found" in " ".join(drawn_texts(found.plot()))
+
+
+def test_one_class_of_many_has_the_mark_and_a_rare_one_is_reported_as_left_out():
+    images = planted.scenes(300)
+    images[:100][planted.MARK_PLACE] = planted.MARK
+    images[-3:] = 0
+
+    def logits(x):
+        return torch.stack(
+            [planted.sees_mark(x), planted.redness(x), -planted.redness(x), 9 - 90 * x.mean((1, 2, 3))], 1
+        )
+
+    found = method("dive", pellucid.adapt(planted.Formula(logits), returns="logits")).audit(images)
+    towards_mark = next(direction for direction in found if direction.target == 0)
+    assert planted.share_on_mark(towards_mark.after - towards_mark.before) > 0.9
+    assert "too few images to look for changes towards 3" in found.verdict()
+
+
+def test_an_audit_is_saved_printed_and_drawn(found, tmp_path):
+    found.save(tmp_path / "audit.pellucid")
+    loaded = pellucid.load(tmp_path / "audit.pellucid")
+    assert str(loaded) == str(found) and f"1. {found[0].sentence()}" in drawn_texts(loaded.plot())
+    assert loaded.to_frame()["flip_rate"].tolist() == [direction.flip_rate for direction in found]
+    assert "bottom left" in loaded._repr_html_()
+
+
+def test_a_keras_model_of_bytes_with_the_channels_last(marked):
+    weights = np.zeros((3, planted.SIDE, planted.SIDE), np.float32)
+    weights[planted.MARK_PLACE] = (planted.MARK - planted.MARK.mean()) * 60 / 27 / 255
+    model = keras.Sequential(
+        [keras.Input((planted.SIDE, planted.SIDE, 3)), keras.layers.Flatten(), keras.layers.Dense(1)]
+    )
+    model.set_weights([weights.transpose(1, 2, 0).reshape(-1, 1), np.float32([-7])])
+    adapter, images = pellucid.adapt(model, returns="logits"), (255 * marked).astype(np.uint8).transpose(0, 2, 3, 1)
+    first = method("dive", adapter).audit(images)[0]
+    assert first.after.dtype == np.uint8 and (adapter.labels(first.after) == first.target).all()
+    assert planted.share_on_mark((first.after.astype(int) - first.before).transpose(0, 3, 1, 2)) > 0.9
+
+
+def test_photos_in_a_folder_reach_the_model_in_its_own_range(marked, tmp_path):
+    for number, image in enumerate(marked):
+        Image.fromarray((255 * image.transpose(1, 2, 0)).round().astype(np.uint8)).save(tmp_path / f"{number:03}.png")
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    model = planted.model_of(lambda standardised: planted.sees_mark(standardised * deviation + mean))
+    dive = method("dive", model, value_range=IMAGENET_RANGE, epochs=1)
+    first = dive.audit(tmp_path)[0]
+    assert_allclose(first.before * deviation.numpy() + mean.numpy(), marked[first.rows[:3]], atol=0.003)
+    assert first.flip_rate == 1 and planted.share_on_mark(first.after - first.before) > 0.9
+    explained = dive.fit(tmp_path).explain(ImageFolder(tmp_path))
+    assert_allclose(explained[first.rows[0]].original, first.before[0])
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (planted.with_traits(planted.add_mark, count=20), "too few images to confirm anything"),
+        (planted.scenes(), "all 200 images one class, 'plain'"),
+        (np.where(np.arange(200)[:, None, None, None] == 7, np.nan, planted.scenes()), "Image 7 has NaN"),
+        (planted.scenes()[:0], "empty"),
+    ],
+)
+def test_images_that_allow_no_audit_are_refused(images, cause):
+    with pytest.raises(DataError, match=cause):
+        audited(planted.sees_mark, images)
+
+
+def test_faulty_attributes_are_refused_before_the_search(marked, tmp_path):
+    asked = []
+    dive = method("dive", planted.model_of(lambda images: asked.append(len(images))))
+    with pytest.raises(OptionError, match="The phrase 'flowers' needs the image-text model"):
+        dive.audit(marked, ["flowers"], phrase_model=tmp_path)
+    with pytest.raises(OptionError, match="a dict of functions or phrases"):
+        dive.audit(marked, planted.redness)
+    with pytest.raises(pellucid.PellucidError, match="NaN"):
+        dive.audit(marked, {"broken": lambda images: np.full(len(images), np.nan)})
+    assert not asked
+
+
+def test_a_phrase_gets_siglips_own_score(marked, tmp_path):
+    import tokenizers
+    import transformers
+
+    from pellucid.data import ImageLayout
+    from pellucid_dive.attributes import Attributes
+    from pellucid_dive.space import Pixels
+
+    size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = size | {"vocab_size": 4, "max_position_embeddings": 4, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.SiglipConfig(
+        text_config=text, vision_config=size | {"image_size": planted.SIDE, "patch_size": 4}
+    )
+    siglip = transformers.SiglipModel(config).eval()
+    nn.init.constant_(siglip.logit_scale, 2.0)
+    nn.init.constant_(siglip.logit_bias, -3.0)
+    siglip.save_pretrained(tmp_path)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<pad>": 0, "mark": 1, "sky": 2}, "<pad>"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>").save_pretrained(tmp_path)
+
+    pixels = Pixels.of(ImageLayout.of(marked.shape), (0, 1), "cpu")
+    scores = Attributes.of({"a": "mark", "b": "sky"}, tmp_path, pixels).scores(marked[:20])
+    with torch.no_grad():
+        expected = siglip(torch.tensor([[1, 0, 0, 0], [2, 0, 0, 0]]), torch.tensor(2 * marked[:20] - 1))
+    assert_allclose(np.stack([scores["a"], scores["b"]], 1), expected.logits_per_image, atol=1e-4)
+    found = method("dive", planted.model_of(planted.sees_mark)).audit(marked, ["mark", "sky"], phrase_model=tmp_path)
+    assert {shift.attribute for shift in found.shifts} == {"mark", "sky"}

@@ -1,0 +1,125 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import planted
+from helpers import method
+from pellucid_dive import confirmation, edits, pruning, regions, visibility
+
+seeds = st.integers(0, 2**16)
+
+
+def noise(seed, *shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+@pytest.fixture(scope="module")
+def images():
+    return planted.with_traits(planted.add_red, planted.add_mark)
+
+
+@pytest.fixture(scope="module")
+def explain(images):
+    generator = method("dive", planted.model_of(planted.sees_mark), epochs=5).fit(images).trained
+    return lambda logit, **options: method("dive", planted.model_of(logit), generator=generator, **options).explain(
+        images[:20]
+    )
+
+
+def changes(result):
+    return np.concatenate([row.instances - row.original for row in result])
+
+
+def test_places_that_the_model_cannot_see_are_left_alone(explain):
+    result = explain(planted.sees_mark)
+    assert result.found.all() and planted.share_on_mark(changes(result)) > 0.999
+
+
+def test_colour_that_the_model_cannot_see_is_left_alone(explain):
+    def sees_grey(images):
+        return 60 * (images.mean((1, 2, 3)) - 0.5)
+
+    colourfulness = [np.ptp(changes(explain(sees_grey, prune=prune)), axis=1).mean() for prune in (True, False)]
+    assert colourfulness[0] < 0.05 * colourfulness[1]
+
+
+def test_the_answers_for_one_image_differ_in_kind(explain):
+    result = explain(planted.sees_red)
+    assert max(len(row.instances) for row in result) > 1
+    for row in result:
+        units = torch.nn.functional.normalize(torch.tensor(row.instances - row.original).flatten(1))
+        assert (units @ units.T).triu(1).max() < 0.5001
+
+
+def test_real_images_supply_the_mark_that_the_generator_cannot_draw(explain):
+    assert explain(planted.sees_mark, steps=1).found.all()
+    assert not explain(planted.sees_mark, steps=1, donors=0).found.any()
+
+
+def test_a_flip_by_invisible_noise_is_not_found(images):
+    class Itself:
+        encode = decode = staticmethod(torch.clone)
+
+    signs = noise(0, 3, planted.SIDE, planted.SIDE).sign()
+    model = planted.model_of(lambda x: 2000 * ((x - torch.tensor(images[1])) * signs).mean((1, 2, 3)) - 2)
+    options = {"generator": Itself(), "value_range": (0, 1), "step_size": 0.01}
+    attack = method("dive", model, prune=False, **options).explain(images[1:2])
+    assert attack.found.all() and np.abs(changes(attack)).mean() < 2 / 255
+    row = method("dive", model, **options).explain(images[1:2])[0]
+    assert not row.found and "too faint to see" in row.reason
+
+
+@pytest.mark.parametrize("side", [16, 32, 224])
+def test_a_small_mark_and_a_fine_texture_are_visible_and_faint_noise_is_not(side):
+    image = torch.nn.functional.interpolate(0.3 * noise(0, 1, 3, 4, 4), side, mode="bilinear")
+    mark = torch.zeros_like(image)
+    mark[..., 5:8, 5:8] = 0.5
+    stripes = 0.1 * (-1.0) ** torch.arange(side).expand_as(image)
+    faint = 4 / 255 * noise(1, *image.shape).sign()
+    assert visibility.is_visible(image.expand(3, -1, -1, -1), torch.cat([mark, stripes, faint])).tolist() == [1, 1, 0]
+
+
+@given(seeds, st.floats(0.05, 1))
+def test_the_best_box_is_the_best_of_all_boxes(seed, area):
+    gains = noise(seed, 1, 1, 5, 6)
+    boxes = itertools.product(itertools.combinations(range(6), 2), itertools.combinations(range(7), 2))
+    parts = [gains[0, 0, top:bottom, left:right] for (top, bottom), (left, right) in boxes]
+    best = max(part.sum() for part in parts if part.numel() <= area * 30)
+    assert (regions.best_box(gains, area) * gains).sum().item() == pytest.approx(best.item(), abs=1e-5)
+
+
+@given(seeds, st.floats(0.01, 0.15), st.booleans())
+def test_a_control_is_as_large_as_its_change(seed, size, blank):
+    images = (0.4 * noise(seed, 6, 3, 16, 16)).clamp(-1, 1) * (not blank)
+    mask = torch.zeros(1, 1, 16, 16)
+    mask[..., 2:10, 4:12] = 1
+    controls = confirmation.control(images, mask, torch.full((6,), size), torch.Generator().manual_seed(seed))
+    assert_allclose(controls.square().mean((1, 2, 3)).sqrt() / 2, size, rtol=0.02)
+    assert (controls != 0).any(1).sum((1, 2)).max() <= 64 and (images + controls).abs().max() <= 1 + 1e-6
+
+
+@given(seeds)
+def test_a_palette_gives_the_targets_mean_and_covariance_of_colour(seed):
+    sources = 0.3 * noise(seed, 20, 3, 8, 8)
+    targets = torch.einsum("dc,nchw->ndhw", torch.eye(3) + 0.2 * noise(seed, 3, 3), sources.flip(0)) + 0.1
+    palette = next(edit for edit in edits.class_edits(sources, targets) if edit.kind == "palette")
+    ours, theirs = (images.transpose(0, 1).flatten(1) for images in (palette.apply(sources), targets))
+    assert_allclose(ours.mean(1), theirs.mean(1), atol=1e-5)
+    assert_allclose(ours.cov(), theirs.cov(), atol=0.005)
+
+
+def test_masks_and_edits_stay_on_the_device_of_the_images():
+    # Tensors on the meta device have no values, and cannot be mixed with those of the host.
+    images = torch.empty(8, 3, 48, 48, device="meta")
+    cells = regions.in_cells(images)
+    masks = regions.attended(images), regions.frame(cells, 0.2), regions.widened(regions.smoothed(cells, 1.0))
+    made = [regions.in_pixels(mask, images) * edits.overlay(images, images).change(images) for mask in masks]
+    made += [regions.best_box(cells, 0.1), edits.paste("patch", images[:3]).change(images)]
+    made += [*pruning.split_colour(images, images), visibility.is_visible(images, images)]
+    made.append(confirmation.control(images, cells, visibility.size_of(images), torch.Generator()))
+    assert {tensor.device.type for tensor in made} == {"meta"}
