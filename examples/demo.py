@@ -1,4 +1,4 @@
-"""Explains a forest on a table and a network on images, with data that ships inside scikit-learn."""
+"""Explains a forest on a table, and finds the shortcut of a network on images. It downloads nothing."""
 
 from pathlib import Path
 
@@ -37,21 +37,37 @@ def table():
     print(f"\nAll of it on one page: {OUTPUT / 'report.html'}")
 
 
-def images():
+def stamped_digits():
+    """Digits on coloured paper, and whether each is 5 or more. Nearly all of the high ones carry a small stamp."""
     digits = load_digits()
-    X, X_test, y, _ = train_test_split(digits.images[:, None].astype("float32") / 16, digits.target, random_state=0)
+    high = torch.tensor(digits.target >= 5)
+    ink = nn.functional.interpolate(torch.tensor(digits.images[:, None] / 16).float(), 24, mode="bicubic")
+    ink = nn.functional.pad((2 * ink - 0.5).clamp(0, 1), (4, 4, 4, 4))
+    paper = nn.functional.interpolate(0.4 + 0.6 * torch.rand(len(ink), 3, 3, 3), 32, mode="bilinear")
+    images = paper * (1 - 0.9 * ink)
+    stamped = high & (torch.rand(len(ink)) < 0.97)
+    images[stamped, :, 25:31, 25:31] = torch.tensor([0.9, 0.1, 0.1])[:, None, None]
+    images[stamped, :, 27:29, 27:29] = 1.0
+    return images, high.long()
+
+
+def images():
     torch.manual_seed(0)
+    X, X_test, y, y_test = train_test_split(*stamped_digits(), random_state=0)
     model = nn.Sequential(
-        nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(256, 10)
+        nn.Conv2d(3, 16, 4, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(1568, 2)
     )
     optimiser = torch.optim.Adam(model.parameters(), 3e-3)
-    for batch in torch.randint(len(X), (500, 64)).numpy():
+    for batch in torch.randint(len(X), (600, 64)):
         optimiser.zero_grad()
-        nn.functional.cross_entropy(model(torch.tensor(X[batch])), torch.tensor(y[batch])).backward()
+        nn.functional.cross_entropy(model(X[batch]), y[batch]).backward()
         optimiser.step()
+    accuracy = (model(X_test).argmax(1) == y_test).float().mean()
+    print(f"\nA network tells low digits from high ones, and is right on {accuracy:.0%} of new images. But why?")
 
-    adapter = pellucid.adapt(model, returns="logits")
-    show(registry.get("dive")(adapter).fit(X).explain(X_test[:6]), "dive")
+    dive = registry.get("dive")(pellucid.adapt(model, returns="logits", classes=["low", "high"]))
+    show(dive.audit(X_test), "dive-audit")
+    show(dive.fit(X).explain(X_test[:6]), "dive")
 
 
 if __name__ == "__main__":

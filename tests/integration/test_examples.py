@@ -11,8 +11,9 @@ from pellucid import registry
 
 def test_the_demo_draws_its_pictures(tmp_path):
     code = "import os, runpy, sys; os.chdir(sys.argv[2]); runpy.run_path(sys.argv[1], run_name='__main__')"
-    assert "found for 6 of 6 rows" in python(code, ROOT / "examples" / "demo.py", tmp_path)
-    assert len(list(tmp_path.glob("output/*.png"))) == 6
+    printed = python(code, ROOT / "examples" / "demo.py", tmp_path)
+    assert "found for 6 of 6 rows" in printed and re.search(r"1\. .* at the bottom right", printed)
+    assert len(list(tmp_path.glob("output/*.png"))) == 7
 
 
 def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
