@@ -11,7 +11,6 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
-from pellucid_dive import audit
 from usage import argument
 
 with np.load(argument(__doc__)) as file:
@@ -42,8 +41,8 @@ attributes = {
     "blueness": lambda images: images[:, 2].sum((1, 2)) / images[:, [0, 2]].sum((1, 2, 3)),
     "ink": lambda images: images.sum((1, 2, 3)),
 }
-found = audit(dive.explain(world[4000:]), attributes, directions=3)
+found = dive.audit(biased, attributes, directions=3)
 print(found)
 Path("output").mkdir(exist_ok=True)
-found.plot().savefig("output/dive-audit.png", dpi=90)
+found.plot().savefig("output/dive-colour.png", dpi=90)
 dive.walk(world[4000:4004]).plot().savefig("output/dive-walk.png", dpi=90)

@@ -37,6 +37,15 @@ def test_the_first_direction_is_the_mark(found):
     assert "at the bottom left" in first.sentence() and "100%" in first.sentence()
 
 
+def test_a_mark_that_only_tips_the_balance_is_found_and_one_that_the_model_ignores_is_not():
+    images = planted.scenes(400)
+    is_red = planted.redness(images) > 0
+    images[is_red, :, 11:14, 2:5] = planted.MARK
+    tipped = audited(lambda x: 100 * planted.redness(x) + 8 * planted.markedness(x), images)
+    assert [0.1 < direction.flip_rate < 0.5 for direction in tipped if direction.kind == "mark"] == [True]
+    assert "mark" not in [direction.kind for direction in audited(lambda x: 100 * planted.redness(x), images)]
+
+
 def test_a_directions_figures_are_those_of_the_model(found, marked):
     model = planted.model_of(planted.sees_mark)
     for direction in found:
@@ -60,9 +69,9 @@ def test_the_tested_images_have_no_part_in_finding_a_direction(found, marked):
     ("trait", "logit", "kinds", "words"),
     [
         (planted.add_dot_anywhere, planted.sees_dot, ["patch"], "in varying places"),
-        (planted.add_red, planted.sees_red, ["tint", "palette"], ""),
+        (planted.add_red, planted.sees_red, ["tint", "recolouring", "palette"], ""),
         (planted.add_grain, planted.sees_grain, ["texture", "blur"], ""),
-        (planted.add_border, planted.sees_border, ["overlay", "background", "brightness"], "along the edges"),
+        (planted.add_border, planted.sees_border, ["mark"], "along the edges"),
     ],
 )
 def test_other_shortcuts_come_first_too(trait, logit, kinds, words):
@@ -79,6 +88,21 @@ def test_of_three_traits_that_always_come_together_only_the_used_one_is_named(lo
     found = dive.audit(images, ATTRIBUTES)
     assert found.leans_on == [used] and found[0].attributes == (used,)
     assert audit(dive.fit(images).explain(images[:60]), ATTRIBUTES).leans_on == [used]
+
+
+def test_ink_on_black_is_recoloured_and_the_black_is_left_alone():
+    ink = planted.scenes()[:, :1] > 0.55
+    colours = np.float32([[0.9, 0.3, 0.2], [0.2, 0.3, 0.9]])[np.arange(200) % 2]
+    first = audited(lambda x: 50 * planted.redness(x), ink * colours[..., None, None])[0]
+    assert first.flip_rate > 0.9 and np.abs(first.after * ~ink[first.rows[:3]]).max() < 0.01
+
+
+def test_a_mark_that_the_model_hardly_sees_does_not_ride_along_with_what_it_uses(marked):
+    images = marked.copy()
+    images[::2, :, 2:6, 9:14] += 0.2
+    found = audited(lambda x: 40 * (x[:, :, 2:6, 9:14].mean((1, 2, 3)) - x.mean((1, 2, 3)) - 0.1), images)
+    assert found[0].flip_rate > 0.8
+    assert all(planted.share_on_mark(direction.after - direction.before) < 0.05 for direction in found)
 
 
 def test_counterfactuals_that_were_not_pruned_accuse_nothing(marked):

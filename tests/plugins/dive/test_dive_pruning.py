@@ -118,7 +118,7 @@ def test_masks_and_edits_stay_on_the_device_of_the_images():
     images = torch.empty(8, 3, 48, 48, device="meta")
     cells = regions.in_cells(images)
     masks = regions.attended(images), regions.frame(cells, 0.2), regions.widened(regions.smoothed(cells, 1.0))
-    made = [regions.in_pixels(mask, images) * edits.overlay(images, images).change(images) for mask in masks]
+    made = [regions.in_pixels(mask, images) * edits.pixel_edits(images, images)[0].change(images) for mask in masks]
     made += [regions.best_box(cells, 0.1), edits.paste("patch", images[:3]).change(images)]
     made += [*pruning.split_colour(images, images), visibility.is_visible(images, images)]
     made.append(confirmation.control(images, cells, visibility.size_of(images), torch.Generator()))

@@ -10,6 +10,7 @@ from pellucid.results.audit import Audit, Direction, Shift
 
 _MOST_SHIFTS = 12
 _EXAMPLES = 3
+_LEAST_REACH = 0.5  # Of the axis of shifts, so that tiny ones look tiny.
 _WIDTH = 10  # In inches.
 _TITLE_WIDTH = 125  # In characters.
 
@@ -55,5 +56,7 @@ def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
         ax.errorbar(shift.size, place, xerr=reach, fmt="o", color="C3" if shift.notable else "0.5")
     ax.set_yticks(range(len(shifts)), [label(f"{s.attribute}, towards {s.target}", 50) for s in shifts], fontsize=9)
     ax.set(xlabel="shift of the attribute, in standard deviations (red: notable)", ylim=(len(shifts) - 0.5, -0.5))
+    left, right = ax.get_xlim()
+    ax.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.spines[["top", "right"]].set_visible(False)

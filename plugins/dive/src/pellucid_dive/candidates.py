@@ -15,8 +15,20 @@ from pellucid_dive.edits import Edit
 from pellucid_dive.search import Outcome, Scene, Settings, pull_back
 from pellucid_dive.visibility import is_visible, size_of
 
-KINDS = ("latent", "patch", "overlay", "brightness", "tint", "palette", "blur", "sharpening", "texture")
-_LOCAL_KINDS = 3  # The first so many are cut down to a place.
+KINDS = (
+    "latent",
+    "patch",
+    "mark",
+    "overlay",
+    "brightness",
+    "tint",
+    "recolouring",
+    "palette",
+    "blur",
+    "sharpening",
+    "texture",
+)
+_LOCAL_KINDS = 4  # The first so many are cut down to a place.
 _OVERSHOOT = 2.0  # An image may lie further from the target class than the mean of its own class does.
 _IGNORED = 0.25  # The model ignores a change that takes it less than this share of the way to the wanted probability.
 _SAME_START = 0.9  # Changes with this cosine would be pruned alike, so only one of them is.
@@ -80,38 +92,35 @@ def borrow(batch: Batch, donors: Donors, sources: Tensor, patches: int) -> tuple
 
     Returns the edits that suffice, and the images with all those edits of style made that the model ignores.
     """
-    found, ignored = [], batch.images.clone()
-    for source, target in torch.stack([sources, batch.targets], 1).unique(dim=0).tolist():
-        rows = ((sources == source) & (batch.targets == target)).nonzero()[:, 0]
-        images = batch.images[rows]
-        for donor in donors.nearest(images, target, patches).unbind(1):
-            changes = donor - images
-            found.append(Candidates.of("patch", rows, changes)[batch.judge(rows, changes)[1]])
-        edits = donors.class_edits(source, target)
-        found += [_sufficient(batch, rows, edit) for edit in edits]
-        ignored[rows] = _with_ignored_edits(batch, rows, [edit for edit in edits if not edit.local])
-    return found, ignored
+    rows = torch.arange(len(batch.images), device=batch.images.device)
+    found = []
+    for nearest in donors.nearest(batch.images, batch.targets, patches):
+        changes = nearest - batch.images
+        found.append(Candidates.of("patch", rows, changes)[batch.judge(rows, changes)[1]])
+    edits = donors.class_edits(sources, batch.targets)
+    found += [_sufficient(batch, rows, edit) for edit in edits]
+    return found, _with_ignored_edits(batch, [edit for edit in edits if not edit.local])
 
 
 def _sufficient(batch: Batch, rows: Tensor, edit: Edit) -> Candidates:
     """The edit on those images for which it suffices, if need be with more strength."""
-    changes = edit.change(batch.images[rows])
+    changes = edit.change(batch.images)
     valid = batch.judge(rows, changes)[1]
-    short = (~valid).nonzero()[:, 0]
+    short = rows[~valid]
     if len(short) and edit.most_strength > 1:
-        changes[short] = edit.change(batch.images[rows[short]], min(_OVERSHOOT, edit.most_strength))
-        valid[short] = batch.judge(rows[short], changes[short])[1]
+        changes[short] = edit.change(batch.images, min(_OVERSHOOT, edit.most_strength))[short]
+        valid[short] = batch.judge(short, changes[short])[1]
     return Candidates.of(edit.kind, rows, changes)[valid]
 
 
-def _with_ignored_edits(batch: Batch, rows: Tensor, edits: list[Edit]) -> Tensor:
+def _with_ignored_edits(batch: Batch, edits: list[Edit]) -> Tensor:
     """The images after each edit in turn, as long as the model's answer stays about where it was."""
-    images, targets = batch.images[rows], batch.targets[rows]
-    start = batch.classifier.judge(images, targets).odds
+    images = batch.images
+    start = batch.classifier.judge(images, batch.targets).odds
     tolerance = _IGNORED * (log_odds(batch.settings.probability) - start).abs()
     for edit in edits:
         edited = images + edit.change(images)
-        unmoved = (batch.classifier.judge(edited, targets).odds - start).abs() < tolerance
+        unmoved = (batch.classifier.judge(edited, batch.targets).odds - start).abs() < tolerance
         images = torch.where(unmoved[:, None, None, None], edited, images)
     return images
 

@@ -47,7 +47,7 @@ class Evidence:
 
     @property
     def score(self) -> float:
-        return score(rate(self.flips) - _CONTROL_WEIGHT * rate(self.control_flips), self.size, self.area)
+        return score(self.change, rate(self.flips) - _CONTROL_WEIGHT * rate(self.control_flips), self.size, self.area)
 
     def is_finding(self, confidence: float) -> bool:
         """Whether the change is strong for its size, and beats its control by more than chance would."""

@@ -18,6 +18,7 @@ from pellucid_dive.visibility import area_of, is_visible, size_of
 
 _SIZE_PENALTY = 1.0  # A change that is larger by a hundredth of the value range must flip one more image in a hundred.
 _AREA_PENALTY = 0.1
+_MARK_BONUS = 0.3  # Pixels that most photos of a class share are not its subject, so even a weak effect is news.
 _STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)
 _TRIAL_AREA = 0.08  # Of the patches by which donors are chosen.
 _SHRINKING = 0.7
@@ -27,7 +28,7 @@ _TIE = 0.04  # Scores this close count as equal, and the change that stays more 
 _NEARLY_ALL = 0.9
 
 # The largest share of the image that each local edit may cover. More would replace its subject, which flips any model.
-_MOST_AREA = {"patch": 0.25, "overlay": 0.5, "background": 0.6}
+_MOST_AREA = {"patch": 0.125, "overlay": 0.5, "background": 0.6}
 
 
 @attrs.frozen(eq=False)
@@ -60,12 +61,13 @@ class Trial(NamedTuple):
 
     @property
     def score(self) -> float:
-        return score(self.flip_rate, self.size, self.area)
+        return score(self.change, self.flip_rate, self.size, self.area)
 
 
-def score(flip_rate: float, size: float, area: float) -> float:
+def score(change: RecurringChange, flip_rate: float, size: float, area: float) -> float:
     """High for a change that is strong and small."""
-    return flip_rate - _SIZE_PENALTY * size - _AREA_PENALTY * area
+    bonus = _MARK_BONUS if change.edit.kind == "mark" else 0
+    return flip_rate - _SIZE_PENALTY * size - _AREA_PENALTY * area + bonus
 
 
 @attrs.frozen(eq=False)
@@ -125,6 +127,8 @@ def _better_donors(probe: Probe, donors: Tensor) -> Tensor:
 
 def cut_down(probe: Probe, edit: Edit) -> Trial:
     """The edit in the place, at the strength and in the colours with which it scores best."""
+    if edit.kind == "mark":
+        return _as_it_is(probe, edit)
     if edit.local:
         best = _whole_mark(list(_ever_smaller(probe, edit)), probe.judge(probe.images).odds.mean().item())
     else:
@@ -135,6 +139,14 @@ def cut_down(probe: Probe, edit: Edit) -> Trial:
     weights = probe.gradients(images, best.change(images)).abs().mean(0, keepdim=True)
     grey = probe.trial(attrs.evolve(best.change, grey_weights=weights))
     return grey if grey.flip_rate >= best.flip_rate and grey.score > best.score + _TIE else best
+
+
+def _as_it_is(probe: Probe, edit: Edit) -> Trial:
+    """The edit in full, but for its separate parts that do little."""
+    images = probe.sample(len(probe.images) // 2)
+    changes = edit.change(images)
+    gains = regions.in_cells(probe.gradients(images, changes) * changes).mean(0, keepdim=True)
+    return probe.trial(RecurringChange(edit, regions.main_parts((gains != 0).to(gains), gains)))
 
 
 def _whole_mark(trials: Sequence[Trial], unchanged_odds: float) -> Trial:
@@ -201,7 +213,7 @@ def distinct(probe: Probe, trials: Sequence[Trial]) -> list[Trial]:
         for better in kept:
             remainder = _without(remainder, better.change, probe.images)
         remainder = within_range(probe.images + remainder, probe.images) - probe.images
-        if not kept or probe.flips(remainder).float().mean() > trial.flip_rate / 2:
+        if not kept or probe.flips(remainder).float().mean() >= trial.flip_rate / 2:
             kept.append(trial)
     return kept
 

@@ -17,23 +17,51 @@ _LEAST_IMAGES = 4  # Fewer say nothing of a class as a whole.
 class Donors:
     images: Tensor  # From -1 to 1.
     classes: Tensor  # Positions among the model's classes.
+    _edits: dict[tuple[int, int], list[Edit]] = attrs.field(init=False, factory=dict)
 
     @classmethod
     def of(cls, images: Tensor, classifier: Classifier) -> Self:
         return cls(images, classifier.classes(images))
 
-    def nearest(self, images: Tensor, target: int, count: int) -> Tensor:
-        """(images, at most `count`, ...): for each image, those of the target class that are most like it."""
-        members = self.images[self.classes == target]
-        distances = torch.cdist(images.flatten(1), members.flatten(1))
-        return members[distances.argsort(dim=1, stable=True)[:, :count]]
+    def nearest(self, images: Tensor, targets: Tensor, count: int) -> Tensor:
+        """(at most `count`, images, ...): the donors of each image's target class that are most like it.
 
-    def class_edits(self, source: int | None, target: int) -> list[Edit]:
-        """The edits from one class to another. Without a `source` that has enough images, from all other classes."""
-        is_target = self.classes == target
-        is_source = ~is_target
-        if source not in (None, target) and (self.classes == source).sum() >= _LEAST_IMAGES:
-            is_source = self.classes == source
+        An image whose target has too few donors stands in for them itself, and so does not change.
+        """
+        distances = torch.cdist(images.flatten(1), self.images.flatten(1))
+        distances, order = distances.masked_fill(self.classes != targets[:, None], torch.inf).sort(stable=True)
+        is_donor = distances[:, :count].T.isfinite()
+        return torch.where(is_donor[..., None, None, None], self.images[order[:, :count].T], images)
+
+    def class_edits(self, sources: Tensor, targets: Tensor) -> list[Edit]:
+        """One edit of each kind, for a batch of images that each go from their own class to their own target."""
+        parts: dict[str, list[tuple[Tensor, Edit]]] = {}
+        for source, target in torch.stack([sources, targets], 1).unique(dim=0).tolist():
+            rows = ((sources == source) & (targets == target)).nonzero()[:, 0]
+            if (source, target) not in self._edits:
+                self._edits[source, target] = self._between(source, target)
+            for edit in self._edits[source, target]:
+                parts.setdefault(edit.kind, []).append((rows, edit))
+        return [_by_rows(parts[kind]) for kind in sorted(parts)]
+
+    def _between(self, source: int, target: int) -> list[Edit]:
+        """The edits from one class to another. If the source has too few images, from all other classes."""
+        is_source, is_target = self.classes == source, self.classes == target
+        if source == target or is_source.sum() < _LEAST_IMAGES:
+            is_source = ~is_target
         if min(is_source.sum(), is_target.sum()) < _LEAST_IMAGES:
             return []
         return edits.class_edits(self.images[is_source], self.images[is_target])
+
+
+def _by_rows(parts: list[tuple[Tensor, Edit]]) -> Edit:
+    """Edits of one kind as one, which makes each in its own rows of the batch."""
+
+    def apply(images: Tensor) -> Tensor:
+        edited = images.clone()
+        for rows, edit in parts:
+            edited[rows] = edit.apply(images[rows])
+        return edited
+
+    _, first = parts[0]
+    return attrs.evolve(first, apply=apply)

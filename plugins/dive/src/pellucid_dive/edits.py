@@ -19,9 +19,13 @@ from pellucid_dive.space import Space
 _MOST_IMAGES = 128  # Enough for the statistics of a class.
 _MOST_VALUES = 2**22
 _LEAST_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
+_LEAST_LIGHTNESS = 0.01
 _LEAST_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
 _TEXTURE_OVERSHOOT = 1.5  # Makes up for what the filter and the limit take from a texture.
+_SHARED = 0.25  # Targets share a pixel if they vary there by under this share of what the sources do.
+_LEAST_SHARING = 16  # Fewer images agree by chance.
+_MOST_SHARED = 0.5  # Of the pixels.
 _MOST_GAIN = 4.0
 _TEXTURES = 16  # Of so many targets' textures, the one of median strength is taken.
 _MOST_PEAK = 3.0  # Of a texture, as a multiple of its median amplitude.
@@ -70,18 +74,23 @@ def class_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     """The edits that take the images of one class, as a whole, towards those of another."""
     count = min(_MOST_IMAGES, max(2, _MOST_VALUES // sources[0].numel()))
     sources, targets = sources[:count], targets[:count]
-    return [overlay(sources, targets), *colour_edits(sources, targets), *detail_edits(sources, targets)]
+    return [*pixel_edits(sources, targets), *colour_edits(sources, targets), *detail_edits(sources, targets)]
 
 
-def overlay(sources: Tensor, targets: Tensor) -> Edit:
-    """Give each pixel the median of the targets there, and their spread if that is narrower.
+def pixel_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
+    """Paint what the targets agree on, place by place.
 
-    Where most targets agree, as on a logo or a frame, this paints their pixel. Elsewhere it hardly changes the image.
+    The overlay gives each pixel the targets' median, and their spread if that is narrower: it can carry a faint
+    watermark or a sky. The mark is only the pixels that are all but the same in most targets, as on a logo or a frame.
     """
     source_median, source_spread = _median_and_spread(sources)
     target_median, target_spread = _median_and_spread(targets)
     narrowing = torch.where(target_spread < source_spread, target_spread / source_spread, 1.0)
-    return Edit("overlay", lambda images: target_median + narrowing * (images - source_median), local=True)
+    overlay = Edit("overlay", lambda images: target_median + narrowing * (images - source_median), local=True)
+    is_shared = narrowing < _SHARED
+    if len(targets) < _LEAST_SHARING or not 0 < is_shared.float().mean() <= _MOST_SHARED:
+        return [overlay]
+    return [Edit("mark", lambda images: torch.where(is_shared, target_median, images), local=True), overlay]
 
 
 def _median_and_spread(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,6 +107,7 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     source_mean, target_mean = (images.mean((0, 2, 3))[:, None, None] for images in (sources, targets))
     brighter = (target_mean - source_mean).mean()
     tint = target_mean - source_mean - brighter
+    dye = tint / _lightness(sources).mean().clamp_min(_LEAST_LIGHTNESS)  # A tint that leaves black as it is.
     mixing = _transport(_colour_covariance(sources), _colour_covariance(targets)).to(sources)
 
     def recolour(images: Tensor) -> Tensor:
@@ -106,7 +116,13 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     edits = [Edit("brightness", lambda images: images + brighter, most_strength=_OVERSHOOT), Edit("palette", recolour)]
     if sources.shape[1] > 1:
         edits.append(Edit("tint", lambda images: images + tint, most_strength=_OVERSHOOT))
+        edits.append(Edit("recolouring", lambda images: images + _lightness(images) * dye, most_strength=_OVERSHOOT))
     return edits
+
+
+def _lightness(images: Tensor) -> Tensor:
+    """From 0 for black to 1 for white."""
+    return (images.mean(1, keepdim=True) + 1) / 2
 
 
 def _colour_covariance(images: Tensor) -> Tensor:

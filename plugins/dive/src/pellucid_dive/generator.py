@@ -64,7 +64,8 @@ class Generator:
 
     def __repr__(self) -> str:
         design = self.network.design
+        kept = 0 if self.donors is None else len(self.donors)
         return (
             f"Generator({design.channels} x {design.height} x {design.width}, latent={design.latent}, "
-            f"epochs={len(self.history)}, error={self.error:.3f})"
+            f"epochs={len(self.history)}, error={self.error:.3f}, real images kept={kept})"
         )

@@ -130,7 +130,7 @@ class ImageAudit:
                 for edit in proposals:
                     trials.append(discovery.cut_down(probe, edit))
                     bar.update(1 / (len(proposals) + 1))
-                promising = [trial for trial in trials if trial.score >= confirmation.LEAST_SCORE]
+                promising = [trial for trial in trials if trial.score >= confirmation.LEAST_SCORE / 2]
                 held_out = self._probe(self._tested(target), target)
                 found += [Evidence.of(trial.change, held_out) for trial in discovery.distinct(probe, promising)]
                 bar.update(number - bar.n)

@@ -2,12 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from pellucid.data import as_array
+
 _CELLS_ACROSS = 32
 _NEIGHBOURHOOD = 2.0  # In cells.
+_LITTLE_WORTH = 0.25  # In gain for its cost, as a share of the mean.
+_LITTLE_GAIN = 0.25
 _TINY = 1e-12
 _LITTLE_ATTENTION = 0.25  # As a share of the mean over the image.
 
@@ -52,9 +58,21 @@ def best_cells(gains: Tensor, costs: Tensor, area: float) -> Tensor:
 
     Gains count only for a whole neighbourhood. Chosen by their own gains, the cells would form an adversarial pattern.
     """
-    worth = costs.square() * smoothed(gains, _NEIGHBOURHOOD) / (smoothed(costs, _NEIGHBOURHOOD) + _TINY)
-    least = worth.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
-    return ((worth > least[:, None, None, None]) & (gains != 0)).to(gains)
+    worth = smoothed(gains, _NEIGHBOURHOOD) / (smoothed(costs, _NEIGHBOURHOOD) + _TINY)
+    mean_worth = (worth.clamp_min(0) * costs).sum() / (costs.sum() + _TINY)
+    priority = costs.square() * worth * (worth >= _LITTLE_WORTH * mean_worth)
+    least = priority.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
+    return main_parts(((priority > least[:, None, None, None]) & (gains != 0)).to(gains), gains)
+
+
+def main_parts(mask: Tensor, gains: Tensor) -> Tensor:
+    """One mask without those of its separate parts that gain little beside the best one."""
+    labels, count = ndimage.label(as_array(mask[0, 0]), structure=np.ones((3, 3)))
+    if count < 2:
+        return mask
+    totals = ndimage.sum_labels(as_array(gains[0, 0]), labels, range(1, count + 1))
+    kept = 1 + np.flatnonzero(totals >= _LITTLE_GAIN * totals.max())
+    return mask * torch.from_numpy(np.isin(labels, kept)).to(mask)
 
 
 def best_box(gains: Tensor, area: float) -> Tensor:

@@ -34,10 +34,12 @@ def description(change: RecurringChange, images: Tensor, target: Any) -> str:
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
     return {
         "patch": f"Pasting patches of {members} {place}",
+        "mark": f"Stamping the pixels that most {members} share {place}",
         "overlay": f"Painting in what most {members} have {place}",
         "background": f"Pasting the surroundings of {members}",
         "brightness": f"{shade} {image}",
         "tint": f"Tinting {image} {_hue(colour)}",
+        "recolouring": f"Shifting the colours of {image} towards {_hue(colour)}",
         "palette": f"Giving {image} the colours and contrast of {members}",
         "blur": f"Blurring {image}",
         "sharpening": f"Sharpening {image}",
@@ -49,7 +51,7 @@ def description(change: RecurringChange, images: Tensor, target: Any) -> str:
 def _hue(colour: Tensor) -> str:
     """The name of a change of colour, if its channels are red, green and blue."""
     if len(colour) != 3:
-        return "towards their mean colour"
+        return "another colour"
     hue, _, _ = colorsys.rgb_to_hsv(*(colour - colour.min()).tolist())
     return _HUES[round(hue * len(_HUES)) % len(_HUES)]
 
