@@ -30,9 +30,11 @@ nav:
       - install.md
       - choosing.md
       - wine-study.md
+      - shortcut-tutorial.md
       - report.md
       - coming-from.md
-  - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md, dive.md]
+  - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md]
+  - Images and hidden biases: [dive-audit.md, dive.md]
   - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, similarity.md]
   - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
   - What would change it:
