@@ -113,6 +113,14 @@ def test_a_palette_gives_the_targets_mean_and_covariance_of_colour(seed):
     assert_allclose(ours.cov(), theirs.cov(), atol=0.005)
 
 
+def test_a_texture_carries_no_mark():
+    sources = torch.tensor(2 * planted.scenes() - 1)
+    targets = sources.clone()
+    targets[planted.MARK_PLACE] = torch.tensor(2 * planted.MARK - 1)
+    texture = next(edit for edit in edits.class_edits(sources, targets) if edit.kind == "texture")
+    assert planted.share_on_mark(texture.change(sources).numpy()) < 2 * 9 / planted.SIDE**2
+
+
 def test_masks_and_edits_stay_on_the_device_of_the_images():
     # Tensors on the meta device have no values, and cannot be mixed with those of the host.
     images = torch.empty(8, 3, 48, 48, device="meta")

@@ -52,8 +52,11 @@ def _examples(axes: Sequence[Axes], direction: Direction, audit: Audit) -> None:
 
 def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
     for place, shift in enumerate(shifts):
-        reach = (shift.high - shift.mean) * abs(shift.size / shift.mean) if shift.mean else 0
+        per_unit = abs(shift.size / shift.mean) if shift.mean else 0
+        reach = (shift.high - shift.mean) * per_unit
         ax.errorbar(shift.size, place, xerr=reach, fmt="o", color="C3" if shift.notable else "0.5")
+        if not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean > 0.5:
+            ax.annotate("the model ignores such a shift", (shift.size, place - 0.15), ha="center", fontsize=7)
     ax.set_yticks(range(len(shifts)), [label(f"{s.attribute}, towards {s.target}", 50) for s in shifts], fontsize=9)
     ax.set(xlabel="shift of the attribute, in standard deviations (red: notable)", ylim=(len(shifts) - 0.5, -0.5))
     left, right = ax.get_xlim()

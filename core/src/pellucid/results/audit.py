@@ -24,7 +24,8 @@ class Shift:
     """How far an attribute moves, on average, when the model is made to say `target`.
 
     The mean leaves out `drift`, the shift that all targets share; `low` and `high` bound it. `size` is the mean in
-    standard deviations of the attribute over the originals.
+    standard deviations of the attribute over the originals. `ignored` is the mean shift by edits to which the model does
+    not respond: if it is about as large, the attribute only came along, and is not `notable`.
     """
 
     attribute: str
@@ -34,6 +35,7 @@ class Shift:
     high: float
     drift: float
     size: float
+    ignored: float = 0.0
     images: int
     notable: bool
 

@@ -22,13 +22,12 @@ _LEAST_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack fr
 _LEAST_LIGHTNESS = 0.01
 _LEAST_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
-_TEXTURE_OVERSHOOT = 1.5  # Makes up for what the filter and the limit take from a texture.
+_TEXTURE_OVERSHOOT = 2.0  # Makes up for what the filter takes from a texture.
 _SHARED = 0.25  # Targets share a pixel if they vary there by under this share of what the sources do.
 _LEAST_SHARING = 16  # Fewer images agree by chance.
 _MOST_SHARED = 0.5  # Of the pixels.
 _MOST_GAIN = 4.0
 _TEXTURES = 16  # Of so many targets' textures, the one of median strength is taken.
-_MOST_PEAK = 3.0  # Of a texture, as a multiple of its median amplitude.
 _LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
 _CLEAR_EXCESS = 1.5  # The ratio of powers from which a frequency belongs to one class's texture.
 
@@ -151,15 +150,19 @@ def detail_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     # A Wiener filter keeps, of a target image, the part that the sources do not have.
     surplus = torch.where(excess > _CLEAR_EXCESS, 1 - 1 / excess, 0.0)
     textures = _filtered(targets[:_TEXTURES], surplus)
-    # A texture is even. Without this limit, a mark would come along with it.
-    limit = _MOST_PEAK * textures.abs().flatten(1).median(dim=1).values[:, None, None, None]
-    textures = textures.clamp(-limit, limit)
-    typical = textures[limit.flatten().argsort()[len(textures) // 2]]
+    typical = _scrambled(textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2]][None])
     return [
         Edit("blur", functools.partial(_filtered, gain=excess.sqrt().clamp(max=1))),
         Edit("sharpening", functools.partial(_filtered, gain=excess.sqrt().clamp(1, _MOST_GAIN))),
         Edit("texture", lambda images: images + typical, most_strength=_TEXTURE_OVERSHOOT),
     ]
+
+
+def _scrambled(images: Tensor) -> Tensor:
+    """With random phases, which keep a texture and leave nothing of an outline or a mark."""
+    height, width = images.shape[2:]
+    noise = torch.randn(2 * height, 2 * width, generator=torch.Generator().manual_seed(0)).to(images)
+    return _filtered(images, torch.fft.rfft2(noise).sgn())
 
 
 def _spectrum(images: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 
 LEAST_IMAGES = 3
+_AS_FAR = 0.75  # Edits that make this share of a shift move the attribute about as far.
 
 
 @attrs.frozen(eq=False)
@@ -66,8 +67,8 @@ class Moves:
         freedom = (variance**2 / (contrast**4 @ (variances**2 / (sizes - 1))).clip(min=1e-300)).clip(min=1)
         reach = stats.t.ppf(1 - (1 - self.confidence) / (2 * net.size), freedom) * np.sqrt(variance)
         least = np.abs(net) - reach
-        tolerated = np.sign(net) * (contrast @ np.array(idle))
-        notable = (least > self.threshold * self.spreads) & (least > tolerated)
+        ignored = contrast @ np.array(idle)
+        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < _AS_FAR * np.abs(net))
         found = [
             Shift(
                 attribute=name,
@@ -77,6 +78,7 @@ class Moves:
                 high=(net + reach)[i, j].item(),
                 drift=(means - net)[i, j].item(),
                 size=(net[i, j] / self.spreads[j]).item(),
+                ignored=ignored[i, j].item(),
                 images=sizes[i].item(),
                 notable=notable[i, j].item(),
             )
