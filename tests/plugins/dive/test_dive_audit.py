@@ -90,6 +90,26 @@ def test_of_three_traits_that_always_come_together_only_the_used_one_is_named(lo
     assert audit(dive.fit(images).explain(images[:60]), ATTRIBUTES).leans_on == [used]
 
 
+@pytest.mark.parametrize("seen", [[0], [0, 1]])
+def test_a_channel_that_the_model_cannot_see_is_not_named(seen):
+    images = planted.scenes()
+    images[::2, :, 2:6, 2:6] = np.float32([1, 0.9, 0])[:, None, None]
+    attributes = {name: lambda x, c=c: x[:, c, 2:6, 2:6].mean((1, 2)) for c, name in [(0, "red"), (2, "blue")]}
+    dive = method("dive", planted.model_of(lambda x: 30 * x[:, seen, 2:6, 2:6].mean((1, 2, 3)) - 23), epochs=3)
+    found = dive.audit(images, attributes)
+    assert found.leans_on == audit(dive.fit(images).explain(images[:60]), attributes).leans_on == ["red"]
+    assert_allclose(found[0].after[:, 2], found[0].before[:, 2], atol=1e-6)
+
+
+def test_a_mark_on_a_part_of_its_class_is_found_in_its_place():
+    images = planted.scenes(400)
+    images[:80][planted.MARK_PLACE] = planted.MARK
+    images[80:200, 0] += 0.2
+    found = audited(lambda x: torch.maximum(planted.sees_mark(x), planted.sees_red(x)), images.clip(0, 1))
+    shown = [direction for direction in found if planted.share_on_mark(direction.after - direction.before) > 0.5]
+    assert shown[0].target == "special" and "at the bottom left" in shown[0].description
+
+
 def test_ink_on_black_is_recoloured_and_the_black_is_left_alone():
     ink = planted.scenes()[:, :1] > 0.55
     colours = np.float32([[0.9, 0.3, 0.2], [0.2, 0.3, 0.9]])[np.arange(200) % 2]
@@ -191,7 +211,7 @@ def test_faulty_attributes_are_refused_before_the_search(marked, tmp_path):
         dive.audit(marked, ["flowers"], phrase_model=tmp_path)
     with pytest.raises(OptionError, match="a dict of functions or phrases"):
         dive.audit(marked, planted.redness)
-    with pytest.raises(pellucid.PellucidError, match="NaN"):
+    with pytest.raises(pellucid.PellucidError, match=r"The attribute 'broken' failed.*NaN"):
         dive.audit(marked, {"broken": lambda images: np.full(len(images), np.nan)})
     assert not asked
 

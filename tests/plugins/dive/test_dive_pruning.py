@@ -49,7 +49,7 @@ def test_colour_that_the_model_cannot_see_is_left_alone(explain):
 
 
 def test_the_answers_for_one_image_differ_in_kind(explain):
-    result = explain(planted.sees_red)
+    result = explain(lambda images: planted.sees_red(images) + 0.3 * planted.sees_mark(images))
     assert max(len(row.instances) for row in result) > 1
     for row in result:
         units = torch.nn.functional.normalize(torch.tensor(row.instances - row.original).flatten(1))

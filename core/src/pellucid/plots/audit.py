@@ -55,11 +55,14 @@ def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
         per_unit = abs(shift.size / shift.mean) if shift.mean else 0
         reach = (shift.high - shift.mean) * per_unit
         ax.errorbar(shift.size, place, xerr=reach, fmt="o", color="C3" if shift.notable else "0.5")
-        if not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean > 0.5:
-            ax.annotate("the model ignores such a shift", (shift.size, place - 0.15), ha="center", fontsize=7)
-    ax.set_yticks(range(len(shifts)), [label(f"{s.attribute}, towards {s.target}", 50) for s in shifts], fontsize=9)
+    ax.set_yticks(range(len(shifts)), list(map(_shift_label, shifts)), fontsize=9)
     ax.set(xlabel="shift of the attribute, in standard deviations (red: notable)", ylim=(len(shifts) - 0.5, -0.5))
     left, right = ax.get_xlim()
     ax.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def _shift_label(shift: Shift) -> str:
+    came_along = not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean > 0.5
+    return label(f"{shift.attribute}, towards {shift.target}" + (" (only came along)" if came_along else ""), 60)

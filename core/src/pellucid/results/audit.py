@@ -24,8 +24,8 @@ class Shift:
     """How far an attribute moves, on average, when the model is made to say `target`.
 
     The mean leaves out `drift`, the shift that all targets share; `low` and `high` bound it. `size` is the mean in
-    standard deviations of the attribute over the originals. `ignored` is the mean shift by edits to which the model does
-    not respond: if it is about as large, the attribute only came along, and is not `notable`.
+    standard deviations of the attribute over the originals. `ignored` is the mean shift by edits to which the model
+    does not respond: if it is about as large, the attribute only came along, and is not `notable`.
     """
 
     attribute: str
@@ -121,6 +121,8 @@ class Audit(Result):
             sentences = [f"Audit of {self.images} images, with {self.held_out} of them held out for testing."]
         else:
             sentences = [f"Audit of {self.images} images, {self.found} of them flipped."]
+        if self.directions and self.held_out:
+            sentences.append("Every model has directions: judge from plot() whether these should matter.")
         if not self.directions:
             sentences.append("Nothing was found: no recurring change is both strong and small.")
         if self.shifts:

@@ -8,14 +8,15 @@ import attrs
 import numpy as np
 
 import pellucid
-from pellucid import DataError, OptionError
+from pellucid import OptionError, PellucidError
+from pellucid.errors import describe
 from pellucid_dive.phrases import Phrases
 from pellucid_dive.space import Pixels
 
 
 @attrs.frozen(eq=False)
 class Attributes:
-    functions: dict[Any, pellucid.Adapter]
+    functions: dict[Any, Any]
     phrase_names: list[Any]
     phrases: Phrases | None
 
@@ -28,13 +29,14 @@ class Attributes:
             given = {phrase: phrase for phrase in given}
         if not isinstance(given, Mapping | None):
             raise OptionError(
-                f"attributes must be a dict of functions or phrases, or a list of phrases, not {given!r}."
+                "attributes must be a dict of functions or phrases, or a list of phrases, not this "
+                f"{type(given).__name__}. The audit needs no labels."
             )
         given = given or {}
         texts = {name: value for name, value in given.items() if isinstance(value, str)}
         if not all(text.strip() for text in texts.values()):
             raise OptionError("A phrase among the attributes is empty.")
-        functions = {name: pellucid.adapt(value) for name, value in given.items() if name not in texts}
+        functions = {name: value for name, value in given.items() if name not in texts}
         return cls(functions, list(texts), Phrases.of(list(texts.values()), phrase_model, pixels) if texts else None)
 
     def __bool__(self) -> bool:
@@ -44,9 +46,13 @@ class Attributes:
         """Each attribute's score for each image. A function with several outputs counts as several attributes."""
         found: dict[str, np.ndarray] = {}
         for name, function in self.functions.items():
-            columns = function.outputs(images).T
-            if not np.isfinite(columns).all():
-                raise DataError(f"The attribute {name!r} is NaN or infinite for some images. Make it a number for all.")
+            try:
+                columns = pellucid.adapt(function).outputs(images).T
+            except PellucidError as error:
+                raise OptionError(
+                    f"The attribute {name!r} failed. It must be a phrase, a model, or a function that takes a NumPy "
+                    f"array of images and gives a number for each. {describe(error.__cause__ or error)}"
+                ) from error
             names = [str(name)] if len(columns) == 1 else [f"{name}[{i}]" for i in range(len(columns))]
             found |= dict(zip(names, columns, strict=True))
         if self.phrases:

@@ -16,7 +16,9 @@ from pellucid_dive.visibility import area_of, is_visible, size_of
 LEAST_SCORE = 0.25  # What scores less is too weak or too large to report.
 # A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
 _CONTROL_WEIGHT = 0.5
+_ERASING_PENALTY = 0.15  # Adding a shortcut shows it more plainly than painting over it does.
 _CONTROL_NOISE = 0.05  # Gives a control something to change where two images are alike.
+_USUAL_TESTS = 10  # An audit tests about so many changes, which share the risk of a false finding.
 _SCALINGS = 6
 
 
@@ -30,6 +32,7 @@ class Evidence:
     control_flips: Tensor
     size: float
     area: float
+    erases: bool
 
     @classmethod
     def of(cls, change: RecurringChange, held_out: Probe) -> Self:
@@ -43,16 +46,23 @@ class Evidence:
             control_flips=held_out.flips(controls).cpu(),
             size=size_of(changes).mean().item(),
             area=area_of(changes).mean().item(),
+            erases=change.erases(images),
         )
 
     @property
     def score(self) -> float:
         return score(self.change, rate(self.flips) - _CONTROL_WEIGHT * rate(self.control_flips), self.size, self.area)
 
+    @property
+    def priority(self) -> float:
+        return self.score - _ERASING_PENALTY * self.erases
+
     def is_finding(self, confidence: float) -> bool:
         """Whether the change is strong for its size, and beats its control by more than chance would."""
-        beats_control = interval(self.flips, confidence)[0] > interval(self.control_flips, confidence)[1]
-        return beats_control and self.score >= LEAST_SCORE
+        # McNemar's exact test, on the images that only one of the two flips.
+        wins, losses = int((self.flips & ~self.control_flips).sum()), int((self.control_flips & ~self.flips).sum())
+        beats_control = stats.binom.sf(wins - 1, wins + losses, 0.5) < (1 - confidence) / _USUAL_TESTS
+        return bool(beats_control) and self.score >= LEAST_SCORE
 
 
 def rate(flips: Tensor) -> float:

@@ -13,14 +13,16 @@ from torch import Tensor
 from pellucid_dive import edits, regions
 from pellucid_dive.classifier import Classifier, Verdict, within_range
 from pellucid_dive.edits import Edit
-from pellucid_dive.pruning import split_colour
+from pellucid_dive.pruning import seen_channels, split_colour
 from pellucid_dive.visibility import area_of, is_visible, size_of
 
 _SIZE_PENALTY = 1.0  # A change that is larger by a hundredth of the value range must flip one more image in a hundred.
 _AREA_PENALTY = 0.1
 _MARK_BONUS = 0.3  # Pixels that most photos of a class share are not its subject, so even a weak effect is news.
+_MOSTLY = 0.6
 _STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)
 _TRIAL_AREA = 0.08  # Of the patches by which donors are chosen.
+_STANDING_OUT = 0.6  # As a share of what the best donors gain.
 _SHRINKING = 0.7
 _LEAST_AREA = 0.003
 _MEMORY = 0.5  # How much of the earlier estimate of the gains is kept in each round.
@@ -38,16 +40,23 @@ class RecurringChange:
     edit: Edit
     mask: Tensor  # (variants of the edit, 1, rows, columns)
     strength: float = 1.0
+    channels: Tensor | float = 1.0  # (1, channels, 1, 1): 0 for those that stay as they are.
     grey_weights: Tensor | None = None  # If given, only the brightness changes, with the channels weighed thus.
 
     def __call__(self, images: Tensor) -> Tensor:
         """What it adds to each image."""
         mask = edits.in_turn(regions.in_pixels(self.mask, images), len(images))
         changes = mask * self.edit.change(images, self.strength)
-        if self.grey_weights is None:
-            return changes
-        brightness, _ = split_colour(changes, self.grey_weights)
-        return within_range(images + brightness, images) - images
+        if self.grey_weights is not None:
+            changes, _ = split_colour(changes, self.grey_weights)
+        return within_range(images + self.channels * changes, images) - images
+
+    def erases(self, images: Tensor) -> bool:
+        """Whether it mostly paints over what these images have in common, rather than adding what the target's have."""
+        if self.edit.erases is None:
+            return False
+        energy = self(images).square()
+        return bool((energy * self.edit.erases).sum() > _MOSTLY * energy.sum())
 
 
 class Trial(NamedTuple):
@@ -114,7 +123,7 @@ def proposals(probe: Probe, sources: Tensor, donors: Tensor) -> list[Edit]:
 
 
 def _better_donors(probe: Probe, donors: Tensor) -> Tensor:
-    """The half of the donors from which one small patch does most for the target."""
+    """The donors from which one small patch does most for the target: half of them, or fewer if those stand out."""
     images = probe.sample(max(3, len(probe.images) // 8))
     odds = []
     for donor in donors:
@@ -122,22 +131,32 @@ def _better_donors(probe: Probe, donors: Tensor) -> Tensor:
         gains = regions.in_cells(probe.gradients(images, changes) * changes).mean(0, keepdim=True)
         mask = regions.in_pixels(regions.best_box(gains, _TRIAL_AREA), images)
         odds.append(probe.judge(images + mask * changes).odds.mean())
-    return donors[torch.stack(odds).argsort(descending=True, stable=True)[: len(donors) // 2]]
+    gained, order = (torch.stack(odds) - probe.judge(images).odds.mean()).sort(descending=True, stable=True)
+    least = max(2, len(donors) // 4)
+    standing_out = int((gained >= _STANDING_OUT * gained[:least].mean()).sum())
+    return donors[order[: max(least, min(standing_out, len(donors) // 2))]]
 
 
 def cut_down(probe: Probe, edit: Edit) -> Trial:
     """The edit in the place, at the strength and in the colours with which it scores best."""
     if edit.kind == "mark":
-        return _as_it_is(probe, edit)
-    if edit.local:
+        best = _as_it_is(probe, edit)
+    elif edit.local:
         best = _whole_mark(list(_ever_smaller(probe, edit)), probe.judge(probe.images).odds.mean().item())
     else:
         best = max(_ever_stronger(probe, edit), key=lambda trial: trial.score)
-    if probe.images.shape[1] == 1 or not best.flip_rate:
-        return best
+    return _in_fewer_colours(probe, best) if probe.images.shape[1] > 1 and best.flip_rate else best
+
+
+def _in_fewer_colours(probe: Probe, best: Trial) -> Trial:
+    """Without the channels that the model does not see, and in brightness alone if that does as well."""
     images = probe.sample(len(probe.images) // 4)
-    weights = probe.gradients(images, best.change(images)).abs().mean(0, keepdim=True)
-    grey = probe.trial(attrs.evolve(best.change, grey_weights=weights))
+    attention = probe.gradients(images, best.change(images)).abs().mean(0, keepdim=True)
+    if not (channels := seen_channels(attention)).all():
+        best = probe.trial(attrs.evolve(best.change, channels=channels))
+    if best.change.edit.kind == "mark":  # In its own colours, a mark is easier to recognise.
+        return best
+    grey = probe.trial(attrs.evolve(best.change, grey_weights=attention))
     return grey if grey.flip_rate >= best.flip_rate and grey.score > best.score + _TIE else best
 
 
@@ -206,9 +225,9 @@ def _mask(kind: str, gains: Tensor, costs: Tensor, area: float) -> Tensor:
 
 
 def distinct(probe: Probe, trials: Sequence[Trial]) -> list[Trial]:
-    """The trials, the best first, without those that owe most of their flips to what better ones change too."""
+    """The trials, without those that owe most of their flips to what a mark or a better trial changes too."""
     kept: list[Trial] = []
-    for trial in sorted(trials, key=lambda trial: -trial.score):
+    for trial in sorted(trials, key=lambda trial: (trial.change.edit.kind != "mark", -trial.score)):
         remainder = trial.change(probe.images)
         for better in kept:
             remainder = _without(remainder, better.change, probe.images)

@@ -19,11 +19,14 @@ from pellucid_dive.space import Space
 _MOST_IMAGES = 128  # Enough for the statistics of a class.
 _MOST_VALUES = 2**22
 _LEAST_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
+_TINY_VARIANCE = 1e-6
 _LEAST_LIGHTNESS = 0.01
 _LEAST_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
 _TEXTURE_OVERSHOOT = 2.0  # Makes up for what the filter takes from a texture.
-_SHARED = 0.25  # Targets share a pixel if they vary there by under this share of what the sources do.
+_ALIKE = 0.1  # Two pixels this close count as the same, which allows for compression.
+_MOST_TARGETS = 0.55  # A mark's pixel is in at least this share of the targets,
+_FEW_SOURCES = 0.25  # and in at most this share of the sources.
 _LEAST_SHARING = 16  # Fewer images agree by chance.
 _MOST_SHARED = 0.5  # Of the pixels.
 _MOST_GAIN = 4.0
@@ -41,6 +44,7 @@ class Edit:
     local: bool = False
     variants: int = 1  # The images get so many versions of it in turn.
     most_strength: float = 1.0  # At 1 it matches the target class. Past this, it gives images that neither class has.
+    erases: Tensor | None = None  # The pixels on which the sources agree more than the targets do.
 
     def change(self, images: Tensor, strength: float = 1.0) -> Tensor:
         """What the edit adds to each image."""
@@ -85,8 +89,17 @@ def pixel_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     source_median, source_spread = _median_and_spread(sources)
     target_median, target_spread = _median_and_spread(targets)
     narrowing = torch.where(target_spread < source_spread, target_spread / source_spread, 1.0)
-    overlay = Edit("overlay", lambda images: target_median + narrowing * (images - source_median), local=True)
-    is_shared = narrowing < _SHARED
+    overlay = Edit(
+        "overlay",
+        lambda images: target_median + narrowing * (images - source_median),
+        local=True,
+        erases=source_spread < target_spread,
+    )
+
+    def share_alike(images: Tensor) -> Tensor:
+        return ((images - target_median).abs().mean(1, keepdim=True) < _ALIKE).float().mean(0)
+
+    is_shared = (share_alike(targets) >= _MOST_TARGETS) & (share_alike(sources) <= _FEW_SOURCES)
     if len(targets) < _LEAST_SHARING or not 0 < is_shared.float().mean() <= _MOST_SHARED:
         return [overlay]
     return [Edit("mark", lambda images: torch.where(is_shared, target_median, images), local=True), overlay]
@@ -107,7 +120,9 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     brighter = (target_mean - source_mean).mean()
     tint = target_mean - source_mean - brighter
     dye = tint / _lightness(sources).mean().clamp_min(_LEAST_LIGHTNESS)  # A tint that leaves black as it is.
-    mixing = _transport(_colour_covariance(sources), _colour_covariance(targets)).to(sources)
+    mixing = _transport(_colour_covariance(sources, _LEAST_VARIANCE), _colour_covariance(targets, _TINY_VARIANCE)).to(
+        sources
+    )
 
     def recolour(images: Tensor) -> Tensor:
         return torch.einsum("dc,nchw->ndhw", mixing, images - source_mean) + target_mean
@@ -124,12 +139,12 @@ def _lightness(images: Tensor) -> Tensor:
     return (images.mean(1, keepdim=True) + 1) / 2
 
 
-def _colour_covariance(images: Tensor) -> Tensor:
+def _colour_covariance(images: Tensor, least_variance: float) -> Tensor:
     """On the host, as a matrix this small is decomposed faster there."""
     colours = images.transpose(0, 1).flatten(1)
     colours = colours - colours.mean(1, keepdim=True)
     covariance = (colours @ colours.T).cpu().double() / colours.shape[1]
-    return covariance + _LEAST_VARIANCE * torch.eye(len(covariance))
+    return covariance + least_variance * torch.eye(len(covariance))
 
 
 def _transport(source: Tensor, target: Tensor) -> Tensor:

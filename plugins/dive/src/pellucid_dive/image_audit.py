@@ -103,8 +103,10 @@ class ImageAudit:
         notes = []
         if left_out := [self.queries.classes[c] for c in np.unique(self.predicted) if c not in self.targets]:
             notes.append(f"There are too few images to look for changes towards {listing(left_out)}.")
-        if attributes and not shifts:
-            notes.append("No attribute could be measured, as too few images could be flipped.")
+        measured = {shift.target for shift in shifts}
+        unmeasured = [self.queries.classes[c] for c in self.targets if self.queries.classes[c] not in measured]
+        if attributes and unmeasured:
+            notes.append(f"Too few images could be flipped towards {listing(unmeasured)} to measure the attributes.")
         return Audit(
             info=self.run.info(threshold=threshold, confidence=self.confidence),
             directions=directions,
@@ -134,7 +136,7 @@ class ImageAudit:
                 held_out = self._probe(self._tested(target), target)
                 found += [Evidence.of(trial.change, held_out) for trial in discovery.distinct(probe, promising)]
                 bar.update(number - bar.n)
-        return sorted((one for one in found if one.is_finding(self.confidence)), key=lambda one: -one.score)
+        return sorted((one for one in found if one.is_finding(self.confidence)), key=lambda one: -one.priority)
 
     def direction(self, evidence: Evidence, attributes: Attributes, leans_on: list[str], threshold: float) -> Direction:
         """A finding as the user gets it."""

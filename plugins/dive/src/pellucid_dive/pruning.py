@@ -12,6 +12,7 @@ from pellucid_dive.regions import attended, in_cells, in_pixels, smoothed
 from pellucid_dive.visibility import is_visible
 
 _UNUSED_COLOUR = 0.25  # Of brightness and colour, one is unused if it does under this share of the other, for its size.
+_UNSEEN_CHANNEL = 0.05  # As a share of the attention that the most watched channel gets.
 _ROUNDS = 4
 _STRICTNESS = 0.5
 # Signed gains count for a wide neighbourhood, in cells. Masks that follow them closely give adversarial patterns,
@@ -31,9 +32,10 @@ def prune(
     """
     # Half way, the model has not yet made up its mind, and its gradient says most about the whole change.
     gradients = classifier.gradients(images + changes / 2, targets)[1]
-    plainer = within_range(images + _in_used_colours(changes, gradients), images) - images
-    valid = classifier.judge(images + plainer, targets).reaches(probability) & is_visible(images, plainer)
-    changes = torch.where(valid[:, None, None, None], plainer, changes)
+    channels = seen_channels(gradients)
+    changes = _if_valid(classifier, images, channels * changes, changes, targets, probability)
+    plainer = within_range(images + channels * _in_used_colours(changes, gradients), images) - images
+    changes = _if_valid(classifier, images, plainer, changes, targets, probability)
 
     gains, attention, costs = in_cells(gradients * changes), in_cells(gradients.abs()), in_cells(changes.abs())
     kept, proposed = torch.ones_like(costs), attended(gradients)
@@ -54,6 +56,22 @@ def prune(
             break
         proposed = _worthwhile_cells(gains[rows], attention[rows], costs[rows], kept[rows], strictness[rows])
     return in_pixels(kept, images) * changes
+
+
+def _if_valid(
+    classifier: Classifier, images: Tensor, trials: Tensor, changes: Tensor, targets: Tensor, probability: float
+) -> Tensor:
+    """The trials that suffice and can be seen, and for the other images their changes."""
+    if torch.equal(trials, changes):
+        return changes
+    valid = classifier.judge(images + trials, targets).reaches(probability) & is_visible(images, trials)
+    return torch.where(valid[:, None, None, None], trials, changes)
+
+
+def seen_channels(gradients: Tensor) -> Tensor:
+    """(images, channels, 1, 1): 1 for the channels to which the model pays any real attention."""
+    attention = gradients.abs().sum((2, 3), keepdim=True)
+    return (attention >= _UNSEEN_CHANNEL * attention.amax(1, keepdim=True)).to(gradients)
 
 
 def split_colour(changes: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:

@@ -66,11 +66,14 @@ def best_cells(gains: Tensor, costs: Tensor, area: float) -> Tensor:
 
 
 def main_parts(mask: Tensor, gains: Tensor) -> Tensor:
-    """One mask without those of its separate parts that gain little beside the best one."""
-    labels, count = ndimage.label(as_array(mask[0, 0]), structure=np.ones((3, 3)))
+    """One mask without those of its separate parts that gain little beside the best one.
+
+    Parts that nearly touch, such as the letters of a word, count as one.
+    """
+    labels, count = ndimage.label(ndimage.binary_dilation(as_array(mask[0, 0])), structure=np.ones((3, 3)))
     if count < 2:
         return mask
-    totals = ndimage.sum_labels(as_array(gains[0, 0]), labels, range(1, count + 1))
+    totals = ndimage.sum_labels(as_array((mask * gains)[0, 0]), labels, range(1, count + 1))
     kept = 1 + np.flatnonzero(totals >= _LITTLE_GAIN * totals.max())
     return mask * torch.from_numpy(np.isin(labels, kept)).to(mask)
 

@@ -68,7 +68,7 @@ class Pixels:
         on_unit_scale = low.min() >= -1 and 0 < high.max() <= 1 and (ends.max() - ends.min()) / 2 < _SLIVER
         if ends.abs().max() > 1 + 2 * _OUTSIDE or (on_unit_scale and self.high.max() > 1 / _SLIVER):
             raise DataError(
-                f"The images run from {low.min():g} to {high.max():g}, but the generator expects {self.low.min():g} to "
+                f"The images run from {low.min():g} to {high.max():g}, but the expected range is {self.low.min():g} to "
                 f"{self.high.max():g}. Scale them alike, or pass the model's range as value_range=(low, high)."
             )
 

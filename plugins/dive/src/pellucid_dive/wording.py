@@ -19,23 +19,26 @@ _EVERYWHERE = "across the image"
 _EDGE = 0.125  # How far the edges reach into the image, as a share of its side.
 _MIDDLE = 0.3  # How far the middle reaches from the centre.
 _MOST = 0.7  # A change is said to lie where this share of it does.
-_WANDERING = 0.1  # The deviation of the patches' centres, as a share of the side, from which they have no one place.
+_WANDERING = 0.1  # The median distance of patches from their usual place, as a share of the side.
 
 
 def description(change: RecurringChange, images: Tensor, target: Any) -> str:
     """The subject of a sentence, such as "Blurring the image"."""
     changes = change(images)
     energies = regions.in_cells(changes.square())[:, 0].cpu()
-    is_wandering = _centres(energies).std(0, correction=0).max() > _WANDERING
+    centres = _centres(energies).nan_to_num(0.5)
+    is_wandering = (centres - centres.median(0).values).norm(dim=1).median() > _WANDERING
     place = "in varying places" if is_wandering and change.edit.variants > 1 else _place(energies.mean(0))
     colour = changes.mean((0, 2, 3)).cpu()
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
     image = "the image" if change.mask.mean() > _MOST or place == _EVERYWHERE else f"the image {place}"
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
+    if change.erases(images):
+        return f"Painting over what the images of other classes have in common {place}"
     return {
         "patch": f"Pasting patches of {members} {place}",
         "mark": f"Stamping the pixels that most {members} share {place}",
-        "overlay": f"Painting in what most {members} have {place}",
+        "overlay": f"Painting in what {members} tend to have {place}",
         "background": f"Pasting the surroundings of {members}",
         "brightness": f"{shade} {image}",
         "tint": f"Tinting {image} {_hue(colour)}",
