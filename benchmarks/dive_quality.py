@@ -22,6 +22,7 @@ TRAINING = ("beta", "architecture", "perceptual")
 RESNET = "microsoft/resnet-50"
 OURS = {
     "default": {},
+    "default, unpruned": {"prune": False},
     "default, perceptual": {"perceptual": RESNET},
     **{f"default, {masks} masks": {"masks": masks} for masks in ("random", "fisher", "spectral")},
 }

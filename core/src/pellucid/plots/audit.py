@@ -64,5 +64,5 @@ def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
 
 
 def _shift_label(shift: Shift) -> str:
-    came_along = not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean > 0.5
-    return label(f"{shift.attribute}, towards {shift.target}" + (" (only came along)" if came_along else ""), 60)
+    came_along = not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean >= 1
+    return label(f"{shift.attribute}, towards {shift.target}" + (" (may only come along)" if came_along else ""), 60)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pellucid_dive import regions
 from pellucid_dive.classifier import within_range
-from pellucid_dive.discovery import Probe, RecurringChange, score
 from pellucid_dive.edits import in_turn
+from pellucid_dive.trials import Probe, RecurringChange, score
 from pellucid_dive.visibility import area_of, is_visible, size_of
 
 LEAST_SCORE = 0.25  # What scores less is too weak or too large to report.

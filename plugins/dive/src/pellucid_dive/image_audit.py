@@ -17,7 +17,6 @@ from pellucid_dive.attributes import Attributes
 from pellucid_dive.candidates import Batch, Candidates, borrow, refine
 from pellucid_dive.classifier import Classifier
 from pellucid_dive.confirmation import Evidence
-from pellucid_dive.discovery import Probe
 from pellucid_dive.donors import Donors
 from pellucid_dive.edits import Edit
 from pellucid_dive.pairs import Pairs
@@ -25,6 +24,7 @@ from pellucid_dive.queries import Queries
 from pellucid_dive.search import Settings
 from pellucid_dive.shifts import Moves
 from pellucid_dive.space import Space
+from pellucid_dive.trials import Probe
 
 LEAST_OF_A_CLASS = 8  # Half of them suggest the changes towards that class.
 LEAST_OTHERS = 20  # Half of them are tested. Fewer could not tell a change from its control.

@@ -12,7 +12,6 @@ from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 
 LEAST_IMAGES = 3
-_AS_FAR = 0.75  # Edits that make this share of a shift move the attribute about as far.
 
 
 @attrs.frozen(eq=False)
@@ -68,7 +67,7 @@ class Moves:
         reach = stats.t.ppf(1 - (1 - self.confidence) / (2 * net.size), freedom) * np.sqrt(variance)
         least = np.abs(net) - reach
         ignored = contrast @ np.array(idle)
-        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < _AS_FAR * np.abs(net))
+        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < np.abs(net))
         found = [
             Shift(
                 attribute=name,

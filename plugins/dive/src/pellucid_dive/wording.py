@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pellucid_dive import regions
-from pellucid_dive.discovery import RecurringChange
+from pellucid_dive.trials import RecurringChange
 
 _HUES = ("red", "orange", "yellow", "green", "green", "green", "cyan", "blue", "blue", "purple", "magenta", "pink")
 _PLACES = (
