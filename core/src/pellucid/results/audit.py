@@ -124,7 +124,8 @@ class Audit(Result):
         if self.directions and self.held_out:
             sentences.append("Every model has directions: judge from plot() whether these should matter.")
         if not self.directions:
-            sentences.append("Nothing was found: no recurring change is both strong and small.")
+            outcome = "No direction was found" if self.leans_on else "Nothing was found"
+            sentences.append(f"{outcome}: no recurring change is both strong and small.")
         if self.shifts:
             sentences.append(f"The model leans on: {', '.join(self.leans_on) or 'none of the attributes'}.")
         return " ".join([*sentences, *self.notes])
