@@ -18,6 +18,7 @@ from torch import nn
 import pellucid
 from pellucid import registry
 from pellucid.testing import check_adapter, check_explainer
+from pellucid.testing.suite import fingerprint
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
@@ -67,6 +68,17 @@ def test_every_method_conforms(entry):
 )
 def test_the_adapters_of_estimators_conform(make):
     check_adapter(make().fit(TABLE, Y), TABLE[:10])
+
+
+def test_a_keras_models_fingerprint_follows_its_weights_and_not_the_clock():
+    import keras
+
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
+    first = fingerprint(model)
+    time.sleep(1.1)
+    assert first is not None and fingerprint(model) == first
+    model.set_weights([weights + 1 for weights in model.get_weights()])
+    assert fingerprint(model) != first
 
 
 def test_the_adapters_of_networks_conform():

@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 
 from pellucid.comparing import difference
+from pellucid.data import batches
 from pellucid.errors import OptionError, PellucidError, describe, suggestion
 
 
@@ -59,6 +60,8 @@ def random_state() -> bytes:
 
 def fingerprint(model: Any) -> str | None:
     """A hash of the model's whole state, if it has a steady one."""
+    if batches.is_a(model, "keras", "Model"):  # Its pickle holds the time of day.
+        model = model.get_weights()
     try:
         first, second = joblib.hash(model), joblib.hash(model)
     except Exception:  # Pickling fails in many ways, and a model need not support it.
