@@ -22,8 +22,8 @@ TRAINING = ("beta", "architecture", "perceptual")
 RESNET = "microsoft/resnet-50"
 OURS = {
     "default": {},
-    "default, unpruned": {"prune": False},
-    "default, perceptual": {"perceptual": RESNET},
+    "unpruned": {"prune": False},
+    "unpruned, perceptual": {"prune": False, "perceptual": RESNET},
     **{f"default, {masks} masks": {"masks": masks} for masks in ("random", "fisher", "spectral")},
 }
 

@@ -1,6 +1,7 @@
 """DiVE with no training: Stable Diffusion's autoencoder as the generator, on a photo and ResNet-50.
 
-python examples/dive_pretrained.py [PHOTO]. It downloads both networks, and takes minutes on a CPU.
+python examples/dive_pretrained.py [PHOTO]. It downloads both networks, and takes minutes on a CPU. Where ResNet-50
+flips for a change too faint to see, as it does on the default photo, the result says so and has no answer.
 """
 
 import sys
@@ -12,6 +13,6 @@ from resnet import DEVIATION, MEAN, load, prepared
 value_range = -MEAN / DEVIATION, (1 - MEAN) / DEVIATION
 dive = registry.get("dive")(load(), generator="stabilityai/sd-vae-ft-mse", value_range=value_range, count=1)
 result = dive.explain(prepared(sys.argv[1] if len(sys.argv) > 1 else None, 128))
-print(result)
+print(result, result[0].reason or "", sep="\n")
 Path("output").mkdir(exist_ok=True)
 result.plot().savefig("output/dive-pretrained.png", dpi=150)

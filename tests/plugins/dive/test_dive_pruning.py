@@ -84,6 +84,13 @@ def test_a_small_mark_and_a_fine_texture_are_visible_and_faint_noise_is_not(side
     assert visibility.is_visible(image.expand(3, -1, -1, -1), torch.cat([mark, stripes, faint])).tolist() == [1, 1, 0]
 
 
+def test_a_change_that_hides_in_a_large_photos_detail_is_not_plain_to_see():
+    image = 0.2 * noise(0, 1, 3, 128, 128)
+    change = torch.zeros_like(image)
+    change[..., 60:76, 60:76] = 0.12 * noise(1, 16, 16).sign()
+    assert not visibility.is_plain_to_see(image, change) and visibility.is_plain_to_see(image, 3 * change)
+
+
 @given(seeds, st.floats(0.05, 1))
 def test_the_best_box_is_the_best_of_all_boxes(seed, area):
     gains = noise(seed, 1, 1, 5, 6)

@@ -25,7 +25,7 @@ class Shift:
 
     The mean leaves out `drift`, the shift that all targets share; `low` and `high` bound it. `size` is the mean in
     standard deviations of the attribute over the originals. `ignored` is the mean shift by edits to which the model
-    does not respond: if it is as large, the attribute may only come along, and is not `notable`.
+    does not respond: if it is clearly larger, the attribute may only come along, and is not `notable`.
     """
 
     attribute: str

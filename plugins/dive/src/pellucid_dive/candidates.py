@@ -13,7 +13,7 @@ from pellucid_dive.classifier import Classifier, log_odds
 from pellucid_dive.donors import Donors
 from pellucid_dive.edits import Edit
 from pellucid_dive.search import Outcome, Scene, Settings, pull_back
-from pellucid_dive.visibility import is_visible, size_of
+from pellucid_dive.visibility import is_plain_to_see, is_visible, size_of
 
 KINDS = (
     "latent",
@@ -136,7 +136,12 @@ def refine(batch: Batch, candidates: Candidates) -> Candidates:
     changes = pruning.prune(
         batch.classifier, batch.images[rows], candidates.changes, batch.targets[rows], local, batch.settings.probability
     )
-    candidates = _distinct(weaken(batch, attrs.evolve(candidates, changes=changes)), _SAME_KIND)
+    candidates = weaken(batch, attrs.evolve(candidates, changes=changes))
+    is_borrowed = candidates.slots < 0
+    candidates = candidates[is_borrowed | is_plain_to_see(batch.images[candidates.rows], candidates.changes)]
+    if not len(candidates):
+        return candidates
+    candidates = _distinct(candidates, _SAME_KIND)
     sizes = size_of(candidates.changes)
     smallest = sizes.new_zeros(len(batch.images)).scatter_reduce(0, candidates.rows, sizes, "amin", include_self=False)
     return candidates[sizes <= _MOST_EXCESS * smallest[candidates.rows]]

@@ -12,6 +12,9 @@ from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 
 LEAST_IMAGES = 3
+# Counterfactuals stop at the model's boundary, and ignored edits are made in full. So an attribute that only comes
+# along moves further with the latter, by at least this factor.
+_FURTHER = 1.25
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +70,7 @@ class Moves:
         reach = stats.t.ppf(1 - (1 - self.confidence) / (2 * net.size), freedom) * np.sqrt(variance)
         least = np.abs(net) - reach
         ignored = contrast @ np.array(idle)
-        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < np.abs(net))
+        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < _FURTHER * np.abs(net))
         found = [
             Shift(
                 attribute=name,

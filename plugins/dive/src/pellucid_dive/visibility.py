@@ -1,20 +1,24 @@
 """How large a change is, and whether a person can see it or it is only faint noise."""
 
+import math
+
 from torch import Tensor
 from torch.nn import functional
 
 _WINDOWS_ACROSS = 32
+_WIDE_WINDOWS_ACROSS = 10
+_SMALL_SIDE = 32
 _LEAST_WINDOW = 3
 _LEAST_CHANGE = 0.04  # 2% of the range from -1 to 1, or 5 levels of 255: about what shows on an even ground.
 _MASKING = 0.2  # Busy surroundings hide a change of up to this share of their own contrast.
 
 
-def is_visible(images: Tensor, changes: Tensor) -> Tensor:
+def is_visible(images: Tensor, changes: Tensor, windows_across: int = _WINDOWS_ACROSS) -> Tensor:
     """For each image, whether its change stands out from the image in at least one small window.
 
     One window is enough, so a small mark passes. The change is measured by its root mean square, so a texture passes.
     """
-    window = max(_LEAST_WINDOW, min(images.shape[2:]) // _WINDOWS_ACROSS)
+    window = max(_LEAST_WINDOW, min(images.shape[2:]) // windows_across)
     window = min(window, *images.shape[2:])
 
     def local_mean(values: Tensor) -> Tensor:
@@ -23,6 +27,12 @@ def is_visible(images: Tensor, changes: Tensor) -> Tensor:
     contrast = (local_mean(images.square()) - local_mean(images).square()).clamp_min(0).sqrt()
     size = local_mean(changes.square()).sqrt()
     return (size >= _LEAST_CHANGE + _MASKING * contrast).flatten(1).any(1)
+
+
+def is_plain_to_see(images: Tensor, changes: Tensor) -> Tensor:
+    """A stricter test for changes that a gradient made, which in a large image can hide in its fine detail."""
+    fineness = math.sqrt(max(1, min(images.shape[2:]) / _SMALL_SIDE))
+    return is_visible(images, changes / fineness, _WIDE_WINDOWS_ACROSS)
 
 
 def size_of(changes: Tensor) -> Tensor:
