@@ -13,6 +13,6 @@ from resnet import DEVIATION, MEAN, load, prepared
 value_range = -MEAN / DEVIATION, (1 - MEAN) / DEVIATION
 dive = registry.get("dive")(load(), generator="stabilityai/sd-vae-ft-mse", value_range=value_range, count=1)
 result = dive.explain(prepared(sys.argv[1] if len(sys.argv) > 1 else None, 128))
-print(result, result[0].reason or "", sep="\n")
+print(result)
 Path("output").mkdir(exist_ok=True)
 result.plot().savefig("output/dive-pretrained.png", dpi=150)
