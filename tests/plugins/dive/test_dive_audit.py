@@ -110,6 +110,22 @@ def test_a_mark_on_a_part_of_its_class_is_found_in_its_place():
     assert shown[0].target == "special" and "at the bottom left" in shown[0].description
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_pictures_of_a_patch_that_flips_only_some_images_are_those_that_flipped(seed):
+    images = planted.scenes(400)
+    for number, image in enumerate(images[::2]):
+        top, left = divmod(number % 196, 14)
+        image[:, top : top + 2, left : left + 2] = np.float32([0, 1, 0])[:, None, None]
+
+    def sees_dot_away_from_red(x):
+        return planted.sees_dot(x) - 150 * (planted.redness(x[..., :8, :8]) + planted.redness(x[..., 8:, 8:])).relu()
+
+    patches = [one for one in audited(sees_dot_away_from_red, images, seed=seed) if one.kind == "patch"]
+    assert any(one.flip_rate < 1 for one in patches)
+    for one in patches:
+        assert (planted.model_of(sees_dot_away_from_red).labels(one.after) == one.target).all()
+
+
 def test_ink_on_black_is_recoloured_and_the_black_is_left_alone():
     ink = planted.scenes()[:, :1] > 0.55
     colours = np.float32([[0.9, 0.3, 0.2], [0.2, 0.3, 0.9]])[np.arange(200) % 2]

@@ -142,8 +142,10 @@ class ImageAudit:
         """A finding as the user gets it."""
         tested, target = self._tested(evidence.target), self.queries.classes[evidence.target]
         flipped = tested[as_array(evidence.flips)]
-        images = self._images(flipped[: self.budget.measured])
-        changes = evidence.change(images)
+        # An image's place among the tested ones decides which donor it gets, so all are changed before any is chosen.
+        tested_images = self._images(tested)
+        shown = self._tensor(np.flatnonzero(evidence.flips)[: self.budget.measured])
+        images, changes = tested_images[shown], evidence.change(tested_images)[shown]
         before, after = self.queries.images[flipped[: len(images)]], self._as_input(images + changes)
         moved = []
         if leans_on:
@@ -151,7 +153,7 @@ class ImageAudit:
             shifts = Moves.of(pairs, attributes, threshold, self.confidence).towards(pairs.targets)
             moved = [shift.attribute for shift in shifts if shift.notable and shift.attribute in leans_on]
         return Direction(
-            description=wording.description(evidence.change, images, target),
+            description=wording.description(evidence, changes, target),
             kind=evidence.change.edit.kind,
             target=target,
             flip_rate=confirmation.rate(evidence.flips),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pellucid_dive import regions
-from pellucid_dive.trials import RecurringChange
+from pellucid_dive.confirmation import Evidence
 
 _HUES = ("red", "orange", "yellow", "green", "green", "green", "cyan", "blue", "blue", "purple", "magenta", "pink")
 _PLACES = (
@@ -22,9 +22,9 @@ _MOST = 0.7  # A change is said to lie where this share of it does.
 _WANDERING = 0.1  # The median distance of patches from their usual place, as a share of the side.
 
 
-def description(change: RecurringChange, images: Tensor, target: Any) -> str:
-    """The subject of a sentence, such as "Blurring the image"."""
-    changes = change(images)
+def description(evidence: Evidence, changes: Tensor, target: Any) -> str:
+    """The subject of a sentence, such as "Blurring the image", from the changes that flipped images."""
+    change = evidence.change
     energies = regions.in_cells(changes.square())[:, 0].cpu()
     centres = _centres(energies).nan_to_num(0.5)
     is_wandering = (centres - centres.median(0).values).norm(dim=1).median() > _WANDERING
@@ -33,7 +33,7 @@ def description(change: RecurringChange, images: Tensor, target: Any) -> str:
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
     image = "the image" if change.mask.mean() > _MOST or place == _EVERYWHERE else f"the image {place}"
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
-    if change.erases(images):
+    if evidence.erases:
         return f"Painting over what the images of other classes have in common {place}"
     return {
         "patch": f"Pasting patches of {members} {place}",
