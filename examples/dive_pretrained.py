@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 from pellucid import registry
-from resnet import DEVIATION, MEAN, load, prepared
+from pellucid_dive import IMAGENET_RANGE
+from resnet import load, prepared
 
-value_range = -MEAN / DEVIATION, (1 - MEAN) / DEVIATION
-dive = registry.get("dive")(load(), generator="stabilityai/sd-vae-ft-mse", value_range=value_range, count=1)
+dive = registry.get("dive")(load(), generator="stabilityai/sd-vae-ft-mse", value_range=IMAGENET_RANGE, count=1)
 result = dive.explain(prepared(sys.argv[1] if len(sys.argv) > 1 else None, 128))
 print(result)
 Path("output").mkdir(exist_ok=True)

@@ -15,25 +15,13 @@ from pellucid_dive.edits import Edit
 from pellucid_dive.search import Outcome, Scene, Settings, pull_back
 from pellucid_dive.visibility import is_plain_to_see, is_visible, size_of
 
-KINDS = (
-    "latent",
-    "patch",
-    "mark",
-    "overlay",
-    "brightness",
-    "tint",
-    "recolouring",
-    "palette",
-    "blur",
-    "sharpening",
-    "texture",
-)
-_LOCAL_KINDS = 4  # The first so many are cut down to a place.
+_LOCAL_KINDS = ("latent", "patch", "mark", "overlay")  # These are cut down to a place.
+KINDS = (*_LOCAL_KINDS, "brightness", "tint", "recolouring", "palette", "blur", "sharpening", "texture")
 _OVERSHOOT = 2.0  # An image may lie further from the target class than the mean of its own class does.
 _IGNORED = 0.25  # The model ignores a change that takes it less than this share of the way to the wanted probability.
 _SAME_START = 0.9  # Changes with this cosine would be pruned alike, so only one of them is.
-_SAME_KIND = 0.5
-_UPPER_MARGIN = 0.7
+_SAME_KIND = 0.5  # The cosine from which two answers for one image count as one.
+_UPPER_MARGIN = 0.7  # How far up the margin a weakened change should stay.
 _MOST_EXCESS = 3.0  # An answer this many times as large as the image's smallest shows more than the model needs.
 
 
@@ -132,7 +120,7 @@ def refine(batch: Batch, candidates: Candidates) -> Candidates:
     if not len(candidates):
         return candidates
     candidates = _distinct(candidates, _SAME_START)
-    rows, local = candidates.rows, candidates.kinds < _LOCAL_KINDS
+    rows, local = candidates.rows, candidates.kinds < len(_LOCAL_KINDS)
     changes = pruning.prune(
         batch.classifier, batch.images[rows], candidates.changes, batch.targets[rows], local, batch.settings.probability
     )

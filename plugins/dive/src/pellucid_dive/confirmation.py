@@ -38,13 +38,14 @@ class Evidence:
     def of(cls, change: RecurringChange, held_out: Probe) -> Self:
         images = held_out.images
         changes = change(images)
-        controls = control(images, change.mask, size_of(changes), held_out.random)
+        sizes = size_of(changes)
+        controls = control(images, change.mask, sizes, held_out.random)
         return cls(
             change,
             held_out.target,
             flips=(held_out.flips(changes) & is_visible(images, changes)).cpu(),
             control_flips=held_out.flips(controls).cpu(),
-            size=size_of(changes).mean().item(),
+            size=sizes.mean().item(),
             area=area_of(changes).mean().item(),
             erases=change.erases(images),
         )

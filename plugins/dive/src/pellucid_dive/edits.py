@@ -19,9 +19,9 @@ from pellucid_dive.space import Space
 _MOST_IMAGES = 128  # Enough for the statistics of a class.
 _MOST_VALUES = 2**22
 _LEAST_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
-_TINY_VARIANCE = 1e-6
-_LEAST_LIGHTNESS = 0.01
 _LEAST_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
+_LEAST_LIGHTNESS = 0.01  # For the same reason.
+_TINY_VARIANCE = 1e-6  # For the targets, which may truly lack a colour, as grey images do.
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
 _TEXTURE_OVERSHOOT = 2.0  # Makes up for what the filter takes from a texture.
 _ALIKE = 0.1  # Two pixels this close count as the same, which allows for compression.
@@ -120,9 +120,9 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     brighter = (target_mean - source_mean).mean()
     tint = target_mean - source_mean - brighter
     dye = tint / _lightness(sources).mean().clamp_min(_LEAST_LIGHTNESS)  # A tint that leaves black as it is.
-    mixing = _transport(_colour_covariance(sources, _LEAST_VARIANCE), _colour_covariance(targets, _TINY_VARIANCE)).to(
-        sources
-    )
+    source_covariance = _colour_covariance(sources, _LEAST_VARIANCE)
+    target_covariance = _colour_covariance(targets, _TINY_VARIANCE)
+    mixing = _transport(source_covariance, target_covariance).to(sources)
 
     def recolour(images: Tensor) -> Tensor:
         return torch.einsum("dc,nchw->ndhw", mixing, images - source_mean) + target_mean

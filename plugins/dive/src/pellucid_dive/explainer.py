@@ -212,17 +212,17 @@ class DiVE(GeneratorMethod):
             [self.row_random(image).standard_normal(movable.shape, np.float32) for image in queries.images]
         )
         outcome = search(scene, _START * torch.from_numpy(noise).to(movable), movable, settings)
-        found, ignored = descended(scene, outcome), scene.images
+        batch = Batch(scene.classifier, scene.images, scene.targets, settings)
+        found, ignored = descended(scene, outcome), None
+        if donors is not None:
+            sources = torch.from_numpy(queries.probabilities.argmax(axis=1)).to(scene.targets)
+            borrowed, ignored = borrow(batch, donors, sources, self.donors)
+            found = Candidates.joined([found, *borrowed])
         if self._prunes:
-            batch = Batch(scene.classifier, scene.images, scene.targets, settings)
-            if donors is not None:
-                sources = torch.from_numpy(queries.probabilities.argmax(axis=1)).to(scene.targets)
-                borrowed, ignored = borrow(batch, donors, sources, self.donors)
-                found = Candidates.joined([found, *borrowed])
             found = refine(batch, found)
         answers = Answers.confirmed(queries, scene, outcome, found, settings.probability)
         rows = [answers.row(number, self.count, settings.steps) for number in range(len(queries))]
-        if donors is not None:
+        if ignored is not None:
             for row, image in zip(rows, queries.like_input(scene.classifier.shown(ignored)), strict=True):
                 row.extras["ignored"] = image
         return rows, outcome.graphed
