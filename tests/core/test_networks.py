@@ -128,3 +128,13 @@ def test_unfitted_and_detached_networks_are_refused():
 
     with pytest.raises(ModelError, match="no gradient"):
         adapt(Detached()).vjp(X, COTANGENT)
+
+
+def test_a_keras_model_is_traced_again_once_its_activation_is_taken_off():
+    import keras
+
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "softmax")])
+    adapter, rows = adapt(model), np.eye(3)
+    adapter.predict(rows)
+    model.layers[-1].activation = keras.activations.linear
+    assert_allclose(adapter.predict(rows), model.get_weights()[0], atol=1e-6)

@@ -38,6 +38,14 @@ def network(inputs):
     )
 
 
+def left_or_right():
+    """Says which half of an image is brighter, so that every image has a counterfactual nearby."""
+    layer = nn.Linear(64, 2)
+    sides = torch.ones(8, 8).index_fill(1, torch.arange(4), -1).flatten()
+    layer.weight.data, layer.bias.data = torch.stack([-sides, sides]) / 2, torch.zeros(2)
+    return pellucid.adapt(nn.Sequential(nn.Flatten(), layer), returns="logits")
+
+
 def case(entry):
     """A model, rows to explain, and the arguments of `fit`."""
     if entry.name == "anchor-text":
@@ -46,6 +54,8 @@ def case(entry):
             ["a good film", "so so", "bad"],
             None,
         )
+    if entry.name == "dive":
+        return left_or_right(), IMAGES[:3], (IMAGES,)
     if "table" not in entry.data:
         return network(64), IMAGES[:3], (IMAGES,)
     model = RandomForestClassifier(5, random_state=0).fit(TABLE, Y) if entry.name == "tree-shap" else network(3)
@@ -60,7 +70,10 @@ def test_there_are_eighteen_methods():
 def test_every_method_conforms(entry):
     model, X, fit = case(entry)
     arguments = {"y": Y[:6]} if entry.name == "permutation-importance" else {}
-    check_explainer(entry.name, model, X, fit=fit, options=OPTIONS.get(entry.name), arguments=arguments, tolerance=2e-3)
+    options = OPTIONS.get(entry.name, {})
+    check_explainer(entry.name, model, X, fit=fit, options=options, arguments=arguments, tolerance=2e-3)
+    if entry.name == "dive":  # Without answers, the checks would compare nothing.
+        assert registry.get("dive")(model, **options).fit(*fit).explain(X).found.all()
 
 
 @pytest.mark.parametrize(
@@ -112,6 +125,8 @@ class Faulty(pellucid.Explainer):
             X[:] = 0
         elif self.fault == "model":
             self.adapter.model.calls.append(1)
+        elif self.fault == "retrained":
+            values = values * self.cache.setdefault("scale", self.adapter.predict(np.ones((1, 3))))
         elif self.fault == "threads":
             self.cache["scratch"] = values
             time.sleep(0.1)
@@ -131,7 +146,9 @@ class Summing:
         return batch.sum(axis=1)
 
 
-@pytest.mark.parametrize("fault", ["seed", "untouched", "model", "batch", "workers", "threads", "files", "errors"])
+@pytest.mark.parametrize(
+    "fault", ["seed", "untouched", "batch", "workers", "threads", "files", "errors", "retrained", "model"]
+)
 def test_a_broken_method_fails_the_check_for_its_fault_and_no_other(fault):
     check = fault.replace("model", "untouched")
     with pytest.raises(AssertionError, match=f"- {check}: "):

@@ -12,6 +12,7 @@ import numpy as np
 from pellucid import options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
+from pellucid.caching import ModelCache
 from pellucid.data import Table
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
 from pellucid.run import Run, thread_limits
@@ -35,7 +36,7 @@ class Explainer:
     progress: bool | None = attrs.field(default=None, kw_only=True, validator=options.flag | options.none)
     state: dict[str, Any] = attrs.field(init=False, factory=dict, repr=False)
     # What can be made again from the model and the state, and so is never saved.
-    cache: dict[Any, Any] = attrs.field(init=False, factory=dict, repr=False)
+    cache: ModelCache = attrs.field(init=False, factory=ModelCache, repr=False)
 
     def __new__(cls, *arguments: Any, **given: Any) -> Self:
         known = [field.alias for field in attrs.fields(cls) if field.init]
@@ -45,6 +46,7 @@ class Explainer:
         return super().__new__(cls)
 
     def __attrs_post_init__(self) -> None:
+        self.adapter.check_current()
         for spec in filter(None, map(registry.spec_of, type(self).__mro__)):
             if objection := spec.objection(self.adapter):
                 raise ModelError(f"{spec.name} {objection}.")
@@ -66,6 +68,7 @@ class Explainer:
     @contextlib.contextmanager
     def running(self, adapter: Adapter | None = None) -> Iterator[Run]:
         """Start a run, with this explainer's adapter or a variant of it."""
+        self.adapter.check_current()
         bulky = {field.alias for field in attrs.fields(type(self)) if not field.repr}  # Such as background images.
         recorded = {
             name: value if value is None or (name not in bulky and codec.is_plain(value)) else _code_name(value)
@@ -75,9 +78,12 @@ class Explainer:
         with thread_limits(self.adapter, self.n_jobs):
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
 
-    def row_random(self, row: np.ndarray) -> np.random.Generator:
+    def row_random(self, row: Any) -> np.random.Generator:
         """Random numbers that depend on the seed and this row's values alone, not on its batch or worker."""
-        digest = hashlib.blake2b(np.ascontiguousarray(row, dtype=np.float64).tobytes(), digest_size=8).digest()
+        values = np.asarray(row)
+        numeric = values.dtype.kind in "biuf"
+        content = values.astype(np.float64).tobytes() if numeric else repr(values.tolist()).encode()
+        digest = hashlib.blake2b(content, digest_size=8).digest()
         return np.random.default_rng([self.seed, int.from_bytes(digest)])
 
     def save(self, path: str | os.PathLike[str]) -> None:

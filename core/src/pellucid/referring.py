@@ -5,6 +5,7 @@ from typing import Any, Self
 import attrs
 
 from pellucid.adapters.base import Adapter
+from pellucid.caching import witness_rows
 from pellucid.data import Table
 from pellucid.data.reference import Reference
 from pellucid.errors import NotFittedError
@@ -21,7 +22,7 @@ class ReferenceExplainer(TableExplainer):
         self.cache.clear()
         super().fit(X, categorical=categorical)
         self.state["reference"] = reference = Reference.of(self.read(X)[1], self.seed)
-        self.learnt(reference.background.table)
+        self.follow_model(reference.background.table)
         return self
 
     def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
@@ -33,6 +34,13 @@ class ReferenceExplainer(TableExplainer):
         if "learnt" not in self.cache:
             self.cache["learnt"] = self.learn(self.matched(), self.reference, self.fitted_like(like))
         return self.cache["learnt"]
+
+    def follow_model(self, like: Table) -> None:
+        """Learn again if the model has changed. `explain` calls this before it uses what was learnt."""
+        rows = witness_rows(self.reference.background.table.rows)
+        witnesses = self.reference.background.taken(rows).like(like).batch()
+        self.cache.follow(self.matched(), witnesses)
+        self.learnt(like)
 
     @property
     def reference(self) -> Reference:

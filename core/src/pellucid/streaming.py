@@ -1,5 +1,7 @@
 """Explains a Parquet file of any size, a chunk at a time, and goes on after a crash."""
 
+import copy
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +14,14 @@ from pellucid import options
 from pellucid.comparing import difference
 from pellucid.data import batches
 from pellucid.errors import DataError, FileError, OptionError, describe, require
-from pellucid.explainer import Explainer
+from pellucid.explainer import Explainer, TableExplainer
 from pellucid.storage import archive
 from pellucid.storage.loading import load
 
 _PROBED_ROWS = 4
 _PLAN = "plan.pellucid"
+_RECORDS = "checks"  # The folder that says, for each chunk, which model it was made with.
+_ROUNDING = 1e-4
 
 
 @attrs.frozen
@@ -72,7 +76,10 @@ def stream(
         frame = chunk.to_pandas()
         frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
         # Parquet keeps categories of text, but gives those of numbers back as plain numbers.
-        return prepare(frame.astype({name: "category" for name in coded if name in frame}))
+        batch = prepare(frame.astype({name: "category" for name in coded if name in frame}))
+        if batches.length(batch) != len(chunk):
+            raise DataError("prepare must keep every row, or the results could not be matched to the file.")
+        return batch
 
     probe = explainer.explain(prepared(first[:_PROBED_ROWS]), **arguments)
     if not probe.by_row:
@@ -85,18 +92,49 @@ def stream(
     }
     _claim(folder, plan)
     paths, starts, rows = [], [], 0
+    digest = explainer.adapter.digest()
     with explainer.running() as run, run.progress(None, "rows") as bar:
         for chunk in itertools.chain([first], chunks):
-            if not (path := folder / f"rows-{rows:012}.pellucid").exists():
-                batch = prepared(chunk)
-                if batches.length(batch) != len(chunk):
-                    raise DataError("prepare must keep every row, or the results could not be matched to the file.")
-                explainer.explain(batch, **arguments).save(path)
+            path = folder / f"rows-{rows:012}.pellucid"
+            _complete(path, explainer, digest, functools.partial(prepared, chunk), arguments)
             paths.append(path)
             starts.append(rows)
             rows += len(chunk)
             bar.update(len(chunk))
     return Chunks(tuple(paths), tuple(starts), rows)
+
+
+def _complete(
+    path: Path, explainer: Explainer, digest: str | None, read: Callable[[], Any], arguments: dict[str, Any]
+) -> None:
+    """Explain one chunk into `path`, or make sure that the result there is that of the present model.
+
+    The same model may hash differently, so where the digests differ, its answers for the chunk's rows decide.
+    """
+    record_path = path.parent / _RECORDS / path.name
+    record = archive.read(record_path)[1] if path.exists() and record_path.exists() else None
+    if record and digest and record["digest"] == digest:
+        return
+    batch = read()
+    adapter = explainer.matched() if isinstance(explainer, TableExplainer) else explainer.adapter
+    answers = adapter.predict(copy.deepcopy(batch))  # A model may overwrite its input.
+    if record:
+        _refuse_other_model(path, record["answers"], answers)
+        return
+    result = explainer.explain(batch, **arguments)
+    if path.exists():
+        _refuse_other_model(path, load(path), result)
+    else:
+        result.save(path)
+    archive.write(record_path, "record of a chunk", {"digest": digest, "answers": answers})
+
+
+def _refuse_other_model(path: Path, saved: Any, present: Any) -> None:
+    if difference(saved, present, _ROUNDING):
+        raise FileError(
+            f"{path.parent} holds results of another run, which differs in its answers for {path.name}: "
+            "the model has changed. Choose a new folder, or delete this one."
+        )
 
 
 def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[Any]:
@@ -115,16 +153,16 @@ def _claim(folder: Path, plan: dict[str, Any]) -> None:
     """Start a run in the folder, or make sure that the one there is this one."""
     if (folder / _PLAN).exists():
         saved = archive.read(folder / _PLAN)[1]
-        if changed := [name for name in plan if difference(saved[name], plan[name], 1e-4)]:
+        if changed := [name for name in plan if difference(saved[name], plan[name], _ROUNDING)]:
             raise FileError(
                 f"{folder} holds results of another run, which differs in its {' and '.join(changed)}. "
                 "Choose a new folder, or delete this one."
             )
-        return
-    if any(folder.glob("rows-*.pellucid")):
+    elif any(folder.glob("rows-*.pellucid")):
         raise FileError(f"{folder} holds results of an unknown run. Choose a new folder, or delete this one.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _RECORDS).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    archive.write(folder / _PLAN, "plan of a stream", plan)
+    if not (folder / _PLAN).exists():
+        archive.write(folder / _PLAN, "plan of a stream", plan)

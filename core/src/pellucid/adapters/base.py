@@ -9,6 +9,7 @@ import numpy as np
 
 from pellucid import options
 from pellucid.adapters import answers
+from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches
 from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
 
@@ -97,6 +98,17 @@ class Adapter:
     def vocabularies(self) -> dict[int, Vocabulary]:
         """By position, the columns that the model is known to take as categories or as text."""
         return {}
+
+    def snapshot(self) -> Snapshot:
+        """The model's present state. What was computed from the model is stale once a new snapshot differs."""
+        return snapshot(self.model)
+
+    def digest(self) -> str | None:
+        """A hash of all that decides the model's answers, which another process can compare; None if there is none."""
+        return None
+
+    def check_current(self) -> None:
+        """Refuse a model that was trained again, and no longer has the classes or columns that were read from it."""
 
     def configured(self, **changes: Any) -> Self:
         """A copy with the user's options applied."""

@@ -4,12 +4,23 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import attrs
+import joblib
 import numpy as np
 
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter, Vocabulary
+from pellucid.adapters.dispatch import adapt
+from pellucid.adapters.snapshots import Snapshot
 from pellucid.adapters.trees import Trees
 from pellucid.errors import ModelError, OptionError, listing
+
+
+@attrs.define
+class Origin:
+    """What the model said of itself when it was adapted, and the last of its states in which it still did."""
+
+    description: dict[str, Any]
+    snapshot: Snapshot
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -20,6 +31,24 @@ class EstimatorAdapter(Adapter):
     own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
     vocabulary_reader: Callable[[Any], dict[int, Vocabulary]] | None = attrs.field(default=None, kw_only=True)
+    origin: Origin | None = attrs.field(default=None, kw_only=True)
+
+    def digest(self) -> str | None:
+        try:
+            return joblib.hash(self.model)
+        except Exception:  # Pickling fails in many ways, and a model need not support it.
+            return None
+
+    def check_current(self) -> None:
+        if self.origin is None or (present := self.snapshot()) == self.origin.snapshot:
+            return
+        before, now = self.origin.description, _description(adapt(self.model))
+        if changed := [name for name in before if before[name] != now[name]]:
+            raise ModelError(
+                f"The model has changed since it was adapted: its {changed[0]} were {listing(before[changed[0]])}, "
+                f"and are now {listing(now[changed[0]])}. Make a new explainer, from the model or a new adapter."
+            )
+        self.origin.snapshot = present
 
     def vocabularies(self) -> dict[int, Vocabulary]:
         return self.vocabulary_reader(self.model) if self.vocabulary_reader else {}
@@ -48,7 +77,9 @@ class EstimatorAdapter(Adapter):
         adapter = cls(
             model, methods=methods, returns=next(iter(methods)), classes=classes, feature_names=names, **known
         )
-        return attrs.evolve(adapter, own_classes=adapter.classes)
+        return attrs.evolve(
+            adapter, own_classes=adapter.classes, origin=Origin(_description(adapter), adapter.snapshot())
+        )
 
     def call(self, batch: Any) -> Any:
         return self.methods[self.returns](self.model, batch)
@@ -98,6 +129,15 @@ class Method:
 
     def __call__(self, model: Any, batch: Any) -> Any:
         return getattr(model, self.name)(batch, **self.keywords)
+
+
+def _description(adapter: Adapter) -> dict[str, tuple[Any, ...]]:
+    return {
+        "answers": (adapter.returns,),
+        "classes": adapter.classes or (),
+        "columns": adapter.feature_names or tuple(range(adapter.width or 0)),
+        "columns of categories": adapter.categorical,
+    }
 
 
 def unfitted(model: Any) -> ModelError:

@@ -36,6 +36,11 @@ class Background:
         rows = np.flatnonzero(weights)
         return cls(table.taken(rows), weights[rows] / weights.sum(), type(table.container).__name__)
 
+    def taken(self, rows: np.ndarray) -> Self:
+        """Some of the rows."""
+        weights = self.weights[rows]
+        return attrs.evolve(self, table=self.table.taken(rows), weights=weights / weights.sum())
+
     def like(self, table: Table) -> Table:
         """The rows in the container, dtypes and column order of `table`."""
         if {self.container, type(table.container).__name__} == {"Pandas", "Polars"}:

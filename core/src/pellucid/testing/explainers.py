@@ -14,11 +14,12 @@ import numpy as np
 from pellucid import registry
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import batches
-from pellucid.errors import OptionError
+from pellucid.errors import OptionError, PellucidError
 from pellucid.explainer import Explainer, TableExplainer
 from pellucid.results import Result
-from pellucid.storage import codec
+from pellucid.storage import archive, codec
 from pellucid.storage.loading import from_json, load
+from pellucid.testing import retraining
 from pellucid.testing.suite import expect, fingerprint, random_state, refuses, run_all, same
 
 
@@ -33,7 +34,9 @@ def check_explainer(
     tolerance: float = 1e-4,
     skip: Collection[str] = (),
 ) -> None:
-    """Run a method through the checks `result`, `untouched`, `seed`, `batch`, `workers`, `threads`, `files`, `errors`.
+    """Run a method through the conformance checks.
+
+    They are `result`, `untouched`, `seed`, `batch`, `workers`, `threads`, `files`, `errors` and `retrained`.
 
     Args:
         method: Its name in the registry, or its class.
@@ -80,6 +83,17 @@ class _Suite:
 
     def fresh(self, **changes: Any) -> Explainer:
         return self.kind(self.adapter, **self.options | changes).fit(*copy.deepcopy(self.given[1]))
+
+    def reloaded(self, explainer: Explainer) -> Explainer:
+        """A new explainer of the same model, with only what a file keeps."""
+        if registry.spec_of(self.kind) is None:  # It could not be opened by name, so only its state is tried.
+            loaded = self.kind(explainer.adapter, **self.options)
+            loaded.restore(archive.from_json(archive.to_json("state", explainer.dump()))[1])
+            return loaded
+        code = {name: value for name, value in self.options.items() if not codec.is_plain(value)}
+        with tempfile.TemporaryDirectory() as folder:
+            explainer.save(path := Path(folder, "saved.pellucid"))
+            return load(path, explainer.adapter, **code)
 
     def check_result(self) -> None:
         expect(isinstance(self.result, Result), "explain must return a pellucid.Result")
@@ -128,13 +142,7 @@ class _Suite:
         with tempfile.TemporaryDirectory() as folder:
             self.result.save(path := Path(folder, "saved.pellucid"))
             same(load(path), self.result, 0, "the result changes on its way through a file")
-            if registry.spec_of(self.kind) is None:  # It could not be opened by name, so only its state is tried.
-                arrays: list[Any] = []
-                saved = codec.encode(self.explainer.dump(), lambda array: arrays.append(array) or len(arrays) - 1)  # type: ignore[func-returns-value]
-                (loaded := self.kind(self.adapter, **self.options)).restore(codec.decode(saved, arrays.__getitem__))
-            else:
-                self.explainer.save(path)
-                loaded = load(path, self.adapter, **{k: v for k, v in self.options.items() if not codec.is_plain(v)})
+        loaded = self.reloaded(self.explainer)
         same(self.explain(loaded), self.result, self.tolerance, "a loaded explainer disagrees with the saved one")
 
     def check_errors(self) -> None:
@@ -145,3 +153,21 @@ class _Suite:
         if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
             fewer = batches.select(X, list(range(1, X.shape[1])))
             refuses(lambda: self.explainer.explain(fewer, **self.arguments), "a missing column")
+
+    def check_retrained(self) -> None:
+        """On a copy of the model, which is changed in place after the explainer has used it."""
+        try:
+            adapter = retraining.changeable(copy.deepcopy(self.adapter))
+        except (TypeError, RuntimeError):  # It holds something that cannot be copied, such as a connection.
+            return
+        explainer = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.given[1]))
+        self.explain(explainer)
+        if not retraining.retrain(adapter, copy.deepcopy(self.given[1][0])):
+            return
+        try:
+            result = self.explain(explainer)
+        except PellucidError:
+            return  # A refusal is no wrong answer.
+        fresh = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.given[1]))
+        message = "after the model changed, the explainer still answers for the old one"
+        same(result, self.explain(fresh), self.tolerance, message)

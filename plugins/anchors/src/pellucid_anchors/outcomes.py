@@ -62,5 +62,5 @@ def refuse_unsteady(differ: np.ndarray) -> None:
     if differ.sum() > 0.01 * len(differ):
         raise ModelError(
             f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
-            "a steady model: turn off its randomness, or call fit again if it was trained since."
+            "a steady model: turn off its randomness."
         )

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Anchors, ReferenceExplainer, options
+from pellucid.caching import witness_rows
 from pellucid.data import Table, batches
 from pellucid.data.reference import Reference
 from pellucid_anchors.explainer import AnchorMethod
@@ -15,7 +16,6 @@ from pellucid_anchors.rows import Population, RowNeighbourhood
 
 _MOST_ROWS_TOGETHER = 50
 _MOST_CELLS_TOGETHER = 2**26
-_RECHECKED = 200
 _percentiles = options.Check(
     lambda v: (
         isinstance(v, list | tuple)
@@ -53,8 +53,9 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
             return self.with_categories(X, categorical).explain(X)
         adapter, table = self.read(X)
         with self.running(adapter) as run:
+            self.follow_model(table)
             others, outcomes = self.fitted_like(table), self._outcomes_for(table)
-            rows = np.linspace(0, others.rows - 1, min(_RECHECKED, others.rows)).astype(int)
+            rows = witness_rows(others.rows)
             fitted = self.learnt(table)["answers"][0]
             outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, others.mix(rows, 1)))
             size = int(
@@ -69,6 +70,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
 
     def _whole(self, X: Any) -> "_Rows":
         table = self.read(X)[1]
+        self.follow_model(table)
         return self._batch(table, self.fitted_like(table))
 
     def _batch(self, table: Table, others: Table) -> "_Rows":

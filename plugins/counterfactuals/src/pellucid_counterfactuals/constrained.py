@@ -16,6 +16,7 @@ from pellucid import (
     Run,
     options,
 )
+from pellucid.caching import witness_rows
 from pellucid.data import ImageLayout, Table, batches
 from pellucid.data.reference import Coded, Reference
 from pellucid.errors import listing
@@ -27,6 +28,7 @@ from pellucid_counterfactuals.spaces import Pixels
 
 _CONSTRAINTS = "frozen", "increase", "decrease", "ranges", "max_change"
 _MOST_IMAGES, _MOST_PIXELS = 10_000, 2**24
+_WITNESS_IMAGES = 16
 
 
 class Task(NamedTuple):
@@ -64,6 +66,8 @@ class ConstrainedMethod(ReferenceExplainer):
     rule: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     margin: float = attrs.field(default=0.0, validator=options.between(0, 1) | options.Check(lambda v: v == 0, "0"))
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
+    # For a copy with one call's constraints, the explainer itself. Where both name a column, both limits hold.
+    standing: list[Self] = attrs.field(init=False, factory=list, repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -126,7 +130,8 @@ class ConstrainedMethod(ReferenceExplainer):
             )
         new = attrs.evolve(new, **joined)
         new.state.update(own.state)
-        new.cache.update(own.cache, standing=own)  # Where both name a column, both limits hold.
+        new.standing.append(own)
+        object.__setattr__(new, "cache", own.cache)  # What was learnt of the model does not depend on constraints.
         return new
 
     def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, Coded | Pixels]:
@@ -141,12 +146,18 @@ class ConstrainedMethod(ReferenceExplainer):
                 )
             if self.state and (shape := self.state["images"].shape[1:]) != pixels.array.shape[1:]:
                 raise DataError(f"The fitted images have shape {shape}, and these {pixels.array.shape[1:]}.")
+            if self.state:
+                self._follow_on_images()
             return self.adapter, pixels
         adapter, table = self.read(X, categorical)
         if not (self.state or self.needs_fit):
             return adapter, Reference.of(table, self.seed).coded(table)
-        self.learnt(table)
+        self.follow_model(table)
         return adapter, self.reference.coded(table)
+
+    def _follow_on_images(self) -> None:
+        images = self.state["images"]
+        self.cache.follow(self.adapter, images[witness_rows(len(images), _WITNESS_IMAGES)])
 
     def _pixels(self, X: Any) -> Pixels:
         batches.length(X)
@@ -160,8 +171,10 @@ class ConstrainedMethod(ReferenceExplainer):
     def _limits(self, source: Coded | Pixels) -> Limits | None:
         if not isinstance(source, Coded):
             return None
-        own = Limits.of(source, self, getattr(self, "costs", {}))
-        return own & self.cache["standing"]._limits(source) if "standing" in self.cache else own
+        combined = Limits.of(source, self, getattr(self, "costs", {}))
+        for explainer in self.standing:
+            combined &= Limits.of(source, explainer, getattr(explainer, "costs", {}))
+        return combined
 
     def _each(
         self, run: Run, source: Coded | Pixels, goal: Goal, said: Said, work: Callable[[Adapter, Task], Any]

@@ -36,7 +36,7 @@ class BackgroundMethod(TableExplainer):
             )
         super().fit(X, categorical=categorical)
         self.state["background"] = background
-        self.cache.clear()
+        self.cache.pop("reference", None)
         return self
 
     def dump(self) -> dict[str, Any]:

@@ -41,17 +41,24 @@ class TreeShap(BackgroundMethod):
     interactions: bool = attrs.field(default=False, validator=options.flag)
     trees: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     check: bool = attrs.field(default=True, validator=options.flag)
-    ensemble: Ensemble = attrs.field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        object.__setattr__(self, "ensemble", Ensemble.of(self.adapter.trees(self.trees)))
         Space.of(self.ensemble.trees, self.adapter, self.space)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The model's present trees. They are read again if it has changed."""
+        self.cache.follow(self.adapter)
+        if "ensemble" not in self.cache:
+            self.cache["ensemble"] = Ensemble.of(self.adapter.trees(self.trees))
+        return self.cache["ensemble"]
 
     def explain(self, X: Any, y: Any = None, *, categorical: Any = None) -> Attribution:
         """Each feature's share of each row's output. `y`, the true answers, is for `space="loss"`."""
+        ensemble = self.ensemble
         adapter, table = self.read(X, categorical)
-        trees = self.ensemble.trees
+        trees = ensemble.trees
         space = Space.of(trees, adapter, self.space)
         labels = space.labels(adapter, y, table.rows)
         if space.kind != "raw" and not self.state:
@@ -67,12 +74,12 @@ class TreeShap(BackgroundMethod):
             )
 
         with self.running(adapter) as run:
-            reference = self._reference(run.adapter, table) if self.state else None
+            reference = self._reference(run.adapter, trees, table) if self.state else None
             size = max(1, min(trees.rows_at_once, _CHUNK_NUMBERS // per_row, -(-table.rows // run.workers)))
             parts = list(batches.slices(table.rows, size))
             work = functools.partial(
                 _explain,
-                ensemble=self.ensemble,
+                ensemble=ensemble,
                 space=space,
                 reference=reference,
                 pairs=self.interactions,
@@ -82,7 +89,7 @@ class TreeShap(BackgroundMethod):
             def task(part: slice) -> tuple[Any, np.ndarray | None]:
                 return table.mix(np.arange(part.start, part.stop), 1), None if labels is None else labels[part]
 
-            columns = table.model_positions[self.ensemble.players]
+            columns = table.model_positions[ensemble.players]
             values, (base, predictions) = np.zeros((table.rows, width, outputs)), np.empty((2, table.rows, outputs))
             pairs = np.zeros((table.rows, width, width, outputs)) if self.interactions else None
             for part, (credit, base[part], predictions[part]) in zip(
@@ -107,9 +114,9 @@ class TreeShap(BackgroundMethod):
                 data=table.plain(),
             )
 
-    def _reference(self, adapter: Adapter, table: Table) -> _Reference:
+    def _reference(self, adapter: Adapter, trees: Trees, table: Table) -> _Reference:
         if "reference" not in self.cache:
-            background, trees = self.state["background"], self.ensemble.trees
+            background = self.state["background"]
             own = background.like(table) if background.restored else background.table
             parts = [np.arange(part.start, part.stop) for part in batches.slices(own.rows, trees.rows_at_once)]
             decisions, raw = zip(*(_seen(adapter, trees, own.mix(rows, 1), True) for rows in parts), strict=True)
@@ -152,7 +159,7 @@ def _explain(
     predictions = space.apply(raw[:, None], y)[:, 0]
     if check and (gap := np.abs(total - predictions).max()) > slack:
         raise ModelError(
-            f"The values miss the model's own {space.name} by {gap:.3g}. If the model was trained further, make a new "
+            f"The values miss the model's own {space.name} by {gap:.3g}. If its trees were edited in place, make a new "
             "explainer. Otherwise its trees were misread: please report this, and use kernel-shap meanwhile."
         )
     return credit, base, predictions

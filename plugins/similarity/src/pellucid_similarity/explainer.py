@@ -27,7 +27,6 @@ _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of 
 _QUERY_BYTES = 2**28
 _SCORES_AT_ONCE = 2**18
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
-_WITNESSES = 4
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -83,15 +82,14 @@ class GradientSimilarity(Explainer):
 
     def dump(self) -> dict[str, Any]:
         """The examples, without their gradients, which belong to one model."""
-        return {name: value for name, value in self.state.items() if name not in ("kept", "witnesses")}
+        return {name: value for name, value in self.state.items() if name not in ("kept", "checksums")}
 
     def restore(self, saved: dict[str, Any]) -> None:
         inputs = Inputs(**saved["inputs"])
         with self.running() as run:
             parts = self._stream(run, inputs, saved["y"], self.projection)
             kept = Gradients.collected(parts, len(inputs), self.max_bytes)
-            witnesses = run.adapter.predict(inputs[:_WITNESSES])
-        self.state.update(saved | {"kept": kept, "witnesses": witnesses})
+        self.state.update(saved | {"kept": kept, "checksums": self.adapter.snapshot().checksums})
 
     def explain(self, X: Any, y: Any = None) -> Neighbours:
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
@@ -136,9 +134,9 @@ class GradientSimilarity(Explainer):
         """The rows, the model's answers, and the labels at which to take the loss."""
         if not self.state:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        adapter, witnesses = NetworkAdapter.of(run.adapter), self.state["witnesses"]
-        if np.abs(adapter.predict(self._inputs[:_WITNESSES]) - witnesses).max() > 1e-4 * np.abs(witnesses).max():
-            raise ModelError("The model's answers have changed since fit, so its gradients have too. Call fit again.")
+        if self.adapter.snapshot().checksums != self.state["checksums"]:
+            raise ModelError("The model's weights have changed since fit, so its gradients have too. Call fit again.")
+        adapter = NetworkAdapter.of(run.adapter)
         queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)
         given = adapter.predict(queries)
         if y is not None:

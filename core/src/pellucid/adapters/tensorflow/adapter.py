@@ -151,7 +151,17 @@ class TensorFlowAdapter(NetworkAdapter):
         if getattr(self.model, "run_eagerly", False):
             return function(*tensors)
         signature = tuple(tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in tensors)
-        key = purpose, inputs.names, inputs.explained, repr(inputs.constants), self.undo_activation, signature
+        # A graph follows its weights, but not a layer that is added or an activation that is taken off.
+        structure = tuple((layer, getattr(layer, "activation", None)) for layer in self.layers().values())
+        key = (
+            purpose,
+            inputs.names,
+            inputs.explained,
+            repr(inputs.constants),
+            self.undo_activation,
+            signature,
+            structure,
+        )
         if key not in self.traces:
             self.traces[key] = tf.function(lambda *given: function(*given), autograph=False).get_concrete_function(
                 *signature

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pellucid import DataError, NotFittedError, OptionError, Run, options
+from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, options
 from pellucid_counterfactuals import autoencoders
 from pellucid_counterfactuals.autoencoders import Coder, Design
 from pellucid_counterfactuals.constrained import Task
@@ -22,6 +22,7 @@ from pellucid_counterfactuals.rl.training import Exercise, Training
 
 _HIDDEN = 256
 _ROWS_A_ROUND, _CELLS_A_ROUND = 1024, 2**18
+_MOST_CHANGED_LABELS = 0.01  # Rounding may tip a few.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -64,6 +65,8 @@ class Reinforced(CounterfactualMethod):
     conditions: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     postprocess: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     callback: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
+    # The model's labels for the fitted rows during training. A file does not keep them, as it may serve another model.
+    trained_labels: list[Any] = attrs.field(init=False, factory=list, repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -90,6 +93,22 @@ class Reinforced(CounterfactualMethod):
             self._train(run)
         return self
 
+    def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
+        """Counterfactuals for each row or image, with the arguments that all counterfactual methods take."""
+        if self.trained_labels:
+            self._source(X)
+            self._refuse_other_model()
+        return super().explain(X, target, categorical=categorical, **request)
+
+    def _refuse_other_model(self) -> None:
+        assert self.known is not None and self.known.labels is not None
+        changed = np.mean(self.known.labels != np.array(self.trained_labels, object))
+        if changed > _MOST_CHANGED_LABELS:
+            raise ModelError(
+                f"The model has changed since fit: it now gives {changed:.0%} of the fitted rows another class. "
+                "The policy was trained for the old one, so call fit again."
+            )
+
     def _policy(self) -> Policy:
         design, (centre, spread) = Design.of(self), map(torch.tensor, self.state["codes"])
         coder = Coder.of(self.autoencoder, design, self.state.get("autoencoder"))
@@ -107,6 +126,7 @@ class Reinforced(CounterfactualMethod):
     def _train(self, run: Run) -> None:
         rng, known, images = np.random.default_rng(self.seed), self.known, self.state.get("images")
         assert known is not None and known.labels is not None
+        self.trained_labels[:] = known.labels.tolist()
         source = self.reference.coded(self.reference.background.table) if images is None else self._pixels(images)
         self.state["classes"] = classes = ClassGoal.of(run.adapter, None, known, None, 0, None).classes
         policy, own = self._policy(), np.array([classes.index(label) for label in known.labels.tolist()])

@@ -1,0 +1,39 @@
+"""What an explainer has computed from its model, kept only for as long as the model stays the same."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.snapshots import Snapshot
+from pellucid.comparing import difference
+
+_WITNESSES = 256
+_ROUNDING = 1e-5  # Threads may add up the same numbers in another order.
+_FOLLOWING = threading.Lock()
+
+
+class ModelCache(dict[Any, Any]):
+    """A dict that is emptied once the model has changed. Call `follow` before using its entries or making new ones."""
+
+    snapshot: Snapshot | None = None
+    answers: np.ndarray | None = None
+
+    def follow(self, adapter: Adapter, witnesses: Any = None) -> None:
+        """Look at the model's state, and at its answers for some rows that are the same in every call.
+
+        The answers give away a change that no snapshot reaches, such as that of a model behind a web service.
+        """
+        adapter.check_current()
+        answers = None if witnesses is None else adapter.predict(witnesses)
+        snapshot = adapter.snapshot()
+        with _FOLLOWING:  # Or a second thread would throw away what the first has just computed again.
+            if snapshot != self.snapshot or difference(answers, self.answers, _ROUNDING):
+                self.clear()
+                self.snapshot, self.answers = snapshot, answers
+
+
+def witness_rows(count: int, most: int = _WITNESSES) -> np.ndarray:
+    """Some of `count` rows, spread evenly."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
