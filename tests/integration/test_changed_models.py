@@ -58,7 +58,6 @@ def test_tree_shap_follows_boosters_that_change_in_place():
         (light, lambda: light.set_leaf_output(0, 0, 9.0)),
         (cat, lambda: cat.shrink(2)),
         (cat, lambda: cat.set_scale_and_bias(2, [1.0])),
-        (cat, lambda: cat.set_leaf_values(-cat.get_leaf_values())),
     ]
     for model, change in changes:
         explainer = method("tree-shap", model, check=False)

@@ -1,14 +1,14 @@
 """What every adapter does: batching, column order, and checks on the model's answers."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters import answers
+from pellucid.adapters import answers, names
 from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches
 from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
@@ -17,17 +17,11 @@ if TYPE_CHECKING:
     from pellucid.adapters.trees import Trees
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
+NO_OFFSET = "offset is for XGBoost, LightGBM and CatBoost. For any other model, add it in a function of your own."
 
 
-def _names(value: Any) -> tuple[Any, ...] | None:
-    if value is None:
-        return None
-    if isinstance(value, str | set | frozenset) or not isinstance(value, Iterable):
-        raise OptionError(f"Classes and names must be given as a list, in the model's order, not as {value!r}.")
-    return tuple(item.item() if isinstance(item, np.generic) else item for item in value)
-
-
-_distinct = options.Check(lambda names: names is None or 0 < len(set(names)) == len(names), "a list without repeats")
+# For a column's position, the distinct texts that some data holds there.
+CellsOf = Callable[[int], Sequence[str]]
 
 
 class Vocabulary(NamedTuple):
@@ -36,6 +30,7 @@ class Vocabulary(NamedTuple):
     levels: Sequence[Any] | None
     needs_dtype: bool = False  # Whether the model wants a categorical dtype.
     gap: Any = np.nan  # What it takes for an empty cell.
+    unseen: Callable[[Sequence[str]], set[str]] | None = None  # Without `levels`: which of some texts are new to it.
 
 
 @attrs.define
@@ -58,13 +53,15 @@ class Adapter:
 
     model: Any
     returns: str = attrs.field(default="values", kw_only=True, validator=options.one_of(*RETURNS))
-    classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True, converter=_names, validator=_distinct)
+    classes: tuple[Any, ...] | None = attrs.field(
+        default=None, kw_only=True, converter=names.listed, validator=names.distinct
+    )
     batch_size: int | None = attrs.field(default=None, kw_only=True, validator=options.whole(1) | options.none)
     feature_names: tuple[Any, ...] | None = attrs.field(
-        default=None, kw_only=True, converter=_names, validator=_distinct
+        default=None, kw_only=True, converter=names.listed, validator=names.distinct
     )
     output_names: tuple[Any, ...] | None = attrs.field(
-        default=None, kw_only=True, converter=_names, validator=_distinct
+        default=None, kw_only=True, converter=names.listed, validator=names.distinct
     )
     # The number of columns, and the positions of those that hold categories, where the model knows them.
     width: int | None = attrs.field(default=None, kw_only=True)
@@ -95,8 +92,11 @@ class Adapter:
         """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
         raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use kernel-shap.")
 
-    def vocabularies(self) -> dict[int, Vocabulary]:
-        """By position, the columns that the model is known to take as categories or as text."""
+    def vocabularies(self, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
+        """By position, the columns that the model is known to take as categories or as text.
+
+        Some libraries keep too little of their categories. The cells of the data at hand may then supply the rest.
+        """
         return {}
 
     def snapshot(self) -> Snapshot:
@@ -114,6 +114,8 @@ class Adapter:
         """A copy with the user's options applied."""
         if "tokenizer" in changes and not hasattr(self, "tokenizer"):
             raise OptionError("tokenizer is for PyTorch and Keras networks. Other models get texts as they are.")
+        if "offset" in changes and not hasattr(self, "offset"):
+            raise OptionError(NO_OFFSET)
         new = attrs.evolve(self, **changes)
         if new.returns == "values" and new.classes is not None:
             raise OptionError("classes needs a classifier: pass returns='logits', 'probabilities' or 'labels' too.")

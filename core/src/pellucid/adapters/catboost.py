@@ -1,12 +1,14 @@
-"""CatBoost's classifiers, regressors, rankers and general models."""
+"""CatBoost's classifiers, regressors, rankers and general models, such as sums of others."""
 
 from typing import Any
 
 import catboost
+import numpy as np
 
-from pellucid.adapters.base import Adapter, Vocabulary
+from pellucid.adapters import catboost_categories
+from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees.catboost import read
+from pellucid.adapters.trees.catboost import loss_of, read
 
 _PREDICTION_TYPES = {"probabilities": "Probability", "scores": "RawFormulaVal", "labels": "Class"}
 
@@ -16,19 +18,34 @@ def adapter_for(model: Any) -> Adapter | None:
         return None
     if not model.is_fitted():
         raise unfitted(model)
-    loss = model.get_all_params().get("loss_function", "")
+    loss = loss_of(model)
     methods = {kind: Method("predict", {"prediction_type": name}) for kind, name in _PREDICTION_TYPES.items()}
     classes = list(model.classes_) or ([0, 1] if loss == "CrossEntropy" else None)
     if loss in ("MultiLogloss", "MultiCrossEntropy"):
         methods, classes = {"values": methods["probabilities"]}, None
-    elif classes is None:
-        methods = {"values": Method("predict")}
-    names = model.feature_names_
-    categorical = tuple(model.get_cat_feature_indices())
-    known = {"reader": read, "vocabulary_reader": _vocabularies, "categorical": categorical}
-    return EstimatorAdapter.of(model, methods, classes, names, width=len(names), **known)
+    elif classes is None or isinstance(model, catboost.CatBoostRanker):
+        methods, classes = {"values": Method("predict")}, None
+    return EstimatorAdapter.of(
+        model,
+        methods,
+        classes,
+        model.feature_names_,
+        width=len(model.feature_names_),
+        categorical=tuple(model.get_cat_feature_indices()),
+        reader=read,
+        vocabulary_reader=catboost_categories.read,
+        offset_method=_with_offset,
+        prepare=catboost_categories.as_texts,
+    )
 
 
-def _vocabularies(model: Any) -> dict[int, Vocabulary]:
-    """CatBoost hashes a category's text, whatever its type was."""
-    return dict.fromkeys([*model.get_cat_feature_indices(), *model.get_text_feature_indices()], Vocabulary(None))
+def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:
+    model = adapter.model
+    pool = catboost.Pool(
+        catboost_categories.as_texts(batch),
+        baseline=offsets,
+        cat_features=model.get_cat_feature_indices(),
+        text_features=model.get_text_feature_indices(),
+        embedding_features=model.get_embedding_feature_indices(),
+    )
+    return adapter.methods[kind](model, pool)

@@ -18,6 +18,7 @@ def adapt(
     feature_names: Iterable[Any] | None = None,
     output_names: Iterable[Any] | None = None,
     tokenizer: Any = None,
+    offset: Any = None,
 ) -> Adapter:
     """Wrap a trained model, pipeline, network or function so that any method can explain it.
 
@@ -25,11 +26,13 @@ def adapt(
         model: The model, or an adapter whose options are to change.
         returns: "values", "logits", "probabilities", "scores" or "labels". scikit-learn and the boosters say this
             themselves; for a network or a function the default is "values".
-        classes: The class labels, in the order of the model's outputs.
+        classes: The class labels, in the order of the model's outputs. A dict such as `id2label` works too.
         batch_size: The most rows in one call of the model. By default it follows from the size of a row.
         feature_names: The model's columns, in the order it takes them.
         output_names: Names for the outputs of a model that returns values.
         tokenizer: A Hugging Face tokenizer, with which a network takes texts.
+        offset: For a booster, the column that holds each row's `base_margin`, `init_score` or `baseline`; or a list
+            with a column for each class.
     """
     adapter = model if isinstance(model, Adapter) else _find(model)
     given = {
@@ -39,6 +42,7 @@ def adapt(
         "feature_names": feature_names,
         "output_names": output_names,
         "tokenizer": tokenizer,
+        "offset": offset,
     }
     changes = {name: value for name, value in given.items() if value is not None}
     return adapter.configured(**changes) if changes else adapter

@@ -1,5 +1,6 @@
 """Models that say themselves what they return: scikit-learn's and the boosters'."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -7,9 +8,10 @@ import attrs
 import joblib
 import numpy as np
 
-from pellucid.adapters import answers
-from pellucid.adapters.base import Adapter, Vocabulary
+from pellucid.adapters import answers, names
+from pellucid.adapters.base import NO_OFFSET, Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
+from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.snapshots import Snapshot
 from pellucid.adapters.trees import Trees
 from pellucid.errors import ModelError, OptionError, listing
@@ -27,10 +29,16 @@ class Origin:
 class EstimatorAdapter(Adapter):
     """`methods` holds, for each kind of answer that the model can give, a function of the model and a batch."""
 
-    methods: Mapping[str, Callable[[Any, Any], Any]] = attrs.field(kw_only=True)
+    methods: Mapping[str, Callable[..., Any]] = attrs.field(kw_only=True)
     own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
-    vocabulary_reader: Callable[[Any], dict[int, Vocabulary]] | None = attrs.field(default=None, kw_only=True)
+    vocabulary_reader: Callable[[Any, CellsOf | None], dict[int, Vocabulary]] | None = attrs.field(
+        default=None, kw_only=True
+    )
+    # From this adapter, a kind of answer, rows and their (rows, raw outputs) offsets to that answer.
+    offset_method: Callable[..., Any] | None = attrs.field(default=None, kw_only=True)
+    offset: OffsetColumns | None = attrs.field(default=None, kw_only=True)
+    prepare: Callable[[Any], Any] | None = attrs.field(default=None, kw_only=True)  # Applied to each batch first.
     origin: Origin | None = attrs.field(default=None, kw_only=True)
 
     def digest(self) -> str | None:
@@ -50,46 +58,62 @@ class EstimatorAdapter(Adapter):
             )
         self.origin.snapshot = present
 
-    def vocabularies(self) -> dict[int, Vocabulary]:
-        return self.vocabulary_reader(self.model) if self.vocabulary_reader else {}
+    def vocabularies(self, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
+        return self.vocabulary_reader(self.model, cells_of) if self.vocabulary_reader else {}
 
     @property
     def capabilities(self) -> frozenset[str]:
         return super().capabilities - {"smooth"} | {"trees"} if self.reader else super().capabilities
 
     def trees(self, first: int | None = None) -> Trees:
-        return self.reader(self.model, first) if self.reader else super().trees(first)
+        if self.reader is None:
+            return super().trees(first)
+        trees = self.reader(self.model, first)
+        return trees if self.offset is None else trees.with_offset(self.offset)
 
     @classmethod
     def of(
         cls,
         model: Any,
-        methods: Mapping[str, Callable[[Any, Any], Any]],
+        methods: Mapping[str, Callable[..., Any]],
         classes: Iterable[Any] | None = None,
-        names: Iterable[Any] | None = None,
+        columns: Iterable[Any] | None = None,
         **known: Any,
     ) -> Self:
         """The adapter that returns the first kind in `methods`."""
-        names = None if names is None else list(names)
+        columns = None if columns is None else list(columns)
         # What LightGBM and CatBoost make up for the columns of an array.
-        if names is not None and any(names == [f"{stem}{i}" for i in range(len(names))] for stem in ("Column_", "")):
-            names = None
+        if columns is not None and any(
+            columns == [f"{stem}{i}" for i in range(len(columns))] for stem in ("Column_", "")
+        ):
+            columns = None
         adapter = cls(
-            model, methods=methods, returns=next(iter(methods)), classes=classes, feature_names=names, **known
+            model, methods=methods, returns=next(iter(methods)), classes=classes, feature_names=columns, **known
         )
         return attrs.evolve(
             adapter, own_classes=adapter.classes, origin=Origin(_description(adapter), adapter.snapshot())
         )
 
     def call(self, batch: Any) -> Any:
-        return self.methods[self.returns](self.model, batch)
+        return self.answer(self.returns, batch)
+
+    def answer(self, kind: str, batch: Any) -> Any:
+        """The model's answer of one of the kinds in `methods`."""
+        if self.prepare is not None:
+            batch = self.prepare(batch)
+        if self.offset is None or self.offset_method is None:
+            return self.methods[kind](self.model, batch)
+        return self.offset_method(self, kind, self.offset.features(batch), self.offset.values(batch))
 
     def configured(self, **changes: Any) -> Self:
-        new = super().configured(**changes) if changes.get("returns", self.returns) in self.methods else None
-        if new is None:
+        if changes.get("returns", self.returns) not in self.methods:
             raise OptionError(
                 f"{type(self.model).__name__} can return {listing(self.methods)}, not {changes['returns']!r}."
             )
+        if "classes" in changes:
+            changes["classes"] = names.renamed(self.own_classes or (), changes["classes"])
+        offset = changes.pop("offset", None)
+        new = super().configured(**changes)
         own, given = self.own_classes, new.classes
         # Renaming is fine; reusing a label for another class would swap them silently.
         if (
@@ -101,7 +125,19 @@ class EstimatorAdapter(Adapter):
                 f"The model's classes are {listing(own)}. classes may rename them, in that order, "
                 f"but {listing(given)} does not."
             )
-        return new
+        return new if offset is None else new._with_offset(offset)
+
+    def _with_offset(self, given: Any) -> Self:
+        if self.offset_method is None or self.width is None:
+            raise OptionError(NO_OFFSET)
+        if self.offset is not None:
+            raise OptionError("This adapter has an offset already. Adapt the model itself.")
+        offset = OffsetColumns.of(given, self.feature_names, self.width)
+        outputs = len(self.classes) if self.classes and len(self.classes) > 2 else 1
+        if self.classes and len(offset.names) != outputs:
+            raise OptionError(f"The model has {outputs} raw outputs, and offset must name a column for each.")
+        feature_names = self.feature_names and self.feature_names + offset.added
+        return attrs.evolve(self, offset=offset, feature_names=feature_names, width=self.width + len(offset.added))
 
     def checked(self, answer: Any, rows: int) -> np.ndarray:
         # One-against-all models give probabilities that need not add up to 1, so only their range is checked.
@@ -115,7 +151,7 @@ class EstimatorAdapter(Adapter):
         # The model's own `predict` need not be its likeliest class: it may have a tuned threshold.
         if "labels" not in self.methods or not (self.own_classes and self.classes):
             return super().labels(X)
-        asked = self.ask(lambda batch: self.methods["labels"](self.model, batch), X)
+        asked = self.ask(functools.partial(self.answer, "labels"), X)
         own = np.concatenate([answers.labels(answer, rows) for answer, rows in asked])
         return answers.label_array(self.classes)[answers.positions(own, self.own_classes)]
 
@@ -127,8 +163,8 @@ class Method:
     name: str
     keywords: Mapping[str, Any] = attrs.Factory(dict)
 
-    def __call__(self, model: Any, batch: Any) -> Any:
-        return getattr(model, self.name)(batch, **self.keywords)
+    def __call__(self, model: Any, batch: Any, **more: Any) -> Any:
+        return getattr(model, self.name)(batch, **self.keywords, **more)
 
 
 def _description(adapter: Adapter) -> dict[str, tuple[Any, ...]]:

@@ -1,14 +1,17 @@
 """LightGBM's scikit-learn estimators and native boosters."""
 
-import re
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import lightgbm
+import numpy as np
 
-from pellucid.adapters.base import Adapter, Vocabulary
+from pellucid.adapters import answers, lightgbm_categories
+from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees.lightgbm import read
+from pellucid.adapters.trees.form import linked
+from pellucid.adapters.trees.lightgbm import link_of, read
 
 
 def adapter_for(model: Any) -> Adapter | None:
@@ -32,17 +35,19 @@ def adapter_for(model: Any) -> Adapter | None:
         methods, classes = {"values": Method("predict")}, None
     names = header["feature_names"]
     categorical = tuple(i for i, name in enumerate(names) if header["feature_infos"].get(name, {}).get("values"))
-    known = {"reader": read, "vocabulary_reader": _vocabularies, "categorical": categorical}
+    known: dict[str, Any] = {"reader": read, "vocabulary_reader": lightgbm_categories.read, "categorical": categorical}
+    link, slope = link_of(header.get("objective", "custom"))
+    if link is not None and not header["average_output"]:
+        known["offset_method"] = functools.partial(_with_offset, link=link, slope=slope)
     return EstimatorAdapter.of(model, methods, classes, names, width=len(names), **known)
 
 
-def _vocabularies(model: Any) -> dict[int, Vocabulary]:
-    booster = model if isinstance(model, lightgbm.Booster) else model.booster_
-    listed = re.search(r"\[categorical_feature: ([\d,]+)\]", booster.model_to_string(num_iteration=1))
-    columns, levels = sorted(map(int, listed[1].split(","))) if listed else [], booster.pandas_categorical or []
-    # LightGBM keeps the levels of ordered columns too, but not which columns those were.
-    return (
-        {c: Vocabulary(own, True) for c, own in zip(columns, levels, strict=True)}
-        if len(columns) == len(levels)
-        else {}
-    )
+def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray, link: str, slope: float) -> Any:
+    """LightGBM takes `init_score` only in training, and leaves its user to add it to the raw score."""
+    raw = adapter.model.predict(batch, raw_score=True).reshape(offsets.shape) + offsets
+    if kind == "scores":
+        return raw
+    predictions = linked(raw, link, slope)
+    if kind == "labels":
+        return adapter.model.classes_[answers.by_class(predictions, "probabilities").argmax(axis=1)]
+    return predictions

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_clusterer, is_outlier_detector
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from pellucid.adapters import vocabularies
-from pellucid.adapters.base import Adapter
+from pellucid.adapters import vocabularies, wrappers
+from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
+from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
 from pellucid.adapters.trees import sklearn as trees
-from pellucid.errors import ModelError
+from pellucid.errors import ModelError, OptionError
 
 
 def adapter_for(model: Any) -> Adapter | None:
@@ -23,21 +26,59 @@ def adapter_for(model: Any) -> Adapter | None:
             f"This {type(model).__name__} has no predict method. Pass a fitted model that predicts: "
             "a pipeline must end in one, and a search needs refit=True."
         )
-    try:
-        check_is_fitted(model)
-    except NotFittedError as error:
-        raise unfitted(model) from error
-    known = {"names": getattr(model, "feature_names_in_", None), "width": getattr(model, "n_features_in_", None)}
-    known["vocabulary_reader"], final = vocabularies.read, _final(model)
-    known["categorical"] = tuple(sorted(vocabularies.read(model)))  # Codes that it encodes are no quantities.
-    if isinstance(final, trees.KINDS) or type(final).__module__.startswith(("xgboost", "lightgbm", "catboost")):
+    fitted = _fitted(model)
+    final = _final(model)
+    known: dict[str, Any] = {
+        "columns": getattr(fitted, "feature_names_in_", None),
+        "width": getattr(fitted, "n_features_in_", None),
+        "vocabulary_reader": _vocabularies,
+        "categorical": tuple(sorted(_vocabularies(model))),  # Codes that it encodes are no quantities.
+    }
+    if isinstance(final, trees.KINDS) or wrappers.library_of(final):
         known["reader"] = trees.read
+    if wrappers.library_of(final):
+        known["offset_method"] = _with_offset
+    if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
+        from pellucid.adapters.catboost_categories import as_texts
+
+        known["prepare"] = as_texts
     if is_classifier(model):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
     if is_outlier_detector(model):
         methods = {"scores": Method("decision_function"), "labels": Method("predict")}
         return EstimatorAdapter.of(model, methods, (-1, 1), **known)
     return EstimatorAdapter.of(model, {"labels" if is_clusterer(model) else "values": Method("predict")}, **known)
+
+
+def _fitted(model: Any) -> Any:
+    """The estimator that knows the model's columns. A fixed threshold needs no fit if what it wraps has had one."""
+    if isinstance(model, FixedThresholdClassifier) and not hasattr(model, "estimator_"):
+        return _fitted(model.estimator)
+    if isinstance(model, Pipeline) and isinstance(model[-1], FixedThresholdClassifier):
+        _fitted(model[-1])
+        return model
+    try:
+        check_is_fitted(model)
+    except NotFittedError as error:
+        raise unfitted(model) from error
+    return model
+
+
+def _vocabularies(model: Any, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
+    return vocabularies.read(model, getattr(_fitted(model), "n_features_in_", 0), cells_of)
+
+
+def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:
+    """The offsets go round the steps of a pipeline, to the booster at its end."""
+    model = adapter.model
+    while not wrappers.library_of(model):
+        if isinstance(model, Pipeline) and len(model) > 1:
+            batch = model[:-1].transform(batch)
+        model = model[-1] if isinstance(model, Pipeline) else wrappers.members(model)[0].estimator
+    booster = adapt(model)
+    if not isinstance(booster, EstimatorAdapter) or booster.offset_method is None:
+        raise OptionError("This booster's objective takes no offset.")
+    return booster.offset_method(booster, kind, batch, offsets)
 
 
 def _classifier_methods(model: Any) -> dict[str, Method]:
@@ -54,6 +95,8 @@ def _classifier_methods(model: Any) -> dict[str, Method]:
 
 
 def _final(model: Any) -> Any:
-    """The estimator that predicts, inside any pipelines and searches."""
+    """The estimator that predicts, inside any pipelines, searches and frozen wrappers."""
+    if isinstance(model, FrozenEstimator):
+        return _final(model.estimator)
     inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", None)
     return model if inner is None else _final(inner)

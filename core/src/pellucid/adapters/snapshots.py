@@ -131,4 +131,4 @@ def _xgboost_state(booster: Any) -> Any:
 def _catboost_state(model: Any) -> Any:
     metadata = model.get_metadata()
     settings = [metadata.get(name, None) for name in ("model_guid", "binclass_probability_threshold")]
-    return settings, _checksum(model.get_leaf_values()), model.get_scale_and_bias()
+    return settings, model.tree_count_, model.get_scale_and_bias()

@@ -3,63 +3,105 @@
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from pellucid.adapters.base import Vocabulary
+from pellucid.adapters import wrappers
+from pellucid.adapters.base import CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 
-
-def read(model: Any) -> dict[int, Vocabulary]:
-    found: dict[int, Vocabulary] = {}
-    _follow(model, list(range(getattr(model, "n_features_in_", 0))), found)
-    return found
+# For each column that a step takes or gives, the model's input column that it is an unchanged copy of, if any.
+Sources = list[int | None]
 
 
-def _follow(step: Any, sources: Sequence[int | None], found: dict[int, Vocabulary]) -> list[int | None]:
-    """Note what a step knows of the input columns that reach it. Returns the sources of its own output, if known."""
+def read(model: Any, width: int, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
+    """By position among the model's `width` columns."""
+    tracer = _Tracer(cells_of)
+    tracer.follow(model, list(range(width)))
+    return tracer.found
 
-    def note(position: int, vocabulary: Vocabulary) -> None:
-        if position < len(sources) and (source := sources[position]) is not None:
-            found[source] = vocabulary if vocabulary.levels is not None else found.get(source, vocabulary)
 
-    if inner := getattr(step, "calibrated_classifiers_", None):
-        step = inner[0].estimator
-    for name in ("best_estimator_", "regressor_", "estimator_"):
-        step = getattr(step, name, step)
-    if isinstance(step, Pipeline):
-        for _, own in step.steps:
-            sources = _follow(own, sources, found)
-        return list(sources)
-    if isinstance(step, ColumnTransformer):
-        outputs: list[int | None] = []
-        for name, own, columns in step.transformers_:
-            given = [sources[i] if i < len(sources) else None for i in _positions(step, columns)]
+@attrs.define
+class _Tracer:
+    cells_of: CellsOf | None
+    found: dict[int, Vocabulary] = attrs.Factory(dict)
+
+    def follow(self, step: Any, sources: Sources) -> Sources:
+        """Note what a step knows of the input columns that reach it. Returns the sources of its output, if known."""
+        if isinstance(step, FrozenEstimator):
+            return self.follow(step.estimator, sources)
+        if isinstance(step, Pipeline):
+            for _, inner in step.steps:
+                sources = self.follow(inner, sources)
+            return sources
+        if isinstance(step, ColumnTransformer):
+            return self._follow_columns(step, sources)
+        for member in wrappers.members(step):
+            self.follow(member.estimator, _chosen(sources, member.columns))
+        if isinstance(step, SelectorMixin):
+            return _chosen(sources, step.get_support(indices=True))
+        for position, vocabulary in self._known_to(step, sources).items():
+            if (source := _chosen(sources, [position])[0]) is not None:
+                self.found[source] = _merged(self.found.get(source), vocabulary)
+        return _passed_on(step, sources)
+
+    def _follow_columns(self, step: ColumnTransformer, sources: Sources) -> Sources:
+        outputs: Sources = []
+        for name, transformer, columns in step.transformers_:
             width = step.output_indices_[name].stop - step.output_indices_[name].start
-            made = _follow(own, given, found) if width else []
+            made = self.follow(transformer, _chosen(sources, _positions(step, columns))) if width else []
             outputs += made if len(made) == width else [None] * width
         return outputs
-    if isinstance(step, FeatureUnion) or hasattr(step, "named_estimators_"):
-        for _, own in step.transformer_list if isinstance(step, FeatureUnion) else step.named_estimators_.items():
-            _follow(own, sources, found)
-    elif hasattr(step, "categories_"):
-        for position, levels in enumerate(step.categories_):
-            note(position, Vocabulary(levels.tolist()))
-    elif hasattr(step, "build_analyzer"):
-        note(0, Vocabulary(None, gap=""))
-    elif type(step).__module__.startswith(("xgboost", "lightgbm", "catboost")):
-        for position, vocabulary in adapt(step).vocabularies().items():
-            note(position, vocabulary)
-    elif getattr(step, "is_categorical_", None) is not None:
-        _follow(getattr(step, "_preprocessor", None), sources, found)
-    else:
-        for position, filler in enumerate(np.ravel(getattr(step, "statistics_", ()))):
-            if isinstance(filler, str) and step.strategy == "most_frequent":
-                note(position, Vocabulary(None))
-        unchanged = step in (None, "passthrough") or hasattr(step, "statistics_") or getattr(step, "func", 0) is None
-        return list(sources) if unchanged else []
+
+    def _known_to(self, step: Any, sources: Sources) -> dict[int, Vocabulary]:
+        """By position among the step's own columns."""
+        if hasattr(step, "categories_"):
+            return {position: Vocabulary(levels.tolist()) for position, levels in enumerate(step.categories_)}
+        if hasattr(step, "build_analyzer"):
+            return {0: Vocabulary(None, gap="")}
+        if wrappers.library_of(step):
+            cells_of = self.cells_of
+
+            def cells_reaching(position: int) -> Sequence[str]:
+                source = _chosen(sources, [position])[0]
+                return () if source is None or cells_of is None else cells_of(source)
+
+            return adapt(step).vocabularies(cells_reaching if cells_of and sources else None)
+        if getattr(step, "is_categorical_", None) is not None:  # Histogram boosting has an encoder of its own.
+            self.follow(getattr(step, "_preprocessor", None), sources)
+        if getattr(step, "strategy", None) == "most_frequent":
+            fillers = enumerate(getattr(step, "statistics_", ()))
+            return {position: Vocabulary(None) for position, filler in fillers if isinstance(filler, str)}
+        return {}
+
+
+def _passed_on(step: Any, sources: Sources) -> Sources:
+    if step in (None, "passthrough") or (isinstance(step, FunctionTransformer) and step.func is None):
+        return sources
+    if hasattr(step, "statistics_"):  # An imputer, which drops the columns that had no value.
+        kept = step.statistics_ == step.statistics_
+        return sources if getattr(step, "keep_empty_features", True) else _chosen(sources, np.flatnonzero(kept))
     return []
+
+
+def _merged(earlier: Vocabulary | None, later: Vocabulary) -> Vocabulary:
+    """The members of an ensemble may each have seen only some of a column's levels."""
+    if earlier is None or (earlier.levels is None and (later.levels is not None or later.unseen)):
+        return later
+    if earlier.levels is None or later.levels is None or earlier.needs_dtype:
+        return earlier
+    return later if later.needs_dtype else later._replace(levels=list(dict.fromkeys([*earlier.levels, *later.levels])))
+
+
+def _chosen(sources: Sources, positions: Any) -> Sources:
+    if positions is None:
+        return sources
+    return [sources[position] if position < len(sources) else None for position in positions]
 
 
 def _positions(step: ColumnTransformer, columns: Any) -> list[int]:

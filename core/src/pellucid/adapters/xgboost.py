@@ -4,11 +4,13 @@ import functools
 import json
 from typing import Any
 
+import numpy as np
 import xgboost
 
-from pellucid.adapters.base import Adapter, Vocabulary
+from pellucid.adapters import xgboost_categories
+from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees.xgboost import read, stored_categories
+from pellucid.adapters.trees.xgboost import read
 
 _RETURNS = {
     "binary:logistic": "probabilities",
@@ -52,23 +54,18 @@ def adapter_for(model: Any) -> Adapter | None:
         None if "values" in methods else range(max(2, int(sizes["num_class"]))),
         booster.feature_names,
         width=width,
-        vocabulary_reader=_vocabularies,
+        vocabulary_reader=xgboost_categories.read,
+        offset_method=_with_offset,
         reader=None if learner["gradient_booster"]["name"] == "gblinear" else read,
         categorical=tuple(i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"),
     )
 
 
-def _vocabularies(model: Any) -> dict[int, Vocabulary]:
-    booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
-    if not (columns := [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]):
-        return {}
-    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    stored = stored.get("gbtree", stored)["model"].get("cats", {}).get("enc")
-    # Without the categories of training, only their codes mean anything to the model.
-    return {column: Vocabulary(stored_categories(stored[column]), True) for column in columns} if stored else {}
+def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:
+    return adapter.methods[kind](adapter.model, batch, base_margin=offsets[:, 0] if offsets.shape[1] == 1 else offsets)
 
 
-def _predict(booster: xgboost.Booster, batch: Any, margin: bool = False) -> Any:
+def _predict(booster: xgboost.Booster, batch: Any, margin: bool = False, base_margin: Any = None) -> Any:
     # The adapter has matched the columns already, and XGBoost's own check would refuse a plain array.
-    matrix = xgboost.DMatrix(batch, enable_categorical=True)
+    matrix = xgboost.DMatrix(batch, enable_categorical=True, base_margin=base_margin)
     return booster.predict(matrix, output_margin=margin, validate_features=False)

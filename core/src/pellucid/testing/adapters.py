@@ -114,5 +114,7 @@ class _Suite:
                     inner, np.where(left[trees.split[nodes], rows], trees.left[nodes], trees.right[nodes]), nodes
                 )
             sums[:, output : output + trees.values.shape[1]] += trees.values[nodes]
+        if trees.offset is not None:
+            sums += trees.offset.values(batch)
         own = batches.as_array(trees.own_output(batch)).reshape(sums.shape)
         expect(np.abs(sums - own).max() <= trees.tolerance, "the tree form disagrees with the model's own output")

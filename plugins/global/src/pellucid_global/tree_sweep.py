@@ -35,7 +35,7 @@ def tree_sweep(run: Run, table: Table, probes: Sequence["Overwrite"]) -> list[An
         trees = adapter.trees()
     except ModelError:
         return None
-    if (plan := _Plan.of(adapter, trees, table, probes)) is None:
+    if trees.offset is not None or (plan := _Plan.of(adapter, trees, table, probes)) is None:
         return None
     size = max(1, min(trees.rows_at_once, _CELLS // (64 * plan.strip_count * len(trees.base))))
     work = functools.partial(_summaries, plan=plan, table=table, probes=probes)

@@ -1,5 +1,6 @@
 """Opens model files. One that could run code opens only if it is trusted."""
 
+import json
 import os
 import warnings
 from collections.abc import Callable
@@ -24,7 +25,16 @@ def _skops(path: Path, trust: bool) -> Any:
 
 
 def _xgboost(path: Path, trust: bool) -> Any:
-    return require("xgboost", "An XGBoost file").Booster(model_file=path)
+    """As the estimator that saved it, if one did: that stops at its best round, where a booster uses them all."""
+    xgboost = require("xgboost", "An XGBoost file")
+    booster = xgboost.Booster(model_file=path)
+    kinds = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor, "ranker": xgboost.XGBRanker}
+    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+    if kind not in kinds:
+        return booster
+    estimator = kinds[kind](enable_categorical=True)
+    estimator.load_model(path)
+    return estimator
 
 
 def _lightgbm(path: Path, trust: bool) -> Any:
@@ -32,7 +42,15 @@ def _lightgbm(path: Path, trust: bool) -> Any:
 
 
 def _catboost(path: Path, trust: bool) -> Any:
-    return require("catboost", "A CatBoost file").CatBoost().load_model(str(path))
+    """A model without classes opens as a regressor, which undoes the logarithm of a loss such as Poisson."""
+    catboost = require("catboost", "A CatBoost file")
+    model = catboost.CatBoost().load_model(str(path))
+    is_blend = not model.get_metadata().get("params", "")  # A sum of models gives raw values, whatever its loss.
+    if len(model.classes_) or is_blend:
+        return model
+    regressor = catboost.CatBoostRegressor()
+    regressor.load_model(str(path))
+    return regressor
 
 
 def _keras(path: Path, trust: bool) -> Any:

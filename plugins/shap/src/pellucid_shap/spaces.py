@@ -64,8 +64,8 @@ class Space:
         return -np.take_along_axis(self._logs(raw), y[:, None, None], axis=2)
 
     def slopes(self, raw: np.ndarray, others: np.ndarray, y: np.ndarray | None) -> np.ndarray:
-        """(rows, others, raw outputs, results), between (rows, raw outputs) and (others, raw outputs)."""
-        raw, others, count = raw[:, None], others[None], raw.shape[1]
+        """(rows, others, raw outputs, results), between (rows, raw outputs) and (rows or 1, others, raw outputs)."""
+        raw, count = raw[:, None], raw.shape[1]
         if self.trees.link == "softmax":
             # Each probability changes by a logarithmic mean times the change of its logarithm, and they add up to 1.
             first, second = self._logs(raw), self._logs(others)

@@ -15,8 +15,7 @@ def adapter_for(model: Any) -> Adapter | None:
         config = model.model.config
         if config.num_labels == 1 or config.problem_type in ("regression", "multi_label_classification"):
             return TorchAdapter(model.model, tokenizer=model.tokenizer)
-        classes = [name for _, name in sorted(config.id2label.items())]
-        return TorchAdapter(model.model, tokenizer=model.tokenizer, returns="logits", classes=classes)
+        return TorchAdapter(model.model, tokenizer=model.tokenizer, returns="logits", classes=config.id2label)
     if not isinstance(model, torch.nn.Module):
         return None
     if any(map(torch.nn.parameter.is_lazy, model.parameters())):

@@ -2,19 +2,19 @@
 
 import functools
 import json
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import attrs
 import catboost
 import numpy as np
 
+from pellucid.adapters.catboost_categories import as_texts, exported
 from pellucid.adapters.trees.form import Tree, Trees, inexact, numbers
 
 _LINKS = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy"), "sigmoid"),
     **dict.fromkeys(("Poisson", "Tweedie"), "exp"),
+    "Focal": "sigmoid",
     "MultiClass": "softmax",
     "RMSEWithUncertainty": None,
 }
@@ -64,9 +64,7 @@ class _Columns:
 def read(model: catboost.CatBoost, first: int | None) -> Trees:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise inexact("This model computes features from texts or embeddings")
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_model(f"{folder}/model.json", format="json")
-        saved = json.loads(Path(folder, "model.json").read_bytes())
+    saved = exported(model)
     width, (scale, bias) = len(model.feature_names_), saved["scale_and_bias"]
     columns = _Columns(saved["features_info"], width)
     if "oblivious_trees" in saved:
@@ -78,10 +76,23 @@ def read(model: catboost.CatBoost, first: int | None) -> Trees:
         np.broadcast_to(bias or 0, trees[0].values.shape[1]),
         width,
         functools.partial(_encode, model, width=width, witnesses=np.array(columns.witnesses, int).reshape(-1, 2)),
-        functools.partial(model.predict, prediction_type="RawFormulaVal", ntree_end=len(trees)),
-        link=_LINKS.get(model.get_all_params().get("loss_function", "").partition(":")[0], "identity"),
+        functools.partial(_raw, model, rounds=len(trees)),
+        link=_LINKS.get(loss_of(model), "identity"),
     )
     return attrs.evolve(form, sources=np.array(columns.sources))
+
+
+def loss_of(model: catboost.CatBoost) -> str:
+    """The name of the loss. A sum of models has no parameters, but notes the loss if its parts agree on one."""
+    metadata = model.get_metadata()
+    parameters = json.loads(metadata.get("params", "") or "{}")
+    loss = parameters.get("loss_function") or json.loads(metadata.get("loss_function", "{}"))
+    return loss.get("type", "")
+
+
+def _raw(model: catboost.CatBoost, batch: Any, rounds: int) -> Any:
+    """Through the base class, since a ranker's `predict` takes no `prediction_type`."""
+    return catboost.CatBoost.predict(model, as_texts(batch), prediction_type="RawFormulaVal", ntree_end=rounds)
 
 
 def _symmetric(tree: dict[str, Any], number: int, columns: _Columns) -> Tree:
@@ -118,5 +129,5 @@ def _encode(model: catboost.CatBoost, batch: Any, columns: np.ndarray, width: in
     if (columns < width).all():
         return values
     trees, bits = witnesses[columns[columns >= width] - width].T
-    leaves = model.calc_leaf_indexes(batch, ntree_end=int(trees.max()) + 1)
+    leaves = model.calc_leaf_indexes(as_texts(batch), ntree_end=int(trees.max()) + 1)
     return np.vstack([values, leaves.T[trees] >> bits[:, None] & 1])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
+from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
 from pellucid.data import batches
 from pellucid.errors import ModelError
@@ -53,6 +54,9 @@ class Trees:
     link: str | None = attrs.field(kw_only=True)
     slope: float = attrs.field(default=1.0, kw_only=True)
     precision: type = attrs.field(default=np.float64, kw_only=True)  # Of the library's own sums.
+    # The columns of a batch that are added to the raw output. `base` is then without what they replace.
+    offset: OffsetColumns | None = attrs.field(default=None, kw_only=True)
+    offset_replaces_base: bool = attrs.field(default=False, kw_only=True)  # As in XGBoost.
 
     @classmethod
     def of(
@@ -82,6 +86,20 @@ class Trees:
         arrays = roots, outputs, left, right, split, cover.astype(float), values, np.array(base, float, ndmin=1)
         return cls(*arrays, splits, np.arange(width), encode, own_output, **known)
 
+    def with_offset(self, offset: OffsetColumns) -> Self:
+        """The same trees, for batches that hold offsets too."""
+        return attrs.evolve(
+            self,
+            base=self.base + self.shift(np.zeros(len(self.base))),
+            encode=functools.partial(_encode_features, self, offset),
+            own_output=functools.partial(_output_with_offset, self, offset),
+            offset=offset,
+        )
+
+    def shift(self, offsets: np.ndarray) -> np.ndarray:
+        """By how much these offsets move the raw output."""
+        return offsets - self.base if self.offset_replaces_base else offsets
+
     @property
     def feature(self) -> np.ndarray:
         """(nodes,): the input column that each node splits on; -1 at a leaf."""
@@ -107,11 +125,24 @@ class Trees:
 
     def linked(self, raw: np.ndarray) -> np.ndarray:
         """What the model predicts, from raw outputs along the last axis."""
-        if self.link == "sigmoid":
-            return np.exp(-np.logaddexp(0, -self.slope * raw))
-        if self.link == "softmax":
-            return np.exp(raw - np.logaddexp.reduce(raw, axis=-1, keepdims=True))
-        return np.exp(raw) if self.link == "exp" else raw
+        return linked(raw, self.link, self.slope)
+
+
+def linked(raw: np.ndarray, link: str | None, slope: float) -> np.ndarray:
+    if link == "sigmoid":
+        return np.exp(-np.logaddexp(0, -slope * raw))
+    if link == "softmax":
+        return np.exp(raw - np.logaddexp.reduce(raw, axis=-1, keepdims=True))
+    return np.exp(raw) if link == "exp" else raw
+
+
+def _encode_features(trees: Trees, offset: OffsetColumns, batch: Any, columns: np.ndarray) -> np.ndarray:
+    return trees.encode(offset.features(batch), columns)
+
+
+def _output_with_offset(trees: Trees, offset: OffsetColumns, batch: Any) -> np.ndarray:
+    offsets = offset.values(batch)
+    return np.reshape(trees.own_output(offset.features(batch)), offsets.shape) + trees.shift(offsets)
 
 
 def inexact(what: str) -> ModelError:

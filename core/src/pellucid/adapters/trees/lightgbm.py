@@ -29,7 +29,7 @@ def read(model: Any, first: int | None) -> Trees:
     outputs, scale = int(header["num_tree_per_iteration"]), 1 / rounds if "average_output" in header else 1
     zero_columns: set[int] = set()
     trees = [_tree(part, number % outputs, scale, zero_columns) for number, part in enumerate(parts)]
-    objective, *settings = header.get("objective", "custom").split()
+    link, slope = link_of(header.get("objective", "custom"))
     return Trees.of(
         trees,
         np.zeros(outputs),
@@ -41,9 +41,16 @@ def read(model: Any, first: int | None) -> Trees:
             coded_columns=list({tree.column[node] for tree in trees for node in tree.categories or ()}),
         ),
         functools.partial(_raw, booster, rounds=int(rounds), scale=scale),
-        link=None if "sqrt" in settings else _LINKS.get(objective, "identity"),
-        slope=next((float(setting[8:]) for setting in settings if setting.startswith("sigmoid:")), 1.0),
+        link=link,
+        slope=slope,
     )
+
+
+def link_of(objective: str) -> tuple[str | None, float]:
+    """The link and the slope of an objective with its settings, such as "binary sigmoid:1"."""
+    name, *settings = objective.split()
+    slopes = [float(setting.removeprefix("sigmoid:")) for setting in settings if setting.startswith("sigmoid:")]
+    return None if "sqrt" in settings else _LINKS.get(name, "identity"), slopes[0] if slopes else 1.0
 
 
 def _tree(fields: dict[str, str], output: int, scale: float, zero_columns: set[int]) -> Tree:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from pellucid.adapters.trees.form import Trees, inexact
@@ -48,6 +49,8 @@ def _untraceable(step: Any) -> Exception:
 
 def _traced(sources: np.ndarray, step: Any) -> np.ndarray:
     """The sources of a step's output columns, from those of its input."""
+    if isinstance(step, FrozenEstimator):
+        return _traced(sources, step.estimator)
     if step in (None, "passthrough") or isinstance(step, _ONE_FOR_ONE):
         return sources
     if step == "drop" or not len(sources):

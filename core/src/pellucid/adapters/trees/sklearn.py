@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from pellucid.adapters.trees import pipelines
@@ -29,6 +30,8 @@ _single = functools.partial(numbers, dtype=np.float32)
 def read(model: Any, first: int | None) -> Trees:
     from pellucid.adapters.dispatch import adapt
 
+    if isinstance(model, FrozenEstimator):
+        return adapt(model.estimator).trees(first)
     if isinstance(model, Pipeline):
         return pipelines.behind(model, adapt(model[-1]).trees(first))
     if hasattr(model, "best_estimator_"):

@@ -51,6 +51,7 @@ def read(model: Any, first: int | None) -> Trees:
         functools.partial(_margin, model, rounds=(0, int(rounds))),
         link=link or None,
         precision=np.float32,
+        offset_replaces_base=True,
     )
 
 
@@ -97,12 +98,6 @@ def _categories(stored: dict[str, Any], own: list[Any]) -> Sequence[Any] | None:
     ):
         return None
     return [text[start:stop].decode(errors="replace") for start, stop in itertools.pairwise(offsets)]
-
-
-def stored_categories(stored: dict[str, Any]) -> Sequence[Any] | None:
-    """The categories of training; None where XGBoost has garbled them."""
-    garbled = "offsets" in stored and not all(0 <= value < 128 for value in stored["values"])
-    return None if garbled else _categories(stored, [])
 
 
 def _margin(model: Any, batch: Any, rounds: tuple[int, int]) -> Any:

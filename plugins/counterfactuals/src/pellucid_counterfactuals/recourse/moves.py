@@ -55,8 +55,11 @@ def _thresholds(adapter: Adapter, reference: Reference, table: Table) -> dict[in
         np.unique(np.r_[: min(table.rows, 2000), np.nan_to_num(reference.matrix).argmax(axis=0)]),
     )
     encoded = trees.encode(batches.select(table.mix(rows, 1), table.model_positions.tolist()), splits.used)
-    features = np.argsort(reference.places(table))[table.model_positions][trees.sources]
+    in_reference = np.argsort(reference.places(table))[table.model_positions]
+    features = in_reference[trees.sources]
     found = {position: [np.empty(0)] for position, own in enumerate(reference.features) if own.kind == "number"}
+    for column in trees.offset.positions if trees.offset else ():  # It acts everywhere, not only at splits.
+        found.pop(int(in_reference[column]), None)
     for column, seen in zip(splits.used, encoded.astype(float), strict=True):
         if (position := int(features[column])) not in found:
             continue

@@ -1,0 +1,56 @@
+"""Looks inside scikit-learn's meta-estimators, for the fitted estimators that they pass their input to."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+
+class Member(NamedTuple):
+    """`columns` are the positions of those that it gets of its wrapper's input; None for all."""
+
+    estimator: Any
+    columns: np.ndarray | None = None
+
+
+def members(wrapper: Any) -> list[Member]:
+    """The estimators that are given the wrapper's own input. Empty for anything that is no such wrapper."""
+    if isinstance(wrapper, FrozenEstimator):
+        return [Member(wrapper.estimator)]
+    if isinstance(wrapper, FixedThresholdClassifier):  # It predicts without a fit of its own.
+        return [Member(getattr(wrapper, "estimator_", wrapper.estimator))]
+    if isinstance(wrapper, FeatureUnion):
+        return [Member(transformer) for _, transformer in wrapper.transformer_list]
+    if hasattr(wrapper, "calibrated_classifiers_"):
+        return [Member(calibrated.estimator) for calibrated in wrapper.calibrated_classifiers_]
+    if hasattr(wrapper, "estimators_features_"):  # Bagging.
+        return list(map(Member, wrapper.estimators_, wrapper.estimators_features_))
+    if hasattr(wrapper, "estimators_"):  # An ensemble's `estimator_` is only the unfitted template of these.
+        return [Member(estimator) for estimator in wrapper.estimators_ if not _is_plain_tree(estimator)]
+    for name in ("best_estimator_", "regressor_", "estimator_"):
+        if hasattr(wrapper, name):
+            selected = np.flatnonzero(wrapper.support_) if hasattr(wrapper, "support_") else None
+            return [Member(getattr(wrapper, name), selected)]
+    return []
+
+
+def parts(model: Any) -> Iterator[Any]:
+    """The model and, through all pipelines and wrappers, the estimators that it is made of."""
+    yield model
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else []
+    for part in steps or [member.estimator for member in members(model)]:
+        yield from parts(part)
+
+
+def library_of(estimator: Any) -> str | None:
+    """The library of a booster, or of a user's subclass of one."""
+    libraries = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    return next((library for library in libraries if library in ("xgboost", "lightgbm", "catboost")), None)
+
+
+def _is_plain_tree(estimator: Any) -> bool:
+    """A forest has hundreds, and a gradient boosting arrays of them. None knows anything of categories."""
+    return isinstance(estimator, np.ndarray) or hasattr(estimator, "tree_")

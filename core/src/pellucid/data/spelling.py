@@ -1,0 +1,11 @@
+"""When two texts are the same to a reader."""
+
+import re
+import unicodedata
+
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # The soft hyphen, and marks without width.
+
+
+def canonical(text: str) -> str:
+    """The text in composed Unicode, with single plain spaces between its words and none at its ends."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
