@@ -42,3 +42,10 @@ class Spy:
     def __call__(self, batch):
         self.batches.append(batch)
         return self.function(batch)
+
+
+def pytest_apart(file, **environment):
+    """Run a file of tests in a process of its own, because it changes something for good."""
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

@@ -15,9 +15,9 @@ TYPES = {torch.float32: "*fp32", torch.float16: "*fp16", torch.bfloat16: "*bf16"
 LARGE = {
     "swish": (1, 2, 128, 128),
     "mixture": (32, 128),
-    "step": (2, 4, 32),
+    "step": (2, 9, 32),
     "points": (5, 1031),
-    "accumulate": (8, 5, 300),
+    "accumulate": (9, 15, 300),
 }
 
 
@@ -43,3 +43,4 @@ def test_it_compiles_for_sm_90a(kernel, arguments, shapes, dtype, monkeypatch):
     for shape in [LARGE[arguments.__name__], *(shapes[:2] if dtype is torch.float32 else [])]:
         effects(pkgutil.resolve_name(kernel.path), arguments(maker(dtype, False), shape))
     assert binaries and all(".target sm_90a" in binary["ptx"] and binary["cubin"] for binary in binaries)
+    assert not any("tt.dot" in binary["ttir"] or "tf32" in binary["ptx"] for binary in binaries)

@@ -1,7 +1,5 @@
 import importlib.util
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,7 @@ from torch import nn
 
 import pellucid
 import planted
-from helpers import method, python
+from helpers import method, pytest_apart, python
 from pellucid.data import ImageLayout
 from pellucid.kernels import Kernel
 from pellucid_dive import search, stepping
@@ -30,20 +28,7 @@ IMAGES = np.random.default_rng(0).normal(size=(6, 8, 8)).astype(np.float32)
 @pytest.mark.parametrize("file", ["kernel_cases.py", "kernel_compiling.py"])
 def test_in_a_process_of_its_own(file):
     interpret = file == "kernel_cases.py" and not torch.cuda.is_available()
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        Path(__file__).with_name(file),
-    ]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"TRITON_INTERPRET": str(int(interpret))}
-    )
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+    pytest_apart(Path(__file__).with_name(file), TRITON_INTERPRET=str(int(interpret)))
 
 
 @needs_triton

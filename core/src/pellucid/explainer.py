@@ -15,6 +15,7 @@ from pellucid.adapters.dispatch import adapt
 from pellucid.caching import ModelCache
 from pellucid.data import Table
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
+from pellucid.precision import without_autocast
 from pellucid.run import Run, thread_limits
 from pellucid.storage import archive, codec
 
@@ -75,7 +76,7 @@ class Explainer:
             for name, value in self._options()
         }
         package = type(self).__module__.partition(".")[0]
-        with thread_limits(self.adapter, self.n_jobs):
+        with thread_limits(self.adapter, self.n_jobs), without_autocast():
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
 
     def row_random(self, row: Any) -> np.random.Generator:

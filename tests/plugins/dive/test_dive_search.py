@@ -106,13 +106,13 @@ def test_a_row_depends_on_neither_batch_nor_workers_nor_threads(dive, images, mo
             np.testing.assert_allclose(ours.instances / 16, theirs.instances / 16, atol=2e-4)
 
 
-def test_the_typical_row_of_a_default_search_does_not_depend_on_its_batch(dive, images):
+def test_no_row_of_a_default_search_depends_on_its_batch(dive, images):
     explainer = dive()
     gaps = [
         np.abs(explainer.explain(image[None])[0].instances - row.instances).max() / 16
-        for image, row in zip(images[:6], explainer.explain(images[:6]), strict=True)
+        for image, row in zip(images, explainer.explain(images), strict=True)
     ]
-    assert np.median(gaps) < 1e-4
+    assert np.median(gaps) < 1e-4 and max(gaps) < 0.01
 
 
 def test_nothing_outside_is_touched(classifier, images):
@@ -299,3 +299,8 @@ def test_a_step_is_no_longer_in_a_large_code(side):
     plain = {"proximity": 0, "diversity": 0, "adaptive": False, "count": 1, "steps": 1}
     method("dive", model, generator=Itself(), value_range=(0, 1), **plain).explain(image)
     assert (spied[-1] - spied[-2]).norm().item() == pytest.approx(0.2 * 0.5 * 32**0.5, rel=0.01)
+
+
+def test_the_range_may_be_an_array(dive, images):
+    results = [dive(value_range=ends, steps=2).explain(images[:2]) for ends in ((0, 16), np.array([0, 16]))]
+    np.testing.assert_array_equal(*(result[0].instances for result in results))

@@ -15,14 +15,14 @@ class Bridge(torch.autograd.Function):
     def forward(ctx: Any, x: torch.Tensor, adapter: NetworkAdapter) -> torch.Tensor:
         ctx.save_for_backward(x)
         ctx.adapter = adapter
-        return torch.from_numpy(adapter.predict(x)).to(x)
+        return torch.from_numpy(adapter.predict(x)).to(x.dtype).to(x.device)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor, None]:
         if torch.is_grad_enabled():  # torch would take the missing second derivative for zero.
             raise ModelError("Second derivatives are available only for PyTorch models.")
         (x,) = ctx.saved_tensors
-        return torch.from_numpy(ctx.adapter.vjp(x, cotangents[0])).to(x), None
+        return torch.from_numpy(ctx.adapter.vjp(x, cotangents[0])).to(x.dtype).to(x.device), None
 
 
 def log_probabilities(output: torch.Tensor, returns: str) -> torch.Tensor:

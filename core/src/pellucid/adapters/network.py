@@ -90,9 +90,22 @@ class NetworkAdapter(Adapter):
     def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
         several = isinstance(X, Mapping) or (isinstance(X, tuple) and all(hasattr(part, "shape") for part in X))
         X = self.inputs(X) if several or self.tokenizer is not None else X
+        if isinstance(X, Inputs) and X.padded:
+            return iter([(self._ask_by_length(function, X), len(X))])
         if isinstance(X, Inputs) and X.names == (None,) and X.weight == 1 and not X.constants:
             X = X.arrays[0]  # An adapter of one plain input need not know of `Inputs`.
         return super().ask(function, X)
+
+    def _ask_by_length(self, function: Callable[[Any], Any], inputs: Inputs) -> np.ndarray:
+        """Padding moves positions or ends in some models, whichever side it is on. Texts of one length need none."""
+        lengths = inputs.lengths
+        groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
+        parts = []
+        for rows in groups:
+            for answer, count in self.ask(function, inputs[rows].unpadded()):
+                array = batches.as_array(answer)
+                parts.append(array[None] if count == 1 and array.shape[:1] != (1,) else array)  # After squeeze().
+        return np.concatenate(parts)[np.argsort(np.concatenate(groups))]
 
     def inputs(self, X: Any, extra: Any = None) -> Inputs:
         """A batch as arrays. `X` is one input, a tuple or dict of several, or texts; `extra` a tuple or dict."""
@@ -121,7 +134,8 @@ class NetworkAdapter(Adapter):
         ]
         names, arrays = zip(*named, strict=True)
         weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
-        return Inputs(arrays, names, len(given), constants, weight)
+        padded = strings is not None and self.tokenizer is not None
+        return Inputs(arrays, names, len(given), constants, weight, padded)
 
     def are_tokens(self, array: np.ndarray) -> bool:
         """Whether the model looks these values up, so that they have no gradient."""

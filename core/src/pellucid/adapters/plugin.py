@@ -9,8 +9,8 @@ from pellucid.hookspecs import hookimpl
 if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
 
-# The boosters precede scikit-learn, whose base class their estimators share.
-_FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "pyspark", "tensorflow", "torch")
+# The boosters precede scikit-learn, whose base class their estimators share. Keras precedes its back ends.
+_FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "pyspark", "keras", "tensorflow", "torch")
 
 
 @hookimpl(trylast=True)

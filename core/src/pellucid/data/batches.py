@@ -15,6 +15,11 @@ from pellucid.errors import DataError, ModelError, describe, listing
 
 Answer = TypeVar("Answer")
 
+# torch has an error class for this only on CUDA. These are its words on the CPU, on Apple's GPUs and in cuBLAS.
+_OUT_OF_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|bad_alloc|out of memory|Invalid buffer size|STATUS_ALLOC_FAILED"
+)
+
 
 def is_a(value: Any, package: str, name: str) -> bool:
     """`isinstance`, without importing the package."""
@@ -87,7 +92,9 @@ def slices(count: int, size: int) -> Iterator[slice]:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether torch, TensorFlow or Python itself ran out of memory."""
-    return isinstance(error, MemoryError) or type(error).__name__ in ("OutOfMemoryError", "ResourceExhaustedError")
+    if isinstance(error, MemoryError) or type(error).__name__ in ("OutOfMemoryError", "ResourceExhaustedError"):
+        return True
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 @attrs.define

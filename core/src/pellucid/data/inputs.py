@@ -22,6 +22,7 @@ class Inputs:
     explained: int
     constants: Mapping[str, Any] = attrs.Factory(dict)
     weight: int = 1  # How many numbers each one here becomes at once inside the network, as a token does.
+    padded: bool = False  # Whether texts were padded only to fit one array, where `attention_mask` is 0.
 
     def __attrs_post_init__(self) -> None:
         if len(lengths := {array.shape[:1] for array in self.arrays}) != 1 or lengths == {()}:
@@ -37,6 +38,23 @@ class Inputs:
     @property
     def row_size(self) -> int:
         return self.weight * sum(math.prod(array.shape[1:]) for array in self.arrays)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each text's number of tokens. Without padding they are all alike, and given as 0."""
+        return self._mask.sum(axis=1) if self.padded else np.zeros(len(self), int)
+
+    def unpadded(self) -> Self:
+        """Rows of one length, each as the model would get it alone."""
+        if not self.padded:
+            return self
+        mask = self._mask
+        arrays = [a[mask].reshape(len(a), -1) if a.shape == mask.shape else a for a in self.arrays]
+        return attrs.evolve(self, arrays=tuple(arrays), padded=False)
+
+    @property
+    def _mask(self) -> np.ndarray:
+        return self.arrays[self.names.index("attention_mask")] > 0
 
     def replaced(self, explained: Sequence[np.ndarray]) -> Self:
         """The same extra arguments, with other inputs."""

@@ -8,7 +8,7 @@ import numpy as np
 from pellucid.data import batches
 from pellucid.errors import DataError
 
-# A fast tokenizer keeps its padding as state, and fails if two threads set it at once.
+# A fast tokenizer keeps its settings as state, and fails if two threads set it at once.
 _TOKENISING = threading.Lock()
 
 
@@ -26,15 +26,19 @@ def as_texts(X: Any) -> list[str] | None:
 
 
 def tokenised(tokenizer: Any, texts: list[str], most: int | None) -> dict[str, np.ndarray]:
-    """The texts as a network's arguments, padded to the longest. None is ever cut short."""
+    """The texts as a network's arguments, filled with zeros up to the longest. None is ever cut short."""
     with _TOKENISING:
-        encoded = tokenizer(texts, padding=len(texts) > 1, return_attention_mask=True, verbose=False)
-    arrays = {name: np.array(values, np.int64) for name, values in encoded.items()}
-    lengths = arrays["attention_mask"].sum(axis=1)
+        encoded = tokenizer(texts, return_attention_mask=True, verbose=False)
+    lengths = np.array([len(mask) for mask in encoded["attention_mask"]])
     if lengths.max() > (limit := min(tokenizer.model_max_length, most or np.inf)):
         raise DataError(
             f"Text {lengths.argmax()} has {lengths.max()} tokens, and the model takes at most {limit}. Shorten it."
         )
+    if not lengths.all():
+        raise DataError(f"Text {lengths.argmin()} has no tokens, so the model has nothing to read. Leave it out.")
+    arrays = {name: np.zeros((len(texts), lengths.max()), np.int64) for name in encoded}
+    for name, array in arrays.items():
+        array[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(encoded[name])
     return arrays
 
 

@@ -2,7 +2,8 @@
 
 import html
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, KeysView, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import attrs
@@ -39,7 +40,24 @@ class Info:
     details: dict[str, Any] = attrs.Factory(dict)
 
     def __getitem__(self, name: str) -> Any:
-        return (self.details | attrs.asdict(self, recurse=False))[name]
+        return self._entries()[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries())
+
+    def keys(self) -> KeysView[str]:
+        """The names of the fields and details."""
+        return self._entries().keys()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """A field or detail, or `default` if the method has none of that name."""
+        return self._entries().get(name, default)
+
+    def _entries(self) -> dict[str, Any]:
+        return self.details | attrs.asdict(self, recurse=False)
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -116,10 +134,10 @@ class RowResults(Result, Generic[Row]):
 
 def chosen_rows(rows: Rows, count: int) -> list[int]:
     """The rows to draw, given how many or which."""
-    chosen = list(range(count)[:rows] if isinstance(rows, int) else rows)
+    chosen = list(range(count)[:rows] if isinstance(rows, Integral) else rows)
     for row in chosen:
         options.whole(-count, count - 1).verify("each row", row)
-    return chosen
+    return [int(row) for row in chosen]
 
 
 def transposed(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:

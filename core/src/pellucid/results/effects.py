@@ -130,7 +130,7 @@ class Effects(Result):
 
     def _individual_positions(self, wanted: int | Sequence[int]) -> list[int]:
         kept = [] if self.individual_rows is None else self.individual_rows.tolist()
-        if isinstance(wanted, int):
+        if isinstance(wanted, int | np.integer):
             count = min(len(kept), 50 if wanted is True else wanted)
             if count or not wanted:
                 return [len(kept) * step // count for step in range(count)]
@@ -170,7 +170,7 @@ class Effects(Result):
 
 def as_list(value: Any) -> list[Any]:
     """One name or pair, or several, as a list."""
-    return [value] if isinstance(value, str | int | tuple) else list(value)
+    return [value] if isinstance(value, str | int | np.integer | tuple) else list(value)
 
 
 def output_positions(wanted: Sequence[Any] | None, names: Sequence[Any]) -> list[int]:

@@ -15,7 +15,9 @@ from pellucid_counterfactuals.spaces import Pixels, Space, on_grid
 
 
 def _listed(columns: Any) -> tuple[Any, ...]:
-    return (columns,) if isinstance(columns, str | int) else tuple(() if columns is None else columns)
+    if isinstance(columns, Mapping):
+        raise OptionError("frozen, increase and decrease are lists of columns, not dicts. For limits, see ranges.")
+    return (columns,) if isinstance(columns, str | int | np.integer) else tuple(() if columns is None else columns)
 
 
 def columns_field() -> Any:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Audit, Counterfactuals, Direction, OptionError, options
+from pellucid.precision import without_autocast
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 from pellucid_dive.phrases import SIGLIP
@@ -23,6 +24,7 @@ _UNPRUNED = (
 )
 
 
+@without_autocast()
 def audit(
     result: Counterfactuals,
     attributes: Any = None,

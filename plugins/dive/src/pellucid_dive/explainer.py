@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pellucid import Audit, Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
 from pellucid.data import as_array, batches
+from pellucid.precision import without_autocast
 from pellucid_dive import kernels, masks, walk
 from pellucid_dive.answers import Answers
 from pellucid_dive.attributes import Attributes
@@ -53,6 +54,7 @@ class DiVE(GeneratorMethod):
     adaptive: bool = attrs.field(default=True, validator=options.flag)
 
     @torch.inference_mode(False)
+    @without_autocast()
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
         """Up to `count` counterfactuals for each image. `target` is a class, or one for each image.
 
@@ -77,6 +79,7 @@ class DiVE(GeneratorMethod):
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
     @torch.inference_mode(False)
+    @without_autocast()
     @torch.no_grad()
     def audit(
         self,
@@ -114,6 +117,7 @@ class DiVE(GeneratorMethod):
             return study.result(asked, self._settings(), directions, threshold)
 
     @torch.inference_mode(False)
+    @without_autocast()
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
         options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list").verify(
@@ -141,6 +145,7 @@ class DiVE(GeneratorMethod):
             )
 
     @torch.inference_mode(False)
+    @without_autocast()
     def fisher(self, X: Any) -> np.ndarray:
         """The (latent, latent) Fisher matrix of the model over the fitted data. `X` shows how it takes images."""
         with self.running() as run:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from pellucid import DataError, Explainer, NetworkAdapter, NotFittedError, OptionError, Run, options
-from pellucid.data import ImageLayout, batches
+from pellucid.data import ImageLayout, as_array, batches
+from pellucid.precision import without_autocast
 from pellucid_dive import perceptual, space, training
 from pellucid_dive.generator import Generator
 from pellucid_dive.networks import Autoencoder, Design
@@ -23,6 +24,11 @@ _DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for 
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
 _LEAST_STEPS = 750
 _EPOCHS = 12
+
+
+def _as_pair(value: Any) -> Any:
+    """An array or tensor as a tuple of its two ends."""
+    return tuple(as_array(value).tolist()) if getattr(value, "ndim", 0) else value
 
 
 def _is_range(value: Any) -> bool:
@@ -47,7 +53,9 @@ class GeneratorMethod(Explainer):
 
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
-    value_range: Any = attrs.field(default=None, validator=options.Check(_is_range, "(low, high)") | options.none)
+    value_range: Any = attrs.field(
+        default=None, converter=_as_pair, validator=options.Check(_is_range, "(low, high)") | options.none
+    )
     residual: bool = attrs.field(default=True, validator=options.flag)
     donors: int = attrs.field(default=2, validator=options.whole(0, 32))
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
@@ -79,6 +87,7 @@ class GeneratorMethod(Explainer):
         return self.cache["generator"]
 
     @torch.inference_mode(False)
+    @without_autocast()
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Train the generator on images: an array, a torch Dataset or a folder. With `generator`, only survey them.
 

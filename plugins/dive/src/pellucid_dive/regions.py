@@ -90,7 +90,7 @@ def best_box(gains: Tensor, area: float) -> Tensor:
 
 def _spans(count: int, like: Tensor) -> Tensor:
     """(spans, count): a row of ones and zeros for every unbroken run of cells."""
-    first, last = torch.triu_indices(count, count, device=like.device)
+    first, last = torch.triu_indices(count, count).to(like.device)
     places = torch.arange(count, device=like.device)
     return ((first[:, None] <= places) & (places <= last[:, None])).to(like)
 

@@ -36,7 +36,7 @@ class ImageFolder:
         root = Path(path).expanduser()
         if not root.is_dir():
             raise DataError(f"{path} is not a folder. Pass a folder of pictures, an array or a Dataset.")
-        self.size = (size, size) if isinstance(size, int) else size
+        self.size = (size, size) if isinstance(size, int | np.integer) else size
         for side in self.size or ():
             options.whole(1).verify("size", side)
         visible = (file for file in root.rglob("*") if not any(p.startswith(".") for p in file.relative_to(root).parts))

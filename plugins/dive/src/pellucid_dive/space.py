@@ -64,7 +64,7 @@ class Pixels:
 
     def check(self, low: np.ndarray, high: np.ndarray) -> None:
         """Refuse images, with these lowest and highest values, that are plainly on another scale."""
-        ends = self.to_unit(torch.tensor(np.stack([low, high]))[..., None, None].to(self.low))
+        ends = self.to_unit(torch.tensor(np.stack([low, high])).float()[..., None, None].to(self.low))
         on_unit_scale = low.min() >= -1 and 0 < high.max() <= 1 and (ends.max() - ends.min()) / 2 < _SLIVER
         if ends.abs().max() > 1 + 2 * _OUTSIDE or (on_unit_scale and self.high.max() > 1 / _SLIVER):
             raise DataError(

@@ -51,7 +51,7 @@ def walk(scene: Scene, masks: Tensor, settings: Settings, wanted: np.ndarray) ->
 
     def render(places: np.ndarray) -> Tensor:
         moved = np.concatenate([curve(own) for curve, own in zip(curves, places, strict=True)])
-        return scene.render(rows, torch.from_numpy(moved).to(masks))
+        return scene.render(rows, torch.from_numpy(moved).to(masks.dtype).to(masks.device))
 
     # Between two knots the model need not follow the spline, so it is asked.
     for _ in range(_HALVINGS):

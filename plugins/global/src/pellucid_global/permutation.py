@@ -138,7 +138,7 @@ def _groups(table: Table, features: Any) -> dict[Any, list[int]]:
     if isinstance(features, Mapping):
         groups = {name: positions(group) for name, group in features.items()}
     else:
-        found = map(positions, [features] if isinstance(features, str | int | tuple) else features)
+        found = map(positions, [features] if isinstance(features, str | int | np.integer | tuple) else features)
         groups = {table.names[g[0]] if len(g) == 1 else " + ".join(str(table.names[i]) for i in g): g for g in found}
     if not groups or not all(groups.values()):
         raise OptionError("features, or a group in it, is empty. Name at least one feature, or leave it out for all.")

@@ -1,6 +1,7 @@
 """Reads what the user gives as a baseline."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,20 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
     if len({array.shape[1] for array in found}) > 1:
         raise DataError("The set of baselines must be equally large for every input.")
     return found
+
+
+def refuse_labels(baseline: Any, x: np.ndarray, classifier: bool) -> None:
+    """The `y` of `explain(X, y)` would pass for one row, if there are as many rows as columns or just one."""
+    if x.dtype.kind != "f" or x.ndim != 2 or isinstance(baseline, Mapping) or np.shape(baseline) != (len(x),):
+        return
+    values = as_array(baseline)
+    stretched = len(x) == 1 and x.shape[1] > 1
+    named = not all(isinstance(name, Integral) for name in getattr(baseline, "keys", tuple)())
+    if stretched or (classifier and values.dtype.kind in "biu" and values.any() and not named):
+        raise OptionError(
+            "baseline has an entry for each row, so it seems to hold labels. Pass those as target=, and a baseline "
+            "as a number or as a row of floats."
+        )
 
 
 def _one(given: Any, x: np.ndarray, is_set: bool) -> np.ndarray:

@@ -102,6 +102,7 @@ class IntegratedGradients(TableExplainer):
             if table and not adapter.are_tokens(explained[0])
             else None
         )
+        baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
         starts = baseline_reader.read(inputs, baseline, baselines, columns)
         count = starts[0].shape[1]
 
@@ -148,7 +149,7 @@ class IntegratedGradients(TableExplainer):
         most = max(1, *map(len, spans))
 
         def task(row: int) -> Task:
-            own, rows = adapter.inputs([strings[row]]), np.array([row])  # One text at a time needs no padding.
+            own, rows = adapter.inputs([strings[row]]).unpadded(), np.array([row])
             starts = own.replaced([np.where(owners[row] < 0, own.arrays[0], blank)])
             return Task(rows, own, starts, targets[rows], owners[row][:, None] == np.arange(most))
 

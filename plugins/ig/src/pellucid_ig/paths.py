@@ -47,7 +47,7 @@ class TorchPaths(Paths):
         import torch
 
         dtype = self.start.dtype if array.dtype.kind == "f" else torch.int64
-        return torch.tensor(array, dtype=dtype).to(self.start.device, non_blocking=True)
+        return torch.tensor(array, dtype=dtype).to(self.start.device)
 
     def points(self, rows: np.ndarray, nodes: np.ndarray) -> Any:
         return self._points(self.start, self.shift, self._put(rows), self._put(nodes))

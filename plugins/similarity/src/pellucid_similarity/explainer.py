@@ -1,6 +1,7 @@
 """Similar training examples by loss gradient (Charpiat et al., 2019; Hanawa et al., 2021)."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -85,6 +86,8 @@ class GradientSimilarity(Explainer):
         return {name: value for name, value in self.state.items() if name not in ("kept", "checksums")}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        padded = saved["texts"] is not None and "attention_mask" in saved["inputs"]["names"]
+        saved = saved | {"inputs": saved["inputs"] | {"padded": padded}}
         inputs = Inputs(**saved["inputs"])
         with self.running() as run:
             parts = self._stream(run, inputs, saved["y"], self.projection)
@@ -164,7 +167,11 @@ class GradientSimilarity(Explainer):
         size = max(
             1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers))
         )
-        parts = list(batches.slices(len(inputs), size))
+        # Texts are never padded, so a batch also ends where their length changes.
+        edges = sorted(
+            {*range(0, len(inputs), size), *(np.flatnonzero(np.diff(inputs.lengths)) + 1).tolist(), len(inputs)}
+        )
+        parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
         work = functools.partial(_gradients, loss=self.loss, layers=self.layers, projection=projection, seed=self.seed)
         for batch in run.map(work, parts, lambda part: (inputs[part], y[part])):
             yield from batch
@@ -228,7 +235,7 @@ def _gradients(
             scales[:] = np.abs(slopes).max(axis=1)
             return slopes / np.where(scales > 0, scales, 1)[:, None]
 
-        found = Gradients.of(source.parameter_gradients(inputs[part], cotangent, layers), scales)
+        found = Gradients.of(source.parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales)
         return found.projected(projection, seed) if projection else found
 
     return list(batches.Batcher(len(inputs)).each(len(inputs), of_part))

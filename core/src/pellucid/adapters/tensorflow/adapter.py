@@ -9,11 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pellucid.adapters.keras import structure
 from pellucid.adapters.network import Cotangent, Factors, NetworkAdapter, Site
 from pellucid.adapters.tensorflow.site import TensorFlowSite, pulled_back
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
-from pellucid.errors import DataError, ModelError, listing
+from pellucid.errors import ModelError
 
 
 class _Traces(dict[Any, Callable[..., Any]]):
@@ -32,20 +33,14 @@ class TensorFlowAdapter(NetworkAdapter):
         return attrs.evolve(self, returns="logits", undo_activation=True)
 
     def are_tokens(self, array: np.ndarray) -> bool:
-        return super().are_tokens(array) or (array.dtype.kind in "iu" and bool(self._embeddings()))
+        return super().are_tokens(array) or (array.dtype.kind in "iu" and bool(structure.embeddings(self.model)))
 
     @property
     def infers_mask(self) -> bool:
-        return any(layer.mask_zero for layer in self._embeddings())
+        return any(layer.mask_zero for layer in structure.embeddings(self.model))
 
     def inputs(self, X: Any, extra: Any = None) -> Inputs:
-        named = getattr(self.model, "input", None)
-        if isinstance(named, dict) and len(named) > 1 and batches.is_frame(X):  # One input for each column.
-            X = batches.aligned(X, list(named), None)
-            X = {name: batches.as_array(X[name]).reshape(-1, *named[name].shape[1:]) for name in named}
-        elif isinstance(X, list) and len(X) == len(self._declared()) > 1:  # As Keras itself takes several inputs.
-            X = tuple(X)
-        return super().inputs(X, extra)
+        return super().inputs(structure.as_arguments(self.model, X), extra)
 
     def ask(self, function: Callable[[Any], Any], X: Any) -> Any:
         return super().ask(function, self.inputs(X))
@@ -63,18 +58,10 @@ class TensorFlowAdapter(NetworkAdapter):
         return self.traced("pull back", inputs, function, x, tf.constant(cotangent, tf.float64))
 
     def layers(self) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        pending = [("", layer) for layer in getattr(self.model, "layers", ())]
-        for prefix, layer in pending:
-            found[prefix + layer.name] = layer
-            inner = [*getattr(layer, "layers", ()), *(v for v in vars(layer).values() if isinstance(v, keras.Layer))]
-            pending += [
-                (f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in found.values()
-            ]
-        return found
+        return structure.layers(self.model)
 
     def embedding(self) -> Any:
-        return found[0] if len(found := self._embeddings()) == 1 else None
+        return found[0] if len(found := structure.embeddings(self.model)) == 1 else None
 
     def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
         return TensorFlowSite(self, inputs, layer, side)
@@ -119,8 +106,9 @@ class TensorFlowAdapter(NetworkAdapter):
         """Every array in the dtype that the model declares for it, or else in that of its weights."""
         weights = (tf.as_dtype(weight.dtype) for weight in getattr(self.model, "variables", ()))
         floating = next((dtype for dtype in weights if dtype.is_floating), tf.float32)
-        declared, found = self._declared(), []
-        for number, (array, slot) in enumerate(zip(inputs.arrays, self._slots(inputs), strict=True)):
+        declared, found = structure.declared_inputs(self.model), []
+        slots = structure.slots(self.model, inputs.names)
+        for number, (array, slot) in enumerate(zip(inputs.arrays, slots, strict=True)):
             keep = self.are_tokens(array) or (number >= inputs.explained and array.dtype.kind != "f")
             dtype = declared[slot].dtype if slot in declared else None if keep else floating
             text = dtype == "string" or (dtype is None and array.dtype.kind in "OUS")
@@ -132,18 +120,11 @@ class TensorFlowAdapter(NetworkAdapter):
         """The model's one output, in float64."""
         arguments, keywords = inputs.arranged(tensors)
         if isinstance(self.model, keras.Layer):
-            if len(declared := self._declared()) > 1:
-                by_slot = dict(zip(self._slots(inputs), tensors, strict=True))
-                arguments, keywords = [tf.nest.pack_sequence_as(self.model.input, [by_slot[s] for s in declared])], {}
-            elif not arguments:
-                arguments, keywords = [tensors[0] if declared else keywords], {}
-            output = self.model(arguments[0] if len(arguments) == 1 else arguments, training=False, **keywords)
+            output = structure.call(self.model, arguments, keywords)
         else:
             output = self.model(*arguments, **keywords)
-        outputs = tf.nest.flatten(getattr(output, "logits", output))
-        if len(outputs) != 1:
-            raise ModelError(f"The network has {len(outputs)} outputs. Wrap it in a model that returns one tensor.")
-        output = _logits(outputs[0]) if self.undo_activation else outputs[0]
+        output = structure.only_output(output)
+        output = _logits(output) if self.undo_activation else output
         return tf.cast(output, tf.float64) if output.dtype.is_floating else output
 
     def traced(self, purpose: Hashable, inputs: Inputs, function: Callable[..., Any], *tensors: tf.Tensor) -> Any:
@@ -152,7 +133,7 @@ class TensorFlowAdapter(NetworkAdapter):
             return function(*tensors)
         signature = tuple(tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in tensors)
         # A graph follows its weights, but not a layer that is added or an activation that is taken off.
-        structure = tuple((layer, getattr(layer, "activation", None)) for layer in self.layers().values())
+        layers = tuple((layer, getattr(layer, "activation", None)) for layer in self.layers().values())
         key = (
             purpose,
             inputs.names,
@@ -160,32 +141,13 @@ class TensorFlowAdapter(NetworkAdapter):
             repr(inputs.constants),
             self.undo_activation,
             signature,
-            structure,
+            layers,
         )
         if key not in self.traces:
             self.traces[key] = tf.function(lambda *given: function(*given), autograph=False).get_concrete_function(
                 *signature
             )
         return self.traces[key](*tensors)
-
-    def _declared(self) -> dict[str, Any]:
-        """The inputs that a functional model declares, by name and in its own order."""
-        named = getattr(self.model, "input", None)
-        if isinstance(named, dict):
-            return dict(sorted(named.items()))
-        return {tensor.name: tensor for tensor in getattr(self.model, "inputs", None) or ()}
-
-    def _slots(self, inputs: Inputs) -> list[str | None]:
-        """For each array, the declared input that it fills: the one of its name, or else the next free one."""
-        declared = self._declared()
-        free = [name for name in declared if name not in inputs.names]
-        slots = [name if name in declared else free.pop(0) if free else None for name in inputs.names]
-        if free:
-            raise DataError(f"The network also takes the input {listing(free)}. Pass it in X, or as extra.")
-        return slots
-
-    def _embeddings(self) -> list[Any]:
-        return [layer for layer in self.layers().values() if isinstance(layer, keras.layers.Embedding)]
 
     def _variables(self, layers: Sequence[str] | None) -> list[tf.Variable]:
         """Of these layers, or of the model: the weights that can be trained, or all if all are frozen."""

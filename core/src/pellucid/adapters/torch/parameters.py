@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pellucid.adapters.network import Cotangent, Factors
+from pellucid.adapters.torch.moving import like, moved
 from pellucid.adapters.torch.running import differentiable, intercepting
 from pellucid.data.batches import is_out_of_memory
 from pellucid.data.inputs import Inputs
@@ -41,14 +42,16 @@ def chosen(model: nn.Module, layers: Sequence[str] | None) -> Parameters:
 
 def gradients(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, parameters: Parameters) -> list[Factors]:
     key = tuple(parameters)
-    if key not in adapter.strategies:
+    batched = adapter.takes_shortcuts and adapter.rows_per_call(inputs.row_size) > 1
+    if batched and key not in adapter.strategies:
         adapter.strategies[key] = _fastest(adapter, inputs[np.arange(_TRIAL_ROWS) % len(inputs)], parameters)
-    blocks = adapter.strategies[key](adapter, inputs, cotangent, parameters)
+    strategy = adapter.strategies[key] if batched else _one_by_one
+    blocks = strategy(adapter, inputs, cotangent, parameters)
     return [Factors(*(None if part is None else _array(part) for part in block)) for block in blocks]  # type: ignore[arg-type]
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
+    return moved(tensor.detach(), "cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
 
 
 def _fastest(adapter: "TorchAdapter", trial: Inputs, parameters: Parameters) -> Callable[..., Blocks]:
@@ -75,7 +78,7 @@ def _fastest(adapter: "TorchAdapter", trial: Inputs, parameters: Parameters) -> 
 
 
 def _weights(adapter: "TorchAdapter", output: Tensor, rows: int, cotangent: Cotangent) -> Tensor:
-    return torch.from_numpy(cotangent(adapter.checked(output, rows))).to(output)
+    return like(cotangent(adapter.checked(output, rows)), output)
 
 
 def _with(adapter: "TorchAdapter", inputs: Inputs, values: dict[str, Tensor], tensors: Sequence[Tensor]) -> Tensor:
@@ -91,7 +94,6 @@ def _with(adapter: "TorchAdapter", inputs: Inputs, values: dict[str, Tensor], te
 
 
 def _shell(model: nn.Module) -> nn.Module:
-
     shared = {
         id(value): value for module in model.modules() for value in vars(module).values() if isinstance(value, Tensor)
     }

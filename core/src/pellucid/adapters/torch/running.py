@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,29 +12,50 @@ from torch import Tensor, nn
 
 from pellucid.adapters.bridge import log_probabilities
 from pellucid.errors import ModelError
+from pellucid.precision import without_autocast
 from pellucid.sharing import shared
 
 
-def evaluating(model: nn.Module) -> contextlib.AbstractContextManager[None]:
-    """Hold a module in evaluation mode, and give each of its parts its own mode back afterwards."""
-    return shared(("evaluating", id(model)), functools.partial(_not_training, model))
+@contextlib.contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Hold a module in evaluation mode and its own precision. Each of its parts gets its mode back afterwards."""
+    with without_autocast(), uncompiled(), shared(("evaluating", id(model)), functools.partial(_not_training, model)):
+        yield
 
 
 @contextlib.contextmanager
 def _not_training(model: nn.Module) -> Iterator[None]:
-    # The flags are set directly: `eval()` may be overridden to do more, and exported programs refuse it.
     modules = list(model.modules())
-    training = [module for module in modules if module.training]
-    # cuDNN has no backward pass for recurrent layers in evaluation mode.
-    recurrent = any(isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda for module in modules)
+    with contextlib.ExitStack() as undo:
+        # The flags are set directly: `eval()` may be overridden to do more, and exported programs refuse it.
+        for module in modules:
+            if getattr(module, "training", False):  # A frozen script has no such flag.
+                module.training = False
+                undo.callback(setattr, module, "training", True)
+        # cuDNN has no backward pass for recurrent layers in evaluation mode.
+        if any(isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda for module in modules):
+            undo.enter_context(shared("cudnn", without_cudnn))
+        yield
+
+
+@contextlib.contextmanager
+def without_cudnn() -> Iterator[None]:
+    """`cudnn.flags` would reset the user's other flags too, and fails once they have chosen a precision."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
-        for module in training:
-            module.training = False
-        with torch.backends.cudnn.flags(enabled=False) if recurrent else contextlib.nullcontext():
-            yield
+        yield
     finally:
-        for module in training:
-            module.training = True
+        torch.backends.cudnn.enabled = enabled
+
+
+@contextlib.contextmanager
+def uncompiled() -> Iterator[None]:
+    """Run compiled modules as they are written. Compiled code ignores new hooks, and has no second derivative."""
+    if "torch._dynamo" not in sys.modules:  # Then nothing was compiled, and importing it takes seconds.
+        yield
+        return
+    with shared("uncompiled", functools.partial(torch.compiler.set_stance, "force_eager")):
+        yield
 
 
 @contextlib.contextmanager
@@ -46,6 +68,8 @@ def differentiating() -> Iterator[None]:
 @contextlib.contextmanager
 def intercepting(module: nn.Module, side: str, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
     """On this thread alone, pass the first tensor on the "input" or "output" side of `module` through `change`."""
+    if isinstance(module, torch.jit.ScriptModule):
+        raise ModelError("The layers of a TorchScript module cannot be reached. Pass the module that it was made from.")
     thread = threading.get_ident()
 
     def hook(_: nn.Module, *seen: Any) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pellucid.adapters import network
+from pellucid.adapters.torch.moving import like
 from pellucid.adapters.torch.running import differentiable, differentiating, intercepting
 from pellucid.data.inputs import Inputs
 
@@ -36,7 +37,7 @@ class TorchSite:
         with self.adapter.sending(len(rows)), differentiating():
             points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
             output = differentiable(self._run(rows, points))
-            weights = torch.from_numpy(cotangent).to(output, non_blocking=True).reshape(output.shape)
+            weights = like(cotangent, output).reshape(output.shape)
             return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]
 
     def _observe(self, layer: str) -> Tensor:
@@ -53,7 +54,7 @@ class TorchSite:
         return seen[0]
 
     def _through(self, layer: str, change: Callable[[Tensor], Tensor], tensors: list[Tensor]) -> Tensor:
-        with intercepting(self.adapter.model.get_submodule(layer), self.side, change):
+        with intercepting(self.adapter.layers()[layer], self.side, change):
             return self.adapter.run(*self.inputs.arranged(tensors))
 
     def _run(self, rows: np.ndarray, points: Tensor) -> Tensor:
@@ -62,7 +63,7 @@ class TorchSite:
         parts = [
             p.to(dtype, copy=True).view(-1, *s) for p, s, dtype in zip(pieces, self.shapes, self.dtypes, strict=True)
         ]
-        index = torch.from_numpy(rows).to(points.device, non_blocking=True)
+        index = torch.from_numpy(rows).to(points.device)
         if self.layer is None:
             return self.adapter.run(*self.inputs.arranged([*parts, *(t[index] for t in self.tensors[len(parts) :])]))
         return self._through(self.layer, lambda _: parts[0], [tensor[index] for tensor in self.tensors])

@@ -33,9 +33,10 @@ def accumulate_kernel(
         steps = first + tl.arange(0, NODES)
         place = (path * count + steps)[:, None] * size + columns[None, :]
         slope = tl.load(gradients + place, (steps < count)[:, None] & (columns < size)[None, :], 0).to(tl.float32)
-        wanted = (level < levels)[:, None] & (steps < count)[None, :]
-        weight = tl.load(weights + level[:, None] * count + steps[None, :], wanted, 0).to(tl.float32)
-        total += tl.sum(weight[:, :, None] * slope[None, :, :], 1)
+        wanted = (steps < count)[:, None] & (level < levels)[None, :]
+        weight = tl.load(weights + steps[:, None] + level[None, :] * count, wanted, 0).to(tl.float32)
+        # Along the first axis: Triton turns such a sum along the middle one into a TF32 product, with three digits.
+        total += tl.sum(weight[:, :, None] * slope[:, None, :], 0)
     target = sums + (tl.load(rows + path) * levels + level)[:, None] * size + columns[None, :]
     inside = (level < levels)[:, None] & (columns < size)[None, :]
     tl.store(target, tl.load(target, inside).to(tl.float32) + total, inside)

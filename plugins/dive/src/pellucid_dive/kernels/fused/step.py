@@ -29,7 +29,8 @@ def step_kernel(
     squares = tl.sum(cosines * cosines, 1)
     # The gradient of Eq. 4 for each change is a mix of all the image's changes.
     weight = 2 * tl.load(diversity + row, real, 0).to(tl.float32) / (tl.sqrt(tl.sum(squares, 0) + TINY) * lengths)
-    mixing = weight[:, None] * tl.where(itself, -squares[:, None], cosines) / lengths[None, :]
+    # Transposed, to be summed along the first axis: Triton turns a sum along the middle one into a TF32 product.
+    mixing = weight[None, :] * tl.where(itself, -squares[None, :], cosines) / lengths[:, None]
     shrink = tl.load(sparsity + row, real, 0).to(tl.float32)[:, None]
 
     energy, movable = tl.zeros((COUNT,), tl.float32), tl.zeros((COUNT,), tl.float32)
@@ -39,7 +40,7 @@ def step_kernel(
         mask = tl.load(masks + slot[:, None] * latent + column[None, :] + start, inside, 0).to(tl.float32)
         total = tl.load(gradient + place + start, inside, 0).to(tl.float32)
         total += tl.where(own > 0, shrink, tl.where(own < 0, -shrink, 0.0))
-        total = (total + tl.sum(mixing[:, :, None] * own[None, :, :], 1)) * mask
+        total = (total + tl.sum(mixing[:, :, None] * own[:, None, :], 0)) * mask
         past = tl.load(first + place + start, inside, 0).to(tl.float32)
         tl.store(first + place + start, MOMENTUM * past + (1 - MOMENTUM) * total, inside)
         energy += tl.sum(total * total, 1)

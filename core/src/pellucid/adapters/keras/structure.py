@@ -1,0 +1,81 @@
+"""The layers and inputs of a Keras model, which are the same on every back end."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+
+from pellucid.data import batches
+from pellucid.errors import DataError, ModelError, listing
+
+
+def layers(model: Any) -> dict[str, Any]:
+    """By name; nested ones as "outer/inner"."""
+    found: dict[str, Any] = {}
+    pending = [("", layer) for layer in getattr(model, "layers", ())]
+    for prefix, layer in pending:
+        found[prefix + layer.name] = layer
+        # On torch, a layer's children are among its modules instead of its attributes.
+        attributes = [*vars(layer).values(), *vars(layer).get("_modules", {}).values()]
+        inner = [*getattr(layer, "layers", ()), *(value for value in attributes if isinstance(value, keras.Layer))]
+        pending += [(f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in found.values()]
+    return found
+
+
+def embeddings(model: Any) -> list[Any]:
+    return [layer for layer in layers(model).values() if isinstance(layer, keras.layers.Embedding)]
+
+
+def declared_inputs(model: Any) -> dict[str, Any]:
+    """The inputs that a functional model declares, by name and in its own order."""
+    named = getattr(model, "input", None)
+    if isinstance(named, dict):
+        return dict(sorted(named.items()))
+    return {tensor.name: tensor for tensor in getattr(model, "inputs", None) or ()}
+
+
+def column_names(model: Any) -> list[str] | None:
+    """Those of a model that has an input for each column of a table."""
+    named = getattr(model, "input", None)
+    if isinstance(named, dict) and len(named) > 1 and all(x.shape[1:] in ((), (1,)) for x in named.values()):
+        return list(named)
+    return None
+
+
+def as_arguments(model: Any, X: Any) -> Any:
+    """A frame or a list as the dict or tuple that it stands for, if the model has several inputs."""
+    named = getattr(model, "input", None)
+    if isinstance(named, dict) and len(named) > 1 and batches.is_frame(X):
+        X = batches.aligned(X, list(named), None)
+        return {name: batches.as_array(X[name]).reshape(-1, *named[name].shape[1:]) for name in named}
+    return tuple(X) if isinstance(X, list) and len(X) == len(declared_inputs(model)) > 1 else X
+
+
+def slots(model: Any, names: Sequence[str | None]) -> list[str | None]:
+    """For each argument, the declared input that it fills: the one of its name, or else the next free one."""
+    declared = declared_inputs(model)
+    free = [name for name in declared if name not in names]
+    filled = [name if name in declared else free.pop(0) if free else None for name in names]
+    if free:
+        raise DataError(f"The network also takes the input {listing(free)}. Pass it in X, or as extra.")
+    return filled
+
+
+def call(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """The model's output for inference. Keras takes all inputs as one structure."""
+    declared = declared_inputs(model)
+    if len(declared) > 1:
+        filled = slots(model, [None] * len(arguments) + list(keywords))
+        by_slot = dict(zip(filled, [*arguments, *keywords.values()], strict=True))
+        packed = keras.tree.pack_sequence_as(model.input, [by_slot[name] for name in declared])
+        return model(packed, training=False)
+    if not arguments:
+        return model(next(iter(keywords.values())) if declared else dict(keywords), training=False)
+    return model(arguments[0] if len(arguments) == 1 else list(arguments), training=False, **keywords)
+
+
+def only_output(output: Any) -> Any:
+    outputs = keras.tree.flatten(getattr(output, "logits", output))
+    if len(outputs) != 1:
+        raise ModelError(f"The network has {len(outputs)} outputs. Wrap it in a model that returns one tensor.")
+    return outputs[0]

@@ -1,0 +1,84 @@
+"""The caller's torch settings, and wrappers around a module, do not change an explanation."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch import nn
+
+from helpers import method, python
+from network_methods import ROWS, USES, network, numbers
+from networks import Function
+from pellucid import ModelError, adapt
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
+GRADIENT_USES = ["integrated-gradients", "layer", "similarity", "counterfactual", "dive"]
+
+
+@functools.cache
+def plain(use):
+    return numbers(use, network(use))
+
+
+@pytest.mark.parametrize("use", USES)
+def test_autocast(use):
+    model = network(use)
+    with torch.autocast("cpu"):
+        found = numbers(use, model)
+        assert torch.is_autocast_enabled("cpu")
+    assert_allclose(found, plain(use))
+
+
+def compiled_in_place(model):
+    model.compile(backend="aot_eager")
+    return model
+
+
+@pytest.mark.parametrize("use", GRADIENT_USES)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        functools.partial(torch.compile, backend="aot_eager"),
+        compiled_in_place,
+        lambda model: torch.compile(model.requires_grad_(False), backend="aot_eager"),
+    ],
+    ids=["compiled", "compiled in place", "compiled without gradients"],
+)
+def test_compiled_modules(use, wrap):
+    model = wrap(network(use))
+    assert_allclose(numbers(use, model), plain(use), rtol=1e-3, atol=1e-4)
+
+
+def test_frozen_scripts():
+    def frozen(use):
+        return torch.jit.freeze(torch.jit.script(network(use).eval()))
+
+    for use in ("integrated-gradients", "kernel-shap", "counterfactual"):
+        assert_allclose(numbers(use, frozen(use)), plain(use), rtol=1e-3, atol=1e-4)
+    with pytest.raises(ModelError, match="TorchScript"):
+        numbers("layer", torch.jit.script(network("layer")))
+
+
+def test_turning_cudnn_off_leaves_its_other_flags():
+    python("""
+        from torch.backends import cudnn
+        from pellucid.adapters.torch.running import without_cudnn
+
+        cudnn.benchmark, cudnn.conv.fp32_precision = True, "ieee"
+        with without_cudnn():
+            assert not cudnn.enabled and cudnn.benchmark
+        assert cudnn.enabled
+    """)
+
+
+def test_batches_are_halved_when_the_host_runs_out_of_memory():
+    layer = nn.Linear(4, 1).double()
+
+    def greedy(x):
+        torch.empty(2**55 if len(x) > 5 else 1)
+        return layer(x)
+
+    result = method("integrated-gradients", adapt(Function(greedy))).explain(ROWS[:8])
+    assert_allclose(result.values[..., 0], ROWS[:8] * np.array(layer.weight.tolist()))
