@@ -9,7 +9,7 @@ from helpers import method
 from pellucid_ig import faithfulness
 
 ROWS = np.random.default_rng(0).normal(size=(40, 4))
-IMAGES = np.random.default_rng(0).random((40, 1, 8, 8))
+IMAGES = np.random.default_rng(0).random((40, 1, 8, 8), np.float32).astype(float)  # No GPU may be sent float64.
 LABELS = np.arange(40) % 2
 OPTIONS = {
     "anchor-image": {"segmenter_options": {"n_segments": 4}, "background": 0},

@@ -148,3 +148,13 @@ def test_codes_that_a_pipeline_encodes_are_categories(columns):
     )
     explainer = method("recourse", model.fit(frame, frame["grade"] == 30)).fit(frame)
     assert explainer.explain(frame[:1].assign(grade=20))[0].instances["grade"].tolist() == [30]
+
+
+def test_a_sentence_names_the_class_whose_probability_it_gives():
+    rows = pd.DataFrame({"a": np.linspace(-3, 3, 61).round(1)})
+    model = LogisticRegression().fit(rows, np.select([rows["a"] < -1, rows["a"] < 1], ["low", "mid"], "top"))
+    for target in ("mid", None, {"mid", "top"}):
+        (unlikely,) = method("recourse", model, probability=0.2).fit(rows).explain(rows[:1], target)
+        assert f"predict low (p of mid = {model.predict_proba(unlikely.instances)[0, 1]:.2f})" in unlikely.sentence()
+        (likely,) = method("recourse", model).fit(rows).explain(rows[:1], target)
+        assert f"predict mid (p = {model.predict_proba(likely.instances)[0, 1]:.2f})" in likely.sentence()

@@ -1,3 +1,4 @@
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 from helpers import Spy, method
-from pellucid import DataError
+from pellucid import DataError, adapt
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(600, 3))
@@ -118,3 +120,30 @@ def test_all_features_share_one_call():
     spy = Spy(tangled)
     explain(spy, X)
     assert len(spy.batches) == 1
+
+
+@pytest.mark.parametrize("rows", [600, 2000, 20_000])
+def test_steps_up_and_down_of_a_spiky_column_do_not_pile_up(rows):
+    """Round amounts go with being rich, and rich rows respond more. No row's probability rises by more than 0.9."""
+
+    def probability(x):
+        return expit(3 * x[:, 1] - 4 + np.select([x[:, 0] == 0, x[:, 0] % 2 == 0], [0, 3], -3))
+
+    amounts = rng.integers(1, 31, rows) * (rng.random(rows) < 0.1)
+    rich = rng.random(rows) < np.where(amounts % 2 == 0, 0.8, 0.2)
+    effect = explain(adapt(probability, returns="probabilities"), np.c_[amounts, rich], [0])[0]
+    assert np.abs(effect.values).max() <= (1 if rows < 20_000 else 0.7)
+
+
+def test_a_default_curve_stays_on_the_scale_of_a_probability():
+    steep = adapt(lambda x: expit(5 * (x[:, 0] - x[:, 1])), returns="probabilities")
+    effect = explain(steep, CORRELATED, [0])[0]
+    assert 0.4 < np.abs(effect.values).max() <= 1 and (np.diff(effect.values[:, 0]) > 0).all()
+
+
+def test_no_curve_of_adult_leaves_that_scale(real_data):
+    frame = pd.read_csv(real_data("adult.csv.gz"), nrows=5000)
+    data = frame.drop(columns=["income", "split"])
+    data = data.astype(dict.fromkeys(data.select_dtypes(exclude="number"), "category"))
+    model = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1).fit(data, frame["income"])
+    assert all(np.abs(effect.values).max() < 1 for effect in explain(model, data))

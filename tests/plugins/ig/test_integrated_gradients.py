@@ -286,3 +286,32 @@ def test_a_colour_as_baseline_and_a_keras_input_for_each_column():
     for result in (explainer.explain(frame, frame.mean()), explainer.explain(frame, baselines=frame)):
         assert result.feature_names == ("b", "a")
         assert_allclose(result.values[..., 0], [[-10, -1], [10, 1]], atol=1e-5)
+
+
+@pytest.mark.parametrize("steps", [None, 32])
+@pytest.mark.parametrize("places", [(30, 60), (25_400, 25_430), (49_940, 49_970)])
+@pytest.mark.parametrize("columns", [(0, 1), (2, 6), (3, 11)])
+def test_steep_stretches_that_cancel_are_found_or_not_converged(steps, places, columns):
+    def model(x):
+        up, down = (torch.sigmoid(2 * (x[:, column] - place)) for column, place in zip(columns, places, strict=True))
+        return up - down + x[:, 5] / 5e4
+
+    result = method("integrated-gradients", Function(model), steps=steps).explain(np.full((1, 12), 5e4))
+    assert not result.converged[0] or np.allclose(result.values[0, columns, 0], [1, -1], atol=0.05)
+
+
+def test_steep_stretches_are_integrated_once_they_are_noticed():
+    def model(x):
+        return torch.sigmoid(2 * (x[:, 0] - 30)) - torch.sigmoid(2 * (x[:, 1] - 60)) + x[:, 2] / 1000
+
+    result = method("integrated-gradients", Function(model)).explain(np.full((1, 3), 1000.0))
+    assert result.converged.all()
+    assert_allclose(result.values[0, :, 0], [1, -1, 1], atol=0.01)
+
+
+@pytest.mark.parametrize("baselines", [None, np.random.default_rng(1).normal(size=(3, 20))])
+def test_a_converged_row_leaves_no_more_than_the_tolerance_of_its_change(baselines):
+    model, rows = perceptron(20, 30, 30, 1, activation=torch.nn.ReLU), np.random.default_rng(0).normal(size=(60, 20))
+    result = method("integrated-gradients", model, tolerance=0.05).explain(5 * rows, baselines=baselines)
+    shares = np.abs(result.residual / (result.predictions - result.base_values))[:, 0]
+    assert result.converged.mean() > 0.9 and shares[result.converged].max() <= 0.0501

@@ -19,10 +19,11 @@ def plot_importance(result: Importance, top: int, outputs: list[int]) -> Figure:
     bars = min(top, max(len(result.feature_names), len(pairs)))
     figure, axes = panels(count, 2 if pairs else min(count, _COLUMNS), (5.2, 0.9 + 0.27 * bars))
     panel = iter(axes)
+    margins = result.interval[1] - result.values
     for output in outputs:
         name = result.output_names[output]
         ax = next(panel)
-        _bars(ax, result.feature_names, result.values[:, output], result.stderr[:, output], top, result.neutral)
+        _bars(ax, result.feature_names, result.values[:, output], margins[:, output], top, result.neutral)
         ax.set(xlabel=label(result.measure, 50), title="" if name == "output" else label(name))
         if pairs:
             ax = next(panel)
@@ -33,7 +34,7 @@ def plot_importance(result: Importance, top: int, outputs: list[int]) -> Figure:
 
 def _bars(ax: Axes, names: Sequence[Any], values: np.ndarray, errors: np.ndarray | None, top: int, zero: float) -> None:
     order = np.argsort(-values, kind="stable")[:top]
-    whiskers = None if errors is None else 2 * np.nan_to_num(errors[order])
+    whiskers = None if errors is None else np.nan_to_num(errors[order])
     ax.barh(range(len(order)), values[order] - zero, left=zero, xerr=whiskers, error_kw={"linewidth": 1})
     ax.set_yticks(range(len(order)), [label(names[i]) for i in order], fontsize=9)
     ax.axvline(zero, color="0.3", linewidth=0.8)

@@ -24,7 +24,7 @@ def plot_summary(summary: RecourseSummary) -> Figure:
     left.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     counts = zip(groups["group"], groups["rows"], groups["found"], strict=True)
     names = [f"{label(cell(group), 24)}\n{found:.0%} of {rows} found" for group, rows, found in counts]
-    errors = 2 * np.nan_to_num(groups["stderr"])
+    errors = summary.margins[: len(groups["group"])]
     right.barh(range(len(names)), np.nan_to_num(groups["distance"]), 0.5, xerr=errors, color="C1")
     right.set_yticks(range(len(names)), names, fontsize=9)
     right.set(xlabel="mean distance", title="Cost by group")

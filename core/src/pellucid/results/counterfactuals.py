@@ -51,6 +51,7 @@ class Counterfactual:
     reason: str | None = None  # Why there are none, or why the original is its own answer.
     changes: tuple[tuple[Change, ...], ...] = ()  # On tables, those of each answer.
     plausibility: np.ndarray | None = None  # (answers,): the percentage of real rows with the target that lie lonelier
+    favoured: np.ndarray | None = None  # (answers,): of a choice of classes, the one whose probability is given
     extras: dict[str, Any] = attrs.Factory(dict)  # The method's own.
 
     @property
@@ -59,10 +60,13 @@ class Counterfactual:
 
     def outcome(self, answer: int) -> str:
         """What the model says of an answer."""
-        probability = self.probabilities[answer]
-        return cell(self.predictions.tolist()[answer]) + (
-            "" if math.isnan(probability) else f" (p = {probability:.2f})"
-        )
+        prediction, probability = self.predictions.tolist()[answer], self.probabilities[answer]
+        if math.isnan(probability):
+            return cell(prediction)
+        favoured = self.target if self.favoured is None else self.favoured.tolist()[answer]
+        if favoured == prediction:
+            return f"{cell(prediction)} (p = {probability:.2f})"
+        return f"{cell(prediction)} (p of {cell(favoured)} = {probability:.2f})"
 
     def sentence(self, answer: int = 0) -> str:
         """One answer in words, or why there is none."""

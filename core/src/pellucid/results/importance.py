@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from pellucid import options
+from pellucid import intervals, options
 from pellucid.errors import OptionError, suggestion
 from pellucid.results.base import Result, transposed
 from pellucid.results.effects import Effects, output_positions
@@ -42,8 +42,15 @@ class Importance(Result):
         row: np.ndarray = self.values[self.feature_names.index(feature)]
         return row
 
+    @property
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """The low and the high end of a 95% interval for each value. It allows for how few repeats there were."""
+        margin = intervals.reach(self.stderr, None if self.samples is None else self.samples.shape[1])
+        margin = np.where(np.isnan(self.stderr), np.nan, margin)
+        return self.values - margin, self.values + margin
+
     def plot(self, top: int = 20, *, outputs: Sequence[Any] | None = None) -> "Figure":
-        """Ranked bars of the `top` features and pairs, with two standard errors; a panel for each of `outputs`."""
+        """Ranked bars of the `top` features and pairs, with their intervals; a panel for each of `outputs`."""
         from pellucid.plots.importance import plot_importance
 
         options.whole(1).verify("top", top)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import attrs
 import numpy as np
 
+from pellucid import intervals
 from pellucid.adapters.base import Adapter
 from pellucid.data import Table, as_array
 from pellucid.data.table import position_of
@@ -56,8 +57,14 @@ class RecourseSummary(Result):
             groups=transposed(["group", "rows", "found", "columns", "distance", "stderr"], groups),
         )
 
+    @property
+    def margins(self) -> np.ndarray:
+        """For each group, half the width of a 95% interval for its mean distance. It is wide for a small group."""
+        answered = np.round(np.multiply(self.groups["rows"], self.groups["found"])).astype(int)
+        return np.array(list(map(intervals.reach, self.groups["stderr"], answered)))
+
     def plot(self) -> "Figure":
-        """The commonest changes, and each group's mean distance with two standard errors."""
+        """The commonest changes, and each group's mean distance with its 95% interval."""
         from pellucid.plots.recourse import plot_summary
 
         return plot_summary(self)

@@ -74,6 +74,10 @@ class Goal:
     def probabilities(self, said: Said, rows: np.ndarray) -> np.ndarray:
         return np.full(len(rows), np.nan)
 
+    def favoured(self, said: Said, rows: np.ndarray) -> np.ndarray | None:
+        """The class that each of `probabilities` belongs to."""
+        return None
+
     def predictions(self, said: Said) -> np.ndarray:
         raise NotImplementedError
 
@@ -155,6 +159,11 @@ class ClassGoal(Goal):
         if self.returns not in ("logits", "probabilities"):
             return super().probabilities(said, rows)
         return (np.exp(said.scores) * self.wanted[rows]).max(axis=1)
+
+    def favoured(self, said: Said, rows: np.ndarray) -> np.ndarray | None:
+        if self.returns not in ("logits", "probabilities"):
+            return None
+        return answers.label_array(self.classes)[np.where(self.wanted[rows], said.scores, -np.inf).argmax(axis=1)]
 
     def predictions(self, said: Said) -> np.ndarray:
         assert said.labels is not None

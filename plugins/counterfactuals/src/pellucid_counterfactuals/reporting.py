@@ -43,6 +43,7 @@ def confirmed(
         goal.probabilities(said, owners),
     )
     originals = zip(goal.predictions(before).tolist(), goal.probabilities(before, everyone).tolist(), strict=True)
+    favoured = goal.favoured(said, owners)
     results = []
     for row, (prediction, probability) in enumerate(originals):
         own, space, answer = slice(starts[row], starts[row + 1]), problem.space[row], answers[row]
@@ -60,6 +61,7 @@ def confirmed(
                 instances=sliced[len(answers) + own.start : len(answers) + own.stop],
                 predictions=predictions[own],
                 probabilities=probabilities[own],
+                favoured=None if favoured is None else favoured[own],
                 distances=space.distances(points[own]),
                 reason=reason,
                 changes=() if cells is None else tuple(_changes(source, space, cells[row], p) for p in points[own]),

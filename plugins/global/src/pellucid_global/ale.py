@@ -15,6 +15,9 @@ from pellucid_global.local_effects import Axis, Differences, Tally
 from pellucid_global.sweep import Unchanged, sweep
 
 _GROUPS = 32  # The jackknife leaves out each of this many random groups of rows.
+_SHARES = ("probability", "share predicted")
+
+Term = tuple[int, ...]  # The position of a feature, or those of a pair.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -36,23 +39,51 @@ class AccumulatedLocalEffects(TableExplainer):
         adapter, table = self.read(X, categorical)
         with self.running(adapter) as run:
             run.know_classes(table)
-            maker, profiles = grids.Grids(table, grid), functools.cache(lambda: ordering.profiles(table))
-            groups = np.random.default_rng(self.seed).permutation(table.rows) % _GROUPS
-            probes = []
-            for term in curves.terms(table, features):
-                bins = self.bins if len(term) == 1 else self.pair_bins
-                choose = functools.partial(grids.edges, bins=bins, least_rows=self.min_rows)
-                axes = [_axis(column, maker.of(column, choose), profiles) for column in map(table.column, term)]
-                grids.check_pair([axis.grid for axis in axes])
-                probes.append(Differences(axes, [axis.steps for axis in axes], groups, min(_GROUPS, table.rows)))
+            terms = curves.terms(table, features)
+            bins = {term: self.bins if len(term) == 1 else self.pair_bins for term in terms}
+            effects: dict[Term, Effect] = {}
+            while bins:
+                offset, measured = self._measured(run, table, bins, grid)
+                effects |= measured
+                free = {
+                    term: effect for term, effect in measured.items() if term[0] not in map(table.position, grid or ())
+                }
+                bins = _fewer_bins(free, bins) if run.adapter.output_space in _SHARES else {}
+            return Effects(info=run.info(), offset=offset, **curves.naming(run.adapter, table, list(effects.values())))
 
-            source = maker.table()
-            total, *tallies = sweep(run, source, [Unchanged(), *probes])
-            effects = [
-                _effect(probe.axes, _completed(run, source, probe, tally, np.random.default_rng(self.seed)))
-                for probe, tally in zip(probes, tallies, strict=True)
-            ]
-            return Effects(info=run.info(), offset=total / table.rows, **curves.naming(run.adapter, table, effects))
+    def _measured(
+        self, run: Run, table: Table, bins: dict[Term, int], grid: Any
+    ) -> tuple[np.ndarray, dict[Term, Effect]]:
+        """The mean prediction, and the effect of each term with at most so many bins."""
+        maker, profiles = grids.Grids(table, grid), functools.cache(lambda: ordering.profiles(table))
+        groups = np.random.default_rng(self.seed).permutation(table.rows) % _GROUPS
+        probes = []
+        for term, most in bins.items():
+            choose = functools.partial(grids.edges, bins=most, least_rows=self.min_rows)
+            axes = [_axis(column, maker.of(column, choose), profiles) for column in map(table.column, term)]
+            grids.check_pair([axis.grid for axis in axes])
+            probes.append(Differences(axes, [axis.steps for axis in axes], groups, min(_GROUPS, table.rows)))
+
+        source = maker.table()
+        total, *tallies = sweep(run, source, [Unchanged(), *probes])
+        effects = {}
+        for term, probe, tally in zip(bins, probes, tallies, strict=True):
+            completed = _completed(run, source, probe, tally, np.random.default_rng(self.seed))
+            effects[term] = _effect(probe.axes, completed, groups)
+        return total / table.rows, effects
+
+
+def _fewer_bins(effects: dict[Term, Effect], bins: dict[Term, int]) -> dict[Term, int]:
+    """For the curves that move a share by more than 1, which no row can do, half their bins.
+
+    Different rows measure each bin, so their steps need not cancel. Wider bins pool more kinds of rows, and a single
+    one cannot leave the scale.
+    """
+    fewer = {}
+    for term, effect in effects.items():
+        if effect.kinds in (("number",), ("date",)) and np.abs(effect.values).max() > 1 and bins[term] > 1:
+            fewer[term] = max(1, min(bins[term], len(effect.values) - 1) // 2)
+    return fewer
 
 
 def _axis(column: Column, grid: grids.Grid, profiles: Callable[[], Any]) -> Axis:
@@ -78,9 +109,9 @@ def _completed(run: Run, table: Table, probe: Differences, tally: Tally, rng: np
     return completed
 
 
-def _effect(axes: Sequence[Axis], tally: Tally) -> Effect:
-    support = local_effects.weights([axis.grid.size for axis in axes], [axis.corners() for axis in axes])
-    estimates = local_effects.accumulated(axes, tally.means(), support if support.any() else np.ones_like(support))
+def _effect(axes: Sequence[Axis], tally: Tally, groups: np.ndarray) -> Effect:
+    support = local_effects.weights([axis.grid.size for axis in axes], [axis.corners() for axis in axes], groups)
+    estimates = local_effects.accumulated(axes, tally.means(), support, groups)
     back = np.ix_(*(np.argsort(axis.order) for axis in axes))
     values, stderr = estimates[0][back], curves.jackknife(estimates[1:])[back]
-    return curves.effect([axis.grid for axis in axes], values=values, stderr=stderr, support=support[back])
+    return curves.effect([axis.grid for axis in axes], values=values, stderr=stderr, support=support[0][back])

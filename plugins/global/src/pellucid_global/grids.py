@@ -216,3 +216,9 @@ def locate(column: Column, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarr
     if grid.has_missing:
         left[count] = right[count] = grid.size - 1
     return left, right, along
+
+
+def nearest(column: Column, grid: Grid) -> np.ndarray:
+    """(rows,): each row's nearest point, or -1 off the grid."""
+    left, right, along = locate(column, grid)
+    return np.where(along > 0.5, right, left)[column.codes]

@@ -2,6 +2,9 @@
 
 A feature's points are joined by steps: step s leads to point s + 1 from the point before it, except that the step to
 a numeric feature's missing value leads from its median. Each row measures the steps next to its own value.
+
+Standard errors come from a jackknife, so most arrays have a first axis of estimates: that from all rows, and then one
+without each group of rows.
 """
 
 import itertools
@@ -15,6 +18,9 @@ from pellucid.data import Column
 from pellucid_global.grids import Grid, locate
 
 _BORROWED_ROWS = 8
+_TIED_SHARE = 0.5
+
+Corners = list[tuple[np.ndarray, np.ndarray]]  # Each row's place, and its weight there.
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +42,7 @@ class Axis:
         left, right = places[left][column.codes], places[right][column.codes]
         starts = np.arange(grid.size - 1)
         if grid.kind != "category":
-            steps = (right - 1).clip(min=-1)[:, None]
+            steps = _numeric_steps(right, along[column.codes], len(grid.points))
             if grid.has_missing and len(grid.points):
                 starts[-1] = np.searchsorted(grid.points, grid.deciles[4])
         elif grid.size == 2:
@@ -53,13 +59,27 @@ class Axis:
             heights[-1] = heights[self.starts[-1]] + changes[-1]
         return np.moveaxis(heights, 0, axis)
 
-    def corners(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def corners(self) -> Corners:
         """The two points that interpolate each row's value, with their weights."""
         return [(self.left, 1 - self.along), (self.right, self.along)]
 
-    def step_corners(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def step_corners(self) -> Corners:
         """The steps that each row measures, in the form of `corners`."""
         return [(steps, np.ones(1)) for steps in self.steps.T]
+
+
+def _numeric_steps(right: np.ndarray, along: np.ndarray, points: int) -> np.ndarray:
+    """Each row measures its bin. Where most of a bin's rows sit on its upper edge, they measure the next bin too.
+
+    Otherwise, on a column of few values, one kind of row would measure each step up to a value and another kind the
+    step down from it. Their differences would pile up along the curve, though no row's prediction moves that far.
+    """
+    own = (right - 1).clip(min=-1)
+    in_inner_bin = (own >= 0) & (right < points - 1)
+    on_edge = in_inner_bin & (along == 1)
+    rows, tied = (np.bincount(own[chosen], minlength=points + 1) for chosen in (in_inner_bin, on_edge))
+    shared = on_edge & ((tied > 1) & (tied > _TIED_SHARE * rows))[own]
+    return np.column_stack([own, np.where(shared, right, -1)]) if shared.any() else own[:, None]
 
 
 @attrs.frozen(eq=False)
@@ -73,10 +93,17 @@ class Tally:
         return Tally(self.sums + other.sums, self.counts + other.counts)
 
     def means(self) -> np.ndarray:
-        """The mean change on each step: first of all rows, then without each group in turn."""
+        """(estimates, steps..., outputs): the mean change on each step."""
         sums, counts = self.sums.sum(axis=0), self.counts.sum(axis=0)[..., None]
         mean, rest = sums / counts, counts - self.counts[..., None]
-        return np.concatenate([mean[None], np.where(rest > 0, (sums - self.sums) / rest.clip(min=1), mean)])
+        deviations = np.where(rest > 0, (sums - self.sums) / rest.clip(min=1) - mean, 0)
+        # A step that one group measures alone shows no scatter. It is given that of a row on the other steps.
+        alone = (rest == 0).any(axis=0)[..., 0]
+        if alone.any() and not alone.all():
+            row_variance = (counts * np.square(deviations).sum(axis=0))[~alone].mean(axis=0)
+            signs = np.random.default_rng(0).choice([-1, 1], counts.shape)
+            deviations = np.where(rest == 0, signs * np.sqrt(row_variance / counts), deviations)
+        return np.concatenate([mean[None], mean + deviations])
 
 
 @attrs.frozen(eq=False)
@@ -151,18 +178,21 @@ def borrowed(axes: Sequence[Axis], counts: np.ndarray, rng: np.random.Generator)
     return chosen, [np.repeat(steps, taken)[:, None] for steps in empty.T]
 
 
-def weights(shape: Sequence[int], corners: Sequence[list[tuple[np.ndarray, np.ndarray]]]) -> np.ndarray:
-    """The rows, spread over a grid of this shape by each axis's weights."""
-    total = np.zeros(math.prod(shape))
+def weights(shape: Sequence[int], corners: Sequence[Corners], groups: np.ndarray) -> np.ndarray:
+    """(estimates, shape...): the rows, spread over a grid of this shape by each axis's weights."""
+    shape = [int(groups.max()) + 1, *shape]
+    by_group = np.zeros(math.prod(shape))
     for corner in itertools.product(*corners):
-        places = [place for place, _ in corner]
+        places = [groups, *(place for place, _ in corner)]
         inside = np.min(places, axis=0) >= 0
         share = np.broadcast_to(math.prod(weight for _, weight in corner), inside.shape)[inside]
-        total += np.bincount(np.ravel_multi_index([place[inside] for place in places], shape), share, len(total))
-    return total.reshape(shape)
+        by_group += np.bincount(np.ravel_multi_index([place[inside] for place in places], shape), share, len(by_group))
+    by_group = by_group.reshape(shape)
+    total = by_group.sum(axis=0)
+    return np.concatenate([total[None], total - by_group])
 
 
-def accumulated(axes: Sequence[Axis], changes: np.ndarray, support: np.ndarray) -> np.ndarray:
+def accumulated(axes: Sequence[Axis], changes: np.ndarray, support: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """(estimates, points..., outputs) from (estimates, steps..., outputs).
 
     The interpolated effect has mean zero over the data, and that of a pair has no main effect of either feature.
@@ -171,16 +201,23 @@ def accumulated(axes: Sequence[Axis], changes: np.ndarray, support: np.ndarray) 
     for number, axis in enumerate(axes):
         heights = axis.accumulate(heights, number + 1)
     if len(axes) == 2 and changes.size:
-        first = _main_effect(axes[0], axes[1], heights)
-        second = _main_effect(axes[1], axes[0], heights.swapaxes(1, 2))
+        first = _main_effect(axes[0], axes[1], heights, groups)
+        second = _main_effect(axes[1], axes[0], heights.swapaxes(1, 2), groups)
         heights = heights - first[:, :, None] - second[:, None]
-    shares = (support / support.sum())[..., None]
-    return np.asarray(heights - (heights * shares).sum(axis=tuple(range(1, len(axes) + 1)), keepdims=True))
+    points = tuple(range(1, len(axes) + 1))
+    shares = _shares(support, points, np.ones_like(support))[..., None]
+    return np.asarray(heights - (heights * shares).sum(axis=points, keepdims=True))
 
 
-def _main_effect(own: Axis, other: Axis, surface: np.ndarray) -> np.ndarray:
+def _main_effect(own: Axis, other: Axis, surface: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The accumulated effect of the feature on axis 1, in the interpolated surface itself."""
-    shares = weights((len(own.starts), other.grid.size), [own.step_corners(), other.corners()])
-    shares[shares.sum(axis=1) == 0] = shares.sum(axis=0)
+    rows = weights((len(own.starts), other.grid.size), [own.step_corners(), other.corners()], groups)
+    shares = _shares(rows, (2,), rows[:1].sum(axis=1, keepdims=True))
     changes = surface[:, 1:] - surface[:, own.starts]
-    return own.accumulate(np.einsum("espo,sp->eso", changes, shares / shares.sum(axis=1, keepdims=True)), 1)
+    return own.accumulate(np.einsum("espo,esp->eso", changes, shares), 1)
+
+
+def _shares(rows: np.ndarray, axes: tuple[int, ...], otherwise: np.ndarray) -> np.ndarray:
+    """Weights that add up to 1 along these axes. Where there are no rows, those of `otherwise` are used."""
+    rows = np.where(rows.sum(axis=axes, keepdims=True) > 0, rows, otherwise)
+    return rows / rows.sum(axis=axes, keepdims=True)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import Effects, OptionError, Run, TableExplainer, options
-from pellucid.data import Table
+from pellucid.data import Column, Table
 from pellucid_global import curves, grids
 from pellucid_global.sweep import sweep
 from pellucid_global.tree_sweep import tree_sweep
@@ -90,14 +90,11 @@ class GridMethod(TableExplainer):
         """The partial dependence on each term, with the curves of `individual` rows."""
         run.know_classes(table)
         maker = grids.Grids(table, grid)
-        place = grids.spread if self.spacing == "quantile" else grids.evenly
         axes, supports = [], []
         for term in terms:
             size = self.grid_size if len(term) == 1 else self.pair_grid_size
             columns = [table.column(position) for position in term]
-            axes.append(
-                [maker.of(c, functools.partial(place, size=size, percentiles=self.percentiles)) for c in columns]
-            )
+            axes.append([self.axis(maker, column, size) for column in columns])
             grids.check_pair(axes[-1])
             supports.append(_support(columns, axes[-1]))
 
@@ -115,6 +112,11 @@ class GridMethod(TableExplainer):
             effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=own))
         named = curves.naming(run.adapter, table, effects)
         return Effects(info=run.info(from_trees=bool(from_trees)), individual_rows=rows if len(rows) else None, **named)
+
+    def axis(self, maker: grids.Grids, column: Column, size: int) -> grids.Grid:
+        """A column's grid, of at most `size` points unless the user gave one."""
+        place = grids.spread if self.spacing == "quantile" else grids.evenly
+        return maker.of(column, functools.partial(place, size=size, percentiles=self.percentiles))
 
     def _individual_rows(self, run: Run, table: Table, points: int, wanted: int | bool | None) -> np.ndarray:
         if wanted is not None and not wanted:
@@ -134,10 +136,7 @@ class GridMethod(TableExplainer):
 
 def _support(columns: Sequence[Any], axes: Sequence[grids.Grid]) -> np.ndarray:
     """How many rows have each point as their nearest."""
-    nearest = []
-    for column, axis in zip(columns, axes, strict=True):
-        left, right, along = grids.locate(column, axis)
-        nearest.append(np.where(along > 0.5, right, left)[column.codes])
+    nearest = list(map(grids.nearest, columns, axes))
     shape, inside = [axis.size for axis in axes], np.min(nearest, axis=0) >= 0
     flat = np.ravel_multi_index([points[inside] for points in nearest], shape)
     return np.bincount(flat, minlength=math.prod(shape)).reshape(shape).astype(float)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Effect, Importance, options
-from pellucid_global import curves
+from pellucid_global import curves, grids
 from pellucid_global.partial_dependence import GridMethod
 
 _SAMPLE_ROWS = 200  # Rows whose own curves give the standard errors.
@@ -50,6 +50,10 @@ class PartialDependenceVariance(GridMethod):
             effects = self.dependence(run, table, [(position,) for position in singles], grid, _SAMPLE_ROWS)
             surfaces = self.dependence(run, table, pairs, grid, False).effects if pairs else ()
             values = np.array([self._spread(effect.values, effect, 0, 0) for effect in effects])
+            maker, stderr = grids.Grids(table, grid), []
+            for column, effect in zip(map(table.column, singles), effects, strict=True):
+                points = grids.nearest(column, self.axis(maker, column, self.grid_size))
+                stderr.append(self._stderr(effect, points[effects.individual_rows], table.rows))
             conditional = np.full((len(singles), *values.shape), np.nan) if pairs else None
             for pair, surface in zip(pairs, surfaces, strict=True):
                 for own, other in ((0, 1), (1, 0)):
@@ -59,7 +63,7 @@ class PartialDependenceVariance(GridMethod):
             return Importance(
                 info=run.info(**effects.info.details),
                 values=values,
-                stderr=np.array([self._stderr(effect, table.rows) for effect in effects]),
+                stderr=np.array(stderr),
                 feature_names=tuple(table.names[position] for position in singles),
                 output_names=effects.output_names,
                 measure=f"spread of the partial dependence ({effects.space})",
@@ -73,9 +77,30 @@ class PartialDependenceVariance(GridMethod):
         weights = support.reshape(len(support), -1).sum(axis=1) if self.weighted else None
         return spread(values, axis, effect.kinds[feature], weights)
 
-    def _stderr(self, effect: Effect, rows: int) -> np.ndarray:
-        """A jackknife over the sampled rows, scaled to all rows."""
+    def _stderr(self, effect: Effect, points: np.ndarray, rows: int) -> np.ndarray:
+        """From how much one row moves the spread: through its own curve, and through the weight of its point.
+
+        The curves are those of the sampled rows, whose nearest `points` are given.
+        """
         assert effect.individual is not None
         sample = len(effect.individual)
-        without_one = effect.values - (effect.individual - effect.individual.mean(axis=0)) / max(sample - 1, 1)
-        return np.asarray(curves.jackknife(self._spread(without_one, effect, 0, 1)) * np.sqrt(sample / rows))
+        if sample < 2:
+            return np.full(effect.values.shape[1], np.nan)
+        without_one = effect.values - (effect.individual - effect.individual.mean(axis=0)) / (sample - 1)
+        spreads = self._spread(without_one, effect, 0, 1)
+        by_curve = (sample - 1) * (spreads.mean(axis=0) - spreads)
+        variance = by_curve.var(axis=0, ddof=1)
+        if self.weighted and effect.support.any():
+            by_point = _influence_of_weights(effect.values, effect.support) * rows / effect.support.sum()
+            by_weight = np.where(points[:, None] >= 0, by_point[points], 0)
+            covariance = (by_curve * by_weight).mean(axis=0)
+            variance = variance + effect.support @ by_point**2 / rows + 2 * covariance
+        return np.sqrt(variance.clip(min=0) / rows)
+
+
+def _influence_of_weights(values: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """(points, outputs): the derivative of the weighted standard deviation for the share of rows at each point."""
+    values = values - values[:1]  # A flat curve then gives exactly zero.
+    squares = (values - np.average(values, axis=0, weights=support)) ** 2
+    variance = np.average(squares, axis=0, weights=support)
+    return (squares - variance) / (2 * np.sqrt(np.where(variance > 0, variance, 1)))

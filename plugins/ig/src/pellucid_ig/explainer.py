@@ -28,7 +28,8 @@ class IntegratedGradients(TableExplainer):
         side: That layer's "output" or "input".
         steps: A fixed number of points on the path. By default each row gets as many as it needs.
         rule: How the points are placed. By default Gauss-Legendre for fixed steps, and otherwise Fejér.
-        tolerance: The residual, and the change of the attributions when the steps double, as a share of their size.
+        tolerance: The residual as a share of the output's change, and how far the attributions may move when the
+            steps double, as a share of their size.
         max_steps: Where a row that has not converged stops.
         channels: "first" or "last", where an image's shape leaves that open.
     """
@@ -164,7 +165,8 @@ class IntegratedGradients(TableExplainer):
         self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: str | None
     ) -> tuple[dict[str, Any], list[tuple[int, ...]]]:
         """Run the tasks, and average each row's `count` paths."""
-        base, steps, converged = np.zeros(rows), np.zeros(rows, int), np.ones(rows, bool)
+        base, end, rounding = np.zeros((3, rows))
+        steps, settled = np.zeros(rows, int), np.ones(rows, bool)
         values = None
         rule = self.rule or ("gauss-legendre" if self.steps else "fejer")
         solver = Solver(layer, self.side, rule, self.steps, self.max_steps, self.tolerance)
@@ -178,7 +180,12 @@ class IntegratedGradients(TableExplainer):
                 values[answer.rows[firsts]] += np.add.reduceat(answer.values / count, firsts)
                 np.add.at(base, answer.rows, answer.base / count)
                 np.maximum.at(steps, answer.rows, answer.steps)
-                np.logical_and.at(converged, answer.rows, answer.converged)
+                np.add.at(end, answer.rows, answer.end / count)
+                np.maximum.at(rounding, answer.rows, answer.rounding)
+                np.logical_and.at(settled, answer.rows, answer.settled)
+        assert values is not None
+        residual = end - base - values.sum(axis=1, dtype=float)
+        converged = settled & (np.abs(residual) <= self.tolerance * np.abs(end - base) + rounding)
         info = run.info(steps=steps, rule=rule, layer=layer, kernels=answer.kernels)
         return {"info": info, "values": values, "base_values": base[:, None], "converged": converged}, answer.shapes
 

@@ -10,15 +10,17 @@ from pellucid.adapters.network import Site
 from pellucid.data.batches import Batcher
 from pellucid_ig.paths import Paths
 from pellucid_ig.quadrature import Stage
+from pellucid_ig.staircase import Staircase
 
-_ROUNDINGS = 4  # A residual of this many rounding errors of the output is as good as none.
+_ROUNDINGS = 4  # A residual of this many rounding errors is as good as none.
+_SINGLE_PRECISION = 2**-23
 
 
 class Integral(NamedTuple):
     values: np.ndarray  # (paths, size)
     steps: np.ndarray
-    settled: np.ndarray  # Whether the last doubling changed little. With fixed steps there is none to fail.
-    allowed: np.ndarray  # The largest residual that passes.
+    settled: np.ndarray  # Whether the last doubling changed little, and no steep stretch was found to be missed.
+    rounding: np.ndarray  # The residual that rounding alone can leave.
 
 
 def integrate(
@@ -36,15 +38,13 @@ def integrate(
 
     The tolerance applies to the attributions as they are `reported`, such as summed into words.
     """
-    count = len(cotangent)
+    count, change = len(cotangent), ends[1] - ends[0]
     active, steps, settled = np.arange(count), np.zeros(count, int), np.ones(count, bool)
-    # Refining stops within the model's own rounding, but half precision is no excuse for passing.
-    floor, excused = (
-        _ROUNDINGS * np.abs(ends).max(axis=0) * unit for unit in (site.precision, min(site.precision, 2**-23))
-    )
+    staircase = Staircase(site, paths, cotangent, change, batcher)
     for level, stage in enumerate(stages):
         _add_stage(site, paths, cotangent, active, stage, batcher, advance)
-        new = reported(paths.attributions(level))
+        attributions = paths.attributions(level)
+        new = reported(attributions)
         if not np.isfinite(new).all():
             raise ModelError(
                 "The model's gradient is NaN or infinite on the way from the baseline. Look for a root, logarithm or "
@@ -52,20 +52,22 @@ def integrate(
             )
         if level == 0:
             values = new
-        elif len(active):
-            # Errors that cancel leave no residual, but they show as a change of the attributions.
-            change = np.abs(new[active] - values[active]).sum(axis=1, dtype=float)
-            values[active] = new[active]
-        steps[active] = stage.steps
-        # Not the L1 size: that of an image is far above the output's change, and would excuse any residual.
-        allowed = tolerance * np.maximum(np.abs(ends[1] - ends[0]), np.linalg.norm(values, axis=1)) + floor
-        if level:
-            settled[active] = change <= tolerance * np.abs(values[active]).sum(axis=1, dtype=float) + floor[active]
-            residual = ends[1] - ends[0] - values.sum(axis=1, dtype=float)
-            active = active[~settled[active] | (np.abs(residual) > allowed)[active]]
+        moved = np.abs(new[active] - values[active]).sum(axis=1, dtype=float)
+        values[active], steps[active] = new[active], stage.steps
+        rounded = _ROUNDINGS * np.maximum(np.abs(ends).max(axis=0), np.linalg.norm(values, axis=1))
+        if level == 0 and len(stages) > 1:
+            continue
+        # Refining stops within the model's own rounding. Errors that cancel leave no residual, but move the values.
+        floor = site.precision * rounded
+        settled[active] = moved <= tolerance * np.abs(values[active]).sum(axis=1, dtype=float) + floor[active]
+        adds_up = np.abs(change - values.sum(axis=1, dtype=float)) <= tolerance * np.abs(change) + floor
+        finished = active[(settled & adds_up)[active]]
+        settled[finished] = staircase.confirms(finished, attributions, stage.steps, tolerance, floor)
+        active = active[~(settled & adds_up)[active]]
         if not len(active):
             break
-    return Integral(values, steps, settled, allowed - floor + excused)
+    # Half precision is a reason to stop, but no excuse for passing.
+    return Integral(values, steps, settled, min(site.precision, _SINGLE_PRECISION) * rounded)
 
 
 def _add_stage(

@@ -23,6 +23,10 @@ class Paths:
         """(rows x nodes, size)"""
         return (self.start[rows, None] + nodes[:, None] * self.shift[rows, None]).reshape(-1, self.start.shape[1])
 
+    def beside(self, rows: np.ndarray, along: np.ndarray) -> Any:
+        """(rows, size): points near the paths, at which each feature has gone its own share of the way."""
+        return self.start[rows] + along * self.shift[rows]
+
     def add(self, rows: np.ndarray, weights: np.ndarray, gradients: Any) -> None:
         """Add the gradients at those points to every level, by the (levels, nodes) weights."""
         self.sums[rows] += weights @ gradients.reshape(len(rows), weights.shape[1], -1)
@@ -52,6 +56,9 @@ class TorchPaths(Paths):
     def points(self, rows: np.ndarray, nodes: np.ndarray) -> Any:
         return self._points(self.start, self.shift, self._put(rows), self._put(nodes))
 
+    def beside(self, rows: np.ndarray, along: np.ndarray) -> Any:
+        return super().beside(self._put(rows), self._put(along))
+
     def add(self, rows: np.ndarray, weights: np.ndarray, gradients: Any) -> None:
         self._add(self.sums, self._put(rows), self._put(weights), gradients)
 
@@ -73,6 +80,10 @@ class TensorFlowPaths(Paths):
     def points(self, rows: np.ndarray, nodes: np.ndarray) -> Any:
         start, shift = (self._tf.gather(ends, rows[:, None]) for ends in (self.start, self.shift))
         return self._tf.reshape(start + self._tf.constant(nodes[:, None], start.dtype) * shift, (-1, start.shape[2]))
+
+    def beside(self, rows: np.ndarray, along: np.ndarray) -> Any:
+        start, shift = (self._tf.gather(ends, rows) for ends in (self.start, self.shift))
+        return start + self._tf.constant(along, start.dtype) * shift
 
     def add(self, rows: np.ndarray, weights: np.ndarray, gradients: Any) -> None:
         by_row = self._tf.reshape(self._tf.cast(gradients, "float64"), (len(rows), weights.shape[1], -1))

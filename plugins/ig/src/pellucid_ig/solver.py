@@ -32,8 +32,10 @@ class Answer(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
     base: np.ndarray
+    end: np.ndarray
+    rounding: np.ndarray
     steps: np.ndarray
-    converged: np.ndarray
+    settled: np.ndarray
     shapes: list[tuple[int, ...]]
     kernels: str
 
@@ -76,5 +78,6 @@ class Solver:
         # What bypasses the layer is not attributed, and must show in the residual. A mask, though, stays the row's.
         if self.layer is not None and task.words is None and not adapter.infers_mask:
             base = task.targets.pick(adapter.predict(task.starts))
-        passed = np.abs(end - base - values.sum(axis=1, dtype=float)) <= found.allowed
-        return Answer(task.rows, values, base, found.steps, found.settled & passed, site.shapes, paths.kernels)
+        return Answer(
+            task.rows, values, base, end, found.rounding, found.steps, found.settled, site.shapes, paths.kernels
+        )
