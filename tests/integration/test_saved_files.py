@@ -1,9 +1,11 @@
 """Files that a release wrote. They are never written again: a new format gets a folder of its own."""
 
+import decimal
 import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from sklearn.tree import DecisionTreeClassifier
@@ -17,6 +19,8 @@ from pellucid_dive import Generator
 FOLDER = ROOT / "tests" / "integration" / "saved" / "format-1"
 TABLE = pd.DataFrame({"a": np.arange(24) / 10 - 1.15, "b": np.arange(24) % 5, "c": np.arange(24) % 2 == 0})
 Y = (TABLE["a"] > 0).to_numpy().astype(int)
+# The columns in which a method now says something better than the saved result has.
+SINCE_IMPROVED = {"cem": ["reason"], "ale": ["stderr"], "pd-variance": ["stderr"]}
 
 
 def case(name):
@@ -40,8 +44,10 @@ def test_a_file_of_format_1_opens(path):
     name, _, kind = path.stem.partition(".")
     if kind:
         adapter, X = case(name)
-        result = explained(pellucid.load(path, adapter), X)
-        assert list(result.to_frame()) == list(pellucid.load(path.with_name(f"{name}.pellucid")).to_frame())
+        result = explained(pellucid.load(path, adapter, **{"prune": False} if name == "dive" else {}), X)
+        saved = pellucid.load(path.with_name(f"{name}.pellucid"))
+        columns = [column for column in saved.to_frame() if column not in SINCE_IMPROVED.get(name, ())]
+        pd.testing.assert_frame_equal(result.to_frame()[columns], saved.to_frame()[columns], rtol=1e-3, atol=1e-5)
     else:
         result = pellucid.load(path)
         assert drawn_texts(result.plot()) and len(result.to_frame()) and str(result)
@@ -68,3 +74,13 @@ def test_their_values_are_those_of_the_model():
     np.testing.assert_allclose(opened("integrated-gradients").values[:, 0, 0], -3 * TABLE["a"][:4], rtol=1e-5)
     assert opened("anchor-text")[0].conditions[0].start == 2 and opened("anchor-tabular")[0].covers(TABLE[:1]).all()
     pd.testing.assert_frame_equal(opened("recourse")[0].instances, TABLE[:1].assign(a=0.01))
+
+
+@pytest.mark.parametrize("name", ["decimal", "dictionary"])
+def test_arrow_columns_of_format_1_open_whole(name):
+    expected = {
+        "decimal": pd.array([decimal.Decimal("1.50")], pd.ArrowDtype(pa.decimal128(6, 2))),
+        "dictionary": pd.arrays.ArrowExtensionArray(pa.array(["u"]).dictionary_encode()),
+    }[name]
+    result = pellucid.load(FOLDER / "dtypes" / f"{name}.pellucid")
+    pd.testing.assert_series_equal(result[0].instances["b"], pd.Series(expected, name="b"))

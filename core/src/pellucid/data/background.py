@@ -22,7 +22,7 @@ def checked_weights(weights: Any, rows: int, name: str) -> np.ndarray:
 
 @attrs.frozen(eq=False)
 class Background:
-    """The weights are positive and add up to 1. From a file, the rows have lost their container and dtypes."""
+    """The weights are positive and add up to 1. From a file, the rows may have come as a plain array."""
 
     table: Table
     weights: np.ndarray
@@ -56,6 +56,8 @@ class Background:
             "weights": self.weights,
             "container": self.container,
         }
+        if batches.is_frame(rows):
+            return saved | {"rows": rows}
         if not batches.is_sparse(rows):
             return saved | {"rows": self.table.plain()}
         rows = rows.tocsr()

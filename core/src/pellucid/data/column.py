@@ -26,8 +26,7 @@ class Cells:
     def objects(self) -> np.ndarray:
         """The values as Python objects that a file can hold. Equal ones are one object, which saves memory."""
         if self.present.dtype == object:
-            named = {level: str(level) for level in self.declared or () if not isinstance(level, str | int | float)}
-            return np.array([named[value] for value in self.present], object) if named else self.present
+            return np.fromiter(map(_storable, self.present), object, len(self.present))
         levels, codes = np.unique(self.present, return_inverse=True)
         return np.fromiter(levels if levels.dtype.kind in "mM" else levels.tolist(), object)[codes]
 
@@ -79,6 +78,11 @@ class Column:
         return np.bincount(self.codes)
 
 
+def _storable(value: Any) -> Any:
+    """A period or an interval as its text."""
+    return str(value) if type(value).__name__ in ("Period", "Interval") else value
+
+
 def gap_of(missing: Iterable[Any]) -> Any:
     """NaN if that is the first of these missing values, and otherwise None."""
     return np.nan if isinstance(next(iter(missing), None), float) else None
@@ -92,6 +96,8 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
     if types <= {bool, np.bool_}:
         return values.astype(bool)
     if bool not in types and all(issubclass(kind, numbers.Real | decimal.Decimal) for kind in types):
+        if types == {int} and np.array([min(values), max(values)]).dtype.kind not in "iu":
+            return values  # Too large for any of NumPy's integers, and floats would merge them.
         return np.array([float(value) if isinstance(value, decimal.Decimal) else value for value in values])
     if types == {datetime.date}:
         return values.astype("datetime64[D]")

@@ -2,16 +2,20 @@
 
 import datetime
 import math
+from numbers import Integral
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from pellucid.data.column import Column
+from pellucid.data.container import fitting
 from pellucid.errors import DataError
 
 _DATE_STEPS = 86_400e6, 3_600e6, 60e6, 1e6, 1.0  # A day, an hour, a minute and a second, in microseconds.
 _TELLING_ROWS = 20  # Fewer floats may be round by chance.
+_EXACT_INTEGERS = 2**53
+_TOLD_APART = 0.99  # The share of a column's values that must stay distinct as floats.
 _FINEST = 1e-4  # Of a column's deviation: the step of numbers that were never rounded.
 
 
@@ -20,6 +24,7 @@ class Feature:
     """A number is itself, a date counts microseconds, a category is its place among `levels`, and a gap is NaN.
 
     A category that is not among the levels has the place after the last. `step` is the precision of the column.
+    Floats hold integers only up to 2^53, so a column of larger ones is counted from its `origin`.
     """
 
     name: Any
@@ -31,6 +36,7 @@ class Feature:
     labels: dict[Any, Any]
     ordered: bool
     zoned: bool = False
+    origin: int = 0
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -39,6 +45,8 @@ class Feature:
             known = tuple(map(level_key, levels))
             ordered = column.ordered or levels.dtype.kind in "biuf"
             return cls(column.name, column.kind, dtype, 1.0, True, known, dict(column.labels), ordered)
+        if _are_huge(levels):
+            return cls._of_huge_integers(column)
         values = as_floats(levels)
         if not np.isfinite(values).all():
             raise DataError(f"The column {column.name!r} holds infinity. Replace it by a number, or leave it missing.")
@@ -50,6 +58,18 @@ class Feature:
             step = 1.0 if whole else _step(levels, telling)
         return cls(column.name, column.kind, dtype, step, whole, (), {}, True, column.zoned)
 
+    @classmethod
+    def _of_huge_integers(cls, column: Column) -> Self:
+        least, most = int(column.levels[0]), int(column.levels[-1])
+        origin = least if most - least <= _EXACT_INTEGERS else 0
+        told_apart = len(np.unique(_counted(column.levels, origin)))
+        if told_apart < _TOLD_APART * len(column.levels):
+            raise DataError(
+                f"The integers in {column.name!r} run from {least} to {most}, and some lie too close together for the "
+                f"precision of a float. If they are codes, pass categorical=[{column.name!r}]."
+            )
+        return cls(column.name, column.kind, column.levels.dtype.str, 1.0, True, (), {}, True, origin=origin)
+
     def encode(self, column: Column) -> np.ndarray:
         """(rows,) floats."""
         if self.kind == "category":
@@ -60,6 +80,8 @@ class Feature:
                 f"The column {column.name!r} held a {self.kind} in fit, and holds a {column.kind} here. "
                 "Give it the same type in both."
             )
+        elif self.origin or _are_huge(column.levels):
+            values = _counted(column.levels, self.origin)
         else:
             values = as_floats(column.levels)
         if np.isinf(values).any():
@@ -69,7 +91,7 @@ class Feature:
     def number(self, value: Any) -> float:
         """A number or date that the user gave, as a float."""
         if self.kind != "date":
-            return float(value)
+            return float(int(value) - self.origin) if isinstance(value, Integral) else float(value) - self.origin
         return microseconds(value, np.dtype(self.dtype).kind)
 
     def value(self, number: float) -> Any:
@@ -84,11 +106,30 @@ class Feature:
             days = self.step == _DATE_STEPS[0] and not number % self.step
             return self.dates(np.array(number)).astype(f"{np.dtype(self.dtype).kind}8[{'D' if days else 'us'}]").item()
         if self.whole and number % 1 == 0:
-            return int(number)
-        return float(str(np.float32(number))) if np.dtype(self.dtype) == np.float32 else float(number)
+            return self.origin + int(number)
+        return float(str(np.float32(number))) if np.dtype(self.dtype) == np.float32 else self.origin + float(number)
+
+    def cells(self, numbers: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+        """Undo `encode` for numbers or dates, in a column of this dtype. Fractions make floats of integers."""
+        if self.kind == "date":
+            return self.dates(numbers).astype(dtype)
+        if dtype.kind in "iu" and not (numbers % 1).any() and (self.origin or np.abs(numbers).max() > _EXACT_INTEGERS):
+            limits = np.iinfo(dtype)
+            return np.array([min(max(self.origin + int(number), limits.min), limits.max) for number in numbers], dtype)
+        return fitting(numbers + float(self.origin), dtype)
 
     def dates(self, numbers: np.ndarray) -> np.ndarray:
         return numbers.round().astype(np.int64).astype(f"{np.dtype(self.dtype).kind}8[us]")
+
+
+def _are_huge(levels: np.ndarray) -> bool:
+    return levels.dtype.kind in "iu" and len(levels) > 0 and max(-int(levels[0]), int(levels[-1])) > _EXACT_INTEGERS
+
+
+def _counted(levels: np.ndarray, origin: int) -> np.ndarray:
+    """Each number less the origin. What no float holds is rounded up, so that `<=` a float stays exactly true."""
+    exact = [level - origin for level in levels.tolist()]
+    return np.array([float(count) if float(count) >= count else math.nextafter(count, math.inf) for count in exact])
 
 
 def level_key(level: Any) -> Any:

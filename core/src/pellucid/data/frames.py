@@ -45,6 +45,9 @@ class Pandas:
         if isinstance(series.dtype, pd.CategoricalDtype):
             declared = series.cat.categories.tolist()
             return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
+        if isinstance(series.dtype, pd.ArrowDtype) and str(series.dtype).startswith("dictionary"):
+            declared = series.array.__arrow_array__().combine_chunks().dictionary.drop_null().to_pylist()
+            return Cells(np.array(present.tolist(), object), missing, declared, series.dtype.pyarrow_dtype.ordered)
         if isinstance(series.dtype, pd.DatetimeTZDtype):
             return Cells(present.dt.tz_convert(None).to_numpy(), missing, zoned=True)
         return Cells(present.to_numpy(), missing, gap=gap_of(series[missing]) if series.dtype == object else None)
@@ -69,6 +72,9 @@ class Pandas:
 
         series = []
         for own, new in zip(self.series, _columns(rows, order), strict=True):
+            if is_a(new, "pandas", "Series") and new.dtype == own.dtype:
+                series.append(pd.concat([own, new], ignore_index=True))
+                continue
             tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new), dtype=new.dtype)
             tail = tail if own.dtype == object else tail.infer_objects()
             if isinstance(own.dtype, pd.DatetimeTZDtype):
@@ -76,7 +82,8 @@ class Pandas:
             elif isinstance(own.dtype, pd.CategoricalDtype):
                 named = {str(level): level for level in own.cat.categories if not isinstance(level, str | int | float)}
                 tail = pd.Series([named.get(value, value) for value in tail], dtype=object) if named else tail
-                own = own.cat.add_categories(pd.Index(tail.dropna().unique().tolist()).difference(own.cat.categories))
+                unseen = pd.Index(tail.dropna().unique().tolist()).difference(own.cat.categories)
+                own = own.cat.add_categories(unseen) if len(unseen) else own
             elif own.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), own.dtype, tail.hasnans):
                 own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
             series.append(pd.concat([own, tail.astype(own.dtype)], ignore_index=True))
@@ -109,7 +116,9 @@ class Polars:
 
         series = self.series[column]
         missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
-        present = series.filter(~missing).to_numpy()
+        kept = series.filter(~missing)
+        beyond_numpy = series.dtype.is_nested() or str(series.dtype) in ("Int128", "UInt128")
+        present = np.fromiter(kept.to_list(), object) if beyond_numpy else kept.to_numpy()
         if isinstance(series.dtype, pl.Enum):
             return Cells(present, missing.to_numpy(), series.dtype.categories.to_list(), ordered=True)
         return Cells(present, missing.to_numpy(), zoned=bool(getattr(series.dtype, "time_zone", None)))
@@ -132,7 +141,13 @@ class Polars:
         series = []
         for own, new in zip(self.series, _columns(rows, order), strict=True):
             tail = new if isinstance(new, pl.Series) else pl.Series(np.asarray(new).tolist())
-            if own.dtype.is_integer() and _needs_floats(tail.drop_nulls().to_numpy(), own[:0].to_numpy().dtype, False):
+            if tail.dtype.is_float() and not own.dtype.is_float():
+                tail = tail.fill_nan(None)
+            if (
+                own.dtype.is_integer()
+                and tail.dtype != own.dtype
+                and _needs_floats(tail.drop_nulls().to_numpy(), own[:0].to_numpy().dtype, False)
+            ):
                 own = own.cast(pl.Float64)
             series.append(pl.concat([own, tail.cast(own.dtype)]))
         return type(self)(series)

@@ -8,7 +8,6 @@ import numpy as np
 
 from pellucid.data import batches
 from pellucid.data.background import Background
-from pellucid.data.container import fitting
 from pellucid.data.features import Feature
 from pellucid.data.table import Table
 from pellucid.errors import DataError
@@ -109,7 +108,6 @@ class Coded:
             if feature.kind == "category":
                 donors[where, place] = self.table.rows + values.astype(int)
                 continue
-            dtype = self.dtypes[position]
-            new[place] = feature.dates(values).astype(dtype) if feature.kind == "date" else fitting(values, dtype)
+            new[place] = feature.cells(values, self.dtypes[position])
             donors[where, place] = self.table.rows + self.palette.rows + np.arange(len(values))
         return self._donors.extended(new).gather(donors)

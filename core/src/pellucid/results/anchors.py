@@ -53,12 +53,11 @@ class Condition:
                 f"The rule takes {self.feature!r} for numbers or dates, and this data has categories there."
             )
         else:
-            inside, values = np.ones(len(levels), bool), as_floats(levels)
-            held = levels.dtype.type if levels.dtype.kind == "f" else float
+            inside = np.ones(len(levels), bool)
+            values = levels.astype(object) if levels.dtype.kind in "iu" else as_floats(levels)  # Exact at any size.
             for bound, test in ((self.low, np.greater), (self.high, np.less_equal)):
                 if bound is not None and len(levels):
-                    limit = microseconds(bound, levels.dtype.kind) if column.kind == "date" else float(held(bound))
-                    inside &= test(values, limit)
+                    inside &= test(values, _limit(bound, levels.dtype))
         return np.append(inside, self.kind == "missing")[column.codes]
 
 
@@ -189,3 +188,10 @@ class Anchors(RowResults[Anchor]):
 
     def _summary(self) -> dict[str, list[Any]]:
         return {"row": list(range(len(self))), "anchor": list(map(repr, self))}
+
+
+def _limit(bound: Any, dtype: np.dtype[Any]) -> Any:
+    """A rule's bound, in the precision of the column that it is compared with."""
+    if dtype.kind in "mM":
+        return microseconds(bound, dtype.kind)
+    return float(dtype.type(bound)) if dtype.kind == "f" else bound

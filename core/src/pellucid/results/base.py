@@ -1,9 +1,12 @@
 """What all results share: their record, files, frames and printed forms."""
 
+import datetime
+import decimal
 import html
 import os
 from collections.abc import Iterator, KeysView, Sequence
 from numbers import Integral
+from types import NoneType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import attrs
@@ -21,6 +24,8 @@ Row = TypeVar("Row")
 Rows = int | Sequence[int]  # How many, or which.
 
 _PRINTED_ROWS = 30
+_EXACT_INTEGERS = 2**53  # In a float.
+_STORABLE = (bool, float, str, bytes, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
 
 
 @record
@@ -77,9 +82,12 @@ class Result:
         """The result as a "pandas" or "polars" DataFrame."""
         options.one_of("pandas", "polars").verify("library", library)
         frames, columns = require(library, f"to_frame({library!r})"), self._columns()
-        if library == "pandas":
-            return frames.DataFrame(columns)
-        return frames.DataFrame({name: _one_type(values) for name, values in columns.items()}, strict=False)
+        columns = {name: _one_type(values) for name, values in columns.items()}
+        if library == "polars":
+            return frames.DataFrame(columns, strict=False)
+        # pandas would make floats of integers with a gap, and lose the digits of large ones.
+        exact = {name: frames.array(values) for name, values in columns.items() if _are_large_integers(values)}
+        return frames.DataFrame(columns | exact)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""
@@ -146,8 +154,23 @@ def transposed(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[
 
 
 def _one_type(values: list[Any]) -> list[Any]:
-    """polars has no column of mixed types: such a column becomes text."""
-    types = {type(value) for value in values if value is not None}
-    if len(types) <= 1 or types == {int, float}:
+    """Parquet and polars have no column of mixed types, so such a column becomes text. Integers and floats may mix."""
+    types = set(map(type, values))
+    if types <= {float, NoneType} or types <= {str, NoneType}:
         return values
-    return [None if value is None else str(value) for value in values]
+    present = [value for value in values if value is not None and value == value]
+    types = set(map(type, present))
+    large = any(abs(value) > _EXACT_INTEGERS for value in present if type(value) is int)
+    if types == {int}:
+        storable = min(present) >= -(2**63) and max(present) < (2**63 if min(present) < 0 else 2**64)
+    elif types == {int, float}:
+        storable = not large
+    else:
+        storable = len(types) <= 1 and all(issubclass(kind, _STORABLE) for kind in types)
+    convert = (lambda value: value) if storable else str
+    return [None if value is None or value != value else convert(value) for value in values]
+
+
+def _are_large_integers(values: list[Any]) -> bool:
+    present = (value for value in values if value is not None)
+    return type(next(present, None)) is int and any(abs(value or 0) > _EXACT_INTEGERS for value in values)

@@ -5,9 +5,12 @@ Every JSON object is one tag and its content, so users' keys and texts can never
 
 import datetime
 import decimal
+import importlib.util
 import math
 import os
 import pathlib
+import re
+import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -22,14 +25,39 @@ Record = TypeVar("Record", bound=type)
 
 _RECORDS: dict[str, type] = {}
 
+
+def _moment(text: str) -> datetime.datetime:
+    """Python's dates stop at microseconds, so one with nanoseconds needs pandas."""
+    moment = datetime.datetime.fromisoformat(text)
+    nanoseconds = re.search(r"\.\d{6}(\d{3})", text)
+    if nanoseconds and importlib.util.find_spec("pandas"):
+        pandas = importlib.import_module("pandas")
+        return pandas.Timestamp(moment) + pandas.Timedelta(nanoseconds=int(nanoseconds[1]))
+    return moment
+
+
+def _duration_parts(duration: datetime.timedelta) -> list[int]:
+    nanoseconds = getattr(duration, "nanoseconds", 0)
+    return [duration.days, duration.seconds, duration.microseconds, *([nanoseconds] if nanoseconds else [])]
+
+
+def _duration(parts: list[int]) -> datetime.timedelta:
+    duration = datetime.timedelta(*parts[:3])
+    if parts[3:] and importlib.util.find_spec("pandas"):
+        return duration + importlib.import_module("pandas").Timedelta(nanoseconds=parts[3])
+    return duration
+
+
 # Tag, type, to text, from text. A datetime is also a date, so it comes first.
 _SCALARS: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
     ("float", float, repr, float),
-    ("datetime", datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    ("datetime", datetime.datetime, lambda moment: moment.isoformat(), _moment),
     ("date", datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     ("time", datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
-    ("duration", datetime.timedelta, lambda d: [d.days, d.seconds, d.microseconds], lambda p: datetime.timedelta(*p)),
+    ("duration", datetime.timedelta, _duration_parts, _duration),
     ("decimal", decimal.Decimal, str, decimal.Decimal),
+    ("complex", complex, repr, complex),
+    ("uuid", uuid.UUID, str, uuid.UUID),
     ("bytes", bytes, bytes.hex, bytes.fromhex),
     ("path", os.PathLike, os.fspath, pathlib.Path),
 ]
@@ -45,7 +73,7 @@ def record(cls: Record) -> Record:
 def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
     """`value` as JSON data. `put` stores an array and returns a reference to it."""
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return {"scalar": put(np.asarray(value))}
+        return {"ticks": [int(value.astype(np.int64)), value.dtype.str]}
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
@@ -83,6 +111,8 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
             return get(content)
         case "scalar":
             return get(content)[()]
+        case "ticks":
+            return np.int64(content[0]).astype(content[1])
         case "tuple":
             return tuple(decode(content, get))
         case "dict":

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 from pellucid.data.batches import is_a, is_sparse
+from pellucid.errors import FileError
+from pellucid.storage import dtypes
+
+_ARRAY_ROWS = 100  # A shorter column of numbers is smaller as a list than as an entry of its own in the zip.
 
 
 def described(table: Any) -> dict[str, Any]:
@@ -38,48 +42,88 @@ def rebuilt(saved: dict[str, Any]) -> Any:
     return array
 
 
-def _from_pandas(series: Any) -> tuple[list[Any], str, Any]:
+def _from_pandas(series: Any) -> tuple[Any, str, Any]:
+    """The values, the dtype's name, and what that name leaves out."""
     import pandas as pd
 
-    details = None
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        if isinstance(series.cat.categories, pd.IntervalIndex):
-            series = series.cat.rename_categories(str)
-        details = series.cat.categories.tolist(), bool(series.cat.ordered)
-    return (
-        [None if value is pd.NA or value is pd.NaT else value for value in series.tolist()],
-        str(series.dtype),
-        details,
-    )
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels, name, details = _from_pandas(dtype.categories.to_series())
+        levels = list(levels)
+        values = [None if code < 0 else levels[code] for code in series.cat.codes.tolist()]
+        return values, "category", (levels, bool(dtype.ordered), name, details)
+    details = dtypes.pandas_details(dtype)
+    if not _comes_back(dtype, details):
+        raise FileError(
+            f"The column {series.name!r} has the dtype {dtype}, which a file cannot hold. Convert it first."
+        )
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(series) >= _ARRAY_ROWS:
+        return series.to_numpy(), str(dtype), details
+    values = [None if value is pd.NA or value is pd.NaT else value for value in series.tolist()]
+    # These two as values that open without pandas. The dtype turns them back.
+    if isinstance(dtype, pd.PeriodDtype):
+        values = [value and value.start_time for value in values]
+    elif isinstance(dtype, pd.IntervalDtype):
+        values = [(value.left, value.right) if isinstance(value, pd.Interval) else None for value in values]
+    return values, str(dtype), details
+
+
+def _comes_back(dtype: Any, details: Any) -> bool:
+    import pandas as pd
+
+    try:
+        return str(pd.api.types.pandas_dtype(dtypes.pandas_dtype(str(dtype), details))) == str(dtype)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
 
 
 def _pandas(saved: dict[str, Any]) -> Any:
     import pandas as pd
 
-    return pd.DataFrame(
-        {
-            name: pd.Series(values, dtype=pd.CategoricalDtype(*details) if details else dtype)
-            for name, values, dtype, details in saved["columns"]
-        }
-    )
+    return pd.DataFrame({name: _pandas_column(*column) for name, *column in saved["columns"]})
 
 
-def _from_polars(series: Any) -> tuple[list[Any], str, Any]:
-    dtype, kind = series.dtype, series.dtype.base_type().__name__
-    details = {
-        name: getattr(dtype, name) for name in ("time_unit", "time_zone", "precision", "scale") if hasattr(dtype, name)
-    }
-    return series.to_list(), kind, {"categories": dtype.categories.to_list()} if kind == "Enum" else details
+def _pandas_column(values: Any, name: str, details: Any) -> Any:
+    import pandas as pd
+
+    if name == "category":
+        levels, ordered, *level_dtype = details
+        categories = pd.Index(_pandas_column(levels, *level_dtype)) if level_dtype else levels
+        codes = {level: code for code, level in enumerate(levels)}
+        return pd.Series(pd.Categorical.from_codes([codes.get(value, -1) for value in values], categories, ordered))
+    dtype = pd.api.types.pandas_dtype(dtypes.pandas_dtype(name, details))
+    if isinstance(dtype, pd.IntervalDtype):
+        pairs = [value or (None, None) for value in values]
+        ends = (_pandas_column([pair[side] for pair in pairs], str(dtype.subtype), None) for side in (0, 1))
+        return pd.Series(pd.arrays.IntervalArray.from_arrays(*ends, closed=dtype.closed))
+    if isinstance(dtype, pd.PeriodDtype):
+        return pd.Series(pd.to_datetime(values)).dt.to_period(dtype.freq)
+    if ", tz=" in name or isinstance(dtype, pd.DatetimeTZDtype):
+        return pd.Series(pd.to_datetime(values, utc=True)).astype(dtype)
+    if isinstance(dtype, pd.ArrowDtype):
+        import pyarrow as pa
+
+        return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values, dtype.pyarrow_dtype)))
+    return pd.Series(values, dtype=dtype)
+
+
+def _from_polars(series: Any) -> tuple[Any, str, Any]:
+    kind, details = dtypes.polars_described(series.dtype)
+    if kind in ("Int32", "Int64", "Float32", "Float64") and len(series) >= _ARRAY_ROWS and not series.has_nulls():
+        return series.to_numpy(), kind, details
+    # Python's dates and times stop at microseconds, so finer ones are kept as their counts.
+    in_nanoseconds = kind == "Time" or details.get("time_unit") == "ns"
+    needs_counts = in_nanoseconds and (series.to_physical() % 1000 != 0).any()
+    return (series.to_physical() if needs_counts else series).to_list(), kind, details
 
 
 def _polars(saved: dict[str, Any]) -> Any:
     import polars as pl
 
-    # Only a data type is ever called, whatever the file names.
-    kinds = {name: kind for name, kind in vars(pl).items() if isinstance(kind, type) and issubclass(kind, pl.DataType)}
-    return pl.DataFrame(
-        [pl.Series(name, values, kinds[kind](**details)) for name, values, kind, details in saved["columns"]]
-    )
+    columns = [
+        pl.Series(name, values, dtypes.polars_dtype(kind, details)) for name, values, kind, details in saved["columns"]
+    ]
+    return pl.DataFrame(columns)
 
 
 def _sparse(saved: dict[str, Any]) -> Any:

@@ -77,7 +77,8 @@ def _changes(source: Any, space: Space, cells: np.ndarray, point: np.ndarray) ->
         feature, place, old = source.features[position], source.places[position], space.origin[position]
         unseen = feature.kind == "category" and old == len(feature.levels)
         ordered = feature.kind != "category" and not np.isnan(old)
-        before = cells.tolist()[place] if unseen else feature.value(old)
+        rounded = feature.kind == "number" and abs(old) > 2**53
+        before = cells.tolist()[place] if unseen or rounded else feature.value(old)
         changes.append(
             Change(source.table.names[place], before, feature.value(point[position]), float(sizes[position]), ordered)
         )
