@@ -30,6 +30,7 @@ class Vocabulary(NamedTuple):
     levels: Sequence[Any] | None
     needs_dtype: bool = False  # Whether the model wants a categorical dtype.
     gap: Any = np.nan  # What it takes for an empty cell.
+    ordered: bool = False  # Whether that dtype was an ordered one.
     unseen: Callable[[Sequence[str]], set[str]] | None = None  # Without `levels`: which of some texts are new to it.
 
 

@@ -37,7 +37,7 @@ def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
     found = {}
     for levels, column, other in zip(level_lists, first, last, strict=False):
         if column == other:
-            found[column] = Vocabulary(levels, needs_dtype=True)
+            found[column] = Vocabulary(levels, needs_dtype=True, ordered=column not in unordered)
         elif cells_of is not None:
             names = [booster.feature_name()[position] for position in (column, other)]
             raise DataError(

@@ -1,5 +1,6 @@
 """scikit-learn estimators, pipelines and search wrappers."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from pellucid.adapters import vocabularies, wrappers
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees import sklearn as trees
 from pellucid.errors import ModelError, OptionError
 
 
@@ -34,8 +34,11 @@ def adapter_for(model: Any) -> Adapter | None:
         "vocabulary_reader": _vocabularies,
         "categorical": tuple(sorted(_vocabularies(model))),  # Codes that it encodes are no quantities.
     }
-    if isinstance(final, trees.KINDS) or wrappers.library_of(final):
-        known["reader"] = trees.read
+    if "sklearn.tree" in sys.modules or wrappers.library_of(final):  # The reader is slow to import.
+        from pellucid.adapters.trees import sklearn as trees
+
+        if isinstance(final, trees.KINDS) or wrappers.library_of(final):
+            known["reader"] = trees.read
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
     if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):

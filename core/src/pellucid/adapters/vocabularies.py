@@ -6,7 +6,6 @@ from typing import Any
 import attrs
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -43,7 +42,7 @@ class _Tracer:
             return self._follow_columns(step, sources)
         for member in wrappers.members(step):
             self.follow(member.estimator, _chosen(sources, member.columns))
-        if isinstance(step, SelectorMixin):
+        if hasattr(step, "get_support"):
             return _chosen(sources, step.get_support(indices=True))
         for position, vocabulary in self._known_to(step, sources).items():
             if (source := _chosen(sources, [position])[0]) is not None:

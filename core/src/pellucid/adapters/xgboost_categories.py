@@ -58,7 +58,7 @@ def _codes(levels: list[str], lengths: dict[int, int], cells: Sequence[str]) -> 
     known = set(map(canonical, whole))
     fitting = {
         cell: [code for code, length in lengths.items() if len(cell) == length and cell.startswith(levels[code])]
-        for cell in sorted(set(map(canonical, cells)) - known)
+        for cell in sorted({canonical(cell, "NFC") for cell in cells if canonical(cell) not in known})
     }
     fitting = {cell: codes for cell, codes in fitting.items() if codes}
     found = {codes[0]: cell for cell, codes in fitting.items() if len(codes) == 1}

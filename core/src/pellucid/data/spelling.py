@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from typing import Literal
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # The soft hyphen, and marks without width.
 
 
-def canonical(text: str) -> str:
+def canonical(text: str, form: Literal["NFC", "NFKC"] = "NFKC") -> str:
     """The text in composed Unicode, with single plain spaces between its words and none at its ends."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    return " ".join(unicodedata.normalize(form, _INVISIBLE.sub("", text)).split())

@@ -7,9 +7,12 @@ from pellucid.lazy import exports
 if TYPE_CHECKING:
     from pellucid_report.models import open_model
     from pellucid_report.page import Report, report
-    from pellucid_report.tables import read_table
+    from pellucid_report.tables import UnseenDataWarning, read_table
 
 __version__ = "0.1.0"
-__all__ = ["Report", "open_model", "read_table", "report"]
+__all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
 
-__getattr__ = exports(__name__, {"Report": "page", "report": "page", "open_model": "models", "read_table": "tables"})
+__getattr__ = exports(
+    __name__,
+    {"Report": "page", "report": "page", "open_model": "models", "read_table": "tables", "UnseenDataWarning": "tables"},
+)

@@ -4,6 +4,8 @@ import ast
 import csv
 import inspect
 import os
+import textwrap
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,7 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
                 help="What a network returns.",
             ),
             click.option("--classes", help="The classes, in the order of the model's outputs.", **several),
+            click.option("--offset", help="The column of a booster's base_margin or init_score.", **several),
             click.option("--text", help="Columns to keep as text.", **several),
             click.option("--numbers", help="Columns of numbers that look like codes.", **several),
             click.option("--dates", help="Columns of ISO dates.", **several),
@@ -86,22 +89,37 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
 
 def _opened(model: Path, data: Path, given: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]]]:
     """The adapter, and a function that reads a file's rows and labels for it."""
-    from pellucid_report import open_model, read_table
+    from pellucid_report import open_model
 
     adapter = pellucid.adapt(
-        open_model(model, trust=given["trust"]), returns=given["returns"], classes=given["classes"] or None
+        open_model(model, trust=given["trust"]),
+        returns=given["returns"],
+        classes=given["classes"] or None,
+        offset=given["offset"] or None,
     )
     settings = {name: given[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
-    first = read_table(data, adapter, **settings)
+    first = _read(data, adapter, settings)
     # A model that knows no names was trained on an array, and gets one.
     bare = adapter.feature_names is None and all(dtype.kind in "biuf" for dtype in first[0].dtypes)
     named = pellucid.adapt(adapter, feature_names=first[0].columns) if bare else adapter
 
     def read(path: Path) -> tuple[Any, Any]:
-        X, y = first if path == data else read_table(path, named, **settings)
+        X, y = first if path == data else _read(path, named, settings)
         return X.to_numpy(float) if bare else X, y
 
     return named, read
+
+
+def _read(path: Path, adapter: Any, settings: dict[str, Any]) -> tuple[Any, Any]:
+    """`read_table`, which says on standard error what the model never saw, even when all else is quiet."""
+    from pellucid_report import UnseenDataWarning, read_table
+
+    with warnings.catch_warnings(record=True, action="always", category=UnseenDataWarning) as caught:
+        table = read_table(path, adapter, **settings)
+    for warning in caught:
+        if warning.category is UnseenDataWarning:
+            click.echo(textwrap.indent(str(warning.message), "Warning: "), err=True)
+    return table
 
 
 def _try(adapter: Any, X: Any) -> None:
@@ -111,7 +129,7 @@ def _try(adapter: Any, X: Any) -> None:
     except (DataError, ModelError) as error:
         texts = [name for name, own in X.items() if own.dtype.kind == "O"] if hasattr(X, "items") else []
         hint = f" The columns {listing(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
-        advice = "It must take a table. Parquet keeps types that other files cannot, such as ordered categories."
+        advice = "It must take a table. Parquet keeps types that other files cannot."
         raise DataError(f"The model does not take this data.{hint} {advice}\n{error}") from error
 
 

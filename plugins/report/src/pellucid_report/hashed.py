@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pellucid import Adapter, DataError
+from pellucid import Adapter
+from pellucid.data.spelling import canonical
+from pellucid_report.sheets import Sheet
 
 _ROWS, _MOST_VALUES = 100, 30
 _TRUTHS = {"true": ["True", "1"], "false": ["False", "0"]}
 
 
-def respelled(adapter: Adapter, X: pd.DataFrame, name: Any) -> pd.Series:
-    """The column with booleans and whole floats as the model knows them. A code that lost its zeros is an error."""
+def respelled(adapter: Adapter, table: Sheet, X: pd.DataFrame, name: Any) -> pd.Series:
+    """The column with its spaces, booleans and whole floats as the model knows them. Lost zeros are an error."""
     sample = X.dropna(subset=X.columns[list(adapter.categorical)])[:_ROWS]
     if sample.empty:
         return X[name]
@@ -29,6 +31,9 @@ def respelled(adapter: Adapter, X: pd.DataFrame, name: Any) -> pd.Series:
 
     values = X[name].dropna().astype(str).value_counts().index
     for number, value in enumerate(values):
+        tidied = [canonical(value, "NFC"), canonical(value)]
+        if tidied[1] != value and not known(value):
+            changes[value] = next(filter(known, tidied), value)
         whole = re.fullmatch(r"(-?\d+)(\.0)?", value)
         if not (whole or value.lower() in _TRUTHS) or (number >= _MOST_VALUES and not changes) or known(value):
             continue
@@ -36,8 +41,8 @@ def respelled(adapter: Adapter, X: pd.DataFrame, name: Any) -> pd.Series:
         if spelling := next(filter(known, same), None):
             changes[value] = spelling
         elif whole and (padded := next(filter(known, ("0" * zeros + whole[1] for zeros in range(1, 6))), None)):
-            raise DataError(
-                f"The column {name!r} holds {value!r}, where the model knows {padded!r}. "
-                "A spreadsheet may have retyped it: write it as the model knows it."
+            why = (
+                f"where the model knows {padded!r}. A spreadsheet may have retyped it: write it as the model knows it."
             )
+            raise table.fault(int(X[name].eq(value).argmax()), name, why)
     return X[name].replace(changes)

@@ -1,30 +1,33 @@
-"""Reads a data file: its cells as they were written, its header, and then the columns that the model takes."""
+"""Reads a data file into the columns that the model takes, and its labels."""
 
-import gzip
+import contextlib
 import os
-import re
-import tempfile
+import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pandas as pd
 from pyarrow import parquet
 
-from pellucid import DataError, FileError, OptionError, PellucidError, adapt, options
+from pellucid import Adapter, DataError, FileError, ModelError, OptionError, PellucidError, adapt, options
 from pellucid.adapters.base import Vocabulary
 from pellucid.data import batches
 from pellucid.errors import describe, listing, suggestion
-from pellucid_report import cells, hashed
+from pellucid_report import categories, cells, csv_files, hashed, headers, sheets
+from pellucid_report.numerals import GAPS
+from pellucid_report.sheets import Sheet
 
-MOST_BYTES = 2**29
-MOST_XLSX_BYTES = 2**27  # Unpacked.
-MOST_CELLS = 20_000_000
-_HEADER_ROWS = 50
-_FORMULA = "#UNCOMPUTED"
-_SAME_FIELDS = "Check that all its rows have the same number of fields, and none holds only spaces."
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_TOTALS = {"total", "totals", "grand total", "sum"}
+_TRIED_ROWS = 20
+_NAMED_STRANGERS = 10
+
+
+class UnseenDataWarning(UserWarning):
+    """A file holds something that the model never saw, so its answers for those rows may mean little."""
 
 
 def read_table(
@@ -41,6 +44,8 @@ def read_table(
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The model's columns from a CSV, Parquet or xlsx file, in the types that it was trained on; and the labels.
 
+    A category that the model never saw is reported with its row, as an `UnseenDataWarning`.
+
     Args:
         path: The file. Any ending but .parquet and .xlsx is read as CSV.
         model: A model or adapter.
@@ -54,128 +59,190 @@ def read_table(
     """
     (options.one_of(".", ",") | options.none).verify("decimal", decimal)
     adapter, path = adapt(model), Path(path).expanduser()
-    wanted = [*(adapter.feature_names or ()), *filter(None, [label])]
-    frame = _cells(path, encoding, sheet, wanted)
-    typed = path.suffix.lower() == ".parquet"
-    if not typed:
-        frame = _under_header(frame, wanted, path)
-    for name in filter(None, [label, *text, *numbers, *dates]):
-        if list(frame.columns).count(name) != 1:
-            raise OptionError(f"{path.name} needs exactly one column {name!r}. {suggestion(name, frame.columns)}")
-    if frame.empty:
-        raise DataError(f"{path.name} has no rows of data.")
-    X = frame if adapter.feature_names else frame.drop(columns=[label] if label else [])
-    X = batches.aligned(X, adapter.feature_names, adapter.width)
-    if X.columns.has_duplicates:
-        raise DataError(f"{path.name} has more than one column named {listing(X.columns[X.columns.duplicated()])}.")
-    known = {X.columns[position]: own for position, own in adapter.vocabularies().items()}
-    known |= {name: Vocabulary(None) for name in text if name not in known}
-    columns = dict(X.items()) | ({label: frame[label]} if label else {})
-    if path.suffix.lower() == ".xlsx" and (stale := [name for name, own in columns.items() if own.eq(_FORMULA).any()]):
-        raise DataError(
-            f"{path.name} has formulas that were never computed, in {listing(stale)}. "
-            "Open it in a spreadsheet, recalculate, and save it."
-        )
-    if label and adapter.returns != "values" and adapter.classes:
-        known[label] = Vocabulary(adapter.classes)
+    labels = [label] if label else []
+    is_text = _text_columns(adapter, [*text, *dates, *(labels if adapter.classes else ())])
+    table = _opened(path, encoding, sheet, [*(adapter.feature_names or ()), *labels], decimal, is_text)
+    text, numbers, dates = ([_column_named(table, name) for name in names] for names in (text, numbers, dates))
+    labels = [_column_named(table, name) for name in labels]
+    features = _features(table, adapter, labels)
+    if path.suffix.lower() in _WORKBOOKS:
+        _refuse_uncomputed(table, [*features, *labels])
+
+    known = dict.fromkeys(text, Vocabulary(None)) | _vocabularies(table, adapter, features)
+    answers = [name for name in labels if name not in features and adapter.classes]
+    known |= dict.fromkeys(answers, Vocabulary(adapter.classes))
     stated = dict.fromkeys(numbers, "number") | dict.fromkeys(dates, "date")
-    columns = cells.typed(columns, known, stated, decimal, from_text=not typed, label=label)
-    X = pd.DataFrame({name: columns[name] for name in X}).reset_index(drop=True)
+    # Parquet's types, and numbers that are read already, stay unless the model or the user knows better.
+    raw = {name for name, dtype in table.cells.dtypes.items() if table.line_of and dtype.kind not in "if"}
+    untyped = [
+        name for name in (*features, *labels) if name in raw or name in known or name in stated or name in labels
+    ]
+    vocabularies = {name: known.get(name) for name in untyped}
+    reader = cells.Reader.of(table, vocabularies, stated, decimal)
+    X = _typed(reader, features, known)
+    with_units = [name for name, kind in reader.kinds.items() if kind == "units"]
+    if set(with_units) <= set(labels) or not _takes(adapter, X):
+        stated |= dict.fromkeys(with_units, "number")
+    if stated.keys() & with_units:
+        reader = cells.Reader.of(table, vocabularies, stated, decimal)
+        X = _typed(reader, features, known)
+
     for name in X.columns[list(adapter.categorical)]:
-        if known.get(name) == Vocabulary(None):
-            X[name] = hashed.respelled(adapter, X, name)
-    return X, columns[label].reset_index(drop=True) if label else None
+        if name in known and known[name].levels is None and known[name].gap != "":
+            X[name] = hashed.respelled(adapter, table, X, name)
+    _report_unseen(table, X, known)
+    return X, _labels(reader, adapter, labels[0]) if labels else None
 
 
-def _cells(path: Path, encoding: str, sheet: str | None, wanted: Sequence[Any]) -> pd.DataFrame:
-    """A Parquet file's table; of any other, the grid of its cells."""
+def _text_columns(adapter: Adapter, named: Sequence[Any]) -> Callable[[Any], bool]:
+    """Says of a name whether the column's cells are needed as they are written, even if they look like numbers."""
+    positions = adapter.vocabularies()
+    if positions and not adapter.feature_names:
+        return lambda name: True
+    names = [*named, *(name for position, name in enumerate(adapter.feature_names or ()) if position in positions)]
+    keys = set(map(headers.key, names))
+    return lambda name: bool(keys) and headers.key(name) in keys
+
+
+def _opened(
+    path: Path,
+    encoding: str,
+    title: str | None,
+    wanted: Sequence[Any],
+    decimal: str | None,
+    is_text: Callable[[Any], bool],
+) -> Sheet:
+    ending = path.suffix.lower()
+    if ending in _OTHER_SPREADSHEETS:
+        raise FileError(
+            f"{path.name} is in the spreadsheet format {ending}, which is not read. Save it as .xlsx or CSV."
+        )
     try:
-        _within(path, path.stat().st_size, MOST_BYTES, "bytes")
-        if path.suffix.lower() == ".parquet":
-            about = parquet.read_metadata(path)
-            _within(path, about.num_rows * about.num_columns, MOST_CELLS, "cells")
-            frame = pd.read_parquet(path)
-            return frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
-        if path.suffix.lower() == ".xlsx":
-            return _workbook(path, sheet)
-        return _csv(path, encoding, wanted)
+        sheets.check_size(path, path.stat().st_size, sheets.MOST_BYTES, "bytes")
+        if ending == ".parquet":
+            return _parquet(path, wanted)
+        if ending in _WORKBOOKS:
+            from pellucid_report import workbooks  # Slow to import.
+
+            return workbooks.read(path, title, wanted)
+        return csv_files.read(path, encoding, wanted, decimal, is_text)
     except PellucidError:
         raise
-    except UnicodeError as error:
-        raise FileError(
-            f"{path.name} is no .parquet, no .xlsx and no {encoding} text. Name its --encoding, such as cp1252."
-        ) from error
-    except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile, duckdb.Error) as error:
-        said = " ".join(describe(error).split("Possible")[0].split("The search space")[0].split())[:500]
-        advice = f" {_SAME_FIELDS}" if isinstance(error, duckdb.Error) else ""
-        raise FileError(f"Cannot read {path}.{advice} {said}") from error
+    except (OSError, EOFError, ValueError, LookupError, SyntaxError, zipfile.BadZipFile) as error:
+        raise FileError(f"Cannot read {path}. {describe(error)}") from error
 
 
-def _workbook(path: Path, sheet: str | None) -> pd.DataFrame:
-    from openpyxl.worksheet.formula import ArrayFormula  # Slow to import, and no other format needs it.
-
-    with zipfile.ZipFile(path) as archive:
-        _within(path, sum(entry.file_size for entry in archive.infolist()), MOST_XLSX_BYTES, "unpacked bytes")
-        # Programs that write formulas leave 0 or nothing as their values, and ask the spreadsheet for the rest.
-        computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
-
-    def as_shown(value: Any) -> Any:
-        """pandas gives a cell with an error as NaN, and a truth value would pass for a number."""
-        if not computed and (isinstance(value, ArrayFormula) or str(value).startswith("=")):
-            return _FORMULA
-        return "#ERROR" if value != value else str(value) if isinstance(value, bool) else value
-
-    settings = {"header": None, "dtype": object, "keep_default_na": False}
-    sheets = pd.read_excel(path, [sheet] if sheet else None, engine_kwargs={"data_only": computed}, **settings)
-    if len(filled := [name for name, own in sheets.items() if not own.empty]) > 1:
-        raise OptionError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
-    return sheets[filled[0]].map(as_shown) if filled else pd.DataFrame()
+def _parquet(path: Path, wanted: Sequence[Any]) -> Sheet:
+    about = parquet.read_metadata(path)
+    sheets.check_size(path, about.num_rows * about.num_columns, sheets.MOST_CELLS, "cells")
+    frame = pd.read_parquet(path)
+    frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
+    return Sheet(path, frame.set_axis(headers.matched(frame.columns, wanted, path), axis=1))
 
 
-def _csv(path: Path, encoding: str, wanted: Sequence[Any]) -> pd.DataFrame:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-        text = file.read(MOST_BYTES + 1).removeprefix("\ufeff")
-    _within(path, len(text), MOST_BYTES, "bytes")
-    # Left to skip rows by itself, the sniffer drops a header in order to split "1,5;2,5" at its commas.
-    lines = [re.split(r"[,;\t|]", line.replace('"', "")) for line in text[: 2**20].split("\n")[:_HEADER_ROWS]]
-    settings = {"header": False, "all_varchar": True, "quotechar": '"', "comment": ""}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
-        (copy := Path(folder, "data.csv")).write_bytes(text.encode())
-        rows = connection.read_csv(str(copy), skiprows=_header_place(lines, wanted), **settings)
-        table = rows.limit(MOST_CELLS // len(rows.columns) + 1).to_arrow_table()
-    _within(path, table.num_rows * table.num_columns, MOST_CELLS, "cells")
-    return table.to_pandas()
+def _column_named(table: Sheet, name: str) -> Any:
+    """The column that an option names."""
+    names = list(table.cells.columns)
+    alike = [name] if name in names else [other for other in names if headers.key(other) == headers.key(name)]
+    if len(alike) != 1 or names.count(alike[0]) != 1:
+        raise OptionError(f"{table.path.name} needs exactly one column {name!r}. {suggestion(name, names)}")
+    return alike[0]
 
 
-def _within(path: Path, size: int, most: int, unit: str) -> None:
-    if size > most:
-        raise FileError(f"{path.name} is past the limit of {most:,} {unit}. Pass a sample, or see pellucid.stream.")
+def _features(table: Sheet, adapter: Adapter, labels: Sequence[Any]) -> list[Any]:
+    """The names of the model's columns, in its order."""
+    if table.cells.empty:
+        raise DataError(f"{table.path.name} has no rows of data.")
+    header = table.cells[:1] if adapter.feature_names else table.cells[:1].drop(columns=labels)
+    names = batches.aligned(header, adapter.feature_names, adapter.width).columns
+    if names.has_duplicates:
+        raise DataError(f"{table.path.name} has more than one column named {listing(names[names.duplicated()])}.")
+    return list(names)
 
 
-def _header_place(lines: list[list[str]], wanted: Sequence[Any]) -> int:
-    """The first of the lines with the most wanted names; if there are none, the first with several cells."""
+def _refuse_uncomputed(table: Sheet, names: Sequence[Any]) -> None:
+    from pellucid_report.workbooks import UNCOMPUTED
 
-    def merit(line: list[str]) -> tuple[int, int]:
-        names = {re.sub(r"\s", "_", own.strip()) for own in line}
-        return sum(re.sub(r"\s", "_", str(name).strip()) in names for name in wanted), min(
-            2, sum(bool(own.strip()) for own in line)
-        )
+    for name in names:
+        if (uncomputed := table.cells[name].eq(UNCOMPUTED)).any():
+            raise DataError(
+                f"{table.place(uncomputed.argmax(), name)} is among formulas that were never computed, in {name!r}. "
+                "Open the file in a spreadsheet, recalculate, and save it."
+            )
 
-    return max(range(len(lines)), key=lambda place: merit(lines[place]))
+
+def _vocabularies(table: Sheet, adapter: Adapter, features: Sequence[Any]) -> dict[Any, Vocabulary]:
+    def cells_of(position: int) -> list[str]:
+        distinct = map(str, table.cells[features[position]].dropna().unique().tolist())
+        return [cell for cell in distinct if cell.strip() not in GAPS]
+
+    try:
+        return {features[position]: vocabulary for position, vocabulary in adapter.vocabularies(cells_of).items()}
+    except DataError:
+        if any(isinstance(dtype, pd.CategoricalDtype) for dtype in table.cells.dtypes):
+            return {}  # The model has not kept enough, but the file has its dtypes.
+        raise
 
 
-def _under_header(grid: pd.DataFrame, wanted: Sequence[Any], path: Path) -> pd.DataFrame:
-    """The rows below the header that are not empty, in the columns that have a name."""
-    lines = [["" if pd.isna(own) else str(own).strip() for own in line] for line in grid[:_HEADER_ROWS].to_numpy()]
-    if not lines:
-        raise DataError(f"{path.name} is empty.")
-    if len(lines[0]) == 1 and re.search(r"[,;\t|]", lines[0][0]) and lines[0][0] not in wanted:
-        raise DataError(f"{path.name} does not split into columns. {_SAME_FIELDS}")
-    place = _header_place(lines, wanted)
-    # The model's own spelling of a name may have spaces at its ends.
-    header = [{str(own).strip(): own for own in wanted}.get(name, name) for name in lines[place]]
-    if all(re.fullmatch(r"[-+\d.,]*", name) for name in lines[place]) and not {*header} & {*wanted}:
-        raise DataError(f"{path.name} has no header. Its first row must name the columns.")
-    body = grid[place + 1 :].set_axis(header, axis=1).loc[:, [name != "" for name in header]]
-    filled = body.apply(lambda column: column.notna() & (column.astype("string").str.strip() != ""))
-    return body[filled.any(axis=1)].reset_index(drop=True)
+def _typed(reader: cells.Reader, features: Sequence[Any], known: Mapping[Any, Vocabulary]) -> pd.DataFrame:
+    X = reader.sheet.cells[features].copy(deep=False)
+    for name in (name for name in features if name in reader.kinds):
+        vocabulary = known.get(name)
+        values = reader.read(name, vocabulary)
+        if vocabulary and vocabulary.needs_dtype:
+            if len(strangers := categories.unseen(values, vocabulary)):
+                raise reader.sheet.fault(strangers[0], name, "which the model was not trained on.")
+            values = pd.Series(pd.Categorical(values, list(vocabulary.levels or ()), vocabulary.ordered))
+        X[name] = values
+    return X.set_axis(list(features), axis=1)
+
+
+def _takes(adapter: Adapter, X: pd.DataFrame) -> bool:
+    """Whether the model takes "$5" as it is written, as one with a transformer of the user's own may."""
+    try:
+        adapter.predict(X[:_TRIED_ROWS])
+    except (DataError, ModelError):
+        return False
+    return True
+
+
+def _report_unseen(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary]) -> None:
+    """A new category may be a true one, which the model has a rule for. It may also be a misspelling, or no data."""
+    lines, last = [], len(X) - 1
+    for name in (name for name in X if name in known):
+        strangers = X[name].iloc[categories.unseen(X[name], known[name])]
+        counts = strangers.value_counts()
+        firsts = strangers.drop_duplicates()
+        for row, value in firsts[:_NAMED_STRANGERS].items():
+            more = f" So do {counts[value] - 1} more rows." if counts[value] > 1 else ""
+            lines.append(f"{table.place(row, name)} holds {value!r}, which the model never saw.{more}")
+        if len(firsts) > _NAMED_STRANGERS:
+            lines.append(f"The column {name!r} holds {len(firsts) - _NAMED_STRANGERS} more such categories.")
+    others = table.cells.loc[:, ~table.cells.columns.isin(X.columns)]
+    for name, cell in others.iloc[last].items():
+        if isinstance(cell, str) and cell.strip(" :").casefold() in _TOTALS:
+            lines.append(f"{table.place(last, name)} holds {cell!r}. If that row adds up the others, delete it.")
+    if lines:
+        warnings.warn("\n".join(lines), UnseenDataWarning, stacklevel=3)
+
+
+def _labels(reader: cells.Reader, adapter: Adapter, name: Any) -> pd.Series:
+    """The true answers. Where the user has renamed the classes, the file may hold either their names or the model's."""
+    if not adapter.classes:
+        return reader.read(name, None) if reader.sheet.line_of else reader.sheet.cells[name]
+    trained_on = getattr(adapter, "own_classes", None) or tuple(range(len(adapter.classes)))
+    faulty_rows = []
+    for classes in (adapter.classes, trained_on):
+        vocabulary = Vocabulary(classes)
+        with contextlib.suppress(DataError):
+            labels = reader.read(name, vocabulary, cells.kind_of(vocabulary), lenient=True)
+            strangers = categories.unseen(labels, vocabulary)
+            if not len(strangers):
+                return (
+                    labels
+                    if classes is adapter.classes
+                    else labels.map(dict(zip(classes, adapter.classes, strict=True)))
+                )
+            faulty_rows.append(strangers[0])
+    why = f"but the model's classes are {listing(adapter.classes)}. Name them, in order, with --classes."
+    raise reader.sheet.fault(max(faulty_rows, default=0), name, why)

@@ -1,0 +1,71 @@
+"""Matches a file's texts to the categories that the model was trained on."""
+
+import collections
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pellucid.adapters.base import Vocabulary
+from pellucid.data.spelling import canonical
+from pellucid_report.numerals import GAPS
+
+
+class Matcher:
+    """From a cell to its category. Spellings that differ only in spaces or Unicode form match; other text stays."""
+
+    def __init__(self, vocabulary: Vocabulary | None, lenient: bool) -> None:
+        levels = [] if vocabulary is None or vocabulary.levels is None else vocabulary.levels
+        self.gap = None if any(level is None for level in levels) else vocabulary.gap if vocabulary else np.nan
+        self.lenient = lenient  # A label "1.0" can only be the class "1".
+        present = [level for level in levels if not pd.isna(level)]
+        if len(present) < len(levels):  # An empty cell is then a gap rather than an empty text.
+            present = [level for level in present if str(level).strip()]
+        self.by_spelling = [(spell, _by(spell, present)) for spell in (str, canonical, _without_spaces)]
+        self.lookalikes = {_retyped(str(level)): level for level in present}
+
+    def __call__(self, cell: Any) -> Any:
+        text = str(int(cell)) if isinstance(cell, float) and cell % 1 == 0 else str(cell)
+        for spell, levels in self.by_spelling if self.lookalikes else ():
+            if len(matches := levels.get(spell(text), ())) == 1:
+                return matches[0]
+            if matches:
+                raise ValueError(f"which may be {matches[0]!r} or {matches[1]!r}. Write it as the model knows it.")
+        if not text.strip() or (self.lookalikes and text.strip() in GAPS):
+            return self.gap
+        if self.lookalikes and (level := self.lookalikes.get(_retyped(text))) is not None:
+            if self.lenient:
+                return level
+            raise ValueError(
+                f"where the model knows {level!r}. A spreadsheet may have retyped it: write it as the model knows it."
+            )
+        return text
+
+
+def unseen(values: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
+    """The rows that hold a category which the model is known never to have seen."""
+    present = values.dropna().unique().tolist()
+    if vocabulary.levels is not None:
+        strangers = set(present) - set(vocabulary.levels)
+    else:
+        strangers = vocabulary.unseen(list(map(str, present))) if vocabulary.unseen else set()
+    return np.flatnonzero(values.isin(strangers))
+
+
+def _by(spell: Callable[[str], str], levels: Sequence[Any]) -> dict[str, list[Any]]:
+    found = collections.defaultdict(list)
+    for level in levels:
+        found[spell(str(level))].append(level)
+    return found
+
+
+def _without_spaces(text: str) -> str:
+    return canonical(text).replace(" ", "")
+
+
+def _retyped(text: str) -> Any:
+    """What is left of a text after a spreadsheet has taken it for a number or a truth value."""
+    text = canonical(text).casefold()
+    return float(text) if re.fullmatch(r"[-+]?\d+(\.\d*)?", text) else text

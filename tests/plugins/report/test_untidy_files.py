@@ -1,0 +1,242 @@
+"""Files as people save them are read right, or refused with the true cause and the line."""
+
+import re
+import unicodedata
+import zipfile
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from helpers import method
+from pellucid import DataError, FileError, adapt
+from pellucid_report import UnseenDataWarning, open_model, read_table
+
+pytestmark = pytest.mark.filterwarnings("error::pellucid_report.UnseenDataWarning")
+TOWNS = pd.DataFrame({"Home town": ["Köln", "New York", "Oslo", "Bern"] * 25, "n": np.arange(100) % 3})
+WORTH = TOWNS["Home town"].map({"Köln": 100, "New York": 50, "Oslo": 20, "Bern": 0})
+LINEAR = LinearRegression().fit(pd.DataFrame({"a": [0, 1], "b": [1, 0]}), [0, 1])
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, encoding="utf-8", name="data.csv"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(params=["encoder", "LightGBM", "XGBoost", "CatBoost"])
+def town_model(request):
+    """A model, and its predictions for the first four rows."""
+    X = TOWNS.astype({"Home town": "category"}) if request.param in ("LightGBM", "XGBoost") else TOWNS
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), [0]), remainder="passthrough")
+    model = {
+        "encoder": make_pipeline(encoder, LinearRegression()),
+        "LightGBM": lightgbm.LGBMRegressor(n_estimators=9, verbose=-1, min_data_per_group=2, cat_smooth=1),
+        "XGBoost": xgboost.XGBRegressor(n_estimators=9, enable_categorical=True),
+        "CatBoost": catboost.CatBoostRegressor(30, cat_features=[0], verbose=0, allow_writing_files=False),
+    }[request.param].fit(X, WORTH)
+    return model, model.predict(X[:4])
+
+
+def test_spaces_unicode_forms_and_the_case_of_headers_do_not_matter(town_model, file):
+    model, expected = town_model
+    text = f"HOME\u00a0TOWN,N\n{unicodedata.normalize('NFD', 'Köln')},0\nNew\u00a0 York,1\n Oslo\u200b,2\nBern ,0\n"
+    assert_allclose(adapt(model).predict(read_table(file(text), model)[0])[:, 0], expected)
+
+
+@pytest.mark.parametrize("stranger", ["KÃ¶ln", "Total"])
+def test_a_category_that_the_model_never_saw_is_reported_with_its_row(town_model, stranger, file):
+    path = file(f"Towns of 2024\nHome town,n\nOslo,1\n\n{stranger},4\n")
+    with pytest.raises((UnseenDataWarning, DataError), match=f"line 5: Row 1 of the column '.*' holds '{stranger}'"):
+        read_table(path, town_model[0])
+
+
+def test_a_row_of_totals_is_reported_outside_the_models_columns_too(file):
+    with pytest.warns(UnseenDataWarning, match="line 3: Row 1 of the column 'name' holds 'Total'"):
+        assert len(read_table(file("name,a,b\nAda,1,2\nTotal,1,2\n"), LINEAR)[0]) == 2
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Bern", "Köln", "Oslo", "Rome"],
+        ["Århus", "Łódź", "Wien", "Zürich", "Évry"],
+        ["a", "ab", "b", "bc", "c", "cd", "é", "ñ", "ü", "€"],
+        ["中", "低", "高"],
+        ["Казань", "Москва", "Омск", "Уфа"],
+    ],
+    ids=lambda names: names[-1],
+)
+@given(data=st.data())
+def test_xgboosts_cut_names_are_matched_or_refused_but_never_shifted(names, data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("names")
+    X = pd.DataFrame({"town": pd.Categorical(names * 5, data.draw(st.sampled_from([sorted(names), names[::-1]])))})
+    model = xgboost.XGBRegressor(n_estimators=3, enable_categorical=True, n_jobs=1).fit(X, X["town"].cat.codes)
+    model.save_model(folder / "model.json")
+    some = X.iloc[data.draw(st.lists(st.integers(0, len(names) - 1), min_size=1))]
+    some.to_csv(folder / "data.csv", index=False)
+    some.to_parquet(folder / "data.parquet")
+    opened = open_model(folder / "model.json")
+    assert_allclose(opened.predict(read_table(folder / "data.parquet", opened)[0]), model.predict(some))
+    try:
+        read = read_table(folder / "data.csv", opened)[0]
+    except DataError as error:
+        assert "Pass a Parquet file" in str(error) and "Köln" not in names
+    else:
+        assert_allclose(opened.predict(read), model.predict(some))
+        if "Köln" in names:  # Where cut names coincide, XGBoost itself mixes them up, and Tree SHAP's check refuses.
+            assert_allclose(method("tree-shap", opened).explain(read).predictions[:, 0], model.predict(some), atol=1e-6)
+
+
+@pytest.mark.parametrize("labels", [["low", "mid", "high"], [30, 20, 10]])
+def test_lightgbms_ordered_categories_come_from_a_csv_file(labels, file):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"count": rng.integers(0, 3, 200), "grade": pd.cut(rng.random(200), 3, labels=labels)})
+    X["kind"] = pd.Categorical(rng.choice(["x", "y"], 200))
+    model = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1).fit(X, X["grade"].cat.codes + X["count"])
+    some = X[X["grade"] != labels[0]].reset_index(drop=True)
+    opened = lightgbm.Booster(model_str=model.booster_.model_to_string())
+    pd.testing.assert_frame_equal(read_table(file(some.to_csv(index=False)), opened)[0], some)
+
+
+def test_ordered_categories_that_look_like_their_neighbour_are_refused(file):
+    X = pd.DataFrame({"count": np.arange(90) % 3, "grade": pd.Categorical(np.arange(90) // 30, [2, 1, 0], True)})
+    model = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1).fit(X, np.arange(90))
+    with pytest.raises(DataError, match="which of 'count', 'grade' had the categories"):
+        read_table(file(X.to_csv(index=False)), model)
+
+
+@pytest.mark.parametrize("quoted", [True, False])
+def test_one_column_of_texts(quoted, file):
+    texts = ["warm and funny", "long, and dull", "so; so", *['a "film"\nof two lines'] * quoted]
+    text = pd.DataFrame({"text": texts}).to_csv(index=False) if quoted else "\n".join(["text", *texts])
+    assert read_table(file(text), len)[0]["text"].tolist() == texts
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$1,200.50", "-$3", "$-4.00"], [1200.5, -3, -4]),
+        (["1.200,50 €", "3\u00a0€", ""], [1200.5, 3, np.nan]),
+        (["£ 7", "8", "+9e+1"], [7, 8, 90]),
+        (["9007199254740993", "18446744073709551615", "1"], [9007199254740993, 2**64 - 1, 1]),
+    ],
+)
+def test_amounts(cells, numbers, file):
+    read = read_table(file(pd.DataFrame({"a": cells, "b": 1}).to_csv(index=False)), LINEAR)[0]
+    np.testing.assert_equal(read["a"].tolist(), numbers)
+
+
+def test_a_model_that_reads_amounts_itself_gets_them_as_they_are(file):
+    X = pd.DataFrame({"a": ["5%", "12%"]})
+    model = make_pipeline(FunctionTransformer(lambda X: X["a"].str[:-1].astype(float).to_frame()), LinearRegression())
+    assert read_table(file(X.to_csv(index=False)), model.fit(X, [0, 1]))[0]["a"].tolist() == ["5%", "12%"]
+
+
+@pytest.mark.parametrize("before", [0, 100])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("12%,1", "a percentage"),
+        ("7", "has 1 fields, and the header 2"),
+        ("7,8,9", "has 3 fields"),
+        ('7,"8', "never closed"),
+        ('"1,5",1', "mixes decimal points and commas"),
+        ("inf,1", "no number"),
+        ("1.5,0x1F", "no number"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(row, cause, before, file):
+    text = "Title\n\na,b\n" + "2.5,1\n" * before + f'2.5,"1\n"\n  \n,\n{row}\n2.5,1\n'
+    with pytest.raises(DataError, match=f"data.csv, line {before + 8}: .*{cause}"):
+        read_table(file(text), LINEAR)
+
+
+def test_a_whole_column_of_percentages_and_mixed_currencies(file):
+    with pytest.raises(DataError, match=r"line 2: .*'5%', a percentage"):
+        read_table(file("a,b\n5%,1\n12%,2\n"), LINEAR)
+    with pytest.raises(DataError, match=r"line 3: .*Use one currency"):
+        read_table(file("a,b\n$5,1\n€5,2\n"), LINEAR)
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("utf-16-le", 1), ("cp1252", 3)])
+def test_another_encoding_must_be_named(encoding, line, file):
+    path = file("a\tb\tname\n1\t2\tAda\n3\t4\t" + ("Zoe" if "le" in encoding else "Zoë"), encoding)
+    with pytest.raises(FileError, match=f"no utf-8 text.* line {line} .*--encoding.*cp1252.*utf-16"):
+        read_table(path, LINEAR)
+    assert read_table(path, LINEAR, encoding=encoding)[0]["b"].tolist() == [2, 4]
+
+
+def test_an_old_workbook_is_named_as_such(file):
+    with pytest.raises(FileError, match=r"format \.xls.*Save it as \.xlsx"):
+        read_table(file("ÐÏ", "latin-1", "data.xls"), LINEAR)
+
+
+@pytest.mark.parametrize(
+    ("flag", "stored", "read"),
+    [
+        *[(flag, "<v/>", None) for flag in ("", 'fullCalcOnLoad="1"', 'fullCalcOnLoad="true"')],
+        *[(flag, "<v>0</v>", None) for flag in ("fullCalcOnLoad='true'", 'calcOnSave="0"', 'forceFullCalc="1"')],
+        ("", "<v>0</v>", 0),
+        ('fullCalcOnLoad="1"', "<v>6</v>", 6),
+    ],
+)
+def test_a_formula_needs_its_value_however_the_workbook_is_flagged(flag, stored, read, tmp_path):
+    pd.DataFrame({"a": [1, 2], "b": [5, "=A3*3"]}).to_excel(tmp_path / "new.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "new.xlsx") as new, zipfile.ZipFile(tmp_path / "data.xlsx", "w") as changed:
+        for name in new.namelist():
+            text = new.read(name).decode().replace('fullCalcOnLoad="1"', flag)
+            changed.writestr(name, re.sub(r"</f><v ?/>|</f><v></v>", f"</f>{stored}", text))
+    if read is None:
+        with pytest.raises(DataError, match=r"line 3: .*never computed"):
+            read_table(tmp_path / "data.xlsx", LINEAR)
+    else:
+        assert read_table(tmp_path / "data.xlsx", LINEAR)[0]["b"].tolist() == [5, read]
+
+
+@pytest.mark.parametrize("labels", ["0 1", "1.0 0.0", "no yes", "0 2"])
+def test_renamed_classes_take_labels_under_either_name(labels, file):
+    model = adapt(LogisticRegression().fit(pd.DataFrame({"a": [0, 1]}), [0, 1]), classes=["no", "yes"])
+    path = file("a,y\n" + "".join(f"1,{label}\n" for label in labels.split()))
+    if labels == "0 2":
+        with pytest.raises(DataError, match="line 3: Row 1 of the column 'y' holds '2', but the model's classes"):
+            read_table(path, model, label="y")
+    else:
+        expected = ["yes", "no"] if labels.startswith("1") else ["no", "yes"]
+        assert read_table(path, model, label="Y")[1].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("12", "007", "007"),
+        ("12", "1.234,5", 1234.5),
+        ("1.5", "1,234", 1234),
+        ("1.5", "2024-01-01", None),
+        ("12", "1.234", None),
+    ],
+)
+def test_a_columns_last_cell_counts_like_its_first(first, last, expected, file):
+    path = file("a;b\n" + f"{first};1\n" * 200 + f"{last};1\n")
+    if expected is None:
+        with pytest.raises(DataError, match="line 202: Row 200"):
+            read_table(path, len)
+    else:
+        assert read_table(path, len)[0]["a"].iloc[-1] == expected
+
+
+def test_a_row_of_gaps_stays_and_an_empty_one_goes(file):
+    np.testing.assert_equal(read_table(file("a,b\n1.5,2\nNA,NA\n,\n"), LINEAR)[0].to_numpy(), [[1.5, 2], [np.nan] * 2])
