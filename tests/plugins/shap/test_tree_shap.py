@@ -201,7 +201,7 @@ def test_plots(kind):
 def test_the_check_notices_a_model_that_differs_from_its_trees():
     model = ensemble.RandomForestRegressor(2).fit(X, Y)
     explainer = tree_shap(model)
-    model.fit(X, -Y)
+    model[0].tree_.value[:] *= -1
     with pytest.raises(ModelError, match="miss the model's own prediction"):
         explainer.explain(X)
 

@@ -86,8 +86,10 @@ class Result:
         if library == "polars":
             return frames.DataFrame(columns, strict=False)
         # pandas would make floats of integers with a gap, and lose the digits of large ones.
-        exact = {name: frames.array(values) for name, values in columns.items() if _are_large_integers(values)}
-        return frames.DataFrame(columns | exact)
+        for name, values in columns.items():
+            if _are_large_integers(values):
+                columns[name] = frames.array(values, "Int64" if max(filter(None, values)) < 2**63 else "UInt64")
+        return frames.DataFrame(columns)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""

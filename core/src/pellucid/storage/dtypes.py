@@ -1,6 +1,7 @@
 """The dtypes of pandas, Arrow and polars as plain values, and back. Only a data type is ever made from a file."""
 
 import re
+import zoneinfo
 from typing import Any
 
 _POLARS_SETTINGS = ("time_unit", "time_zone", "precision", "scale", "size")
@@ -15,6 +16,8 @@ def pandas_details(dtype: Any) -> Any:
         return {"arrow": _arrow_described(dtype.pyarrow_dtype)}
     if isinstance(dtype, pd.SparseDtype):
         return {"sparse": str(dtype.subtype), "fill": dtype.fill_value}
+    if isinstance(dtype, pd.DatetimeTZDtype) and isinstance(dtype.tz, zoneinfo.ZoneInfo):  # pandas 2 would take pytz.
+        return {"zone": dtype.tz.key, "unit": dtype.unit}
     if isinstance(dtype, pd.StringDtype) and dtype.na_value is pd.NA:
         return {"storage": dtype.storage}
     return None
@@ -27,6 +30,8 @@ def pandas_dtype(name: str, details: Any) -> Any:
     details = details or {}
     if "sparse" in details:
         return pd.SparseDtype(details["sparse"], details["fill"])
+    if "zone" in details:
+        return pd.DatetimeTZDtype(details["unit"], zoneinfo.ZoneInfo(details["zone"]))
     if "storage" in details:
         return pd.StringDtype(details["storage"])
     if "arrow" in details or name.endswith(_ARROW_SUFFIX):

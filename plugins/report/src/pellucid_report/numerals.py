@@ -130,7 +130,7 @@ class Numerals:
             numbers = _cast(self._simplified(decimal))
         large = pa.types.is_integer(numbers.type) and (pc.max(numbers).as_py() or 0) > 2**53
         if large and numbers.null_count:  # As floats, they would lose their last digits.
-            values = pd.Series(pd.array(numbers.to_pylist()))
+            values = pd.Series(numbers.to_pylist(), dtype="Int64" if numbers.type == pa.int64() else "UInt64")
         else:
             values = pd.Series(numbers.to_numpy(zero_copy_only=False))
         if self.others.empty:

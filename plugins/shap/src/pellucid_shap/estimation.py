@@ -34,12 +34,18 @@ class Fold(NamedTuple):
         # The odd part of the product over players of 1 + tanh(weight) z z'.
         kernel = np.sinh((signs * weights) @ signs.T) / np.cosh(weights).prod()
         kernel[np.diag_indices_from(kernel)] *= 1 + _JITTER
-        inverse = linalg.inv(kernel, overwrite_a=True, check_finite=False, assume_a="pos")
+        inverse = _inverse(linalg.cholesky(kernel, lower=True, overwrite_a=True, check_finite=False))
         solved = inverse @ signs
         to_slopes = linalg.solve(signs.T @ solved, solved.T, assume_a="pos")
         to_bumps = inverse - solved @ to_slopes
         to_values = 2 * to_slopes + _values_of_bumps(signs, np.tanh(weights)).T @ to_bumps
         return cls(rows, to_values, to_bumps / to_bumps.diagonal().clip(min=1e-12 * inverse.max())[:, None])
+
+
+def _inverse(factor: np.ndarray) -> np.ndarray:
+    """Of the matrix with this lower Cholesky factor."""
+    lower = linalg.lapack.dpotri(factor, lower=True)[0]
+    return lower + np.tril(lower, -1).T
 
 
 def _values_of_bumps(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -111,8 +117,7 @@ def _fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray |
         kernel = np.sinh(products)
         kernel[np.diag_indices_from(kernel)] *= 1 + 1e-8
         factor = linalg.cholesky(kernel, lower=True, check_finite=False)
-        inverse = linalg.lapack.dpotri(factor, lower=True)[0]
-        inverse += np.tril(inverse, -1).T
+        inverse = _inverse(factor)
         solved = inverse @ signs
         inverse -= solved @ linalg.solve(signs.T @ solved, solved.T, assume_a="pos")
         bumps = inverse @ rest
