@@ -1,6 +1,6 @@
-"""The report on Adult, two workers against one, and a stream of ten million rows.
+"""The report on Adult, the reader beside pandas, two workers against one, and a stream of ten million rows.
 
-python benchmarks/scale.py [report] [workers] [stream]
+python benchmarks/scale.py [report] [reader] [workers] [stream]
 """
 
 import json
@@ -8,17 +8,21 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xgboost
 from pyarrow import parquet
+from sklearn.dummy import DummyRegressor
 
 import pellucid
 from common import OUTPUT, adult, data, in_new_process, peak_megabytes, report, timed
 from pellucid import registry
+from pellucid_report import read_table
 
 ROWS = 10_000_000
 
@@ -41,6 +45,27 @@ def one_page():
             f"{run}, s (target: 60)": timed(lambda: subprocess.run(command, check=True, env=environment))[0]
             for run in ("first", "again")
         }
+
+
+def reader():
+    """As multiples of the time of pandas.read_csv, for which the target is 3."""
+    numbers, ratios = np.random.default_rng(0).normal(size=(500_000, 10)), {}
+    tables = {
+        "50,000 x 10": numbers[:50_000].round(6),
+        "500,000 x 10": numbers.round(6),
+        "500 x 1,000": numbers[:50_000].reshape(500, 1000).round(6),
+        "integers": (1000 * numbers[:50_000]).astype(int),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in tables.items():
+            frame, path = pd.DataFrame(values).add_prefix("c"), Path(folder, "data.csv")
+            frame.to_csv(path, index=False)
+            model = DummyRegressor().fit(frame, values[:, 0])
+            ours, theirs = (
+                timed(partial(read, path), 5)[0] for read in (partial(read_table, model=model), pd.read_csv)
+            )
+            ratios[name] = ours / theirs
+    return ratios
 
 
 def workers():
@@ -76,6 +101,6 @@ def streamed(folder):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
         raise SystemExit(print(json.dumps(streamed(Path(sys.argv[2])))))
-    for name, part in {"report": one_page, "workers": workers, "stream": stream}.items():
+    for name, part in {"report": one_page, "reader": reader, "workers": workers, "stream": stream}.items():
         if name in sys.argv or len(sys.argv) == 1:
             report(name, [part()])

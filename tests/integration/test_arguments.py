@@ -7,6 +7,8 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from helpers import method
@@ -103,3 +105,12 @@ def test_numpy_integers_membership_and_rows_of_text():
     explainer = Explainer(MODEL)
     draws = [explainer.row_random(np.array(row, object)).random() for row in (["a", 1], ["a", 1], ["b", 1])]
     assert draws[0] == draws[1] != draws[2]
+
+
+@pytest.mark.parametrize("name", ["ale", "partial-dependence", "pd-variance"])
+def test_a_grids_category_must_be_one_that_the_model_or_the_rows_know(name):
+    towns = pd.DataFrame({"town": ["Bern", "Oslo", "Rome"] * 10})
+    explainer = method(name, make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(towns, Y))
+    assert len(explainer.explain(towns[:2], grid={"town": ["Bern", "Rome"]}).to_frame())
+    with pytest.raises(OptionError, match="Did you mean 'Rome'"):
+        explainer.explain(towns[:2], grid={"town": ["Bern", "Rom"]})

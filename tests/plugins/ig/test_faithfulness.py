@@ -60,3 +60,13 @@ def test_frames_are_matched_to_the_results_columns():
     for X in (None, frame, frame[["b", "a"]]):
         for baseline in (start, start.to_frame().T, [1, 0]):
             assert_allclose(faithfulness(result, model, X, baseline=baseline).deletion, [[23, 13, 10]])
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("pass_rows", [False, True])
+def test_features_are_deleted_towards_the_results_own_baseline(rows, pass_rows):
+    adapter = pellucid.adapt(Function(lambda x: x[:, 0] * x[:, 1] + 3 * x[:, 2]), feature_names=list("abc"))
+    X = pd.DataFrame(np.arange(9.0).reshape(3, 3), columns=list("cab"))
+    result = method("integrated-gradients", adapter).explain(X, baseline=X[:rows] * [2, 3, 4] + 1)
+    curves = faithfulness(result, adapter, X if pass_rows else None)
+    assert_allclose(curves.deletion[:, [0, -1]], np.c_[result.predictions, result.base_values])

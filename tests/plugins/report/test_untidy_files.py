@@ -240,3 +240,11 @@ def test_a_columns_last_cell_counts_like_its_first(first, last, expected, file):
 
 def test_a_row_of_gaps_stays_and_an_empty_one_goes(file):
     np.testing.assert_equal(read_table(file("a,b\n1.5,2\nNA,NA\n,\n"), LINEAR)[0].to_numpy(), [[1.5, 2], [np.nan] * 2])
+
+
+def test_an_encoder_behind_a_transformer_of_the_users_own_gets_its_text(file):
+    X = pd.DataFrame({"zip": ["10115", "80331"] * 5, "size": np.arange(10)})
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["zip", "size"]))
+    binned = FunctionTransformer(lambda X: X.assign(size=np.where(X["size"] > 4, "large", "small")))
+    model = make_pipeline(binned, encoder, LinearRegression()).fit(X, [0, 1] * 5)
+    pd.testing.assert_frame_equal(read_table(file(X.to_csv(index=False)), model)[0], X)

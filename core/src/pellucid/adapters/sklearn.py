@@ -68,7 +68,9 @@ def _fitted(model: Any) -> Any:
 
 
 def _vocabularies(model: Any, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
-    return vocabularies.read(model, getattr(_fitted(model), "n_features_in_", 0), cells_of)
+    fitted = _fitted(model)
+    columns = getattr(fitted, "feature_names_in_", range(getattr(fitted, "n_features_in_", 0)))
+    return vocabularies.read(model, list(columns), cells_of)
 
 
 def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:

@@ -17,21 +17,37 @@ from pellucid.adapters.dispatch import adapt
 # For each column that a step takes or gives, the model's input column that it is an unchanged copy of, if any.
 Sources = list[int | None]
 
+_AGREEING_SHARE = 0.8
 
-def read(model: Any, width: int, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
-    """By position among the model's `width` columns."""
+
+def read(model: Any, columns: Sequence[Any], cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
+    """By position among the model's `columns`, which are their names or else their positions."""
     tracer = _Tracer(cells_of)
-    tracer.follow(model, list(range(width)))
-    return tracer.found
+    tracer.follow(model, list(range(len(columns))))
+    if cells_of is None:
+        return tracer.found
+    # What a user's own transformer does is unknown. Where the cells agree, a column that keeps its name is unchanged.
+    by_name = _Tracer(cells_of, {name: position for position, name in enumerate(columns)})
+    by_name.follow(model, list(range(len(columns))))
+    guessed = {position: own for position, own in by_name.found.items() if position not in tracer.found}
+    return tracer.found | {position: own for position, own in guessed.items() if _agree(own, cells_of(position))}
+
+
+def _agree(vocabulary: Vocabulary, cells: Sequence[str]) -> bool:
+    texts = {level for level in vocabulary.levels or () if isinstance(level, str)}
+    return bool(cells) and sum(cell.removesuffix(".0") in texts for cell in cells) >= _AGREEING_SHARE * len(cells)
 
 
 @attrs.define
 class _Tracer:
     cells_of: CellsOf | None
+    positions: dict[Any, int] = attrs.Factory(dict)  # By name, to pick up the trace again where it was lost.
     found: dict[int, Vocabulary] = attrs.Factory(dict)
 
     def follow(self, step: Any, sources: Sources) -> Sources:
         """Note what a step knows of the input columns that reach it. Returns the sources of its output, if known."""
+        if self.positions and not sources:
+            sources = [self.positions.get(name) for name in getattr(step, "feature_names_in_", ())]
         if isinstance(step, FrozenEstimator):
             return self.follow(step.estimator, sources)
         if isinstance(step, Pipeline):

@@ -5,11 +5,11 @@ import decimal
 import html
 import os
 from collections.abc import Iterator, KeysView, Sequence
-from numbers import Integral
 from types import NoneType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import attrs
+import numpy as np
 
 from pellucid import options
 from pellucid.errors import require
@@ -144,7 +144,7 @@ class RowResults(Result, Generic[Row]):
 
 def chosen_rows(rows: Rows, count: int) -> list[int]:
     """The rows to draw, given how many or which."""
-    chosen = list(range(count)[:rows] if isinstance(rows, Integral) else rows)
+    chosen = list(range(count)[:rows] if isinstance(rows, int | np.integer) else rows)
     for row in chosen:
         options.whole(-count, count - 1).verify("each row", row)
     return [int(row) for row in chosen]

@@ -39,6 +39,7 @@ class AccumulatedLocalEffects(TableExplainer):
         adapter, table = self.read(X, categorical)
         with self.running(adapter) as run:
             run.know_classes(table)
+            grids.check_known(grid, table, adapter)
             terms = curves.terms(table, features)
             bins = {term: self.bins if len(term) == 1 else self.pair_bins for term in terms}
             effects: dict[Term, Effect] = {}

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import DataError, OptionError
+from pellucid import Adapter, DataError, OptionError
 from pellucid.data import Column, Table
 from pellucid.errors import listing, suggestion
 
@@ -149,6 +149,21 @@ class Grids:
         if len(points):
             self._added[position] = np.concatenate([before, points])
         return self._table.rows + len(before) + np.arange(len(points))
+
+
+def check_known(given: Any, table: Table, adapter: Adapter) -> None:
+    """Refuse a category in the user's grid that is neither in the rows nor known to the model: a likely typo."""
+    if not given or not isinstance(given, Mapping) or not adapter.categorical:
+        return
+    known = {int(table.model_positions[place]): own.levels for place, own in adapter.vocabularies().items()}
+    for feature, points in given.items():
+        if (levels := known.get(position := table.position(feature))) is None:
+            continue
+        column = table.column(position)
+        allowed = [*levels, *column.levels.tolist(), *column.labels.values()]
+        for point in [points] if isinstance(points, str) else points:
+            if point not in allowed:
+                raise OptionError(f"{column.name!r} has no category {point!r}. {suggestion(point, levels)}")
 
 
 def check_pair(grids: Sequence[Grid]) -> None:

@@ -89,6 +89,7 @@ class GridMethod(TableExplainer):
     ) -> Effects:
         """The partial dependence on each term, with the curves of `individual` rows."""
         run.know_classes(table)
+        grids.check_known(grid, table, run.adapter)
         maker = grids.Grids(table, grid)
         axes, supports = [], []
         for term in terms:

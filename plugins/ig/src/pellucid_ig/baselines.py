@@ -37,6 +37,12 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
     return found
 
 
+def typical(starts: np.ndarray) -> np.ndarray:
+    """The mean of each row's (rows, baselines, ...) baselines; just one row if all rows share theirs."""
+    shared = starts.strides[0] == 0
+    return (starts[:1] if shared else starts).mean(axis=1)
+
+
 def refuse_labels(baseline: Any, x: np.ndarray, classifier: bool) -> None:
     """The `y` of `explain(X, y)` would pass for one row, if there are as many rows as columns or just one."""
     if x.dtype.kind != "f" or x.ndim != 2 or isinstance(baseline, Mapping) or np.shape(baseline) != (len(x),):

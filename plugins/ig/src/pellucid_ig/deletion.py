@@ -22,7 +22,7 @@ def faithfulness(
     model: Any,
     X: Any = None,
     *,
-    baseline: Any = 0,
+    baseline: Any = None,
     output: Any = None,
     steps: int = 20,
     repeats: int = 5,
@@ -34,7 +34,8 @@ def faithfulness(
         result: Attributions to the inputs: columns, pixels with all their channels, or words.
         model: The model or adapter that was explained.
         X: The explained rows, where the model needs their own container. By default those in the result.
-        baseline: What a deleted feature becomes: a number, one row, or one for each row. A word is left out.
+        baseline: What a deleted feature becomes: a number, one row, or one for each row. By default the
+            baseline of the result's own path, or else 0. A word is left out.
         output: Which output, if the result has several.
         steps: The points of a curve.
         repeats: The random orders to average.
@@ -48,6 +49,8 @@ def faithfulness(
         raise OptionError(f"The result has the outputs {result.output_names}. Choose one with output=...")
     column = 0 if output is None else output_positions([output], result.output_names)[0]
     adapter = pellucid.adapt(model)
+    if baseline is None:
+        baseline = _own_baseline(result, X)
     if adapter.feature_names is None and result.feature_names is not None:  # It took the columns in this order then.
         adapter = attrs.evolve(adapter, feature_names=result.info.details.get("columns", result.feature_names))
     explainer = Explainer(adapter, seed=seed)
@@ -75,6 +78,18 @@ def faithfulness(
             space=adapter.output_space if result.targets is None else SPACES[adapter.returns],
             **dict(zip(names, np.stack(curves, axis=1), strict=True)),
         )
+
+
+def _own_baseline(result: Attribution, X: Any) -> Any:
+    """Where integrated gradients started, with a table's columns in the order in which `_columns` reads them."""
+    start = result.info.details.get("baseline", 0)
+    names = result.feature_names
+    if names is None or np.ndim(start) == 0:
+        return start
+    if len(start) == 1:
+        return dict(zip(names, start[0].tolist(), strict=True))
+    order = list(X.columns) if batches.is_frame(X) else result.info.details["columns"]
+    return start[:, [names.index(name) for name in order if name in names]]
 
 
 def _explained(result: Attribution, adapter: Adapter, batch: Any, row: int, column: int) -> np.ndarray:

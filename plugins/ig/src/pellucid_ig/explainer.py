@@ -127,6 +127,9 @@ class IntegratedGradients(TableExplainer):
         values = values.reshape(len(values), *shapes[0], 1)
         if self.layer is not None:
             return fields | {"values": values}
+        if len(starts) == 1 and (baseline is not None or baselines is not None):
+            start = baseline_reader.typical(starts[0])
+            fields["info"].details["baseline"] = start if columns is None else start[:, columns.back]
         if columns is not None:
             fields["info"].details["columns"] = [columns.given[position] for position in columns.order]
             return fields | {

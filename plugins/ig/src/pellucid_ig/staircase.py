@@ -44,7 +44,7 @@ class Staircase:
                 return np.ones(len(rows), bool)
             doubted[path, split] = np.abs(credits - expected[path, split]) > allowed[path]
             stairs *= _GROWTH
-        return ~doubted.any(axis=1)
+        return np.logical_not(doubted.any(axis=1))
 
     def _credits(self, rows: np.ndarray, sides: np.ndarray, splits: np.ndarray, stairs: int) -> np.ndarray:
         """For each path and its split, the side's part of the output's change: the mean of moving first and last."""

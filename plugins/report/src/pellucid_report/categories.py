@@ -29,7 +29,7 @@ class Matcher:
     def __call__(self, cell: Any) -> Any:
         text = str(int(cell)) if isinstance(cell, float) and cell % 1 == 0 else str(cell)
         for spell, levels in self.by_spelling if self.lookalikes else ():
-            if len(matches := levels.get(spell(text), ())) == 1:
+            if len(matches := levels.get(spell(text), [])) == 1:
                 return matches[0]
             if matches:
                 raise ValueError(f"which may be {matches[0]!r} or {matches[1]!r}. Write it as the model knows it.")

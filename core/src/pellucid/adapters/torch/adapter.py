@@ -148,7 +148,8 @@ class TorchAdapter(NetworkAdapter):
         yield from self.model.parameters()
         yield from self.model.buffers()
         if isinstance(self.model, torch.jit.ScriptModule):  # Freezing turns the weights into constants of the graph.
-            constants = (node.output().toIValue() for node in self.model.graph.findAllNodes("prim::Constant"))
+            graph: Any = self.model.graph
+            constants = (node.output().toIValue() for node in graph.findAllNodes("prim::Constant"))
             yield from (constant for constant in constants if isinstance(constant, Tensor) and constant.ndim)
 
     def embeddings(self) -> list[nn.Module]:
