@@ -17,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from helpers import method
@@ -146,3 +146,10 @@ def test_catboost_takes_polars_categories_as_their_text(dtype, wrapped):
         explainer = method(name, make_pipeline(model) if wrapped else model)
         from_polars = explainer.fit(frame[:20]).explain(frame.filter(kept)[:4])
         assert_allclose(from_polars.values, explainer.fit(texts[:20]).explain(texts[kept][:4]).values)
+
+
+def test_recourse_keeps_to_the_codes_behind_a_transformer_of_the_users_own():
+    as_text = FunctionTransformer(lambda rows: rows.astype({"code": str}))
+    model = make_pipeline(as_text, encoder("code"), LogisticRegression()).fit(X, Y)
+    answers = pd.concat(row.instances for row in method("recourse", model).fit(X).explain(X[:4]))
+    assert len(answers) == 4 and set(answers["code"]) <= CODES

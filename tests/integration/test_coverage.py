@@ -73,15 +73,22 @@ def test_pd_variance_on_its_own_grid_and_unweighted():
     assert_covers(within(results, 2 * COARSE.std(ddof=1)))
 
 
-@pytest.mark.parametrize("repeats", [3, 10])
-def test_permutation_importance(repeats):
-    x, held = uniform(100), []
-    truth = 2 * x.var(axis=0)  # Over all shuffles, for a model that is right and adds its columns.
-    for seed in range(300):
-        explainer = method("permutation-importance", lambda x: x.sum(axis=1), repeats=repeats, seed=seed)
-        low, high = explainer.explain(x, x.sum(axis=1)).interval
+def test_pd_variance_of_a_long_tail():
+    data = rng.lognormal(size=(10_000, 1))
+    assert method("pd-variance", lambda x: x).explain(data).values == pytest.approx(data.std(), rel=0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"repeats": 30}, {"exact": True}, {"compare": "ratio"}], ids=str)
+def test_permutation_importance(options):
+    """The model leans on its second column, which says nothing of the truth, so shuffling that costs nothing."""
+    error = 1 / 3 + 1 / 3  # That of the model: from its second column, and from noise.
+    truth = np.array([2 / 3, 0]) if "compare" not in options else np.array([1 + 2 / 3 / error, 1])
+    explainer, held = method("permutation-importance", lambda x: x.sum(axis=1), **options), []
+    for _ in range(200):
+        x = uniform(150, 3)
+        low, high = explainer.explain(x[:, :2], x[:, 0] + x[:, 2]).interval
         held.append((low[:, 0] <= truth) & (truth <= high[:, 0]))
-    assert_covers(held)
+    assert np.mean(held, axis=0).min() >= 0.925 and np.mean(held) <= 0.99
 
 
 def test_a_recourse_summary_of_small_groups():

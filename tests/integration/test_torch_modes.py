@@ -7,6 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from helpers import method, python
 from network_methods import ROWS, USES, network, numbers
@@ -82,3 +83,52 @@ def test_batches_are_halved_when_the_host_runs_out_of_memory():
 
     result = method("integrated-gradients", adapt(Function(greedy))).explain(ROWS[:8])
     assert_allclose(result.values[..., 0], ROWS[:8] * np.array(layer.weight.tolist()))
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x):
+        return checkpoint(self.inner, x, use_reentrant=False) if torch.is_grad_enabled() else self.inner(x)
+
+
+@pytest.mark.parametrize("use", ["integrated-gradients", "similarity", "counterfactual", "dive"])
+def test_a_checkpointed_module_that_was_left_in_training_mode(use):
+    model = Checkpointed(network(use))
+    assert_allclose(numbers(use, model), plain(use), rtol=1e-3, atol=1e-4)
+    assert model.training and not model.inner[1].running_mean.any()
+
+
+@pytest.mark.parametrize("layer", [lambda: nn.Dropout(0.5), lambda: nn.BatchNorm1d(4)], ids=["dropout", "batch norm"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda model, x: torch.jit.trace(model, x, check_trace=False),
+        lambda model, x: torch.export.export(model, (x,)).module(),
+    ],
+    ids=["traced", "exported"],
+)
+def test_a_graph_that_was_recorded_in_training_mode_is_refused(layer, record):
+    model, x = nn.Sequential(layer(), nn.Linear(4, 1)), torch.ones(3, 4)
+    with pytest.raises(ModelError, match="in training mode"):
+        adapt(record(model, x))
+    assert_allclose(adapt(record(model.eval(), x)).predict(x), model(x).detach())
+    assert adapt(torch.jit.script(model.train())).predict(x).shape == (3, 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantised_module_offers_no_gradients():
+    model = torch.ao.quantization.quantize_dynamic(network("ale").eval())
+    assert_allclose(adapt(model).predict(ROWS), model(torch.tensor(ROWS).float()).detach())
+    with pytest.raises(ModelError, match="gradient"):
+        method("integrated-gradients", model)
+
+
+def test_similarity_notices_a_change_that_leaves_the_weights_alone():
+    model = network("ale")
+    explainer = method("similarity", adapt(model, returns="logits")).fit(ROWS, np.arange(40) % 2)
+    model[2] = nn.ReLU()
+    with pytest.raises(ModelError, match="changed since fit"):
+        explainer.explain(ROWS[:1])

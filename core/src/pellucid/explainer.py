@@ -76,7 +76,7 @@ class Explainer:
             for name, value in self._options()
         }
         package = type(self).__module__.partition(".")[0]
-        with thread_limits(self.adapter, self.n_jobs), without_autocast():
+        with thread_limits(self.adapter, self.n_jobs), without_autocast(), self.adapter.in_use():
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
 
     def row_random(self, row: Any) -> np.random.Generator:

@@ -8,7 +8,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.caching import witness_rows
 from pellucid.data import Table
 from pellucid.data.reference import Reference
-from pellucid.errors import NotFittedError
+from pellucid.errors import DataError, NotFittedError
 from pellucid.explainer import TableExplainer
 
 
@@ -21,7 +21,11 @@ class ReferenceExplainer(TableExplainer):
         self.state.clear()
         self.cache.clear()
         super().fit(X, categorical=categorical)
-        self.state["reference"] = reference = Reference.of(self.read(X)[1], self.seed)
+        table = self.read(X)[1]
+        if codes := _hidden_codes(self.adapter, table):
+            table = table.with_categorical(codes)
+            self.state["categorical"] |= {name: {} for name in codes}
+        self.state["reference"] = reference = Reference.of(table, self.seed)
         self.follow_model(reference.background.table)
         return self
 
@@ -67,3 +71,16 @@ class ReferenceExplainer(TableExplainer):
         self.state.update(
             saved | ({"reference": Reference.restore(saved["reference"])} if "reference" in saved else {})
         )
+
+
+def _hidden_codes(adapter: Adapter, table: Table) -> list[Any]:
+    """The columns of numbers that only their values show to be an encoder's, behind a transformer of the user's own."""
+
+    def cells_of(position: int) -> list[str]:
+        return list(map(str, table.column(table.model_positions[position]).levels.tolist()))
+
+    try:
+        places = [table.model_positions[position] for position in adapter.vocabularies(cells_of)]
+    except DataError:  # A booster that cannot place its categories. The table's dtypes show them.
+        return []
+    return [table.names[place] for place in places if table.column(place).kind == "number"]

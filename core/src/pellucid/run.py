@@ -145,7 +145,8 @@ def _job(
     function: Callable[[Adapter, Task], Answer], adapter: Adapter, tasks: Sequence[Task]
 ) -> tuple[list[Answer], int]:
     adapter = adapter.metered()
-    return [function(adapter, task) for task in tasks], adapter.meter.rows
+    with adapter.in_use():
+        return [function(adapter, task) for task in tasks], adapter.meter.rows
 
 
 @contextlib.contextmanager

@@ -146,4 +146,6 @@ def test_no_curve_of_adult_leaves_that_scale(real_data):
     data = frame.drop(columns=["income", "split"])
     data = data.astype(dict.fromkeys(data.select_dtypes(exclude="number"), "category"))
     model = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1).fit(data, frame["income"])
-    assert all(np.abs(effect.values).max() < 1 for effect in explain(model, data))
+    for rows in (data, *(data.sample(400, random_state=seed) for seed in range(10))):
+        result = explain(model, rows)
+        assert all(np.abs(result.offset + effect.values - 0.5).max() <= 0.6 for effect in result)

@@ -126,5 +126,7 @@ def test_catboost(kind, target, loss, tmp_path):
     model.save_model(path := str(tmp_path / "model.cbm"))
     assert_opens_alike(model, path)
     if loss == "Poisson":
+        model.save_model(exported := str(tmp_path / "model.json"), format="json")
+        assert_opens_alike(model, exported)
         (blend := catboost.sum_models([model, model])).save_model(path)
         assert_opens_alike(blend, path)

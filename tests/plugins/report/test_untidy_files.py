@@ -131,6 +131,7 @@ def test_one_column_of_texts(quoted, file):
     [
         (["$1,200.50", "-$3", "$-4.00"], [1200.5, -3, -4]),
         (["1.200,50 €", "3\u00a0€", ""], [1200.5, 3, np.nan]),
+        (["($874.90)", "$ (1,000.00)", "(2)"], [-874.9, -1000, -2]),
         (["£ 7", "8", "+9e+1"], [7, 8, 90]),
         (["9007199254740993", "18446744073709551615", "1"], [9007199254740993, 2**64 - 1, 1]),
     ],
@@ -248,3 +249,29 @@ def test_an_encoder_behind_a_transformer_of_the_users_own_gets_its_text(file):
     binned = FunctionTransformer(lambda X: X.assign(size=np.where(X["size"] > 4, "large", "small")))
     model = make_pipeline(binned, encoder, LinearRegression()).fit(X, [0, 1] * 5)
     pd.testing.assert_frame_equal(read_table(file(X.to_csv(index=False)), model)[0], X)
+
+
+def test_merged_cells_belong_to_each_of_their_rows(tmp_path):
+    X = pd.DataFrame({"a": [1, 1, 2, 2], "c": range(4), "b": [5, 6, 7, 8]})
+    X.set_index(["a", "c"]).to_excel(tmp_path / "data.xlsx")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "data.xlsx", LINEAR)[0], X[["a", "b"]])
+
+
+def test_a_row_of_sums_without_a_name_and_a_column_with_a_unit(file):
+    with pytest.warns(UnseenDataWarning, match="line 8: .* add up the rows above"):
+        read_table(file("a,b\n" + "1.5,2\n" * 6 + "9,12\n"), LINEAR)
+    with pytest.raises(DataError, match=r"line 2: .*'16.5 kg', which is no number"):
+        read_table(file("a,b\n16.5 kg,2\n"), LINEAR)
+
+
+def test_catboosts_one_hot_columns_and_empty_categories(file):
+    X = pd.DataFrame({"sex": ["Male", "Female"] * 20, "n": range(40)})
+    model = catboost.CatBoostRegressor(9, cat_features=[0], verbose=0, allow_writing_files=False).fit(X, [0, 1] * 20)
+    for cells in (["Male"], ["Female"], ["Male", "Female"]):
+        assert read_table(file("sex,n\n" + "".join(f"{cell},1\n" for cell in cells)), model)[0]["sex"].tolist() == cells
+    with pytest.warns(UnseenDataWarning, match="(?s)'M'.*'F'"):
+        read_table(file("sex,n\nM,1\nF,1\n"), model)
+    with pytest.warns(UnseenDataWarning, match="^[^\n]*line 6: .*'Total'[^\n]*$"):
+        read_table(file("sex,n\n" + "Male,1\nFemale,1\n" * 2 + "Total,5\n"), model)
+    with pytest.raises(DataError, match=r"line 3: .*no missing category"):
+        read_table(file("sex,n\nMale,1\n,1\n"), model)

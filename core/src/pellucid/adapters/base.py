@@ -31,7 +31,9 @@ class Vocabulary(NamedTuple):
     needs_dtype: bool = False  # Whether the model wants a categorical dtype.
     gap: Any = np.nan  # What it takes for an empty cell.
     ordered: bool = False  # Whether that dtype was an ordered one.
-    unseen: Callable[[Sequence[str]], set[str]] | None = None  # Without `levels`: which of some texts are new to it.
+    unseen: Callable[[Sequence[str]], set[str]] | None = (
+        None  # Without `levels`: which texts, commonest first, are new.
+    )
 
 
 @attrs.define
@@ -110,6 +112,10 @@ class Adapter:
 
     def check_current(self) -> None:
         """Refuse a model that was trained again, and no longer has the classes or columns that were read from it."""
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Held for a whole run, or a worker's job. It puts the model into the mode in which it is explained."""
+        return contextlib.nullcontext()
 
     def configured(self, **changes: Any) -> Self:
         """A copy with the user's options applied."""

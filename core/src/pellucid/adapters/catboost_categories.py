@@ -41,20 +41,34 @@ def exported(model: Any, pool: Any = None) -> dict[str, Any]:
 
 
 def _unseen(model: Any, column: int, texts: Sequence[str]) -> set[str]:
-    """Those that are missing from the column's target statistics. Without such a table, none can be told."""
+    """Of texts that come commonest first, those that the model is sure not to have been trained on."""
     if not texts or model.get_text_feature_indices() or model.get_embedding_feature_indices():
         return set()
     categorical = model.get_cat_feature_indices()
     rows = np.zeros((len(texts), len(model.feature_names_)), object)
     rows[:, categorical] = np.array(texts, object)[:, None]
     saved = exported(model, catboost.Pool(rows, cat_features=categorical, feature_names=model.feature_names_))
+    hashes = {entry["value"]: entry["hash"] for entry in saved["features_info"].get("cat_features_hash", ())}
+    texts = [text for text in texts if text in hashes]
     alone = [{"cat_feature_index": categorical.index(column), "combination_element": "cat_feature_value"}]
     for identity, table in saved.get("ctr_data", {}).items():
-        if json.loads(identity)["identifier"] == alone:
+        if json.loads(identity)["identifier"] == alone:  # Target statistics list every category of training.
             keys = set(map(int, table["hash_map"][:: table["hash_stride"]]))
-            hashes = {entry["value"]: entry["hash"] for entry in saved["features_info"]["cat_features_hash"]}
-            return {text for text in texts if text in hashes and _key(hashes[text]) not in keys}
-    return set()
+            return {text for text in texts if _key(hashes[text]) not in keys}
+    # A one-hot column lists only the categories that it splits on, but cannot have had many more.
+    (feature,) = (own for own in saved["features_info"]["categorical_features"] if own["flat_feature_index"] == column)
+    listed = {value % 2**32 for value in feature.get("values", ())}
+    others = [text for text in texts if hashes[text] not in listed]
+    most = (
+        saved["model_info"]
+        .get("params", {})
+        .get("cat_feature_params", {})
+        .get("one_hot_max_size", len(texts) + len(listed))
+    )
+    room = most - len(listed)
+    if not listed or len(others) <= room:
+        return set()
+    return set(others if len(others) == len(texts) else others[room:])
 
 
 def _key(unsigned_hash: int) -> int:

@@ -34,7 +34,7 @@ def read(model: Any, columns: Sequence[Any], cells_of: CellsOf | None = None) ->
 
 
 def _agree(vocabulary: Vocabulary, cells: Sequence[str]) -> bool:
-    texts = {level for level in vocabulary.levels or () if isinstance(level, str)}
+    texts = {str(level).removesuffix(".0") for level in vocabulary.levels or ()}
     return bool(cells) and sum(cell.removesuffix(".0") in texts for cell in cells) >= _AGREEING_SHARE * len(cells)
 
 

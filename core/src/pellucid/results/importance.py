@@ -32,6 +32,8 @@ class Importance(Result):
     effects: Effects | None = None  # The curves that the numbers summarise.
     baseline: np.ndarray | None = None  # (metrics,) on the unchanged data
     samples: np.ndarray | None = None  # (features, repeats, metrics)
+    row_stderr: np.ndarray | None = None  # Where `stderr` is that of the repeats: the error from the sample of rows,
+    row_groups: int | None = None  # and the number of groups of rows that it was found from.
 
     def __getitem__(self, feature: Any) -> np.ndarray:
         is_pair = isinstance(feature, tuple) and len(feature) == 2 and set(feature) <= set(self.feature_names)
@@ -44,10 +46,16 @@ class Importance(Result):
 
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """The low and the high end of a 95% interval for each value. It allows for how few repeats there were."""
+        """The low and the high end of a 95% interval for each value, over all sources of error. NaN where unknown."""
         margin = intervals.reach(self.stderr, None if self.samples is None else self.samples.shape[1])
-        margin = np.where(np.isnan(self.stderr), np.nan, margin)
+        if self.row_stderr is not None:
+            margin = np.hypot(margin, intervals.reach(self.row_stderr, self.row_groups))
+        margin = np.where(np.isnan(self._whole_stderr), np.nan, margin)
         return self.values - margin, self.values + margin
+
+    @property
+    def _whole_stderr(self) -> np.ndarray:
+        return self.stderr if self.row_stderr is None else np.hypot(self.stderr, self.row_stderr)
 
     def plot(self, top: int = 20, *, outputs: Sequence[Any] | None = None) -> "Figure":
         """Ranked bars of the `top` features and pairs, with their intervals; a panel for each of `outputs`."""
@@ -63,9 +71,9 @@ class Importance(Result):
         measured = np.argwhere(np.triu(~np.isnan(self.interactions[..., 0]), 1))
         return [(f"{self.feature_names[i]} × {self.feature_names[j]}", self.interactions[i, j]) for i, j in measured]
 
-    def _entries(self) -> list[tuple[Any, np.ndarray, np.ndarray]]:
+    def _entries(self, stderr: np.ndarray) -> list[tuple[Any, np.ndarray, np.ndarray]]:
         unknown = np.full(len(self.output_names), np.nan)
-        singles = zip(self.feature_names, self.values, self.stderr, strict=True)
+        singles = zip(self.feature_names, self.values, stderr, strict=True)
         return [*singles, *((name, values, unknown) for name, values in self.pairs())]
 
     def _headline(self) -> str:
@@ -74,13 +82,13 @@ class Importance(Result):
     def _columns(self) -> dict[str, list[Any]]:
         rows = [
             (name, *row)
-            for name, values, errors in self._entries()
+            for name, values, errors in self._entries(self.stderr)
             for row in zip(self.output_names, values.tolist(), errors.tolist(), strict=True)
         ]
         return transposed(["feature", "output", "value", "stderr"], rows)
 
     def _summary(self) -> dict[str, list[Any]]:
-        entries, count = self._entries(), len(self.feature_names)
+        entries, count = self._entries(self._whole_stderr), len(self.feature_names)
         ranked = [e for part in (entries[:count], entries[count:]) for e in sorted(part, key=lambda e: -e[1][0])]
         columns = {"feature": [name for name, _, _ in ranked]}
         for output, name in enumerate(self.output_names):

@@ -16,6 +16,7 @@ from pellucid_global.sweep import Unchanged, sweep
 
 _GROUPS = 32  # The jackknife leaves out each of this many random groups of rows.
 _SHARES = ("probability", "share predicted")
+_OVERSHOOT = 0.1  # A strong feature passes the end of the scale by a little, as its steps are noisy.
 
 Term = tuple[int, ...]  # The position of a feature, or those of a pair.
 
@@ -49,7 +50,7 @@ class AccumulatedLocalEffects(TableExplainer):
                 free = {
                     term: effect for term, effect in measured.items() if term[0] not in map(table.position, grid or ())
                 }
-                bins = _fewer_bins(free, bins) if run.adapter.output_space in _SHARES else {}
+                bins = _fewer_bins(free, bins, offset) if run.adapter.output_space in _SHARES else {}
             return Effects(info=run.info(), offset=offset, **curves.naming(run.adapter, table, list(effects.values())))
 
     def _measured(
@@ -74,15 +75,15 @@ class AccumulatedLocalEffects(TableExplainer):
         return total / table.rows, effects
 
 
-def _fewer_bins(effects: dict[Term, Effect], bins: dict[Term, int]) -> dict[Term, int]:
-    """For the curves that move a share by more than 1, which no row can do, half their bins.
+def _fewer_bins(effects: dict[Term, Effect], bins: dict[Term, int], offset: np.ndarray) -> dict[Term, int]:
+    """For the curves that lead from the mean prediction to far outside 0 to 1, which no row can do, half their bins.
 
-    Different rows measure each bin, so their steps need not cancel. Wider bins pool more kinds of rows, and a single
-    one cannot leave the scale.
+    Different rows measure each bin, so their steps need not cancel. Wider bins pool more kinds of rows.
     """
     fewer = {}
     for term, effect in effects.items():
-        if effect.kinds in (("number",), ("date",)) and np.abs(effect.values).max() > 1 and bins[term] > 1:
+        overshoots = np.abs(offset + effect.values - 0.5).max() > 0.5 + _OVERSHOOT or np.abs(effect.values).max() > 1
+        if effect.kinds in (("number",), ("date",)) and overshoots and bins[term] > 1:
             fewer[term] = max(1, min(bins[term], len(effect.values) - 1) // 2)
     return fewer
 

@@ -13,6 +13,7 @@ from pellucid.errors import listing, suggestion
 MOST_POINTS = 2000
 MOST_PAIR_POINTS = 40_000
 _FEW_LEVELS = 10
+_LEAST_SHARED_POINTS = 8
 
 
 @attrs.frozen(eq=False)
@@ -63,6 +64,16 @@ def spread(column: Column, size: int, percentiles: tuple[float, float] = (0, 1))
     reached = np.cumsum(weights)
     chosen = np.searchsorted(reached, np.linspace(reached[0], reached[-1], size)).clip(max=len(levels) - 1)
     return np.asarray(levels[np.unique(chosen)])
+
+
+def covering(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
+    """`spread`, in which some of the points go at equal steps instead. The few rows of a long tail then have some."""
+    levels, _ = _finite(column)
+    if len(levels) <= size or size < _LEAST_SHARED_POINTS:
+        return spread(column, size, percentiles)
+    by_rows = spread(column, size - size // 2, percentiles)
+    by_steps = evenly(column, size // 2 + 2, percentiles)[1:-1]
+    return np.union1d(by_rows, levels[np.searchsorted(levels, by_steps).clip(max=len(levels) - 1)])
 
 
 def evenly(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:

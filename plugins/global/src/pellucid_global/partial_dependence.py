@@ -116,8 +116,11 @@ class GridMethod(TableExplainer):
 
     def axis(self, maker: grids.Grids, column: Column, size: int) -> grids.Grid:
         """A column's grid, of at most `size` points unless the user gave one."""
+        return maker.of(column, functools.partial(self.points, size=size))
+
+    def points(self, column: Column, size: int) -> np.ndarray:
         place = grids.spread if self.spacing == "quantile" else grids.evenly
-        return maker.of(column, functools.partial(place, size=size, percentiles=self.percentiles))
+        return place(column, size, self.percentiles)
 
     def _individual_rows(self, run: Run, table: Table, points: int, wanted: int | bool | None) -> np.ndarray:
         if wanted is not None and not wanted:

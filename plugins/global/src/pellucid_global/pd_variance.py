@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Effect, Importance, options
+from pellucid.data import Column
 from pellucid_global import curves, grids
 from pellucid_global.partial_dependence import GridMethod
 
@@ -71,6 +72,12 @@ class PartialDependenceVariance(GridMethod):
                 conditional=conditional,
                 effects=attrs.evolve(effects, effects=kept, individual_rows=None),
             )
+
+    def points(self, column: Column, size: int) -> np.ndarray:
+        """A row counts as its nearest point. With quantiles alone, those of a long tail would be far from theirs."""
+        if self.weighted and self.spacing == "quantile":
+            return grids.covering(column, size, self.percentiles)
+        return super().points(column, size)
 
     def _spread(self, values: np.ndarray, effect: Effect, feature: int, axis: int) -> np.ndarray:
         support = np.moveaxis(effect.support, feature, 0)

@@ -8,7 +8,8 @@ import numpy as np
 
 from pellucid import DataError, Importance, OptionError, Run, TableExplainer, options
 from pellucid.data import Table
-from pellucid_global import scoring
+from pellucid_global import row_noise, scoring
+from pellucid_global.row_noise import Answers, RowNoise
 from pellucid_global.scoring import ASK, Chosen, Truth
 from pellucid_global.sweep import sweep
 
@@ -70,17 +71,18 @@ class PermutationImportance(TableExplainer):
             unchanged = Shuffle((), np.zeros((table.rows, 1), np.int8))
             answers = {kind: _answers(run, table, [unchanged], kind)[0][:, 0] for kind in kinds}
             truth = Truth.of(y, sample_weight, run.adapter, answers, table)
-            width = sum(answer[0].size if answer.ndim > 1 else 1 for answer in answers.values())
             if self.exact:
-                baseline, scores = _all_pairs(run, table, list(groups.values()), metrics, truth, answers, width)
+                baseline, scores, noise = self._all_pairs(run, table, list(groups.values()), metrics, truth, answers)
             else:
                 baseline = _scores(metrics, truth, answers)
-                scores = self._shuffled(run, table, list(groups.values()), metrics, truth, width)
+                scores, noise = self._shuffled(run, table, list(groups.values()), metrics, truth, answers)
             samples = self._compared(metrics, baseline, scores)
             return Importance(
                 info=run.info(),
                 values=samples.mean(axis=1),
                 stderr=self._stderr(samples),
+                row_stderr=noise,
+                row_groups=row_noise.group_count(table.rows),
                 feature_names=tuple(groups),
                 output_names=tuple(metric.name for metric in metrics),
                 measure=f"how much worse the metric gets, as a {self.compare}",
@@ -90,11 +92,12 @@ class PermutationImportance(TableExplainer):
             )
 
     def _shuffled(
-        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, width: int
-    ) -> np.ndarray:
-        """(groups, repeats, metrics)"""
+        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, unchanged: Answers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (groups, repeats, metrics) scores, and the (groups, metrics) error from the sample of rows."""
         scores = np.empty((len(groups), self.repeats, len(metrics)))
-        room = max(1, _HELD_ANSWERS // (table.rows * width))
+        errors, baseline = np.empty_like(scores[:, 0]), _scores(metrics, truth, unchanged)
+        room = max(1, _HELD_ANSWERS // (table.rows * _width(unchanged)))
         repeats_at_once = min(room, self.repeats)
         groups_at_once = room // repeats_at_once
         rounds = [
@@ -109,7 +112,45 @@ class PermutationImportance(TableExplainer):
             for group, copy in np.ndindex(len(probes), len(repeats)):
                 one = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
                 scores[first_group + group, repeats[copy]] = _scores(metrics, truth, one)
-        return scores
+            if first_repeat == 0:
+                noise = RowNoise.of(metrics, truth, unchanged, sources, self.seed)
+                for group in range(len(probes)):
+                    mean = scores[first_group + group, repeats].mean(axis=0)
+                    shuffled = {kind: by_group[group] for kind, by_group in answers.items()}
+                    errors[first_group + group] = noise.stderr(shuffled, *self._slopes(metrics, baseline, mean))
+        return scores, errors
+
+    def _all_pairs(
+        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, unchanged: Answers
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (metrics,) baseline, and over all pairs of different rows, what `_shuffled` gives for one repeat."""
+        others, width = table.rows - 1, _width(unchanged)
+        if table.rows * others * width > _MOST_EXACT_ANSWERS:
+            raise DataError(
+                f"exact=True tries every pair of rows, and takes at most {int((_MOST_EXACT_ANSWERS / width) ** 0.5):,} "
+                f"rows for this model and these metrics, not {table.rows:,}. Pass fewer rows, or use repeats."
+            )
+        # Row i takes its donors from i + 1 onwards, round the end.
+        sources = np.lib.stride_tricks.sliding_window_view(np.tile(np.arange(table.rows), 2)[1:-1], others)
+        noise = RowNoise.of(metrics, truth, unchanged, sources, self.seed)
+        truth = truth.repeated(others)
+        # The baseline is scored on as many copies, so that it is rounded alike and an unused feature gets exactly 0.
+        baseline = _scores(
+            metrics, truth, {kind: answers.repeat(others, axis=0) for kind, answers in unchanged.items()}
+        )
+        scores, errors = [], []
+        for columns in run.steps(groups):
+            answers = {kind: _answers(run, table, [Shuffle(columns, sources)], kind)[0] for kind in unchanged}
+            scores.append(_scores(metrics, truth, {kind: a.reshape(-1, *a.shape[2:]) for kind, a in answers.items()}))
+            errors.append(noise.stderr(answers, *self._slopes(metrics, baseline, scores[-1])))
+        return baseline, np.array(scores)[:, None], np.array(errors)
+
+    def _slopes(self, metrics: list[Chosen], baseline: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Near these values, the importance varies as `(score - ratio * baseline) / scale`. Returns those two."""
+        if self.compare == "difference" or (baseline <= 0).any() or (score <= 0).any():
+            return np.ones(len(metrics)), np.ones(len(metrics))
+        rising = np.array([metric.higher_is_better for metric in metrics])
+        return score / baseline, np.where(rising, score**2 / baseline, baseline)
 
     def _compared(self, metrics: list[Chosen], baseline: np.ndarray, scores: np.ndarray) -> np.ndarray:
         rising = np.array([metric.higher_is_better for metric in metrics])
@@ -153,29 +194,6 @@ def _scores(metrics: list[Chosen], truth: Truth, answers: Mapping[str, np.ndarra
     return np.array([truth.score(metric, answers[metric.takes]) for metric in metrics])
 
 
-def _all_pairs(
-    run: Run,
-    table: Table,
-    groups: list[list[int]],
-    metrics: list[Chosen],
-    truth: Truth,
-    unchanged: Mapping[str, np.ndarray],
-    width: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The metrics before, and over all pairs of different rows: (metrics,) and (groups, 1, metrics)."""
-    others = table.rows - 1
-    if table.rows * others * width > _MOST_EXACT_ANSWERS:
-        raise DataError(
-            f"exact=True tries every pair of rows, and takes at most {int((_MOST_EXACT_ANSWERS / width) ** 0.5):,} "
-            f"rows for this model and these metrics, not {table.rows:,}. Pass fewer rows, or use repeats."
-        )
-    # Row i takes its donors from i + 1 onwards, round the end.
-    sources = np.lib.stride_tricks.sliding_window_view(np.tile(np.arange(table.rows), 2)[1:-1], others)
-    truth = truth.repeated(others)
-    # The baseline is scored on as many copies, so that it is rounded alike and an unused feature gets exactly 0.
-    baseline = _scores(metrics, truth, {kind: answers.repeat(others, axis=0) for kind, answers in unchanged.items()})
-    scores = []
-    for columns in run.steps(groups):
-        answers = {kind: _answers(run, table, [Shuffle(columns, sources)], kind)[0] for kind in unchanged}
-        scores.append(_scores(metrics, truth, {kind: a.reshape(-1, *a.shape[2:]) for kind, a in answers.items()}))
-    return baseline, np.array(scores)[:, None]
+def _width(answers: Answers) -> int:
+    """How many numbers are held for each row."""
+    return sum(answer[0].size if answer.ndim > 1 else 1 for answer in answers.values())

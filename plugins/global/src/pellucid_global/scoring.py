@@ -111,6 +111,10 @@ class Truth:
         weights = None if self.weights is None else self.weights.repeat(times)
         return type(self)(self.given.repeat(times, axis=0), self.coded.repeat(times, axis=0), weights, self.classes)
 
+    def taken(self, rows: np.ndarray) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return type(self)(self.given[rows], self.coded[rows], weights, self.classes)
+
     def score(self, metric: Chosen, answers: np.ndarray) -> float:
         """The metric of these answers."""
         if metric.own is not None:

@@ -46,7 +46,7 @@ class Matcher:
 
 def unseen(values: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
     """The rows that hold a category which the model is known never to have seen."""
-    present = values.dropna().unique().tolist()
+    present = values.value_counts().loc[lambda counts: counts > 0].index.tolist()
     if vocabulary.levels is not None:
         strangers = set(present) - set(vocabulary.levels)
     else:

@@ -127,7 +127,10 @@ def _try(adapter: Any, X: Any) -> None:
     try:
         adapter.predict(X[:100])
     except (DataError, ModelError) as error:
-        texts = [name for name, own in X.items() if own.dtype.kind == "O"] if hasattr(X, "items") else []
+        kinds = [dtype.kind for dtype in getattr(X, "dtypes", ())]
+        texts = [
+            X.columns[place] for place, kind in enumerate(kinds) if kind == "O" and place not in adapter.categorical
+        ]
         hint = f" The columns {listing(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
         advice = "It must take a table. Parquet keeps types that other files cannot."
         raise DataError(f"The model does not take this data.{hint} {advice}\n{error}") from error

@@ -24,6 +24,11 @@ def _skops(path: Path, trust: bool) -> Any:
     return skops.load(path, trusted=unknown)
 
 
+def _json(path: Path, trust: bool) -> Any:
+    """Only CatBoost's has this key."""
+    return (_catboost if b'"features_info"' in path.read_bytes() else _xgboost)(path, trust)
+
+
 def _xgboost(path: Path, trust: bool) -> Any:
     """As the estimator that saved it, if one did: that stops at its best round, where a booster uses them all."""
     xgboost = require("xgboost", "An XGBoost file")
@@ -44,12 +49,13 @@ def _lightgbm(path: Path, trust: bool) -> Any:
 def _catboost(path: Path, trust: bool) -> Any:
     """A model without classes opens as a regressor, which undoes the logarithm of a loss such as Poisson."""
     catboost = require("catboost", "A CatBoost file")
-    model = catboost.CatBoost().load_model(str(path))
+    form = "json" if path.suffix.lower() == ".json" else "cbm"
+    model = catboost.CatBoost().load_model(str(path), form)
     is_blend = not model.get_metadata().get("params", "")  # A sum of models gives raw values, whatever its loss.
     if len(model.classes_) or is_blend:
         return model
     regressor = catboost.CatBoostRegressor()
-    regressor.load_model(str(path))
+    regressor.load_model(str(path), form)
     return regressor
 
 
@@ -74,7 +80,8 @@ def _exported(path: Path, trust: bool) -> Any:
 _FORMATS: dict[str, tuple[Callable[[Path, bool], Any], bool]] = {
     **dict.fromkeys([".joblib", ".pkl", ".pickle"], (_pickled, True)),
     ".skops": (_skops, False),
-    **dict.fromkeys([".json", ".ubj"], (_xgboost, False)),
+    ".json": (_json, False),
+    ".ubj": (_xgboost, False),
     **dict.fromkeys([".txt", ".lgb"], (_lightgbm, False)),
     ".cbm": (_catboost, False),
     ".keras": (_keras, True),

@@ -28,14 +28,16 @@ def _unsigned(decimal: str) -> str:
 
 
 def _amount(decimal: str) -> str:
-    """A number, perhaps with a currency's symbol on either side."""
+    """A number, perhaps with a currency's symbol on either side. Accountants put a negative one in brackets."""
     number, gap = _unsigned(decimal), f"[{_SPACES[:3]}]?"
     before = f"(?:{_SIGN}?{_CURRENCY}{gap}|{_CURRENCY}{gap}{_SIGN}){number}"
-    return f"{_SIGN}?{number}(?:{gap}{_CURRENCY})?|{before}"
+    in_brackets = rf"(?:{_CURRENCY}{gap})?\((?:{_CURRENCY}{gap})?{number}(?:{gap}{_CURRENCY})?\)"
+    return f"{_SIGN}?{number}(?:{gap}{_CURRENCY})?|{before}|{in_brackets}"
 
 
 _PLAIN = f"{_SIGN}?(?:{_unsigned('.')}|{_unsigned(',')})"
 _PERCENTAGE = f"{_PLAIN}[{_SPACES[:3]}]?%"
+_WITH_UNIT = rf"{_PLAIN}[{_SPACES[:3]}]?[^\d\s]{{1,8}}"
 
 
 def _match(texts: pa.Array, pattern: str) -> pa.Array:
@@ -101,8 +103,8 @@ class Numerals:
         return _any(_match(self.head, _PLAIN)) or _any(_match(self.texts, _PLAIN))
 
     def has_only_units(self) -> bool:
-        """Whether every cell is an amount of money or a percentage."""
-        pattern = "|".join([*map(_amount, MARKS), _PERCENTAGE])
+        """Whether every cell is an amount of money, a percentage, or a number with some other unit."""
+        pattern = "|".join([*map(_amount, MARKS), _WITH_UNIT])
         return bool(len(self.head)) and _all(_match(self.head, pattern)) and _all(_match(self.texts, pattern))
 
     def evidence(self) -> tuple[dict[str, int], int | None]:
@@ -163,8 +165,8 @@ class Numerals:
             row = _first(pc.equal(symbols, currencies[1]))
             raise self.sheet.fault(row, self.name, f"but other amounts are in {currencies[0]}. Use one currency.")
         thousands = "," if decimal == "." else "."
-        texts = pc.replace_substring_regex(self.texts, f"[{thousands}{_SPACES}+{_CURRENCY}]", "")
-        return pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
+        texts = pc.replace_substring_regex(self.texts, f"[{thousands}{_SPACES}+){_CURRENCY}]", "")
+        return pc.replace_substring_regex(pc.replace_substring(texts, ",", "."), "[\u2212(]", "-")
 
 
 def decimal_mark(columns: Iterable[Numerals]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyarrow import parquet
 
@@ -23,6 +24,7 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _TOTALS = {"total", "totals", "grand total", "sum"}
 _TRIED_ROWS = 20
+_LEAST_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
 _NAMED_STRANGERS = 10
 
 
@@ -91,6 +93,7 @@ def read_table(
         if name in known and known[name].levels is None and known[name].gap != "":
             X[name] = hashed.respelled(adapter, table, X, name)
     _report_unseen(table, X, known)
+    _refuse_empty_categories(table, X, known, adapter)
     return X, _labels(reader, adapter, labels[0]) if labels else None
 
 
@@ -198,7 +201,7 @@ def _typed(reader: cells.Reader, features: Sequence[Any], known: Mapping[Any, Vo
 
 
 def _takes(adapter: Adapter, X: pd.DataFrame) -> bool:
-    """Whether the model takes "$5" as it is written, as one with a transformer of the user's own may."""
+    """Whether the model takes these rows. One with a transformer of the user's own may take even "$5" as it is."""
     try:
         adapter.predict(X[:_TRIED_ROWS])
     except (DataError, ModelError):
@@ -222,8 +225,24 @@ def _report_unseen(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary
     for name, cell in others.iloc[last].items():
         if isinstance(cell, str) and cell.strip(" :").casefold() in _TOTALS:
             lines.append(f"{table.place(last, name)} holds {cell!r}. If that row adds up the others, delete it.")
+    if _ends_in_sums(X):
+        lines.append(f"{table.place(last, X.columns[0])} and its neighbours add up the rows above. Delete that row.")
     if lines:
         warnings.warn("\n".join(lines), UnseenDataWarning, stacklevel=3)
+
+
+def _ends_in_sums(X: pd.DataFrame) -> bool:
+    if len(X) < _LEAST_SUMMED_ROWS:
+        return False
+    numbers = X.select_dtypes("number").to_numpy(float, na_value=np.nan)
+    sums, given = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
+    return bool(sums[given].any() and np.allclose(numbers[-1, given], sums[given], rtol=1e-4, atol=0))
+
+
+def _refuse_empty_categories(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary], adapter: Adapter) -> None:
+    for name, vocabulary in known.items():
+        if vocabulary.unseen and name in X and (empty := X[name].isna()).any() and not _takes(adapter, X[empty]):
+            raise table.fault(empty.argmax(), name, "but CatBoost takes no missing category. Write what training had.")
 
 
 def _labels(reader: cells.Reader, adapter: Adapter, name: Any) -> pd.Series:

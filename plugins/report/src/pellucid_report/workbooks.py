@@ -29,8 +29,8 @@ def read(path: Path, title: str | None, wanted: Sequence[Any]) -> Sheet:
         size = sum(entry.file_size for entry in archive.infolist())
         sheets.check_size(path, size, sheets.MOST_XLSX_BYTES, "unpacked bytes")
         asks_to_compute = bool(_ASKS_TO_COMPUTE.search(archive.read("xl/workbook.xml")))
-        parts = (name for name in archive.namelist() if "worksheets/" in name)
-        has_formulas = any(_FORMULA_TAG.search(archive.read(name)) for name in parts)
+        parts = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
+    has_formulas = any(map(_FORMULA_TAG.search, parts))
     grids = {name: grid for name, grid in _grids(path, title, formulas=False).items() if any(map(_is_filled, grid))}
     if len(grids) > 1:
         raise OptionError(f"{path.name} has the sheets {listing(grids)}. Choose one with --sheet.")
@@ -39,6 +39,9 @@ def read(path: Path, title: str | None, wanted: Sequence[Any]) -> Sheet:
     ((title, grid),) = grids.items()
     if has_formulas:
         _mark_uncomputed(grid, _grids(path, title, formulas=True)[title], asks_to_compute)
+
+    if any(b"mergeCell " in part for part in parts):
+        _fill_merged(grid, path, title)
 
     frame = pd.DataFrame(grid, dtype=object).fillna("")
     first_rows = [[str(cell) for cell in row] for row in frame[: 2 * headers.SEARCHED_ROWS].to_numpy()]
@@ -89,6 +92,17 @@ def _mark_uncomputed(values: Grid, formulas: Grid, asks_to_compute: bool) -> Non
     for row, column in places:
         if values[row][column] is None or (asks_to_compute and column not in computed_columns):
             values[row][column] = UNCOMPUTED
+
+
+def _fill_merged(grid: Grid, path: Path, title: str) -> None:
+    """A cell that is merged over several rows belongs to each of them, but is stored only in the first."""
+    with path.open("rb") as file:
+        ranges = openpyxl.load_workbook(file)[title].merged_cells.ranges  # The fast way of reading does not tell.
+    for merged in ranges:
+        first, *others = grid[merged.min_row - 1 : merged.max_row] or [[]]
+        for row in others if len(first) >= merged.min_col else ():
+            row += [None] * (merged.min_col - len(row))
+            row[merged.min_col - 1] = first[merged.min_col - 1]
 
 
 def _is_filled(row: Sequence[Any]) -> bool:

@@ -20,6 +20,8 @@ from pellucid import (
     options,
 )
 from pellucid.adapters import answers
+from pellucid.caching import witness_rows
+from pellucid.comparing import difference
 from pellucid.data import ImageLayout, Inputs, batches, texts
 from pellucid_similarity import losses
 from pellucid_similarity.gradients import Gradients, Leaders
@@ -27,6 +29,8 @@ from pellucid_similarity.gradients import Gradients, Leaders
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
 _QUERY_BYTES = 2**28
 _SCORES_AT_ONCE = 2**18
+_WITNESSES = 8
+_ROUNDING = 1e-4
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
 
 
@@ -83,7 +87,7 @@ class GradientSimilarity(Explainer):
 
     def dump(self) -> dict[str, Any]:
         """The examples, without their gradients, which belong to one model."""
-        return {name: value for name, value in self.state.items() if name not in ("kept", "checksums")}
+        return {name: value for name, value in self.state.items() if name != "kept"}
 
     def restore(self, saved: dict[str, Any]) -> None:
         padded = saved["texts"] is not None and "attention_mask" in saved["inputs"]["names"]
@@ -92,7 +96,13 @@ class GradientSimilarity(Explainer):
         with self.running() as run:
             parts = self._stream(run, inputs, saved["y"], self.projection)
             kept = Gradients.collected(parts, len(inputs), self.max_bytes)
-        self.state.update(saved | {"kept": kept, "checksums": self.adapter.snapshot().checksums})
+        self.state.update(saved | {"kept": kept})
+        self.cache["model"] = self._traces_of_model()
+
+    def _traces_of_model(self) -> tuple[list[Any], np.ndarray]:
+        """Its weights, and for a change that leaves those alone, such as another activation, some of its answers."""
+        inputs = self._inputs
+        return self.adapter.snapshot().checksums, self.adapter.predict(inputs[witness_rows(len(inputs), _WITNESSES)])
 
     def explain(self, X: Any, y: Any = None) -> Neighbours:
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
@@ -137,8 +147,9 @@ class GradientSimilarity(Explainer):
         """The rows, the model's answers, and the labels at which to take the loss."""
         if not self.state:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        if self.adapter.snapshot().checksums != self.state["checksums"]:
-            raise ModelError("The model's weights have changed since fit, so its gradients have too. Call fit again.")
+        (old_weights, old_answers), (weights, present_answers) = self.cache["model"], self._traces_of_model()
+        if weights != old_weights or difference(old_answers, present_answers, _ROUNDING):
+            raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
         adapter = NetworkAdapter.of(run.adapter)
         queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)
         given = adapter.predict(queries)

@@ -45,6 +45,14 @@ class TorchAdapter(NetworkAdapter):
             return 1
         return super().rows_per_call(cells_per_row)
 
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return super().capabilities - {"gradient", "parameters"} if self._is_quantised() else super().capabilities
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """The mode must outlast a call, since a checkpointed layer runs again in the backward pass."""
+        return evaluating(self.model)
+
     def logit_form(self) -> Self:
         return attrs.evolve(self, returns="logits", undo_activation=True)
 
@@ -58,7 +66,7 @@ class TorchAdapter(NetworkAdapter):
             return self.run([self.tensor(batch)])
 
     def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
-        with differentiating():
+        with differentiating(), self.in_use():
             x = torch.tensor(batch.copy(), requires_grad=True)
             output = differentiable(self.run([self.tensor(x)]))
             weights = like(cotangent, output).reshape(output.shape)
@@ -142,7 +150,12 @@ class TorchAdapter(NetworkAdapter):
         return model(*arguments, **keywords)
 
     def _dtype(self) -> torch.dtype | None:
-        return next((tensor.dtype for tensor in self._tensors() if tensor.is_floating_point()), None)
+        dtype = next((tensor.dtype for tensor in self._tensors() if tensor.is_floating_point()), None)
+        return dtype or (torch.float32 if self._is_quantised() else None)
+
+    def _is_quantised(self) -> bool:
+        """torch passes no gradient through a layer that computes in integers, and only warns of it."""
+        return any(".quantized." in type(module).__module__ for module in self.model.modules())
 
     def _tensors(self) -> Iterator[Tensor]:
         yield from self.model.parameters()

@@ -1,0 +1,74 @@
+"""How much a permutation importance owes to which rows happen to be in the data.
+
+A row counts twice: as one whose value is replaced, and as the donor of a value. The rows are dealt into groups, and the
+metric is taken on each group in both roles. The scatter of the groups gives the error, for a metric of any kind.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+
+from pellucid import PellucidError
+from pellucid_global.scoring import Chosen, Truth
+
+_MOST_GROUPS = 10
+_LEAST_GROUP_ROWS = 5
+_MOST_COPIES = 10
+
+Answers = Mapping[str, np.ndarray]  # By the kind of answer that a metric takes.
+
+
+def group_count(rows: int) -> int:
+    return min(_MOST_GROUPS, rows // _LEAST_GROUP_ROWS)
+
+
+@attrs.frozen(eq=False)
+class RowNoise:
+    """`cells` has, for each group in each role, the rows and the copies of the shuffled answers that belong to it."""
+
+    metrics: Sequence[Chosen]
+    truth: Truth
+    cells: list[tuple[np.ndarray, np.ndarray]]
+    baselines: np.ndarray  # (roles, groups, metrics), on the unchanged rows
+
+    @classmethod
+    def of(cls, metrics: Sequence[Chosen], truth: Truth, unchanged: Answers, donors: np.ndarray, seed: int) -> Self:
+        """For shuffles that give each row the values of its (rows, copies) `donors`."""
+        count = group_count(len(donors))
+        groups = np.random.default_rng(seed).permutation(len(donors)) % max(1, count)
+        copies = np.unique(np.linspace(0, donors.shape[1] - 1, _MOST_COPIES).astype(int))
+        roles = np.broadcast_to(groups[:, None], (len(donors), len(copies))), groups[donors[:, copies]]
+        places = [np.nonzero(role == group) for role in roles for group in range(count)]
+        cells = [(rows, copies[columns]) for rows, columns in places]
+        baselines = [
+            _scores(metrics, truth.taken(rows), {kind: a[rows] for kind, a in unchanged.items()}) for rows, _ in cells
+        ]
+        return cls(metrics, truth, cells, np.reshape(baselines, (2, count, len(metrics))))
+
+    def stderr(self, shuffled: Answers, ratio: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """(metrics,): that of `(score - ratio * baseline) / scale`, which a difference and a ratio both come to."""
+        if self.baselines.shape[1] < 2:
+            return np.full(len(self.metrics), np.nan)
+        scores = [
+            _scores(self.metrics, self.truth.taken(rows), {kind: a[rows, copies] for kind, a in shuffled.items()})
+            for rows, copies in self.cells
+        ]
+        as_recipient, as_donor = np.reshape(scores, self.baselines.shape)
+        # A donor does not move the baseline, but its group's recipients would add noise if theirs were not taken off.
+        by_group = as_recipient - ratio * self.baselines[0] + as_donor - ratio * self.baselines[1]
+        return by_group.std(axis=0, ddof=1) / np.sqrt(len(by_group)) / np.abs(scale)
+
+
+def _scores(metrics: Sequence[Chosen], truth: Truth, answers: Answers) -> list[float]:
+    """NaN for a metric that a group is too small for, such as an area under the curve with one class."""
+    scores = []
+    for metric in metrics:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                scores.append(truth.score(metric, answers[metric.takes]))
+        except PellucidError:
+            scores.append(np.nan)
+    return scores
