@@ -25,9 +25,9 @@ class ModelCache(dict[Any, Any]):
 
         The answers give away a change that no snapshot reaches, such as that of a model behind a web service.
         """
-        adapter.check_current()
-        answers = None if witnesses is None else adapter.predict(witnesses)
         snapshot = adapter.snapshot()
+        adapter.check_current(snapshot)
+        answers = None if witnesses is None else adapter.predict(witnesses)
         with _FOLLOWING:  # Or a second thread would throw away what the first has just computed again.
             if snapshot != self.snapshot or difference(answers, self.answers, _ROUNDING):
                 self.clear()

@@ -41,9 +41,10 @@ class ReferenceExplainer(TableExplainer):
 
     def follow_model(self, like: Table) -> None:
         """Learn again if the model has changed. `explain` calls this before it uses what was learnt."""
-        rows = witness_rows(self.reference.background.table.rows)
-        witnesses = self.reference.background.taken(rows).like(like).batch()
-        self.cache.follow(self.matched(), witnesses)
+        background = self.reference.background
+        sample = background.taken(witness_rows(background.table.rows))
+        witnesses = sample.like(like) if background.restored else sample.table
+        self.cache.follow(self.matched(), witnesses.batch())
         self.learnt(like)
 
     @property

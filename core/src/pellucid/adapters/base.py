@@ -110,7 +110,7 @@ class Adapter:
         """A hash of all that decides the model's answers, which another process can compare; None if there is none."""
         return None
 
-    def check_current(self) -> None:
+    def check_current(self, present: Snapshot | None = None) -> None:
         """Refuse a model that was trained again, and no longer has the classes or columns that were read from it."""
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:

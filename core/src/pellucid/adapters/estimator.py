@@ -47,8 +47,9 @@ class EstimatorAdapter(Adapter):
         except Exception:  # Pickling fails in many ways, and a model need not support it.
             return None
 
-    def check_current(self) -> None:
-        if self.origin is None or (present := self.snapshot()) == self.origin.snapshot:
+    def check_current(self, present: Snapshot | None = None) -> None:
+        present = present or self.snapshot()
+        if self.origin is None or present == self.origin.snapshot:
             return
         before, now = self.origin.description, _description(adapt(self.model))
         if changed := [name for name in before if before[name] != now[name]]:

@@ -4,6 +4,7 @@ A row counts twice: as one whose value is replaced, and as the donor of a value.
 metric is taken on each group in both roles. The scatter of the groups gives the error, for a metric of any kind.
 """
 
+import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -30,7 +31,7 @@ class RowNoise:
     """`cells` has, for each group in each role, the rows and the copies of the shuffled answers that belong to it."""
 
     metrics: Sequence[Chosen]
-    truth: Truth
+    truths: list[Truth]
     cells: list[tuple[np.ndarray, np.ndarray]]
     baselines: np.ndarray  # (roles, groups, metrics), on the unchanged rows
 
@@ -43,32 +44,26 @@ class RowNoise:
         roles = np.broadcast_to(groups[:, None], (len(donors), len(copies))), groups[donors[:, copies]]
         places = [np.nonzero(role == group) for role in roles for group in range(count)]
         cells = [(rows, copies[columns]) for rows, columns in places]
-        baselines = [
-            _scores(metrics, truth.taken(rows), {kind: a[rows] for kind, a in unchanged.items()}) for rows, _ in cells
-        ]
-        return cls(metrics, truth, cells, np.reshape(baselines, (2, count, len(metrics))))
+        truths = [truth.taken(rows) for rows, _ in cells]
+        answers = [{kind: own[rows] for kind, own in unchanged.items()} for rows, _ in cells]
+        return cls(metrics, truths, cells, _scores(metrics, truths, answers))
 
     def stderr(self, shuffled: Answers, ratio: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """(metrics,): that of `(score - ratio * baseline) / scale`, which a difference and a ratio both come to."""
         if self.baselines.shape[1] < 2:
             return np.full(len(self.metrics), np.nan)
-        scores = [
-            _scores(self.metrics, self.truth.taken(rows), {kind: a[rows, copies] for kind, a in shuffled.items()})
-            for rows, copies in self.cells
-        ]
-        as_recipient, as_donor = np.reshape(scores, self.baselines.shape)
+        answers = [{kind: own[cell] for kind, own in shuffled.items()} for cell in self.cells]
+        as_recipient, as_donor = _scores(self.metrics, self.truths, answers)
         # A donor does not move the baseline, but its group's recipients would add noise if theirs were not taken off.
         by_group = as_recipient - ratio * self.baselines[0] + as_donor - ratio * self.baselines[1]
         return by_group.std(axis=0, ddof=1) / np.sqrt(len(by_group)) / np.abs(scale)
 
 
-def _scores(metrics: Sequence[Chosen], truth: Truth, answers: Answers) -> list[float]:
-    """NaN for a metric that a group is too small for, such as an area under the curve with one class."""
-    scores = []
-    for metric in metrics:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                scores.append(truth.score(metric, answers[metric.takes]))
-        except PellucidError:
-            scores.append(np.nan)
-    return scores
+def _scores(metrics: Sequence[Chosen], truths: Sequence[Truth], answers: Sequence[Answers]) -> np.ndarray:
+    """(roles, groups, metrics). NaN where a group is too small for a metric, such as a ROC curve with one class."""
+    scores = np.full((len(truths), len(metrics)), np.nan)
+    with warnings.catch_warnings(action="ignore"):
+        for cell, number in np.ndindex(scores.shape):
+            with contextlib.suppress(PellucidError):
+                scores[cell, number] = truths[cell].score(metrics[number], answers[cell][metrics[number].takes])
+    return scores.reshape(2, len(truths) // 2, len(metrics))

@@ -1,5 +1,6 @@
 """Splits a CSV file into its cells. Arrow does that for a regular file, and the csv module for any other."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -21,7 +22,7 @@ from pellucid_report.sheets import Sheet
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # For a file of one column, whose commas belong to its cells.
 _END = "\x1e"  # Put after the last line. A quote that is never closed swallows it.
-_HEAD_CHARACTERS = 2**18
+_HEAD_BYTES = 2**18
 
 
 class Record(NamedTuple):
@@ -36,9 +37,9 @@ def read(
     path: Path, encoding: str, wanted: Sequence[Any], decimal: str | None, is_text: Callable[[Any], bool]
 ) -> Sheet:
     """Columns of plain numbers come as numbers, unless their name `is_text`. All others come as text."""
-    text = _text(path, encoding)
-    delimiter, header, first_rows = _header(text, wanted, path)
-    body = "".join(text.split("\n", header.last_line)[header.last_line :])
+    content = _in_utf8(path, encoding)
+    delimiter, header, first_rows = _header(content, wanted, path)
+    body = b"".join(content.split(b"\n", header.last_line)[header.last_line :])
     names = headers.names_of(header.cells, wanted, path)
     has_name = [name != "" for name in names]
     free = [position for position, name in enumerate(names) if has_name[position] and not is_text(name)]
@@ -47,7 +48,7 @@ def read(
     if table is not None and plan.numeric and len(_empty_rows(table, has_name)):
         table = attrs.evolve(plan, numeric=frozenset()).split(body)  # Only its text tells an empty row from one of NA.
     if table is None:
-        table = _split_any(body, delimiter, header, path)
+        table = _split_any(body.decode(), delimiter, header, path)
     sheets.check_size(path, table.num_rows * len(names), sheets.MOST_CELLS, "cells")
     if len(empty := _empty_rows(table, has_name)):
         table = table.filter(~np.isin(np.arange(table.num_rows), empty))
@@ -56,14 +57,15 @@ def read(
     cells.columns = pd.Index(list(itertools.compress(names, has_name)), dtype=object)
 
     def line_of(row: int) -> int:
-        records = _records(body, delimiter, header.last_line)
+        records = _records(body.decode(), delimiter, header.last_line)
         filled = (record for record in records if any(map(str.strip, itertools.compress(record.cells, has_name))))
         return next(itertools.islice(filled, row, None)).first_line
 
     return Sheet(path, cells, line_of, plan.decimal)
 
 
-def _text(path: Path, encoding: str) -> str:
+def _in_utf8(path: Path, encoding: str) -> bytes:
+    """The file's text in the form that Arrow reads, with plain line ends."""
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         content = file.read(sheets.MOST_BYTES + 1)
     sheets.check_size(path, len(content), sheets.MOST_BYTES, "bytes")
@@ -73,12 +75,13 @@ def _text(path: Path, encoding: str) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise FileError(f"{path.name} is no {encoding} text, as its line {line} shows. {advice}") from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
+    content = content if encoding == "utf-8" else text.encode()
+    if b"\0" in content:
+        line = content.count(b"\n", 0, content.index(b"\0")) + 1
         raise FileError(f"{path.name} is no {encoding} text: its line {line} holds a zero byte. {advice}")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.removeprefix("\ufeff")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
 def _records(text: str, delimiter: str, lines_before: int = 0) -> Iterator[Record]:
@@ -90,10 +93,10 @@ def _records(text: str, delimiter: str, lines_before: int = 0) -> Iterator[Recor
         yield Record(cells, first_line, last_line)
 
 
-def _header(text: str, wanted: Sequence[Any], path: Path) -> tuple[str, Record, list[list[str]]]:
+def _header(content: bytes, wanted: Sequence[Any], path: Path) -> tuple[str, Record, list[list[str]]]:
     """The delimiter, and the header and the first rows below it as they split by that."""
-    head_end = text.find("\n", _HEAD_CHARACTERS)
-    head = text if head_end < 0 else text[:head_end]
+    head_end = content.find(b"\n", _HEAD_BYTES)
+    head = (content if head_end < 0 else content[:head_end]).decode()
     if not head.strip():
         raise DataError(f"{path.name} is empty.")
     candidates = []

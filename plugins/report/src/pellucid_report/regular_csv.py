@@ -42,12 +42,11 @@ class Plan:
                 marks |= {n[1] for n in numbers if n and n[1] and not _MAYBE_THOUSANDS.fullmatch(n[0])}
         return cls(delimiter, width, frozenset(numeric), decimal or (marks.pop() if len(marks) == 1 else None))
 
-    def split(self, body: str) -> pa.Table | None:
+    def split(self, content: bytes) -> pa.Table | None:
         """None unless every row has the header's width, every quote is closed, and none comes after a space."""
-        quotes = body.count('"') if '"' in body else 0
-        if quotes and (quotes % 2 or f'{self.delimiter} "' in body):
+        quotes = content.count(b'"') if b'"' in content else 0
+        if quotes and (quotes % 2 or f'{self.delimiter} "'.encode() in content):
             return None
-        content = body.encode()
         try:
             table = self._parsed(content, quoted=quotes > 0)
             if doubtful := self._doubtful(table, content):
