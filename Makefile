@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs install
 
-demo: install
+demo: .venv/bundle
 	$(BIN)/python examples/demo.py
 
 test: install
@@ -13,14 +13,22 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python .ci/type_check_manual.py
 
 docs: install
 	$(BIN)/mkdocs build --strict
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pellucid needs Python 3.11 or newer: make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
+	$(PYTHON) -m venv .venv
+
+# The demo needs the product alone. The tests also need every framework, and their own tools.
+.venv/bundle: pyproject.toml constraints.txt | .venv/bin/python
+	$(BIN)/python -m pip install -c constraints.txt -e .
 	touch $@
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
+	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
+	touch $@ .venv/bundle

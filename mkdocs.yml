@@ -3,6 +3,7 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [tables.css]
+exclude_docs: "*.py"
 use_directory_urls: false
 validation:
   omitted_files: warn
@@ -16,8 +17,8 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [core/src, plugins/report/src]
           options:
+            extensions: [docs/griffe_runtime.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
@@ -39,4 +40,4 @@ nav:
   - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
   - What would change it:
       [counterfactuals.md, recourse.md, counterfactual.md, cem.md, counterfactual-proto.md, counterfactual-rl.md]
-  - Reference: [models.md, results.md, scaling.md, gpu.md, plugins.md, api.md, benchmarks.md]
+  - Reference: [models.md, results.md, scaling.md, gpu.md, plugins.md, api.md, api-methods.md, api-plugins.md, benchmarks.md]

@@ -73,6 +73,7 @@ def try_report():
 def try_outsider():
     assert "How far does the prediction spread" in page()
     yield registry.get("spread")(lambda x: x[:, 0]).explain(rng.normal(size=(20, 2)))
+    yield registry.get("misses")(lambda x: x[:, 0]).explain(rng.normal(size=(20, 2)), np.zeros(20))
 
 
 def try_dive():
@@ -96,17 +97,15 @@ def try_ig():
 
 
 def try_shap():
-    from pellucid.adapters.trees.form import Tree, Trees
+    from pellucid.adapters import Tree, Trees
 
     class Stump(pellucid.Adapter):
-        capabilities = frozenset({"trees"})
-
         def call(self, batch):
             return batch[:, 0] > 0
 
         def trees(self, first=None):
             tree = Tree([1, -1, -1], [2, -1, -1], [0] * 3, [0] * 3, [0] * 3, [2, 1, 1], [0, 0, 1])
-            return Trees.of([tree], 0, 2, lambda batch, columns: batch.T[columns], self.call, link="identity")
+            return Trees.of([tree], 0, 2, None, self.call, link="identity")
 
     X = rng.normal(size=(20, 2))
     yield registry.get("tree-shap")(Stump(None)).explain(X)

@@ -172,8 +172,8 @@ def assert_same_frame(opened, saved):
 
 
 def through_file(content, folder):
-    archive.write(folder / "saved.pellucid", "result", content)
-    return archive.read(folder / "saved.pellucid")[1]
+    archive.write_file(folder / "saved.pellucid", "result", content)
+    return archive.read_file(folder / "saved.pellucid")[1]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

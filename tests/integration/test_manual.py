@@ -1,7 +1,10 @@
 """Runs the manual's code. Each page goes on from the names that the first one defines."""
 
+import html
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -39,3 +42,12 @@ def test_each_method_has_a_page_with_code_and_a_picture(entry):
     text = (DOCS / f"{entry.name}.md").read_text()
     assert f'registry.get("{entry.name}")' in text and (DOCS / re.search(r"\((pictures/.*?)\)", text)[1]).exists()
     assert f"({entry.name}.md)" in (DOCS / "choosing.md").read_text()
+
+
+def test_the_built_pages_show_the_included_code_and_the_inherited_options(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    pages = {path.stem: html.unescape(re.sub(r"<[^>]*>", "", path.read_text())) for path in tmp_path.glob("*.html")}
+    assert not [name for name, text in pages.items() if re.search(r"--8 ?<|^::: ", text, re.MULTILINE)]
+    assert "class Misses(pellucid.Result):" in pages["plugins"]
+    assert (ROOT / "examples" / "wine_study.py").read_text().splitlines()[-1].strip() in pages["wine-study"]
+    assert pages["api-methods"].count("The same seed gives the same result.") == len(registry.list())

@@ -5,7 +5,7 @@ Public names load on first use, so that `import pellucid` costs next to nothing.
 
 from typing import TYPE_CHECKING
 
-from pellucid import registry
+from pellucid import options, registry
 from pellucid.errors import (
     DataError,
     FileError,
@@ -17,7 +17,7 @@ from pellucid.errors import (
     PluginError,
     WorkerError,
 )
-from pellucid.hookspecs import ExplainerSpec, hookimpl
+from pellucid.hookspecs import ExplainerSpec, ReportUse, hookimpl
 from pellucid.lazy import exports
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ __all__ = [
     "PluginError",
     "RecourseSummary",
     "ReferenceExplainer",
+    "ReportUse",
     "Result",
     "Run",
     "Shift",
@@ -95,6 +96,7 @@ __all__ = [
     "from_json",
     "hookimpl",
     "load",
+    "options",
     "registry",
     "stream",
 ]

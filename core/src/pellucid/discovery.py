@@ -1,6 +1,7 @@
 """Loads the installed plugins one by one, so that a broken one harms no other."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +22,8 @@ class Plugins:
     specs: dict[str, ExplainerSpec] = attrs.Factory(dict)
     owners: dict[str, str] = attrs.Factory(dict)
     broken: dict[str, str] = attrs.Factory(dict)
+    # By a plugin's name and a class's, where each of the plugins' own result types is.
+    result_paths: dict[tuple[str, str], str] = attrs.Factory(dict)
 
     def add(self, entry: importlib_metadata.EntryPoint) -> None:
         """Load one plugin, or keep its error."""
@@ -28,7 +31,9 @@ class Plugins:
         try:
             self.manager.register(entry.load(), name)
             self.manager.check_pending()
-            self._claim(name, [spec for specs in self._alone("pellucid_explainers", name)() for spec in specs])
+            result_paths = _by_class_name(name, self._listed("pellucid_results", name))
+            self._claim(name, self._listed("pellucid_explainers", name))
+            self.result_paths |= result_paths
         except (Exception, SystemExit) as error:
             if self.manager.has_plugin(name):
                 self.manager.unregister(name=name)
@@ -38,6 +43,9 @@ class Plugins:
         """Each plugin's name and its own caller of `hook`, in pluggy's calling order."""
         for implementation in reversed(getattr(self.manager.hook, hook).get_hookimpls()):
             yield implementation.plugin_name, self._alone(hook, implementation.plugin_name)
+
+    def _listed(self, hook: str, name: str) -> list[Any]:
+        return [item for items in self._alone(hook, name)() for item in items]
 
     def _alone(self, hook: str, name: str) -> Callable[..., Any]:
         others = [plugin for other, plugin in self.manager.list_name_plugin() if other != name]
@@ -51,6 +59,18 @@ class Plugins:
                 raise ValueError(f"the method name {spec.name!r} is taken by the plugin {self.owners[spec.name]!r}")
         for spec in specs:
             self.specs[spec.name], self.owners[spec.name] = spec, owner
+
+
+def _by_class_name(plugin: str, paths: list[Any]) -> dict[tuple[str, str], str]:
+    found = {}
+    for path in paths:
+        if not isinstance(path, str) or not re.fullmatch(hookspecs.CLASS_PATH, path):
+            raise TypeError(f'pellucid_results must return texts of the form "module:Class", not {path!r}')
+        key = plugin, path.partition(":")[2]
+        if key in found:
+            raise ValueError(f"pellucid_results names two classes {key[1]!r}")
+        found[key] = path
+    return found
 
 
 @functools.cache

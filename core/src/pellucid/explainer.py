@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import inspect
 import os
 from collections.abc import Iterator
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid import options, registry
+from pellucid import docstrings, options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.caching import ModelCache
@@ -29,6 +30,13 @@ class Explainer:
     """A method bound to a model. Subclass it with `@attrs.frozen(eq=False, kw_only=True)`; each field is an option.
 
     `fit` puts what it learns in `state`; `explain` changes nothing, so one explainer can serve several threads.
+
+    Args:
+        adapter: The model, or an adapter of it from `pellucid.adapt`.
+        seed: The same seed gives the same result. Global random state is neither used nor changed.
+        n_jobs: The number of joblib workers, or -1 for every core. Results do not depend on it. With 1, BLAS and OpenMP
+            are held to one thread too.
+        progress: Whether to show a bar on standard error. By default one appears once the work takes two seconds.
     """
 
     adapter: Adapter = attrs.field(converter=_adapted)
@@ -38,6 +46,10 @@ class Explainer:
     state: dict[str, Any] = attrs.field(init=False, factory=dict, repr=False)
     # What can be made again from the model and the state, and so is never saved.
     cache: ModelCache = attrs.field(init=False, factory=ModelCache, repr=False)
+
+    @classmethod
+    def __attrs_init_subclass__(cls) -> None:
+        cls.__doc__ = docstrings.with_inherited_options(cls)
 
     def __new__(cls, *arguments: Any, **given: Any) -> Self:
         known = [field.alias for field in attrs.fields(cls) if field.init]
@@ -57,6 +69,11 @@ class Explainer:
         """The method's name in the registry, or else the class's."""
         spec = registry.spec_of(type(self))
         return spec.name if spec else type(self).__name__
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether `explain` makes use of the true answers, as its argument `y`."""
+        return "y" in inspect.signature(self.explain).parameters
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the method needs from data, and return the explainer. By default there is nothing to learn."""
@@ -93,7 +110,9 @@ class Explainer:
             raise FileError(f"{self.name} is in no installed plugin, so a file of it could not be opened again.")
         plain = {name: value for name, value in self._options() if codec.is_plain(value)}
         code = [name for name, _ in self._options() if name not in plain]
-        archive.write(path, "explainer", {"method": self.name, "options": plain, "code": code, "state": self.dump()})
+        archive.write_file(
+            path, "explainer", {"method": self.name, "options": plain, "code": code, "state": self.dump()}
+        )
 
     def dump(self) -> dict[str, Any]:
         """`state` as plain values and arrays. Override it, with `restore`, if `state` holds anything else."""

@@ -63,32 +63,41 @@ def list(adapter: Any = None) -> Listing:
         adapter = adapt(adapter)
     found = plugins()
     entries = Listing()
-    for name, spec in sorted(found.specs.items()):
-        reason = None if adapter is None else spec.objection(adapter)
-        entries.append(Entry(name, found.owners[name], spec.question, tuple(sorted(spec.data)), reason))
+    for name, method in sorted(found.specs.items()):
+        reason = None if adapter is None else method.objection(adapter)
+        entries.append(Entry(name, found.owners[name], method.question, tuple(sorted(method.data)), reason))
     for name, error in found.broken.items():
         entries.append(Entry(name, name, reason=f"broken plugin: {error}", error=error))
     return entries
 
 
-def get(name: str) -> "type[Explainer]":
-    """The explainer class of a method, imported now."""
-    found = plugins()
-    if name not in found.specs:
-        raise PluginError(_why_unknown(name))
+def get(name: str) -> type[Any]:
+    """The explainer class of a method, imported now.
+
+    A type checker cannot know the class from its name, and accepts any option. To have the options checked, import the
+    class itself: `from pellucid_shap import TreeShap`.
+    """
+    path = spec(name).path
     try:
-        explainer: type[Explainer] = pkgutil.resolve_name(found.specs[name].path)
+        explainer: type[Explainer] = pkgutil.resolve_name(path)
     except (Exception, SystemExit) as error:
-        raise PluginError(_broken(found.owners[name], describe(error))) from error
+        raise PluginError(_broken(plugins().owners[name], describe(error))) from error
     return explainer
+
+
+def spec(name: str) -> ExplainerSpec:
+    """The description of a method, without importing it."""
+    if name not in plugins().specs:
+        raise PluginError(_why_unknown(name))
+    return plugins().specs[name]
 
 
 def spec_of(explainer: type) -> ExplainerSpec | None:
     """The description under which this very class is registered."""
-    for spec in plugins().specs.values():
-        module, _, attribute = spec.path.partition(":")
+    for method in plugins().specs.values():
+        module, _, attribute = method.path.partition(":")
         if getattr(sys.modules.get(module), attribute, None) is explainer:
-            return spec
+            return method
     return None
 
 

@@ -112,7 +112,7 @@ def _complete(
     The same model may hash differently, so where the digests differ, its answers for the chunk's rows decide.
     """
     record_path = path.parent / _RECORDS / path.name
-    record = archive.read(record_path)[1] if path.exists() and record_path.exists() else None
+    record = archive.read_file(record_path)[1] if path.exists() and record_path.exists() else None
     if record and digest and record["digest"] == digest:
         return
     batch = read()
@@ -126,7 +126,7 @@ def _complete(
         _refuse_other_model(path, load(path), result)
     else:
         result.save(path)
-    archive.write(record_path, "record of a chunk", {"digest": digest, "answers": answers})
+    archive.write_file(record_path, "record of a chunk", {"digest": digest, "answers": answers})
 
 
 def _refuse_other_model(path: Path, saved: Any, present: Any) -> None:
@@ -152,7 +152,7 @@ def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[An
 def _claim(folder: Path, plan: dict[str, Any]) -> None:
     """Start a run in the folder, or make sure that the one there is this one."""
     if (folder / _PLAN).exists():
-        saved = archive.read(folder / _PLAN)[1]
+        saved = archive.read_file(folder / _PLAN)[1]
         if changed := [name for name in plan if difference(saved[name], plan[name], _ROUNDING)]:
             raise FileError(
                 f"{folder} holds results of another run, which differs in its {' and '.join(changed)}. "
@@ -165,4 +165,4 @@ def _claim(folder: Path, plan: dict[str, Any]) -> None:
     except OSError as error:
         raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     if not (folder / _PLAN).exists():
-        archive.write(folder / _PLAN, "plan of a stream", plan)
+        archive.write_file(folder / _PLAN, "plan of a stream", plan)

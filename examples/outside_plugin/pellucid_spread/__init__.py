@@ -1,1 +1,1 @@
-"""A complete plugin: one method, and one adapter."""
+"""A complete plugin: two methods, a result type, an adapter and a tree reader."""

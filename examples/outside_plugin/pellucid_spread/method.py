@@ -6,14 +6,6 @@ from pellucid import options
 from pellucid.data import Swap
 
 
-@attrs.frozen(eq=False, repr=False)
-class ForecastAdapter(pellucid.Adapter):
-    """For any model with a `forecast` method."""
-
-    def call(self, batch):
-        return self.model.forecast(batch)
-
-
 @attrs.frozen(eq=False, kw_only=True)
 class Spread(pellucid.TableExplainer):
     """Gives each row `draws` other values of a column, and measures how much its prediction varies."""

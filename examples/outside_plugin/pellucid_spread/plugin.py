@@ -5,14 +5,30 @@ import pellucid
 
 @pellucid.hookimpl
 def pellucid_explainers():
-    question = "How far does the prediction spread when a column is redrawn?"
-    return [pellucid.ExplainerSpec("spread", "pellucid_spread.method:Spread", question=question)]
+    return [
+        pellucid.ExplainerSpec(
+            "spread",
+            "pellucid_spread.method:Spread",
+            question="How far does the prediction spread when a column is redrawn?",
+        ),
+        pellucid.ExplainerSpec(
+            "misses",
+            "pellucid_spread.misses:MissFinder",
+            question="By how much does the model miss each row?",
+            labels="explain",
+        ),
+    ]
+
+
+@pellucid.hookimpl
+def pellucid_results():
+    return ["pellucid_spread.misses:Misses"]
 
 
 @pellucid.hookimpl
 def pellucid_adapter(model):
-    if not hasattr(model, "forecast"):
+    if not (hasattr(model, "forecast") or hasattr(model, "stumps_")):
         return None
-    from pellucid_spread.method import ForecastAdapter
+    from pellucid_spread import adapters
 
-    return ForecastAdapter(model)
+    return adapters.ForecastAdapter(model) if hasattr(model, "forecast") else adapters.StumpsAdapter(model)

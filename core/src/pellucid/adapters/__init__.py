@@ -1,1 +1,26 @@
-"""Adapters hide a model's framework. No other part of Pellucid looks inside a model."""
+"""What it takes to write an adapter, or to read a model's answers and trees. Names load on first use."""
+
+from typing import TYPE_CHECKING
+
+from pellucid.lazy import exports
+
+if TYPE_CHECKING:
+    from pellucid.adapters import answers, offsets
+    from pellucid.adapters.base import Vocabulary
+    from pellucid.adapters.network import Factors, Site
+    from pellucid.adapters.trees.form import Tree, Trees
+
+__all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets"]
+
+__getattr__ = exports(
+    __name__,
+    {
+        "Factors": "network",
+        "Site": "network",
+        "Tree": "trees.form",
+        "Trees": "trees.form",
+        "Vocabulary": "base",
+        "answers": "answers",
+        "offsets": "offsets",
+    },
+)

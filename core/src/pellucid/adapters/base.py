@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters import answers, names
+from pellucid.adapters import answers, names, offsets
 from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches
 from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pellucid.adapters.trees import Trees
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
-NO_OFFSET = "offset is for XGBoost, LightGBM and CatBoost. For any other model, add it in a function of your own."
 
 
 # For a column's position, the distinct texts that some data holds there.
@@ -80,11 +79,17 @@ class Adapter:
         """What methods may ask of this model."""
         offered = {
             "predict": True,
-            "smooth": self.returns != "labels",
+            "trees": self.has_trees,
+            "smooth": self.returns != "labels" and not self.has_trees,
             "classes": self.returns != "values",
             "probabilities": self.returns in ("logits", "probabilities"),
         }
         return frozenset(name for name, has in offered.items() if has)
+
+    @property
+    def has_trees(self) -> bool:
+        """Whether the model is a tree ensemble. It is taken for one if its adapter defines `trees`."""
+        return type(self).trees is not Adapter.trees
 
     @property
     def threaded(self) -> bool:
@@ -122,7 +127,7 @@ class Adapter:
         if "tokenizer" in changes and not hasattr(self, "tokenizer"):
             raise OptionError("tokenizer is for PyTorch and Keras networks. Other models get texts as they are.")
         if "offset" in changes and not hasattr(self, "offset"):
-            raise OptionError(NO_OFFSET)
+            raise offsets.unsupported()
         new = attrs.evolve(self, **changes)
         if new.returns == "values" and new.classes is not None:
             raise OptionError("classes needs a classifier: pass returns='logits', 'probabilities' or 'labels' too.")

@@ -8,8 +8,8 @@ import attrs
 import joblib
 import numpy as np
 
-from pellucid.adapters import answers, names
-from pellucid.adapters.base import NO_OFFSET, Adapter, CellsOf, Vocabulary
+from pellucid.adapters import answers, names, offsets
+from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.snapshots import Snapshot
@@ -63,8 +63,8 @@ class EstimatorAdapter(Adapter):
         return self.vocabulary_reader(self.model, cells_of) if self.vocabulary_reader else {}
 
     @property
-    def capabilities(self) -> frozenset[str]:
-        return super().capabilities - {"smooth"} | {"trees"} if self.reader else super().capabilities
+    def has_trees(self) -> bool:
+        return self.reader is not None
 
     def trees(self, first: int | None = None) -> Trees:
         if self.reader is None:
@@ -130,7 +130,7 @@ class EstimatorAdapter(Adapter):
 
     def _with_offset(self, given: Any) -> Self:
         if self.offset_method is None or self.width is None:
-            raise OptionError(NO_OFFSET)
+            raise offsets.unsupported()
         if self.offset is not None:
             raise OptionError("This adapter has an offset already. Adapt the model itself.")
         offset = OffsetColumns.of(given, self.feature_names, self.width)

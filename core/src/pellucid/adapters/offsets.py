@@ -62,6 +62,13 @@ def checked(offsets: Any, rows: int, outputs: int) -> np.ndarray:
     return values.reshape(rows, outputs)
 
 
+def unsupported() -> OptionError:
+    """The error for a model that takes no offsets."""
+    return OptionError(
+        "offset is for XGBoost, LightGBM and CatBoost. For any other model, add it in a function of your own."
+    )
+
+
 def unpacked(X: Any) -> tuple[Any, Any]:
     """The rows and the offsets of a DMatrix, Dataset or Pool. Other data, and one without offsets, has None."""
     if batches.is_a(X, "xgboost", "DMatrix"):

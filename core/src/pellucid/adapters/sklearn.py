@@ -1,5 +1,6 @@
 """scikit-learn estimators, pipelines and search wrappers."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -34,11 +35,10 @@ def adapter_for(model: Any) -> Adapter | None:
         "vocabulary_reader": _vocabularies,
         "categorical": tuple(sorted(_vocabularies(model))),  # Codes that it encodes are no quantities.
     }
-    if "sklearn.tree" in sys.modules or wrappers.library_of(final):  # The reader is slow to import.
+    if _has_trees(model, final):
         from pellucid.adapters.trees import sklearn as trees
 
-        if isinstance(final, trees.KINDS) or wrappers.library_of(final):
-            known["reader"] = trees.read
+        known["reader"] = trees.read
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
     if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
@@ -51,6 +51,19 @@ def adapter_for(model: Any) -> Adapter | None:
         methods = {"scores": Method("decision_function"), "labels": Method("predict")}
         return EstimatorAdapter.of(model, methods, (-1, 1), **known)
     return EstimatorAdapter.of(model, {"labels" if is_clusterer(model) else "values": Method("predict")}, **known)
+
+
+def _has_trees(model: Any, final: Any) -> bool:
+    """The last step of a pipeline may be any library's, so its own adapter is asked."""
+    if final is not model:
+        with contextlib.suppress(ModelError):
+            return "trees" in adapt(final).capabilities
+        return False
+    if "sklearn.tree" not in sys.modules:  # The reader is slow to import.
+        return False
+    from pellucid.adapters.trees.sklearn import KINDS
+
+    return isinstance(model, KINDS)
 
 
 def _fitted(model: Any) -> Any:

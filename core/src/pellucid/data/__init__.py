@@ -1,11 +1,33 @@
-"""The user's data: tables in any container, and images in any layout."""
+"""The user's data: tables in any container, images in any layout, and texts."""
 
 from pellucid.data import batches, texts
+from pellucid.data.background import Background, checked_weights
 from pellucid.data.batches import as_array
 from pellucid.data.column import Column
-from pellucid.data.container import Swap
-from pellucid.data.images import ImageLayout
+from pellucid.data.container import Swap, fitting
+from pellucid.data.features import Feature, level_key
+from pellucid.data.images import ImageLayout, shared_range
 from pellucid.data.inputs import Inputs
+from pellucid.data.reference import Coded, Reference
+from pellucid.data.spelling import canonical
 from pellucid.data.table import Table
 
-__all__ = ["Column", "ImageLayout", "Inputs", "Swap", "Table", "as_array", "batches", "texts"]
+__all__ = [
+    "Background",
+    "Coded",
+    "Column",
+    "Feature",
+    "ImageLayout",
+    "Inputs",
+    "Reference",
+    "Swap",
+    "Table",
+    "as_array",
+    "batches",
+    "canonical",
+    "checked_weights",
+    "fitting",
+    "level_key",
+    "shared_range",
+    "texts",
+]

@@ -5,9 +5,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.adapters.base import Adapter
 from pellucid.data import batches
-from pellucid.data.table import Table
+from pellucid.data.table import NamedColumns, Table
 from pellucid.errors import DataError
 
 
@@ -72,7 +71,7 @@ class Background:
             rows = sparse.csr_array(saved["sparse"], saved["shape"])
             rows.check_format()
         return cls(
-            Table.of(rows, Adapter(None, feature_names=saved["names"])),
+            Table.of(rows, NamedColumns(saved["names"])),
             saved["weights"],
             saved["container"],
             restored=True,

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import attrs
 import numpy as np
@@ -15,8 +15,27 @@ from pellucid.data.container import Container, Swap
 from pellucid.data.frames import Pandas, Polars
 from pellucid.errors import DataError, OptionError, listing, suggestion
 
-if TYPE_CHECKING:
-    from pellucid.adapters.base import Adapter
+
+class KnownColumns(Protocol):
+    """What a model knows of its columns. Every adapter is one of these."""
+
+    @property
+    def feature_names(self) -> Sequence[Any] | None: ...
+
+    @property
+    def width(self) -> int | None: ...
+
+    @property
+    def categorical(self) -> Sequence[int]: ...
+
+
+@attrs.frozen
+class NamedColumns:
+    """Stands in for a model, where only the names of the columns are known, or nothing."""
+
+    feature_names: Sequence[Any] | None = None
+    width: int | None = None
+    categorical: Sequence[int] = ()
 
 
 @attrs.frozen(eq=False)
@@ -31,7 +50,7 @@ class Table:
     categorical: Mapping[int, Mapping[Any, Any]] = attrs.Factory(dict)
 
     @classmethod
-    def of(cls, X: Any, adapter: "Adapter", categorical: Any = None) -> Self:
+    def of(cls, X: Any, adapter: KnownColumns, categorical: Any = None) -> Self:
         """Read a NumPy array, a pandas or polars frame, a sparse matrix, a tensor or a list of rows."""
         X = _two_dimensional(X)
         order = batches.column_order(X, adapter.feature_names)
@@ -45,7 +64,7 @@ class Table:
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
             raise DataError(f"The data has more than one column named {listing(repeated)}. Give each its own name.")
         made_up = tuple(f"x{position}" for position in range(X.shape[1]))
-        table = cls(_container(X), names or made_up, names is not None, X.shape[0], places)
+        table = cls(_container(X), tuple(names or made_up), names is not None, X.shape[0], places)
         known = [table.names[places[position]] for position in adapter.categorical]
         return table.with_categorical(categorical).with_categorical(known)
 

@@ -1,1 +1,15 @@
-"""Pictures of results. These modules load, with matplotlib, only when something is drawn."""
+"""Draws the results.
+
+These helpers give a plugin's plots the same look, and keep users' text from being read as a formula.
+"""
+
+from typing import TYPE_CHECKING
+
+from pellucid.lazy import exports
+
+if TYPE_CHECKING:
+    from pellucid.plots.canvas import label, panels
+
+__all__ = ["label", "panels"]
+
+__getattr__ = exports(__name__, {"label": "canvas", "panels": "canvas"})

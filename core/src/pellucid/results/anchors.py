@@ -12,7 +12,7 @@ from pellucid.data import Column, ImageLayout, Table
 from pellucid.data.features import as_floats, level_key, microseconds
 from pellucid.errors import DataError, OptionError
 from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import cell, exact
 
 if TYPE_CHECKING:
@@ -26,8 +26,16 @@ _FEW_ROWS = 10
 class Condition:
     """One part of a rule. `kind` says which of the other fields count.
 
-    "range": `low < feature <= high`, where None is no bound. "equal": the feature is `value`. "missing": it has none.
-    "word": the characters `start:end` of the text are `value`. "segment": that numbered `value` is shown.
+    Attributes:
+        kind: "range", "equal" or "missing" for a table; "word" for a text; "segment" for an image.
+        text: The condition in words.
+        feature: The column's name, if the table has names.
+        position: The column's position among the model's.
+        value: The category that the feature equals, the word, or the number of the segment that is shown.
+        low: A range holds the values above this. None is no bound.
+        high: A range holds the values up to and including this. None is no bound.
+        start: Where the word begins in the text.
+        end: Where it ends.
     """
 
     kind: str
@@ -64,27 +72,50 @@ class Condition:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Anchor:
-    """The rule for one row. It `holds` if `precision_lower`, found on fresh samples, meets the threshold."""
+    """The rule for one row. It `holds` if `precision_lower`, found on fresh samples, meets the threshold.
+
+    Attributes:
+        conditions: The parts of the rule, the most telling first.
+        prediction: The model's answer, which the rule keeps.
+        within: For regression, the range in which the prediction stays.
+        precision: The share of fresh samples under the rule that kept the prediction.
+        precision_lower: A lower bound on the true share, at the confidence 1 - `delta`.
+        samples: The number of those fresh samples.
+        coverage: The share of fitted rows that meet the rule; for a text or an image, the share of samples that would.
+        holds: Whether the rule was confirmed.
+        reason: Why it does not hold.
+        cut_short: Whether `max_seconds` ended the search.
+        precisions: The precision with none of the conditions, and then after each.
+        coverages: The coverage, in the same way.
+        examples: Samples that meet the rule and keep the prediction, in the input's form.
+        counterexamples: Samples that meet it and lose the prediction.
+        support: For a table, the number of fitted rows that the rule covers.
+        data_precision: The share of those rows with this prediction.
+        text: The text that was explained.
+        image: The image that was explained.
+        segments: (height, width): the number of each pixel's segment.
+        layout: For images, their size and where their channels are.
+    """
 
     conditions: tuple[Condition, ...]
     prediction: Any
-    within: tuple[float, float] | None = None  # For regression: the range in which the prediction stays.
+    within: tuple[float, float] | None = None
     precision: float
     precision_lower: float
-    samples: int  # The fresh ones behind those two.
+    samples: int
     coverage: float
     holds: bool
-    reason: str | None = None  # Why it does not.
-    cut_short: bool = False  # By `max_seconds`.
-    precisions: np.ndarray  # With none of the conditions, then after each.
+    reason: str | None = None
+    cut_short: bool = False
+    precisions: np.ndarray
     coverages: np.ndarray
-    examples: Any  # Samples that meet the rule and keep the prediction, in the input's form.
-    counterexamples: Any  # Those that lose it.
-    support: int | None = None  # Tables: the fitted rows that the rule covers,
-    data_precision: float | None = None  # and the share of them with this prediction.
+    examples: Any
+    counterexamples: Any
+    support: int | None = None
+    data_precision: float | None = None
     text: str | None = None
     image: np.ndarray | None = None
-    segments: np.ndarray | None = None  # (height, width)
+    segments: np.ndarray | None = None
     layout: ImageLayout | None = None
 
     def covers(self, X: Any) -> np.ndarray:
@@ -154,7 +185,11 @@ class Anchor:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Anchors(RowResults[Anchor]):
-    """An `Anchor` for each row."""
+    """An `Anchor` for each row.
+
+    Attributes:
+        rows: The `Anchor` of each row, which `result[i]` gives too.
+    """
 
     @property
     def holds(self) -> np.ndarray:
@@ -176,17 +211,17 @@ class Anchors(RowResults[Anchor]):
             return anchors.plot_images(chosen)
         return anchors.plot_steps(chosen, self.info.options.get("threshold"))
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Anchors: a rule holds for {self.holds.sum()} of {len(self)} rows"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         fields = ["rule", "prediction", "within", "holds", "precision", "precision_lower", "coverage"]
         fields += ["support", "data_precision", "reason"]
         lines = [(number, *(getattr(row, field) for field in fields)) for number, row in enumerate(self)]
         columns = transposed(["row", *fields], lines)
         return {name: values for name, values in columns.items() if name == "reason" or values[0] is not None}
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         return {"row": list(range(len(self))), "anchor": list(map(repr, self))}
 
 

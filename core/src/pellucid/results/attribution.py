@@ -15,7 +15,7 @@ from pellucid.data.table import position_of
 from pellucid.errors import OptionError, require
 from pellucid.results.base import Result, chosen_rows, transposed
 from pellucid.results.effects import output_positions, scale_name
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import cell
 
 if TYPE_CHECKING:
@@ -28,7 +28,24 @@ _DRAWN_ROWS = 4
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Attribution(Result):
-    """For each row and output, `base_values` plus the sum of `values` plus `residual` is `predictions`."""
+    """For each row and output, `base_values` plus the sum of `values` plus `residual` is `predictions`.
+
+    Attributes:
+        values: (rows, features..., outputs): what each feature adds.
+        base_values: (rows, outputs): the output that they add to.
+        predictions: (rows, outputs): the model's own output for each row.
+        output_names: The class or output that each entry of the last axis belongs to.
+        space: The scale of the numbers, such as "probability" or "log-odds".
+        feature_names: For a table, the names of its columns.
+        stderr: Like `values`: their standard errors, where they are sampled.
+        interactions: (rows, features, features, outputs): the values of all pairs, if they were asked for.
+        targets: (rows,): which class or output each row's one output is, where rows may differ in that.
+        converged: (rows,): whether each row passed the method's check.
+        data: (rows, features...): the values that were explained; or (rows,) texts.
+        layout: For images, their size and where their channels are.
+        spans: For each text, the (start, end) of its words.
+        shapes: For several inputs, whose features are laid end to end, the shape of each.
+    """
 
     by_row: ClassVar[tuple[str, ...]] = (
         "values",
@@ -40,20 +57,20 @@ class Attribution(Result):
         "converged",
     )
 
-    values: np.ndarray  # (rows, features..., outputs)
-    base_values: np.ndarray  # (rows, outputs)
-    predictions: np.ndarray  # (rows, outputs), from the model itself
+    values: np.ndarray
+    base_values: np.ndarray
+    predictions: np.ndarray
     output_names: tuple[Any, ...]
     space: str
-    feature_names: tuple[Any, ...] | None = None  # For tables.
-    stderr: np.ndarray | None = None  # Like `values`, where they are sampled.
-    interactions: np.ndarray | None = None  # (rows, features, features, outputs)
-    targets: np.ndarray | None = None  # (rows,): which class or output each row's one output is
-    converged: np.ndarray | None = None  # (rows,): whether the row passed the method's check
-    data: np.ndarray | None = None  # (rows, features...): the values that were explained; or (rows,) texts
+    feature_names: tuple[Any, ...] | None = None
+    stderr: np.ndarray | None = None
+    interactions: np.ndarray | None = None
+    targets: np.ndarray | None = None
+    converged: np.ndarray | None = None
+    data: np.ndarray | None = None
     layout: ImageLayout | None = None
-    spans: tuple[np.ndarray, ...] | None = None  # For each text, the (start, end) of its words.
-    shapes: dict[Any, tuple[int, ...]] | None = None  # Of several inputs, whose features are laid end to end.
+    spans: tuple[np.ndarray, ...] | None = None
+    shapes: dict[Any, tuple[int, ...]] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -155,7 +172,7 @@ class Attribution(Result):
     def _flat(self) -> np.ndarray:
         return self.values.reshape(len(self), -1, self.values.shape[-1])
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
         warning = f"; {failed} did not converge" if failed else ""
         return f"Attributions of the {self.space} for {len(self)} rows{warning}"
@@ -163,7 +180,7 @@ class Attribution(Result):
     def _output(self, row: int, output: int) -> Any:
         return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         lines, flat = [], self._flat()
         shared = None if self.spans is not None else self.names(0)
         for row, output in np.ndindex(len(self), flat.shape[-1]):
@@ -177,7 +194,7 @@ class Attribution(Result):
             columns["stderr"] = self.stderr.reshape(flat.shape).swapaxes(1, 2).ravel().tolist()
         return columns
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         lines: list[tuple[Any, ...]] = []
         flat, residual = self._flat(), self.residual
         for row, output in itertools.islice(np.ndindex(residual.shape), _SHOWN_ROWS):

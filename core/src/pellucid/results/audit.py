@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.results.base import Result, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import html_table, text_table
 
 if TYPE_CHECKING:
@@ -23,9 +23,18 @@ _LINE = 110
 class Shift:
     """How far an attribute moves, on average, when the model is made to say `target`.
 
-    The mean leaves out `drift`, the shift that all targets share; `low` and `high` bound it. `size` is the mean in
-    standard deviations of the attribute over the originals. `ignored` is the mean shift by edits to which the model
-    does not respond: if it is clearly larger, the attribute may only come along, and is not `notable`.
+    Attributes:
+        attribute: Its name.
+        target: The class that the model is made to say.
+        mean: The mean shift, without `drift`.
+        low: The low end of the mean's interval.
+        high: Its high end.
+        drift: The shift that all targets share.
+        size: The mean, in standard deviations of the attribute over the originals.
+        ignored: The mean shift by edits to which the model does not respond. If it is clearly larger, the attribute may
+            only come along.
+        images: How many images it was measured on.
+        notable: Whether the model is found to lean on the attribute.
     """
 
     attribute: str
@@ -46,25 +55,44 @@ class Direction:
     """One kind of change that flips the model for many images.
 
     The fields from `description` on belong to a change that was tested on held-out images, and are otherwise None.
+
+    Attributes:
+        share: The share of all audited images that it flips.
+        rows: Those images.
+        vector: The change in the generator's latent space; empty without a generator.
+        before: A few of those images.
+        after: What the change makes of them.
+        flips: For each of these, the model's class before and after.
+        attributes: Those that the model leans on and that shift along it, the largest shift first.
+        description: The change in words.
+        kind: What sort of change it is, such as a patch or a colour.
+        target: The class that it leads to.
+        tested: The held-out images, to none of which the model gave the target before.
+        flip_rate: The share of them that get the target.
+        flip_interval: The interval of that share.
+        control_rate: The same share, for changes of equal size that take nothing from the target class.
+        control_interval: Its interval.
+        area: The share of an image's pixels that change.
+        size: The root mean square of the change, as a share of the value range.
     """
 
-    share: float  # Of all images audited.
-    rows: np.ndarray  # The images that it flips.
-    vector: np.ndarray  # In the generator's latent space; empty without a generator.
-    before: np.ndarray  # A few of those images, and what the change makes of them.
+    share: float
+    rows: np.ndarray
+    vector: np.ndarray
+    before: np.ndarray
     after: np.ndarray
-    flips: tuple[tuple[Any, Any], ...]  # For each of those, the model's class before and after.
-    attributes: tuple[str, ...]  # Those that the model leans on and that shift along it, the largest shift first.
+    flips: tuple[tuple[Any, Any], ...]
+    attributes: tuple[str, ...]
     description: str | None = None
     kind: str | None = None
     target: Any = None
-    tested: np.ndarray | None = None  # The held-out images, to none of which the model gave the target before.
-    flip_rate: float | None = None  # The share of them that get the target.
+    tested: np.ndarray | None = None
+    flip_rate: float | None = None
     flip_interval: tuple[float, float] | None = None
-    control_rate: float | None = None  # The same for changes of equal size that take nothing from the target class.
+    control_rate: float | None = None
     control_interval: tuple[float, float] | None = None
-    area: float | None = None  # The share of an image's pixels that change.
-    size: float | None = None  # The root mean square of the change, as a share of the value range.
+    area: float | None = None
+    size: float | None = None
 
     def sentence(self) -> str:
         """The finding in words."""
@@ -87,16 +115,27 @@ class Direction:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Audit(Result):
-    """Recurring directions, the most telling first, and the shifts of attributes, the largest first."""
+    """Recurring directions, the most telling first, and the shifts of attributes, the largest first.
+
+    Attributes:
+        directions: The changes that flip the model for many images.
+        shifts: How each attribute moves for each target.
+        images: How many images were audited.
+        found: How many of them were flipped.
+        layout: Their size, and where their channels are.
+        value_range: The values drawn as black and white, or one pair for each channel.
+        held_out: How many were kept back to test the directions.
+        notes: What the audit could not look into.
+    """
 
     directions: tuple[Direction, ...]
     shifts: tuple[Shift, ...]
     images: int
-    found: int  # The images that were flipped.
+    found: int
     layout: ImageLayout
     value_range: tuple[Any, Any]
-    held_out: int = 0  # The images that were kept back to test the directions.
-    notes: tuple[str, ...] = ()  # What the audit could not look into.
+    held_out: int = 0
+    notes: tuple[str, ...] = ()
 
     @property
     def leans_on(self) -> list[str]:
@@ -130,10 +169,10 @@ class Audit(Result):
             sentences.append(f"The model leans on: {', '.join(self.leans_on) or 'none of the attributes'}.")
         return " ".join([*sentences, *self.notes])
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return self.verdict()
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         lines = [(rank, d.share, len(d.rows), ", ".join(d.attributes)) for rank, d in enumerate(self, 1)]
         columns = transposed(["direction", "share", "images", "attributes"], lines)
         if self.held_out:
@@ -153,7 +192,7 @@ class Audit(Result):
             lines += ["", text_table(self._shift_columns(), 20)]
         return "\n".join([*lines, f"({self._cost()})"])
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         lines = [(rank, direction.sentence()) for rank, direction in enumerate(self, 1)]
         return transposed(["direction", "finding"], lines)
 

@@ -14,7 +14,7 @@ import numpy as np
 from pellucid import options
 from pellucid.errors import require
 from pellucid.storage import archive
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import html_table, text_table
 
 if TYPE_CHECKING:
@@ -31,9 +31,16 @@ _STORABLE = (bool, float, str, bytes, datetime.date, datetime.time, datetime.tim
 @record
 @attrs.frozen(eq=False, kw_only=True)
 class Info:
-    """How a result was made. `rows` counts those sent to the model; `details` are the method's own notes.
+    """How a result was made. Fields and details can also be read as `info["rows"]`.
 
-    Fields and details can also be read as `info["rows"]`.
+    Attributes:
+        method: The method's name.
+        options: The explainer's options. One that is code, or bulky, is given by the name of its type.
+        seed: The seed among them.
+        versions: Those of Pellucid and of the libraries that were used.
+        rows: How many rows were sent to the model.
+        seconds: How long the call took.
+        details: The method's own notes.
     """
 
     method: str
@@ -67,21 +74,28 @@ class Info:
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Result:
-    """The answer to one question."""
+    """The answer to one question.
 
-    # The fields with an entry for each explained row. A result on the model as a whole has none.
+    A subclass is declared with `@attrs.frozen(eq=False, repr=False, kw_only=True)`, and holds plain values and arrays.
+    It defines `headline`, `frame_columns` and `plot`. To be saved, it is named in its plugin's `pellucid_results` hook.
+
+    Attributes:
+        info: How the result was made. Pass `run.info()`.
+        by_row: The names of the fields with an entry for each explained row. A result on the whole model has none.
+    """
+
     by_row: ClassVar[tuple[str, ...]] = ()
 
     info: Info
 
     def plot(self) -> "Figure":
         """Draw the result, and return the matplotlib figure."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define plot")
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The result as a "pandas" or "polars" DataFrame."""
         options.one_of("pandas", "polars").verify("library", library)
-        frames, columns = require(library, f"to_frame({library!r})"), self._columns()
+        frames, columns = require(library, f"to_frame({library!r})"), self.frame_columns()
         columns = {name: _one_type(values) for name, values in columns.items()}
         if library == "polars":
             return frames.DataFrame(columns, strict=False)
@@ -93,32 +107,33 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""
-        archive.write(path, "result", self)
+        archive.write_file(path, "result", self)
 
     def to_json(self) -> str:
         """The whole result as JSON, which `pellucid.from_json` reads."""
         return archive.to_json("result", self)
 
-    def _headline(self) -> str:
-        raise NotImplementedError
+    def headline(self) -> str:
+        """One line that says what the result is. It is printed first."""
+        raise NotImplementedError(f"{type(self).__name__} must define headline")
 
-    def _columns(self) -> dict[str, list[Any]]:
-        """The content of `to_frame`."""
-        raise NotImplementedError
+    def frame_columns(self) -> dict[str, list[Any]]:
+        """The content of `to_frame`: for each column's name, a list of its plain values."""
+        raise NotImplementedError(f"{type(self).__name__} must define frame_columns")
 
-    def _summary(self) -> dict[str, list[Any]]:
-        """The table that is printed."""
-        return self._columns()
+    def printed_columns(self) -> dict[str, list[Any]]:
+        """The table that is printed, in the same form. By default it is that of `to_frame`."""
+        return self.frame_columns()
 
     def _cost(self) -> str:
         return f"{self.info.method}: {self.info.rows:,} rows sent to the model, {self.info.seconds:.3g} s"
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{text_table(self._summary(), _PRINTED_ROWS)}\n({self._cost()})"
+        return f"{self.headline()}\n{text_table(self.printed_columns(), _PRINTED_ROWS)}\n({self._cost()})"
 
     def _repr_html_(self) -> str:
-        head, foot = html.escape(self._headline()), html.escape(self._cost())
-        table = html_table(self._summary(), _PRINTED_ROWS)
+        head, foot = html.escape(self.headline()), html.escape(self._cost())
+        table = html_table(self.printed_columns(), _PRINTED_ROWS)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
         )

@@ -9,7 +9,7 @@ import numpy as np
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
 from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import cell, exact
 
 if TYPE_CHECKING:
@@ -23,13 +23,21 @@ record(ImageLayout)
 @record
 @attrs.frozen(repr=False)
 class Change:
-    """One column's change. `size` is in the column's standard deviations; a change of category counts about 1."""
+    """One column's change.
+
+    Attributes:
+        feature: The column's name.
+        old: Its value in the row.
+        new: Its value in the answer.
+        size: The change in the column's standard deviations. A change of category counts about 1.
+        ordered: Whether it is a step from one number or date to another.
+    """
 
     feature: Any
     old: Any
     new: Any
     size: float
-    ordered: bool  # Whether it is a step from one number or date to another.
+    ordered: bool
 
     def __repr__(self) -> str:
         return f"{self.feature}: {exact(self.old)} → {exact(self.new)}"
@@ -38,21 +46,38 @@ class Change:
 @record
 @attrs.frozen(eq=False, kw_only=True, repr=False)
 class Counterfactual:
-    """The answers for one row: only those that the model itself confirmed, best first."""
+    """The answers for one row: only those that the model itself confirmed, best first.
+
+    Attributes:
+        original: The row or image that was explained.
+        original_prediction: The model's label or value for it.
+        original_probability: Its probability of the target; NaN if the model gives none.
+        target: A class or a range. For a choice of classes, their names joined by "or".
+        instances: (answers, ...): the answers, in the input's own form.
+        predictions: (answers,): the model's label or value for each.
+        probabilities: (answers,): its probability of the target.
+        distances: (answers,): how far each lies from the original.
+        reason: Why there are no answers, or why the original is its own answer.
+        changes: For a table, the changes of each answer.
+        plausibility: (answers,): the percentage of real rows with the target that lie at least as far from their
+            neighbours.
+        favoured: (answers,): of a choice of classes, the one whose probability is given.
+        extras: What else the method says of them.
+    """
 
     original: Any
     original_prediction: Any
-    original_probability: float  # Of the target; NaN if the model gives none.
-    target: Any  # A class or a range; for a choice of classes, their names joined by "or".
-    instances: Any  # (answers, ...), in the input's own form
-    predictions: np.ndarray  # (answers,): the model's label or value for each
-    probabilities: np.ndarray  # (answers,): the model's probability of the target
-    distances: np.ndarray  # (answers,)
-    reason: str | None = None  # Why there are none, or why the original is its own answer.
-    changes: tuple[tuple[Change, ...], ...] = ()  # On tables, those of each answer.
-    plausibility: np.ndarray | None = None  # (answers,): the percentage of real rows with the target that lie lonelier
-    favoured: np.ndarray | None = None  # (answers,): of a choice of classes, the one whose probability is given
-    extras: dict[str, Any] = attrs.Factory(dict)  # The method's own.
+    original_probability: float
+    target: Any
+    instances: Any
+    predictions: np.ndarray
+    probabilities: np.ndarray
+    distances: np.ndarray
+    reason: str | None = None
+    changes: tuple[tuple[Change, ...], ...] = ()
+    plausibility: np.ndarray | None = None
+    favoured: np.ndarray | None = None
+    extras: dict[str, Any] = attrs.Factory(dict)
 
     @property
     def found(self) -> bool:
@@ -85,11 +110,18 @@ class Counterfactual:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Counterfactuals(RowResults[Counterfactual]):
-    """A `Counterfactual` for each row."""
+    """A `Counterfactual` for each row.
 
-    feature_names: tuple[Any, ...] | None = None  # For tables.
-    layout: ImageLayout | None = None  # For images,
-    value_range: tuple[Any, Any] | None = None  # with the values drawn as black and white, or one for each channel.
+    Attributes:
+        rows: The `Counterfactual` of each row, which `result[i]` gives too.
+        feature_names: For a table, the names of its columns.
+        layout: For images, their size and where their channels are.
+        value_range: For images, the values drawn as black and white, or one pair for each channel.
+    """
+
+    feature_names: tuple[Any, ...] | None = None
+    layout: ImageLayout | None = None
+    value_range: tuple[Any, Any] | None = None
 
     @property
     def found(self) -> np.ndarray:
@@ -113,10 +145,10 @@ class Counterfactuals(RowResults[Counterfactual]):
 
         return RecourseSummary.of(self, by)
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Counterfactuals: found for {self.found.sum()} of {len(self)} rows"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         lines = []
         for number, row in enumerate(self):
             head = number, row.original_prediction, row.target, row.found
@@ -134,7 +166,7 @@ class Counterfactuals(RowResults[Counterfactual]):
         unused += ["plausibility"] * all(row.plausibility is None for row in self)
         return {name: values for name, values in columns.items() if name not in unused}
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         lines: list[tuple[Any, ...]] = []
         if self.feature_names is None:
             for number, row in enumerate(self):

@@ -9,7 +9,7 @@ import numpy as np
 from pellucid.data.table import position_of
 from pellucid.errors import OptionError, listing, suggestion
 from pellucid.results.base import Result, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import cell
 
 if TYPE_CHECKING:
@@ -22,16 +22,26 @@ class Effect:
     """One curve or surface. The first four fields have an entry for each of its one or two features.
 
     Where a feature has missing values, its grid ends with one: NaN, NaT, or None among categories.
+
+    Attributes:
+        features: The names of the features.
+        kinds: For each, "number", "date" or "category".
+        grids: For each, the points at which it was tried.
+        rugs: For each, the deciles of the data; empty for categories.
+        values: (grid..., outputs): the effect at each point.
+        stderr: Like `values`: their standard errors.
+        support: (grid...): the rows of the data at or around each point.
+        individual: (rows, grid..., outputs): the curves of single rows, where the method has them.
     """
 
     features: tuple[Any, ...]
-    kinds: tuple[str, ...]  # "number", "date" or "category"
+    kinds: tuple[str, ...]
     grids: tuple[np.ndarray, ...]
-    rugs: tuple[np.ndarray, ...]  # The data's deciles; empty for categories.
-    values: np.ndarray  # (grid..., outputs)
-    stderr: np.ndarray  # (grid..., outputs)
-    support: np.ndarray  # (grid...): the rows of the data at or around each point
-    individual: np.ndarray | None = None  # (rows, grid..., outputs)
+    rugs: tuple[np.ndarray, ...]
+    values: np.ndarray
+    stderr: np.ndarray
+    support: np.ndarray
+    individual: np.ndarray | None = None
 
     @property
     def grid(self) -> Any:
@@ -66,14 +76,23 @@ class Effect:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Effects(Result):
-    """Curves and surfaces: `result["alcohol"]`, `result["a", "b"]`. Iterating gives each `Effect`."""
+    """Curves and surfaces: `result["alcohol"]`, `result["a", "b"]`. Iterating gives each `Effect`.
+
+    Attributes:
+        effects: An `Effect` for each feature or pair.
+        feature_names: All columns of the table.
+        output_names: The class or output that each entry of the last axis belongs to.
+        space: The scale of the numbers, such as "probability".
+        offset: (outputs,): the mean prediction, where the curves are centred on zero.
+        individual_rows: The rows of the data that have a curve of their own.
+    """
 
     effects: tuple[Effect, ...]
-    feature_names: tuple[Any, ...]  # All columns of the table.
+    feature_names: tuple[Any, ...]
     output_names: tuple[Any, ...]
     space: str
-    offset: np.ndarray | None = None  # (outputs,): the mean prediction, where the curves are centred on zero
-    individual_rows: np.ndarray | None = None  # The rows of the data that have a curve of their own.
+    offset: np.ndarray | None = None
+    individual_rows: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.effects)
@@ -138,10 +157,10 @@ class Effects(Result):
             return [kept.index(row) for row in wanted]
         raise OptionError("The result has no curves for these rows. Use partial-dependence with individual=True.")
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Effects on the {scale_name(self.space, self.output_names)}"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         rows = []
         for effect in self:
             names = (*effect.features, None)[:2]
@@ -154,7 +173,7 @@ class Effects(Result):
         pairs = any(len(effect.features) == 2 for effect in self)
         return {name: column for name, column in columns.items() if pairs or not name.endswith("_2")}
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         rows = []
         for effect in self:
             for output, name in enumerate(self.output_names):

@@ -8,7 +8,7 @@ import numpy as np
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
 from pellucid.results.base import Result, Rows, chosen_rows
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import exact
 
 if TYPE_CHECKING:
@@ -18,17 +18,30 @@ if TYPE_CHECKING:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Essentials(Result):
-    """Each input with all that its class can do without taken away. Where none was `found`, it is the whole input."""
+    """Each input with all that its class can do without taken away. Where none was `found`, it is the whole input.
+
+    Attributes:
+        found: (rows,): whether something less keeps the class.
+        instances: What is left of each input, in its own form.
+        kept: A mask of the values that are kept, in the input's shape.
+        predictions: (rows,): the model's labels for the instances.
+        probabilities: (rows,): its probability of the original class for them.
+        reasons: For each row, why none was found, or why nothing is kept.
+        data: The inputs' values.
+        feature_names: For a table, the names of its columns.
+        layout: For images, their size and where their channels are.
+        value_range: For images, the values drawn as black and white, or one pair for each channel.
+    """
 
     by_row: ClassVar[tuple[str, ...]] = ("found", "kept", "predictions", "probabilities", "reasons")
 
-    found: np.ndarray  # (rows,)
-    instances: Any  # In the input's own form.
-    kept: np.ndarray  # In the input's shape.
-    predictions: np.ndarray  # (rows,): the model's labels for the instances
-    probabilities: np.ndarray  # (rows,): of the original class
-    reasons: tuple[str | None, ...]  # Why none was found, or why nothing is kept.
-    data: np.ndarray  # The inputs' values.
+    found: np.ndarray
+    instances: Any
+    kept: np.ndarray
+    predictions: np.ndarray
+    probabilities: np.ndarray
+    reasons: tuple[str | None, ...]
+    data: np.ndarray
     feature_names: tuple[Any, ...] | None = None
     layout: ImageLayout | None = None
     value_range: tuple[Any, Any] | None = None
@@ -51,10 +64,10 @@ class Essentials(Result):
             raise OptionError("Only tables and images can be drawn. For images, pass channels= to the explainer.")
         return (plot_images if self.feature_names is None else plot_cells)(self, chosen_rows(rows, len(self)))
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"What is enough for each class: found for {self.found.sum()} of {len(self)} rows"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         return {
             "row": list(range(len(self))),
             "found": self.found.tolist(),

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid.results.base import Result, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,9 +15,18 @@ if TYPE_CHECKING:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Faithfulness(Result):
-    """The model's output, (rows, shares), as features are deleted from each row or inserted into its baseline."""
+    """The model's output, (rows, shares), as features are deleted from each row or inserted into its baseline.
 
-    shares: np.ndarray  # Of the features, from 0 to 1.
+    Attributes:
+        shares: The share of the features at each point, from 0 to 1.
+        deletion: With the features deleted from the highest attribution down.
+        insertion: With the features inserted in that order.
+        random_deletion: The mean of deleting them in random orders.
+        random_insertion: The mean of inserting them in random orders.
+        space: The scale of the output.
+    """
+
+    shares: np.ndarray
     deletion: np.ndarray
     insertion: np.ndarray
     random_deletion: np.ndarray
@@ -46,17 +55,17 @@ class Faithfulness(Result):
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
         return figure
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Faithfulness over {len(self.deletion)} rows: the area gained on a random order, in the {self.space}"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         rows, steps = np.indices(self.deletion.shape).reshape(2, -1)
         curves = ("deletion", "insertion", "random_deletion", "random_insertion")
         return {"row": rows.tolist(), "share": self.shares[steps].tolist()} | {
             name: getattr(self, name).ravel().tolist() for name in curves
         }
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         gains = {"deletion": self.deletion_gain, "insertion": self.insertion_gain}
         lines = [(name, gain.mean().item(), f"{(gain > 0).mean():.0%}") for name, gain in gains.items()]
         return transposed(["curve", "mean gain", "rows better than random"], lines)

@@ -10,7 +10,7 @@ from pellucid import intervals, options
 from pellucid.errors import OptionError, suggestion
 from pellucid.results.base import Result, transposed
 from pellucid.results.effects import Effects, output_positions
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,21 +19,37 @@ if TYPE_CHECKING:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Importance(Result):
-    """A number for each feature and each output or metric; `result["alcohol"]` is that feature's row."""
+    """A number for each feature and each output or metric; `result["alcohol"]` is that feature's row.
 
-    values: np.ndarray  # (features, outputs or metrics)
+    Attributes:
+        values: (features, outputs or metrics): larger means more important.
+        stderr: Like `values`: their standard errors.
+        feature_names: The features, or groups of them.
+        output_names: The outputs, or the metrics.
+        measure: What the numbers are, in words.
+        neutral: The value of a feature that does not matter.
+        interactions: (features, features, outputs): the strength of each pair; NaN for those not asked for.
+        conditional: Like `interactions`: at [i, j], how much the importance of i varies with j.
+        effects: The curves that the numbers summarise, if any.
+        baseline: (metrics,): each metric on the unchanged data.
+        samples: (features, repeats, metrics): the value from each shuffle.
+        row_stderr: Where `stderr` is that of the repeats, the error that comes from the sample of rows.
+        row_groups: The number of groups of rows that `row_stderr` was found from.
+    """
+
+    values: np.ndarray
     stderr: np.ndarray
     feature_names: tuple[Any, ...]
-    output_names: tuple[Any, ...]  # The outputs, or the metrics.
-    measure: str  # What the numbers are, in words.
-    neutral: float = 0.0  # The value of a feature that does not matter.
-    interactions: np.ndarray | None = None  # (features, features, outputs); NaN for pairs not asked for
-    conditional: np.ndarray | None = None  # [i, j]: how much the importance of i varies with j
-    effects: Effects | None = None  # The curves that the numbers summarise.
-    baseline: np.ndarray | None = None  # (metrics,) on the unchanged data
-    samples: np.ndarray | None = None  # (features, repeats, metrics)
-    row_stderr: np.ndarray | None = None  # Where `stderr` is that of the repeats: the error from the sample of rows,
-    row_groups: int | None = None  # and the number of groups of rows that it was found from.
+    output_names: tuple[Any, ...]
+    measure: str
+    neutral: float = 0.0
+    interactions: np.ndarray | None = None
+    conditional: np.ndarray | None = None
+    effects: Effects | None = None
+    baseline: np.ndarray | None = None
+    samples: np.ndarray | None = None
+    row_stderr: np.ndarray | None = None
+    row_groups: int | None = None
 
     def __getitem__(self, feature: Any) -> np.ndarray:
         is_pair = isinstance(feature, tuple) and len(feature) == 2 and set(feature) <= set(self.feature_names)
@@ -76,10 +92,10 @@ class Importance(Result):
         singles = zip(self.feature_names, self.values, stderr, strict=True)
         return [*singles, *((name, values, unknown) for name, values in self.pairs())]
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Importance: {self.measure}"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         rows = [
             (name, *row)
             for name, values, errors in self._entries(self.stderr)
@@ -87,7 +103,7 @@ class Importance(Result):
         ]
         return transposed(["feature", "output", "value", "stderr"], rows)
 
-    def _summary(self) -> dict[str, list[Any]]:
+    def printed_columns(self) -> dict[str, list[Any]]:
         entries, count = self._entries(self._whole_stderr), len(self.feature_names)
         ranked = [e for part in (entries[:count], entries[count:]) for e in sorted(part, key=lambda e: -e[1][0])]
         columns = {"feature": [name for name, _, _ in ranked]}

@@ -9,7 +9,7 @@ import numpy as np
 from pellucid import options
 from pellucid.data.images import ImageLayout
 from pellucid.results.base import Result, chosen_rows, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,22 +18,39 @@ if TYPE_CHECKING:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Neighbours(Result):
-    """Positions in the fitted data, (rows, count): the most similar first, and in `least_...` the least similar."""
+    """For each row, the training examples that the model sees as most, and as least, like it.
+
+    Attributes:
+        indices: (rows, count): the positions of the most similar examples in the fitted data.
+        scores: Their similarity.
+        labels: Their labels, as given to `fit`.
+        predictions: The model's answers for them.
+        least_indices: The positions of the least similar examples, the least similar first.
+        least_scores: Their similarity.
+        least_labels: Their labels.
+        least_predictions: The model's answers for them.
+        queries: The rows that were explained.
+        query_labels: The labels at which their loss was taken.
+        query_predictions: The model's answers for them.
+        examples: The fitted rows that occur here, in the order of their positions.
+        feature_names: For a table, the names of its columns.
+        layout: For images, their size and where their channels are.
+    """
 
     by_row: ClassVar[tuple[str, ...]] = ("indices", "scores", "labels", "predictions")
 
     indices: np.ndarray
     scores: np.ndarray
-    labels: np.ndarray  # Those given to `fit`.
+    labels: np.ndarray
     predictions: np.ndarray
     least_indices: np.ndarray
     least_scores: np.ndarray
     least_labels: np.ndarray
     least_predictions: np.ndarray
     queries: np.ndarray
-    query_labels: np.ndarray  # At which each query's loss was taken.
+    query_labels: np.ndarray
     query_predictions: np.ndarray
-    examples: np.ndarray  # The fitted rows that occur here, in the order of their positions.
+    examples: np.ndarray
     feature_names: tuple[Any, ...] | None = None
     layout: ImageLayout | None = None
 
@@ -57,10 +74,10 @@ class Neighbours(Result):
         options.whole(1).verify("count", count)
         return plot_neighbours(self, chosen_rows(rows, len(self)), min(count, self.indices.shape[1]), least)
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"The training examples most similar to each of {len(self)} rows"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         lines = []
         for kind in ("most", "least"):
             fields = [field.tolist() for field in self.side(kind == "least")]
@@ -69,5 +86,5 @@ class Neighbours(Result):
             ]
         return transposed(["row", "similar", "rank", "index", "score", "label", "prediction"], lines)
 
-    def _summary(self) -> dict[str, list[Any]]:
-        return {name: column[: self.indices.size] for name, column in self._columns().items() if name != "similar"}
+    def printed_columns(self) -> dict[str, list[Any]]:
+        return {name: column[: self.indices.size] for name, column in self.frame_columns().items() if name != "similar"}

@@ -8,13 +8,12 @@ import attrs
 import numpy as np
 
 from pellucid import intervals
-from pellucid.adapters.base import Adapter
 from pellucid.data import Table, as_array
-from pellucid.data.table import position_of
+from pellucid.data.table import NamedColumns, position_of
 from pellucid.errors import OptionError
 from pellucid.results.base import Result, transposed
 from pellucid.results.counterfactuals import Counterfactual, Counterfactuals
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 from pellucid.text import cell, html_table, text_table
 
 if TYPE_CHECKING:
@@ -27,6 +26,11 @@ class RecourseSummary(Result):
     """Two tables as named columns, on the best answer of each row that lacked its target.
 
     A group's means are over the rows for which an answer was found.
+
+    Attributes:
+        changes: For each kind of change, how often it is needed and its median step.
+        groups: For each group of rows, the share with an answer, and those answers' mean number of columns and
+            distance.
     """
 
     changes: dict[str, list[Any]]
@@ -45,7 +49,7 @@ class RecourseSummary(Result):
                 )
         else:
             position = position_of(by, result.feature_names)
-            labels = [Table.of(row.original, Adapter(None)).plain()[0].tolist()[position] for row in result]
+            labels = [Table.of(row.original, NamedColumns()).plain()[0].tolist()[position] for row in result]
         members = collections.defaultdict(list)
         for label, row in zip(labels, result, strict=True):
             if not (row.found and row.reason):
@@ -69,14 +73,14 @@ class RecourseSummary(Result):
 
         return plot_summary(self)
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Recourse for {sum(self.groups['rows'])} rows that lack their target"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         return self.groups
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{text_table(self.changes, 15)}\n\n{text_table(self.groups, 30)}"
+        return f"{self.headline()}\n{text_table(self.changes, 15)}\n\n{text_table(self.groups, 30)}"
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + html_table(self.changes, 15)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.results.base import Result, chosen_rows, transposed
-from pellucid.storage.codec import record
+from pellucid.storage.records import record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,13 +17,23 @@ if TYPE_CHECKING:
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Walk(Result):
-    """Each image at a series of `wanted` probabilities. `probabilities` are what the model really says of them."""
+    """Each image at a series of probabilities.
+
+    Attributes:
+        originals: The images that were given.
+        targets: The class that each one walks towards.
+        wanted: (stops,): the probabilities that were asked for.
+        instances: (rows, stops, ...): the image at each stop.
+        probabilities: (rows, stops): what the model really says of them.
+        layout: Their size, and where their channels are.
+        value_range: The values drawn as black and white, or one pair for each channel.
+    """
 
     originals: np.ndarray
     targets: tuple[Any, ...]
-    wanted: np.ndarray  # (stops,)
-    instances: np.ndarray  # (rows, stops, ...)
-    probabilities: np.ndarray  # (rows, stops)
+    wanted: np.ndarray
+    instances: np.ndarray
+    probabilities: np.ndarray
     layout: ImageLayout
     value_range: tuple[Any, Any]
 
@@ -33,10 +43,10 @@ class Walk(Result):
 
         return plot_walk(self, chosen_rows(rows, len(self.targets)))
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         return f"Walk of {len(self.targets)} images through {len(self.wanted)} probabilities"
 
-    def _columns(self) -> dict[str, list[Any]]:
+    def frame_columns(self) -> dict[str, list[Any]]:
         lines = [
             (row, self.targets[row], self.wanted[stop].item(), self.probabilities[row, stop].item())
             for row, stop in np.ndindex(self.probabilities.shape)

@@ -47,8 +47,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             temporary.unlink()
 
 
-def write(path: str | os.PathLike[str], kind: str, content: Any) -> None:
-    """Save `content`, which is of the kind that the manifest names."""
+def write_file(path: str | os.PathLike[str], kind: str, content: Any) -> None:
+    """Save plain values and arrays as a `.pellucid` file. `kind` says in words what they are."""
     arrays: list[np.ndarray] = []
 
     def put(array: np.ndarray) -> str:
@@ -65,7 +65,7 @@ def write(path: str | os.PathLike[str], kind: str, content: Any) -> None:
                 np.lib.format.write_array(entry, array, version=(2, 0), allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> tuple[str, Any]:
+def read_file(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> tuple[str, Any]:
     """A file's kind and content."""
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:

@@ -12,18 +12,14 @@ import pathlib
 import re
 import uuid
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
 
 from pellucid.data.batches import as_array, is_frame, is_sparse
 from pellucid.errors import FileError
-from pellucid.storage import containers
-
-Record = TypeVar("Record", bound=type)
-
-_RECORDS: dict[str, type] = {}
+from pellucid.storage import containers, records
 
 
 def _moment(text: str) -> datetime.datetime:
@@ -64,12 +60,6 @@ _SCALARS: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
 _READERS = {tag: read for tag, _, _, read in _SCALARS}
 
 
-def record(cls: Record) -> Record:
-    """Let an attrs class of the core be stored. Its name and its fields' names become part of the file format."""
-    _RECORDS[cls.__name__] = cls
-    return cls
-
-
 def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
     """`value` as JSON data. `put` stores an array and returns a reference to it."""
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -86,9 +76,10 @@ def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, Mapping):
         return {"dict": [[encode(key, put), encode(item, put)] for key, item in value.items()]}
-    if _RECORDS.get(type(value).__name__) is type(value):
-        fields = {field.name: getattr(value, field.name) for field in attrs.fields(_RECORDS[type(value).__name__])}
-        return {"record": [type(value).__name__, {name: encode(item, put) for name, item in fields.items()}]}
+    if attrs.has(type(value)):
+        return {
+            "record": [_record_name(type(value)), {name: encode(item, put) for name, item in _fields(value).items()}]
+        }
     if is_frame(value) or is_sparse(value):
         return {"table": encode(containers.described(value), put)}
     if hasattr(value, "__array__"):
@@ -97,6 +88,20 @@ def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
             return {"objects": [list(array.shape), [encode(item, put) for item in array.flat]]}
         return {"array": put(array)}
     raise FileError(f"A {type(value).__name__} cannot be saved: a file holds numbers, text, dates and arrays, no code.")
+
+
+def _record_name(cls: type) -> records.Name:
+    if (name := records.name_of(cls)) is None:
+        raise FileError(
+            f"A {cls.__name__} cannot be saved until its plugin names it in the hook pellucid_results, "
+            f'as "{cls.__module__}:{cls.__name__}".'
+        )
+    return name
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """The arguments that make an attrs object again."""
+    return {field.alias: getattr(value, field.name) for field in attrs.fields(type(value)) if field.init}
 
 
 def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
@@ -122,7 +127,7 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
         case "table":
             return containers.rebuilt(decode(content, get))
         case "record":
-            return _RECORDS[content[0]](**{name: decode(item, get) for name, item in content[1].items()})
+            return records.class_named(content[0])(**{name: decode(item, get) for name, item in content[1].items()})
     return _READERS[tag](content)
 
 

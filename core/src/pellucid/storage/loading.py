@@ -20,7 +20,7 @@ def load(
         max_bytes: Refuse a file that unpacks to more than this.
         options: For an explainer, its options that are code, and any others to change.
     """
-    kind, content = archive.read(path, max_bytes)
+    kind, content = archive.read_file(path, max_bytes)
     if isinstance(content, Result):
         return content
     if kind != "explainer":

@@ -1,3 +1,15 @@
 """Anchors for tables, texts and images."""
 
+from typing import TYPE_CHECKING
+
+from pellucid.toolkit import exports
+
+if TYPE_CHECKING:
+    from pellucid_anchors.images import AnchorImage
+    from pellucid_anchors.tables import AnchorTabular
+    from pellucid_anchors.texts import AnchorText
+
 __version__ = "0.1.0"
+__all__ = ["AnchorImage", "AnchorTabular", "AnchorText"]
+
+__getattr__ = exports(__name__, {"AnchorImage": "images", "AnchorTabular": "tables", "AnchorText": "texts"})

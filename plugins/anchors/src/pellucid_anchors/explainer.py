@@ -12,7 +12,7 @@ import numpy as np
 
 from pellucid import Adapter, Anchor, Anchors, DataError, Explainer, OptionError, Run, options
 from pellucid.data import batches
-from pellucid.lockstep import together
+from pellucid.toolkit import together
 from pellucid_anchors.asking import Asker, Batch
 from pellucid_anchors.neighbourhood import Neighbourhood, Rule
 from pellucid_anchors.outcomes import Outcomes

@@ -10,7 +10,7 @@ import numpy as np
 
 from pellucid import DataError, ModelError, OptionError
 from pellucid.data import batches
-from pellucid.errors import describe, require
+from pellucid.toolkit import describe, require
 
 Spans = Sequence[tuple[int, int]]
 

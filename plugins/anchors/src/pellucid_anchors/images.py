@@ -10,9 +10,8 @@ import numpy as np
 from skimage import segmentation
 
 from pellucid import Anchors, Condition, DataError, OptionError, options
-from pellucid.data import ImageLayout, batches
-from pellucid.data.container import fitting
-from pellucid.errors import describe
+from pellucid.data import ImageLayout, batches, fitting
+from pellucid.toolkit import describe
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
 
@@ -34,6 +33,20 @@ class AnchorImage(AnchorMethod):
             each sample takes one.
         rate: The chance that a segment is hidden.
         channels: "first" or "last", where the shape leaves that open.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_digits
+        from sklearn.linear_model import RidgeClassifier
+
+        import pellucid
+        from pellucid_anchors import AnchorImage
+
+        digits = load_digits()
+        classifier = RidgeClassifier().fit(digits.data, digits.target)
+        model = pellucid.adapt(lambda images: classifier.predict(images.reshape(-1, 64)), returns="labels")
+        print(AnchorImage(model, background=0).explain(digits.images[:1]))
+        ```
     """
 
     segmenter: Any = attrs.field(default="slic", validator=options.one_of(*_SEGMENTERS) | options.function)

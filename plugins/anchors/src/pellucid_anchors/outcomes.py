@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, OptionError
-from pellucid.errors import listing, suggestion
+from pellucid.toolkit import listing, suggestion
 
 _ROUNDING = 1e-3  # Of the width of a range.
 

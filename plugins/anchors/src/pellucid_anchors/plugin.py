@@ -1,6 +1,6 @@
 """Describes the methods to the registry."""
 
-from pellucid import ExplainerSpec, hookimpl
+from pellucid import ExplainerSpec, ReportUse, hookimpl
 
 
 @hookimpl
@@ -8,7 +8,10 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     question = "Which {} are enough for this prediction?"
     return [
         ExplainerSpec(
-            "anchor-tabular", "pellucid_anchors.tables:AnchorTabular", question=question.format("conditions")
+            "anchor-tabular",
+            "pellucid_anchors.tables:AnchorTabular",
+            question=question.format("conditions"),
+            report=ReportUse(section="rule", options={"max_seconds": 30}),
         ),
         ExplainerSpec(
             "anchor-text", "pellucid_anchors.texts:AnchorText", question=question.format("words"), data="text"

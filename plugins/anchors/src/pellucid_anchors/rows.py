@@ -16,8 +16,7 @@ import attrs
 import numpy as np
 
 from pellucid import Condition
-from pellucid.data.features import Feature, level_key
-from pellucid.data.reference import Reference
+from pellucid.data import Feature, Reference, level_key
 from pellucid_anchors.neighbourhood import Draw, Neighbourhood, Rule, meeting
 
 _FEW_ROWS = 10

@@ -7,9 +7,8 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Anchors, ReferenceExplainer, options
-from pellucid.caching import witness_rows
-from pellucid.data import Table, batches
-from pellucid.data.reference import Reference
+from pellucid.data import Reference, Table, batches
+from pellucid.toolkit import witness_rows
 from pellucid_anchors.explainer import AnchorMethod
 from pellucid_anchors.outcomes import Outcomes
 from pellucid_anchors.rows import Population, RowNeighbourhood
@@ -33,6 +32,18 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
     Args:
         percentiles: Where a number may be cut. The row's own value is always a choice too.
         noise: The chance that a cell of a sample comes from another row than the rest. At 1, columns are independent.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_anchors import AnchorTabular
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        print(AnchorTabular(model).fit(X).explain(X[:1]))
+        ```
     """
 
     beam: int = attrs.field(default=2, validator=options.whole(1, 100))

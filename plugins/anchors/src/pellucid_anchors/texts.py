@@ -45,6 +45,15 @@ class AnchorText(AnchorMethod):
         filling: The language model fills all gaps "together", or "one-by-one", which reads better and is slower.
         protect: Words that are never replaced, and so are in no rule.
         protect_punctuation: The same for punctuation.
+
+    Example:
+        ```python
+        import pellucid
+        from pellucid_anchors import AnchorText
+
+        model = pellucid.adapt(lambda texts: ["funny" in text for text in texts], returns="labels")
+        print(AnchorText(model).explain(["A warm and funny film."]))
+        ```
     """
 
     replace: str = attrs.field(default="blank", validator=options.one_of("blank", "similar", "language-model"))

@@ -1,3 +1,28 @@
 """Counterfactuals and recourse."""
 
+from typing import TYPE_CHECKING
+
+from pellucid.toolkit import exports
+
+if TYPE_CHECKING:
+    from pellucid_counterfactuals.gradient.cem import PertinentNegative
+    from pellucid_counterfactuals.gradient.positives import PertinentPositive
+    from pellucid_counterfactuals.gradient.prototypes import Prototypes
+    from pellucid_counterfactuals.gradient.wachter import Wachter
+    from pellucid_counterfactuals.recourse.explainer import Recourse
+    from pellucid_counterfactuals.rl.explainer import Reinforced
+
 __version__ = "0.1.0"
+__all__ = ["PertinentNegative", "PertinentPositive", "Prototypes", "Recourse", "Reinforced", "Wachter"]
+
+__getattr__ = exports(
+    __name__,
+    {
+        "PertinentNegative": "gradient.cem",
+        "PertinentPositive": "gradient.positives",
+        "Prototypes": "gradient.prototypes",
+        "Recourse": "recourse.explainer",
+        "Reinforced": "rl.explainer",
+        "Wachter": "gradient.wachter",
+    },
+)

@@ -16,10 +16,8 @@ from pellucid import (
     Run,
     options,
 )
-from pellucid.caching import witness_rows
-from pellucid.data import ImageLayout, Table, batches
-from pellucid.data.reference import Coded, Reference
-from pellucid.errors import listing
+from pellucid.data import Coded, ImageLayout, Reference, Table, batches
+from pellucid.toolkit import listing, witness_rows
 from pellucid_counterfactuals import limits
 from pellucid_counterfactuals.goals import Goal, Said
 from pellucid_counterfactuals.limits import Limits, Spread
@@ -58,11 +56,11 @@ class ConstrainedMethod(ReferenceExplainer):
     needs_fit: ClassVar[bool] = True
     rounded: ClassVar[bool] = False
 
-    frozen: tuple[Any, ...] = limits.columns_field()
-    increase: tuple[Any, ...] = limits.columns_field()
-    decrease: tuple[Any, ...] = limits.columns_field()
-    ranges: Mapping[Any, Any] = limits.by_column_field()
-    max_change: Mapping[Any, Any] = limits.by_column_field()
+    frozen: tuple[Any, ...] = attrs.field(default=(), converter=limits.as_columns)
+    increase: tuple[Any, ...] = attrs.field(default=(), converter=limits.as_columns)
+    decrease: tuple[Any, ...] = attrs.field(default=(), converter=limits.as_columns)
+    ranges: Mapping[Any, Any] = attrs.field(factory=dict, converter=limits.or_empty, validator=limits.is_by_column)
+    max_change: Mapping[Any, Any] = attrs.field(factory=dict, converter=limits.or_empty, validator=limits.is_by_column)
     rule: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     margin: float = attrs.field(default=0.0, validator=options.between(0, 1) | options.Check(lambda v: v == 0, "0"))
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)

@@ -11,7 +11,7 @@ import numpy as np
 from pellucid import Adapter, OptionError
 from pellucid.adapters import answers
 from pellucid.data import batches
-from pellucid.errors import suggestion
+from pellucid.toolkit import suggestion
 
 _FAR = 1e200
 # An answer must be this far past the boundary, in log-odds, or rounding in another batch could tip it back.

@@ -8,25 +8,23 @@ import attrs
 import numpy as np
 
 from pellucid import OptionError, options
-from pellucid.data.features import Feature, level_key
-from pellucid.data.reference import Coded, Reference
-from pellucid.errors import listing, suggestion
+from pellucid.data import Coded, Feature, Reference, level_key
+from pellucid.toolkit import listing, suggestion
 from pellucid_counterfactuals.spaces import Pixels, Space, on_grid
 
 
-def _listed(columns: Any) -> tuple[Any, ...]:
+def as_columns(columns: Any) -> tuple[Any, ...]:
+    """One column, several or None, as a tuple."""
     if isinstance(columns, Mapping):
         raise OptionError("frozen, increase and decrease are lists of columns, not dicts. For limits, see ranges.")
     return (columns,) if isinstance(columns, str | int | np.integer) else tuple(() if columns is None else columns)
 
 
-def columns_field() -> Any:
-    return attrs.field(default=(), converter=_listed)
+def or_empty(by_column: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
+    return {} if by_column is None else by_column
 
 
-def by_column_field() -> Any:
-    check = options.Check(lambda value: isinstance(value, Mapping), "a dict with columns as keys")
-    return attrs.field(factory=dict, converter=lambda value: {} if value is None else value, validator=check)
+is_by_column = options.Check(lambda value: isinstance(value, Mapping), "a dict with columns as keys")
 
 
 def check_apart(named: Mapping[str, Sequence[Any]]) -> None:
@@ -221,7 +219,7 @@ def _moves(feature: Feature, given: Any) -> tuple[float, float]:
 
 def _levels(feature: Feature, given: Any) -> np.ndarray:
     codes = {label: level for level, label in feature.labels.items()}
-    wanted = [level_key(level) for level in _listed(given)]
+    wanted = [level_key(level) for level in as_columns(given)]
     wanted = [level if level in feature.levels else codes.get(level, level) for level in wanted]
     if not wanted:
         raise OptionError(f"The range of {feature.name!r} allows no category. List at least one.")

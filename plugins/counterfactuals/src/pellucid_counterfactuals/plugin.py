@@ -1,6 +1,6 @@
 """Describes the methods to the registry."""
 
-from pellucid import ExplainerSpec, hookimpl
+from pellucid import ExplainerSpec, ReportUse, hookimpl
 
 _METHODS = [
     ("counterfactual", "gradient.wachter:Wachter", "What is the nearest input with another outcome?", {"smooth"}),
@@ -25,9 +25,21 @@ _METHODS = [
 def pellucid_explainers() -> list[ExplainerSpec]:
     question = "What is the smallest realistic change that gets the wanted outcome?"
     return [
-        ExplainerSpec("recourse", "pellucid_counterfactuals.recourse.explainer:Recourse", question=question),
+        ExplainerSpec(
+            "recourse",
+            "pellucid_counterfactuals.recourse.explainer:Recourse",
+            question=question,
+            report=ReportUse(section="advice", options={"count": 3}),
+        ),
         *(
-            ExplainerSpec(name, f"pellucid_counterfactuals.{path}", question=asks, data={"table", "image"}, needs=needs)
+            ExplainerSpec(
+                name,
+                f"pellucid_counterfactuals.{path}",
+                question=asks,
+                data={"table", "image"},
+                needs=needs,
+                report=None,
+            )
             for name, path, asks, needs in _METHODS
         ),
     ]

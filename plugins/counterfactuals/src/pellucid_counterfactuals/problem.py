@@ -8,10 +8,8 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, OptionError
-from pellucid.data import batches
-from pellucid.data.reference import Coded
-from pellucid.errors import describe
-from pellucid.lockstep import together
+from pellucid.data import Coded, batches
+from pellucid.toolkit import describe, together
 from pellucid_counterfactuals.goals import Goal, Said
 from pellucid_counterfactuals.spaces import Pixels, Space
 

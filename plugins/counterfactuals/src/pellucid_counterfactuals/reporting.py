@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Change, Counterfactual
-from pellucid.data import batches
-from pellucid.data.reference import Coded
+from pellucid.data import Coded, batches
 from pellucid_counterfactuals.goals import Said
 from pellucid_counterfactuals.problem import Answers, Problem
 from pellucid_counterfactuals.spaces import Space, differ

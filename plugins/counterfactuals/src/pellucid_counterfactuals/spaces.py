@@ -6,8 +6,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.data import ImageLayout
-from pellucid.data.container import fitting
+from pellucid.data import ImageLayout, fitting
 
 
 @attrs.frozen(eq=False)

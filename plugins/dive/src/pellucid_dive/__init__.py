@@ -5,24 +5,27 @@ Names load on first use, so that listing the methods does not import torch.
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.toolkit import exports
 
 if TYPE_CHECKING:
+    from pellucid_dive import measures
     from pellucid_dive.auditing import audit
     from pellucid_dive.baselines import BASELINES
+    from pellucid_dive.explainer import DiVE
     from pellucid_dive.generator import Generator
     from pellucid_dive.perceptual import IMAGENET_RANGE
     from pellucid_dive.plots import plot_success
     from pellucid_dive.sources import ImageFolder
 
 __version__ = "0.1.0"
-__all__ = ["BASELINES", "IMAGENET_RANGE", "Generator", "ImageFolder", "audit", "plot_success"]
+__all__ = ["BASELINES", "IMAGENET_RANGE", "DiVE", "Generator", "ImageFolder", "audit", "measures", "plot_success"]
 
 __getattr__ = exports(
     __name__,
     {
         "audit": "auditing",
         "BASELINES": "baselines",
+        "DiVE": "explainer",
         "Generator": "generator",
         "ImageFolder": "sources",
         "IMAGENET_RANGE": "perceptual",

@@ -9,7 +9,7 @@ import numpy as np
 
 import pellucid
 from pellucid import OptionError, PellucidError
-from pellucid.errors import describe
+from pellucid.toolkit import describe
 from pellucid_dive.phrases import Phrases
 from pellucid_dive.space import Pixels
 

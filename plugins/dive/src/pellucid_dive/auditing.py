@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Audit, Counterfactuals, Direction, OptionError, options
-from pellucid.precision import without_autocast
+from pellucid.toolkit import without_autocast
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 from pellucid_dive.phrases import SIGLIP

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pellucid import Audit, Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
 from pellucid.data import as_array, batches
-from pellucid.precision import without_autocast
+from pellucid.toolkit import without_autocast
 from pellucid_dive import kernels, masks, walk
 from pellucid_dive.answers import Answers
 from pellucid_dive.attributes import Attributes
@@ -38,7 +38,34 @@ _START = 0.01  # The deviation of the first changes.
 class DiVE(GeneratorMethod):
     """Changes an image's latent code, in several different ways, until the classifier changes its mind.
 
-    docs/dive.md describes every option.
+    Args:
+        count: The number of searches, and the most answers, for each image.
+        probability: The search stops once the target has this probability.
+        margin: It steps back if it has passed that probability by more than this.
+        masks: Which latent dimensions each search may move. "none" leaves all free. With "fisher", search i freezes
+            chunk i of the dimensions, sorted by their influence, and "random" does so in a random order. With
+            "spectral", it moves only cluster i of the Fisher matrix. With masks, nothing is borrowed from real images.
+        prune: Undo what the model does not need. False gives the search's answers as they are, and borrows none.
+        steps: The most steps of a search.
+        step_size: The size of a step, in deviations of the latent space.
+        proximity: The weight of the change in pixels.
+        sparsity: The weight of the change's L1 norm in the latent space.
+        diversity: The weight of the likeness between one image's changes.
+        adaptive: After a step that gains little, shrink that search's penalties and lengthen its steps.
+
+    Example:
+        ```python
+        import torch
+        from sklearn.datasets import load_digits
+
+        import pellucid
+        from pellucid_dive import DiVE
+
+        images = load_digits().images[:200] / 16
+        module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 1))  # Your trained network goes here.
+        model = pellucid.adapt(module, returns="logits")
+        print(DiVE(model, epochs=2).fit(images).explain(images[:2]))
+        ```
     """
 
     count: int = attrs.field(default=4, validator=options.whole(1, 32))

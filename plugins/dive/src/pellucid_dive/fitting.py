@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pellucid import DataError, Explainer, NetworkAdapter, NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, as_array, batches
-from pellucid.precision import without_autocast
+from pellucid.toolkit import without_autocast
 from pellucid_dive import perceptual, space, training
 from pellucid_dive.generator import Generator
 from pellucid_dive.networks import Autoencoder, Design
@@ -49,7 +49,29 @@ _coder = options.Check(
 
 @attrs.frozen(eq=False, kw_only=True)
 class GeneratorMethod(Explainer):
-    """An explainer of images that works in the latent space of a generator."""
+    """An explainer of images that works in the latent space of a generator.
+
+    Args:
+        generator: One that is trained already: a `Generator`, the path of a saved one, the name of a `diffusers`
+            autoencoder, or any object with `encode` and `decode`. By default `fit` trains one.
+        channels: "first" or "last", where the shape of the images leaves that open.
+        value_range: The (low, high) of the model's pixels, each a number or one for each channel. By default that of
+            the fitted images.
+        residual: Add the decoder's change to the original, which keeps its detail. False shows the decoded image, which
+            cannot be pruned.
+        donors: How many real images, the nearest of the target class, lend each image a patch. With 0, `fit` keeps no
+            images and nothing is borrowed.
+        epochs: The passes of training over the images. By default 12, or more to reach 750 steps.
+        perceptual: Adds the features of a network to the pixel loss: a `transformers` name such as
+            "microsoft/resnet-50", or your own module, which gets images as the model does.
+        beta: The weight of the total correlation, which keeps the latent dimensions apart. With 1 the generator is a
+            plain variational autoencoder.
+        latent: The number of latent dimensions. By default the images' longer side, from 16 to 128.
+        filters: The channels of the generator's first level.
+        architecture: "residual", or "plain" for the network of xGEM.
+        batch_size: The images in one step of training.
+        learning_rate: That of the training.
+    """
 
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid import FileError
-from pellucid.errors import describe
-from pellucid.storage import archive
+from pellucid import FileError, toolkit
+from pellucid.toolkit import describe
 from pellucid_dive.networks import Autoencoder, Design
 
 _KIND = "DiVE generator"
@@ -36,11 +35,11 @@ class Generator:
         return self.network.decode(latents)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        archive.write(path, _KIND, self.dump())
+        toolkit.write_file(path, _KIND, self.dump())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], max_bytes: int = archive.MAX_BYTES) -> Self:
-        kind, content = archive.read(path, max_bytes)
+    def load(cls, path: str | os.PathLike[str], max_bytes: int = toolkit.MAX_BYTES) -> Self:
+        kind, content = toolkit.read_file(path, max_bytes)
         if kind != _KIND:
             raise FileError(f"{path} holds a {kind}, not a generator. Save one with explainer.trained.save(path).")
         return cls.restore(content)

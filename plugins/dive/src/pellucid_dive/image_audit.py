@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pellucid import Audit, DataError, Direction, Run, Shift
 from pellucid.data import as_array, batches
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 from pellucid_dive import confirmation, discovery, edits, wording
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.candidates import Batch, Candidates, borrow, refine

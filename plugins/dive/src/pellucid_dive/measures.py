@@ -13,7 +13,7 @@ from scipy import ndimage
 import pellucid
 from pellucid import Counterfactuals, DataError, OptionError, options
 from pellucid.data import as_array, batches
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 from pellucid_dive.pairs import Pairs
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pellucid import OptionError
-from pellucid.errors import describe, require
+from pellucid.toolkit import describe, require
 
 _NOISE = 0.2  # The deviation of the Gaussian likelihood, for pixels from -1 to 1.
 _LEAST_SIDE = 64  # Pretrained networks shrink an image fourfold at once, so small ones are enlarged first.

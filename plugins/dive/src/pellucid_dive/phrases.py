@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from pellucid import OptionError
 from pellucid.data import batches
-from pellucid.errors import describe, require
+from pellucid.toolkit import describe, require
 from pellucid_dive.perceptual import rgb
 from pellucid_dive.space import Pixels
 

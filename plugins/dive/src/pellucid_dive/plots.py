@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pellucid import Counterfactuals
-from pellucid.plots.canvas import label, panels
+from pellucid.plots import label, panels
 from pellucid_dive import measures
 
 _MARKERS = "osD^vP*"

@@ -12,9 +12,8 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from pellucid import DataError, options
-from pellucid.data import ImageLayout, as_array, batches
-from pellucid.data.images import shared_range
-from pellucid.errors import describe
+from pellucid.data import ImageLayout, as_array, batches, shared_range
+from pellucid.toolkit import describe
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _CELLS_AT_ONCE = 2**22

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from pellucid import DataError, OptionError, PellucidError
 from pellucid.data import ImageLayout, batches
-from pellucid.errors import describe, require
+from pellucid.toolkit import describe, require
 from pellucid_dive.generator import Generator
 from pellucid_dive.perceptual import rgb
 

@@ -8,8 +8,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from pellucid.data.batches import is_out_of_memory
-from pellucid.sharing import shared
+from pellucid.data import batches
+from pellucid.toolkit import shared
 
 _SPAN = 4  # Steps on a GPU between two looks at whether all is done.
 
@@ -65,7 +65,7 @@ def captured(advance: Callable[[], None], rehearse: Callable[[], object]) -> Cal
         with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             advance()
     except Exception as error:
-        if is_out_of_memory(error):
+        if batches.is_out_of_memory(error):
             raise
         return None
     finally:

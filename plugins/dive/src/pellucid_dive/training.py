@@ -14,9 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid import FileError, OptionError, Run
+from pellucid import FileError, OptionError, Run, toolkit
 from pellucid.data import batches
-from pellucid.storage import archive
 from pellucid_dive import objective
 from pellucid_dive.networks import Autoencoder
 from pellucid_dive.perceptual import Loss
@@ -72,14 +71,14 @@ class Checkpoints:
     def keep(self, state: dict[str, Any]) -> None:
         self.memory.update(copy.deepcopy(state) | {"identity": self.identity})
         if self.path is not None:
-            archive.write(self.path, _KIND, self.memory)
+            toolkit.write_file(self.path, _KIND, self.memory)
 
 
 def read_checkpoint(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
     """The content of a checkpoint file, if there is one."""
     if path is None or not Path(path).expanduser().exists():
         return None
-    kind, saved = archive.read(path)
+    kind, saved = toolkit.read_file(path)
     if kind != _KIND:
         raise FileError(f"{path} holds a {kind}, not a checkpoint. Choose another path.")
     return dict(saved)

@@ -1,6 +1,32 @@
 """Global methods for Pellucid: ALE, partial dependence, its variance, and permutation importance."""
 
-from pellucid_global.metric import Metric
+from typing import TYPE_CHECKING
 
-__all__ = ["Metric"]
+from pellucid.toolkit import exports
+
+if TYPE_CHECKING:
+    from pellucid_global.ale import AccumulatedLocalEffects
+    from pellucid_global.metric import Metric
+    from pellucid_global.partial_dependence import PartialDependence
+    from pellucid_global.pd_variance import PartialDependenceVariance
+    from pellucid_global.permutation import PermutationImportance
+
 __version__ = "0.1.0"
+__all__ = [
+    "AccumulatedLocalEffects",
+    "Metric",
+    "PartialDependence",
+    "PartialDependenceVariance",
+    "PermutationImportance",
+]
+
+__getattr__ = exports(
+    __name__,
+    {
+        "AccumulatedLocalEffects": "ale",
+        "Metric": "metric",
+        "PartialDependence": "partial_dependence",
+        "PartialDependenceVariance": "pd_variance",
+        "PermutationImportance": "permutation",
+    },
+)

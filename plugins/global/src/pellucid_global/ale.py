@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid import DataError, Effect, Effects, Run, TableExplainer, options
 from pellucid.data import Column, Table
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 from pellucid_global import curves, grids, local_effects, ordering
 from pellucid_global.local_effects import Axis, Differences, Tally
 from pellucid_global.sweep import Unchanged, sweep
@@ -29,6 +29,19 @@ class AccumulatedLocalEffects(TableExplainer):
         bins: The most bins for one numeric feature.
         pair_bins: The most bins for each numeric feature of a pair.
         min_rows: The fewest rows in a bin.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_global import AccumulatedLocalEffects
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        effects = AccumulatedLocalEffects(model).explain(X, features=["petal width (cm)"])
+        print(effects)
+        ```
     """
 
     bins: int = attrs.field(default=40, validator=options.whole(1, grids.MOST_POINTS - 1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import Adapter, DataError, OptionError
 from pellucid.data import Column, Table
-from pellucid.errors import listing, suggestion
+from pellucid.toolkit import listing, suggestion
 
 MOST_POINTS = 2000
 MOST_PAIR_POINTS = 40_000

@@ -75,7 +75,14 @@ class Overwrite:
 
 @attrs.frozen(eq=False, kw_only=True)
 class GridMethod(TableExplainer):
-    """The options and the computation that partial dependence shares with its variance."""
+    """The options and the computation that partial dependence shares with its variance.
+
+    Args:
+        grid_size: The most points for one numeric feature.
+        pair_grid_size: The most points for each numeric feature of a pair.
+        spacing: "quantile" takes values from the data; "even" takes equal steps.
+        percentiles: The part of each feature's distribution that the grid covers, as two shares from 0 to 1.
+    """
 
     grid_size: int = attrs.field(default=50, validator=options.whole(2, grids.MOST_POINTS))
     pair_grid_size: int = attrs.field(default=15, validator=options.whole(2, 199))
@@ -151,11 +158,20 @@ class PartialDependence(GridMethod):
     """The mean prediction over all rows, with a feature or a pair overwritten by each point of a grid.
 
     Args:
-        grid_size: The most points for one numeric feature.
-        pair_grid_size: The most points for each numeric feature of a pair.
-        spacing: "quantile" takes values from the data; "even" takes equal steps.
-        percentiles: The part of each feature's distribution that the grid covers.
         individual: How many rows keep a curve of their own; True for all. By default up to 1,000, drawn by the seed.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_global import PartialDependence
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        effects = PartialDependence(model).explain(X, features=["petal width (cm)"])
+        print(effects)
+        ```
     """
 
     individual: int | bool | None = attrs.field(default=None, validator=options.whole(0) | options.flag | options.none)

@@ -31,11 +31,23 @@ def spread(values: np.ndarray, axis: int, kind: str, weights: np.ndarray | None)
 
 @attrs.frozen(eq=False, kw_only=True)
 class PartialDependenceVariance(GridMethod):
-    """A feature matters as much as its partial dependence varies. Takes the grid options of `PartialDependence`.
+    """A feature matters as much as its partial dependence varies.
 
     Args:
         interactions: Also measure every pair of the chosen features.
         weighted: Weigh each point by the rows around it, so that rare values count for little. False is the paper.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_global import PartialDependenceVariance
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        print(PartialDependenceVariance(model).explain(X))
+        ```
     """
 
     interactions: bool = attrs.field(default=False, validator=options.flag)

@@ -45,6 +45,18 @@ class PermutationImportance(TableExplainer):
         repeats: Shuffles of each feature.
         compare: "difference" or "ratio". Either way, larger means more important.
         exact: Give each row the value of every other row, instead of shuffling.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_global import PermutationImportance
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        print(PermutationImportance(model).explain(X, y))  # Best on rows that it was not trained on.
+        ```
     """
 
     metrics: Any = None

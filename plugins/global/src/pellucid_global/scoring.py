@@ -7,10 +7,9 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, ModelError, OptionError
-from pellucid.adapters.answers import by_class
-from pellucid.data import Table, as_array
-from pellucid.data.background import checked_weights
-from pellucid.errors import describe, listing, suggestion
+from pellucid.adapters import answers
+from pellucid.data import Table, as_array, checked_weights
+from pellucid.toolkit import describe, listing, suggestion
 from pellucid_global.metric import Metric
 from pellucid_global.metrics import NAMED
 
@@ -70,7 +69,7 @@ def _probabilities(adapter: Adapter, batch: Any) -> np.ndarray:
 
 
 def _scores(adapter: Adapter, batch: Any) -> np.ndarray:
-    return by_class(adapter.predict(batch), "scores")
+    return answers.by_class(adapter.predict(batch), "scores")
 
 
 ASK = {"values": _predict, "scores": _scores, "labels": _labels, "probabilities": _probabilities}

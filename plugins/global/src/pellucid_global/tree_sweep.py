@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, Run
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees
 from pellucid.data import Swap, Table, batches
 
 if TYPE_CHECKING:

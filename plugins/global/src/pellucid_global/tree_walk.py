@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.compiling import compiled, lowest_bit
+from pellucid.toolkit import compiled, lowest_bit
 
 
 @compiled

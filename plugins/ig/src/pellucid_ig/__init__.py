@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.toolkit import exports
 
 if TYPE_CHECKING:
     from pellucid_ig.deletion import faithfulness
+    from pellucid_ig.explainer import IntegratedGradients
 
 __version__ = "0.1.0"
-__all__ = ["faithfulness"]
+__all__ = ["IntegratedGradients", "faithfulness"]
 
-
-__getattr__ = exports(__name__, {"faithfulness": "deletion"})
+__getattr__ = exports(__name__, {"IntegratedGradients": "explainer", "faithfulness": "deletion"})

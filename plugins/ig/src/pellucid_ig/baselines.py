@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import DataError, OptionError
 from pellucid.data import Inputs, as_array, batches
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 
 
 def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None") -> list[np.ndarray]:

@@ -9,8 +9,7 @@ import numpy as np
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
 from pellucid.data import Swap, Table, as_array, batches
-from pellucid.errors import listing
-from pellucid.results.effects import output_positions
+from pellucid.toolkit import listing, output_positions
 from pellucid_ig.targets import SPACES, Targets
 
 # From a row and (copies, features) flags of what to take from its baseline, to a batch for the model.

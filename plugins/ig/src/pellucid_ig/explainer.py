@@ -32,6 +32,20 @@ class IntegratedGradients(TableExplainer):
             steps double, as a share of their size.
         max_steps: Where a row that has not converged stops.
         channels: "first" or "last", where an image's shape leaves that open.
+
+    Example:
+        ```python
+        import torch
+        from sklearn.datasets import load_iris
+
+        import pellucid
+        from pellucid_ig import IntegratedGradients
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        module = torch.nn.Linear(4, 3)  # Your trained network goes here.
+        model = pellucid.adapt(module, returns="logits")
+        print(IntegratedGradients(model).explain(X[:3], baseline=X.mean()))
+        ```
     """
 
     layer: Any = None

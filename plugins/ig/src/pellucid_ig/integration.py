@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid import ModelError
-from pellucid.adapters.network import Site
-from pellucid.data.batches import Batcher
+from pellucid.adapters import Site
+from pellucid.data import batches
 from pellucid_ig.paths import Paths
 from pellucid_ig.quadrature import Stage
 from pellucid_ig.staircase import Staircase
@@ -30,7 +30,7 @@ def integrate(
     ends: tuple[np.ndarray, np.ndarray],
     stages: Sequence[Stage],
     tolerance: float,
-    batcher: Batcher,
+    batcher: batches.Batcher,
     advance: Callable[[int], object],
     reported: Callable[[np.ndarray], np.ndarray],
 ) -> Integral:
@@ -76,7 +76,7 @@ def _add_stage(
     cotangent: np.ndarray,
     active: np.ndarray,
     stage: Stage,
-    batcher: Batcher,
+    batcher: batches.Batcher,
     advance: Callable[[int], object],
 ) -> None:
     """Each call takes several whole paths, or a part of one."""

@@ -12,5 +12,6 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             question="What does each feature, pixel or word add to this prediction?",
             data={"table", "image", "text"},
             needs={"gradient"},
+            report=None,
         )
     ]

@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 
 from pellucid import ModelError
-from pellucid.adapters.network import Site
-from pellucid.data.batches import Batcher
+from pellucid.adapters import Site
+from pellucid.data import batches
 from pellucid_ig.paths import Paths
 
 _MOST_SPLITS = 6  # Split k goes by bit k of a feature's position, so this parts all pairs among 64 neighbours.
@@ -24,7 +24,7 @@ class Staircase:
     paths: Paths
     cotangent: np.ndarray
     changes: np.ndarray  # Of the output, along each whole path.
-    batcher: Batcher
+    batcher: batches.Batcher
 
     def confirms(
         self, rows: np.ndarray, attributions: np.ndarray, steps: int, tolerance: float, floor: np.ndarray

@@ -8,7 +8,7 @@ import numpy as np
 from pellucid import Adapter, OptionError
 from pellucid.adapters import answers
 from pellucid.data import as_array
-from pellucid.errors import suggestion
+from pellucid.toolkit import suggestion
 
 SPACES = {"values": "prediction", "logits": "logit", "probabilities": "probability", "scores": "score"}
 

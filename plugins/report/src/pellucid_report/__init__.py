@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.toolkit import exports
 
 if TYPE_CHECKING:
     from pellucid_report.models import open_model

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pellucid.adapters.base import Vocabulary
-from pellucid.data.spelling import canonical
+from pellucid.adapters import Vocabulary
+from pellucid.data import canonical
 from pellucid_report.numerals import GAPS
 
 

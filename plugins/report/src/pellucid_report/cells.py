@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pellucid.adapters.base import Vocabulary
+from pellucid.adapters import Vocabulary
 from pellucid_report import numerals
 from pellucid_report.categories import Matcher
 from pellucid_report.numerals import GAPS, Numerals

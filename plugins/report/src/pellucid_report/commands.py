@@ -14,11 +14,10 @@ import click
 
 import pellucid
 from pellucid import DataError, ModelError, OptionError, options, registry
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
-_BACKGROUND = 50
 
 
 def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> list[str]:
@@ -208,8 +207,8 @@ def explain(
     _check_output(output, model, data, fit)
     if output is not None:
         exporting.check_ending(output)
-    kind = registry.get(method)
-    takes = next(entry.data for entry in registry.list() if entry.name == method)
+    kind, spec = registry.get(method), registry.spec(method)
+    takes = sorted(spec.data)
     adapter, read = _opened(model, data, given)
     (X, y), known = read(data), read(fit or data)
     if "table" not in takes:
@@ -226,13 +225,13 @@ def explain(
             options.whole(0, len(X) - 1).verify("each row", row)
         X, y = getattr(X, "iloc", X)[rows], None if y is None else y.iloc[rows]
     defaults = {"seed": given["seed"], "n_jobs": given["jobs"], "progress": False if given["quiet"] else None}
-    if method == "kernel-shap" and fit is None:
-        defaults["background_size"] = _BACKGROUND
+    if fit is None and spec.fit:
+        defaults |= spec.sample_options
     explainer = kind(adapter, **defaults | settings)
-    if fit or method != "tree-shap":
+    if fit or spec.fit:
         explainer.fit(*known)
     signature = inspect.signature(explainer.explain)
-    if y is not None and "y" in signature.parameters and (method != "tree-shap" or settings.get("space") == "loss"):
+    if y is not None and explainer.takes_labels:
         if y.hasnans:
             click.echo(f"Leaving out {y.isna().sum()} rows without a label.", err=True)
             rows = [row for row, known in zip(rows or range(len(y)), y.notna(), strict=True) if known]

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pellucid import OptionError, Result
-from pellucid.errors import listing
-from pellucid.storage.archive import replacing
+from pellucid.toolkit import listing, replacing
 
 ENDINGS = ".pellucid", ".csv", ".png"
 # What a spreadsheet would take for a formula, a number, a date or a truth value.

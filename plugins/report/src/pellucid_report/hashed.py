@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pellucid import Adapter
-from pellucid.data.spelling import canonical
+from pellucid.data import canonical
 from pellucid_report.sheets import Sheet
 
 _ROWS, _MOST_VALUES = 100, 30

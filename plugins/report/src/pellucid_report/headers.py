@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pellucid import DataError
-from pellucid.data.spelling import canonical
-from pellucid.errors import listing
+from pellucid.data import canonical
+from pellucid.toolkit import listing
 
 SEARCHED_ROWS = 50
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pellucid import FileError, PellucidError
-from pellucid.errors import describe, listing, require
+from pellucid.toolkit import describe, listing, require
 
 _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
 

@@ -20,15 +20,12 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from pellucid import Adapter, DataError, OptionError, __version__, adapt, options
+from pellucid import Adapter, DataError, OptionError, __version__, adapt, options, plots, registry
 from pellucid.data import Table, batches
-from pellucid.errors import listing, suggestion
-from pellucid.plots import canvas
-from pellucid.storage.archive import replacing
-from pellucid.text import cell, exact, html_table
+from pellucid.toolkit import cell, exact, html_table, listing, replacing, suggestion
 from pellucid_report import quality, wording
 from pellucid_report.quality import Answers
-from pellucid_report.study import Study
+from pellucid_report.study import Rows, Study
 
 MOST_SCORED, MOST_STUDIED, MOST_ROWS = 50_000, 5000, 50
 
@@ -113,21 +110,21 @@ def report(
         else dict.fromkeys(rows, "")
     )
     chosen = np.array(list(reasons))
-    few, labelled = _answers(adapter, table, truth, chosen), studied[answers.known[: len(studied)]]
-    middle = 0 if answers.classifier else float(np.median(answers.predictions))
+    few = _answers(adapter, table, truth, chosen)
     study = Study(
         adapter,
-        table.mix(studied, 1),
-        None if truth is None else (table.mix(labelled, 1), truth[labelled]),
-        table.mix(chosen, 1),
-        None if answers.classifier else [(None, middle) if own > middle else (middle, None) for own in few.predictions],
-        constraints,
+        Rows(table.taken(studied), None if truth is None else truth[studied]),
+        Rows(table.taken(chosen), few.truth),
         {"seed": seed, "n_jobs": n_jobs, "progress": progress and None},
         lambda step: print(f"report: {step}", file=sys.stderr, flush=True) if progress else None,
     )
     importance = study.importance()
-    effects, attribution, anchors = study.effects(importance), study.attribution(), study.anchors()
-    recourse, others, cells = study.recourse(), study.others(), table.taken(chosen).plain().tolist()
+    effects = study.effects(importance)
+    attribution = study.attribution()
+    anchors = study.rule()
+    recourse = study.advice(_targets(answers, few), constraints)
+    others = study.others()
+    cells = table.taken(chosen).plain().tolist()
     study.tell("drawing")
     page = _template().render(
         title=title,
@@ -153,6 +150,7 @@ def report(
         cells=cells,
         problems=study.problems,
         wording=wording,
+        spec=registry.spec,
         alone=_alone,
         draw=functools.partial(_drawn, study),
         output=functools.partial(_output, few),
@@ -163,6 +161,14 @@ def report(
 def _answers(adapter: Adapter, table: Table, truth: np.ndarray | None, rows: np.ndarray) -> Answers:
     own = None if truth is None else truth[rows]
     return Answers.of(adapter, table.mix(rows, 1), own, np.zeros(len(rows), bool) if own is None else pd.notna(own))
+
+
+def _targets(answers: Answers, few: Answers) -> Any:
+    """For advice: any other class; or for a regression, the other side of the median prediction."""
+    if answers.classifier:
+        return None
+    median = float(np.median(answers.predictions))
+    return [(None, median) if prediction > median else (median, None) for prediction in few.predictions]
 
 
 def _name(adapter: Adapter) -> str:
@@ -200,7 +206,7 @@ def _drawn(study: Study, result: Any, *arguments: Any, heading: Any = None, **ke
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             figure = result.plot(*arguments, **keywords)
             if heading is not None:
-                figure.suptitle(canvas.label(heading), fontweight="bold")
+                figure.suptitle(plots.label(heading), fontweight="bold")
             figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
             plt.close(figure)
     except Exception as error:  # The result may be a stranger's.

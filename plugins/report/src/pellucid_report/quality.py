@@ -6,8 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from pellucid import Adapter, DataError
-from pellucid.errors import listing
-from pellucid.text import cell
+from pellucid.toolkit import cell, listing
 
 
 class Answers(NamedTuple):

@@ -1,104 +1,153 @@
-"""Chooses the methods for a report through the registry, and runs them. One that fails harms no other."""
+"""Chooses the methods for a report by their specs, and runs them. One that fails harms no other."""
 
-import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 
-from pellucid import Adapter, Explainer, PellucidError, Result, registry
-from pellucid.discovery import OWN_PLUGINS
-from pellucid.errors import describe
+from pellucid import Adapter, Explainer, ExplainerSpec, PellucidError, PluginError, ReportUse, Result, registry
+from pellucid.data import Table
+from pellucid.toolkit import describe
 
 _CURVES = 8
-_ANCHOR_SECONDS = 30
-_BACKGROUND = 25
+_TRIAL_ROWS = 10
+# Only for the message, where no installed method offers to fill a section.
+_SUGGESTED = {
+    "importance": "permutation-importance",
+    "effects": "ale",
+    "attribution": "tree-shap",
+    "rule": "anchor-tabular",
+    "advice": "recourse",
+}
+
+
+class Rows(NamedTuple):
+    """Some rows of the data, with their true answers if the data has any."""
+
+    table: Table
+    truth: np.ndarray | None
+
+    def first(self, count: int | None) -> "Rows":
+        return Rows(self.table.part(slice(count)), None if self.truth is None else self.truth[:count])
+
+    def labelled(self) -> tuple[Any, np.ndarray]:
+        """Those that have a true answer, as X and y."""
+        assert self.truth is not None
+        rows = np.flatnonzero(pd.notna(self.truth))
+        return self.table.mix(rows, 1), self.truth[rows]
 
 
 @attrs.define
 class Study:
-    """`X` and `y` are a sample of the data, and `rows` the few to explain one by one."""
+    """`sample` is a sample of the data, and `chosen` the few rows to explain one by one."""
 
     adapter: Adapter
-    X: Any
-    labelled: tuple[Any, np.ndarray] | None
-    rows: Any
-    target: Any
-    constraints: Mapping[str, Any]
-    shared: Mapping[str, Any]
+    sample: Rows
+    chosen: Rows
+    shared_options: Mapping[str, Any]
     tell: Callable[[str], None]
     problems: list[tuple[str, str]] = attrs.Factory(list)  # Methods that are missing or failed, and why.
 
     def importance(self) -> Any:
-        labelled, ways = self.labelled, {}
-        if labelled is not None:
-            ways["permutation-importance"] = lambda make: make().explain(*labelled)
-        return self._first(ways | {"pd-variance": lambda make: make().explain(self.X[:500])})
+        return self._best("importance", self._on_sample)
 
     def effects(self, importance: Any) -> Any:
         features = None
         if importance is not None:
             order = np.argsort(-np.abs(importance.values - importance.neutral).sum(axis=1), kind="stable")
             features = [importance.feature_names[i] for i in order[:_CURVES]]
-        return self._first(dict.fromkeys(["ale", "partial-dependence"], lambda make: make().explain(self.X, features)))
+        return self._best("effects", lambda explainer, use: self._on_sample(explainer, use, features))
 
     def attribution(self) -> Any:
-        return self._first(
-            {
-                "tree-shap": lambda make: make().explain(self.rows),
-                "kernel-shap": lambda make: make(background_size=_BACKGROUND).fit(self.X).explain(self.rows),
-            }
-        )
+        return self._best("attribution", self._on_chosen)
 
-    def anchors(self) -> Any:
-        return self._first(
-            {"anchor-tabular": lambda make: make(max_seconds=_ANCHOR_SECONDS).fit(self.X).explain(self.rows)}
-        )
+    def rule(self) -> Any:
+        return self._best("rule", self._on_chosen)
 
-    def recourse(self) -> Any:
-        return self._first(
-            {"recourse": lambda make: make(count=3, **self.constraints).fit(self.X).explain(self.rows, self.target)}
-        )
+    def advice(self, target: Any, constraints: Mapping[str, Any]) -> Any:
+        return self._best("advice", lambda explainer, use: self._on_chosen(explainer, use, target=target), constraints)
 
     def others(self) -> list[tuple[registry.Entry, Result]]:
-        """The results of other people's plugins that suit the model."""
-        own, found = {name for names in OWN_PLUGINS.values() for name in names}, []
-        for entry in registry.list(self.adapter):
-            if entry.error:
-                self.problems.append((entry.name, f"The plugin is broken: {entry.error}"))
-            elif (
-                entry.name not in own
-                and "table" in entry.data
-                and (result := self._first({entry.name: self._generic})) is not None
-            ):
-                found.append((entry, result))
+        """The results of the methods that get a part of their own."""
+        entries = {entry.name: entry for entry in registry.list()}
+        self.problems += [
+            (name, f"The plugin is broken: {entry.error}") for name, entry in entries.items() if entry.error
+        ]
+        found = []
+        for spec, use in self._offers("more"):
+            if self._suits(spec) and (result := self._run(spec, use, self._on_either)) is not None:
+                found.append((entries[spec.name], result))
         return found
-
-    def _generic(self, make: Callable[..., Explainer]) -> Result:
-        """Only its result shows whether a method is about rows, so the few rows go first."""
-        explainer = make().fit(*self.labelled or (self.X,))
-        if "y" in inspect.signature(explainer.explain).parameters and self.labelled:
-            few = explainer.explain(self.labelled[0][:10], y=self.labelled[1][:10])
-            return (
-                explainer.explain(self.rows) if few.by_row else explainer.explain(self.labelled[0], y=self.labelled[1])
-            )
-        result = explainer.explain(self.rows)
-        return result if result.by_row else explainer.explain(self.X)
-
-    def _first(self, ways: Mapping[str, Callable[[Callable[..., Any]], Any]]) -> Any:
-        """The result of the first method that suits the model and works."""
-        unsuited = {entry.name for entry in registry.list(self.adapter) if not entry.suitable}
-        for name, way in ways.items():
-            if name in unsuited:
-                continue
-            self.tell(name)
-            try:
-                kind = registry.get(name)
-                return way(lambda kind=kind, **own: kind(self.adapter, **self.shared, **own))
-            except (Exception, SystemExit) as error:
-                self.failed(name, error)
-        return None
 
     def failed(self, name: str, error: BaseException) -> None:
         self.problems.append((name, str(error) if isinstance(error, PellucidError) else describe(error)))
+
+    def _best(
+        self, section: str, explain: Callable[[Explainer, ReportUse], Result], options: Mapping[str, Any] | None = None
+    ) -> Result | None:
+        """The result of the section's first method that suits the model and works."""
+        offers = self._offers(section)
+        if not offers:
+            try:
+                registry.spec(_SUGGESTED[section])
+            except PluginError as error:
+                self.failed(_SUGGESTED[section], error)
+        for spec, use in offers:
+            if self._suits(spec) and (result := self._run(spec, use, explain, options)) is not None:
+                return result
+        return None
+
+    def _offers(self, section: str) -> list[tuple[ExplainerSpec, ReportUse]]:
+        specs = (registry.spec(entry.name) for entry in registry.list() if not entry.error)
+        offers = [(spec, spec.report) for spec in specs if spec.report and "table" in spec.data]
+        return sorted((offer for offer in offers if offer[1].section == section), key=lambda offer: -offer[1].rank)
+
+    def _suits(self, spec: ExplainerSpec) -> bool:
+        if spec.objection(self.adapter):
+            return False
+        lacks_labels = bool(spec.labels) and self.sample.truth is None
+        if lacks_labels and spec.report and spec.report.section == "more":  # No other method takes its place.
+            self.problems.append((spec.name, "It needs the true answers. Name their column with --label."))
+        return not lacks_labels
+
+    def _run(
+        self,
+        spec: ExplainerSpec,
+        use: ReportUse,
+        explain: Callable[[Explainer, ReportUse], Result],
+        options: Mapping[str, Any] | None = None,
+    ) -> Result | None:
+        self.tell(spec.name)
+        try:
+            explainer = registry.get(spec.name)(
+                self.adapter, **{**self.shared_options, **use.options, **(options or {})}
+            )
+            wants_labels = "fit" in spec.labels or use.section == "more"
+            if spec.fit and wants_labels and self.sample.truth is not None:
+                explainer.fit(*self.sample.labelled())
+            elif spec.fit:
+                explainer.fit(self.sample.table.batch())
+            return explain(explainer, use)
+        except (Exception, SystemExit) as error:
+            self.failed(spec.name, error)
+            return None
+
+    def _on_sample(self, explainer: Explainer, use: ReportUse, *arguments: Any) -> Result:
+        rows = self.sample.first(use.most_rows)
+        if explainer.takes_labels and rows.truth is not None:
+            X, y = rows.labelled()
+            return explainer.explain(X, *arguments, y=y)
+        return explainer.explain(rows.table.batch(), *arguments)
+
+    def _on_chosen(self, explainer: Explainer, use: ReportUse, **arguments: Any) -> Result:
+        truth = self.chosen.truth
+        if explainer.takes_labels and truth is not None and pd.notna(truth).all():
+            arguments["y"] = truth
+        return explainer.explain(self.chosen.table.batch(), **arguments)
+
+    def _on_either(self, explainer: Explainer, use: ReportUse) -> Result:
+        """Only its result shows whether a method is about rows, so it is first tried on a few."""
+        trial = self._on_sample(explainer, attrs.evolve(use, most_rows=_TRIAL_ROWS))
+        return self._on_chosen(explainer, use) if trial.by_row else self._on_sample(explainer, use)

@@ -13,9 +13,9 @@ import pandas as pd
 from pyarrow import parquet
 
 from pellucid import Adapter, DataError, FileError, ModelError, OptionError, PellucidError, adapt, options
-from pellucid.adapters.base import Vocabulary
+from pellucid.adapters import Vocabulary
 from pellucid.data import batches
-from pellucid.errors import describe, listing, suggestion
+from pellucid.toolkit import describe, listing, suggestion
 from pellucid_report import categories, cells, csv_files, hashed, headers, sheets
 from pellucid_report.numerals import GAPS
 from pellucid_report.sheets import Sheet

@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from pellucid import Anchor, Attribution, Counterfactual, Effects, Importance
-from pellucid.text import cell
+from pellucid import Anchor, Attribution, Counterfactual, Effects, Importance, registry
+from pellucid.toolkit import cell
 
 
 def of_importance(result: Importance) -> tuple[str, str]:
-    if result.info.method == "permutation-importance":
-        reading = (
-            "Each bar shows how much worse the model gets when that column is shuffled. Columns that repeat each "
-            "other can both look unimportant."
-        )
-        if result.output_names == ("brier",):
-            reading += " The Brier score is the mean squared error of the probabilities."
-    else:
-        reading = "Each bar shows how much the prediction varies as that column is set to its different values."
-    return reading, "The thin lines are two standard errors: bars whose lines overlap may be in either order."
+    use = registry.spec(result.info.method).report
+    reading = use.reading if use else ""
+    if result.output_names == ("brier",):
+        reading += " The Brier score is the mean squared error of the probabilities."
+    return reading, "The thin lines are 95% intervals: bars whose lines overlap may be in either order."
 
 
 def of_effects(result: Effects) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 
 from pellucid import DataError, OptionError
-from pellucid.errors import listing, suggestion
+from pellucid.toolkit import listing, suggestion
 from pellucid_report import headers, sheets
 from pellucid_report.sheets import Sheet
 

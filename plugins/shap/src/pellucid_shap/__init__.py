@@ -1,3 +1,14 @@
 """Shapley values for Pellucid."""
 
+from typing import TYPE_CHECKING
+
+from pellucid.toolkit import exports
+
+if TYPE_CHECKING:
+    from pellucid_shap.kernel_shap import KernelShap
+    from pellucid_shap.tree_shap import TreeShap
+
 __version__ = "0.1.0"
+__all__ = ["KernelShap", "TreeShap"]
+
+__getattr__ = exports(__name__, {"KernelShap": "kernel_shap", "TreeShap": "tree_shap"})

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from llvmlite import binding
 
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees
 from pellucid_shap.compiled import layout
 from pellucid_shap.compiled.grouping import MOST_SPLITS, group, share_out
 from pellucid_shap.compiled.interventional import MOST_SLOTS, by_patterns, by_walking

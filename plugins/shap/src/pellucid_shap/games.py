@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import Adapter, OptionError
 from pellucid.data import Table, batches
-from pellucid.errors import listing
+from pellucid.toolkit import listing
 
 LEAST_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
 

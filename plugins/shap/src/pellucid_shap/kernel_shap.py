@@ -36,6 +36,18 @@ class KernelShap(BackgroundMethod):
         estimator: "adaptive" learns for each row which features interact. It is more accurate, and slower.
         link: "logit" explains the log-odds of the mean probability.
         groups: Columns that play as one: a dict from names to lists of columns, or a list of such lists.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_shap import KernelShap
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        print(KernelShap(model, background_size=20).fit(X).explain(X[:3]))
+        ```
     """
 
     budget: int | None = attrs.field(default=None, validator=options.whole(2, _MOST_BUDGET) | options.none)

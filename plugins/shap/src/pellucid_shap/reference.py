@@ -6,8 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import TableExplainer, options
-from pellucid.data import Table
-from pellucid.data.background import Background
+from pellucid.data import Background, Table
 
 _MOST_CLUSTERED = 20_000
 _MOST_LEVELS = 20

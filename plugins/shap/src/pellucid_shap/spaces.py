@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, OptionError
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees
 from pellucid.data import as_array
 
 _RAW_NAMES = {"identity": "prediction", "share": "probability", "exp": "log of the prediction", "sigmoid": "log-odds"}

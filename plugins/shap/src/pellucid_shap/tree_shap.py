@@ -6,9 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, NotFittedError, OptionError, options
-from pellucid.adapters import offsets
-from pellucid.adapters.base import NO_OFFSET
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees, offsets
 from pellucid.data import Table, batches
 from pellucid_shap.ensemble import Ensemble
 from pellucid_shap.reference import BackgroundMethod
@@ -28,6 +26,18 @@ class TreeShap(BackgroundMethod):
         interactions: Also compute the values of all pairs.
         trees: Use only this many boosting rounds, or members of a forest.
         check: Compare the sums with the model's own prediction, and raise if they differ.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_shap import TreeShap
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        print(TreeShap(model).explain(X[:3]))
+        ```
     """
 
     space: str = attrs.field(default="raw", validator=options.one_of("raw", "probability", "loss"))
@@ -38,6 +48,10 @@ class TreeShap(BackgroundMethod):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         Space.of(self.ensemble.trees, self.adapter, self.space)
+
+    @property
+    def takes_labels(self) -> bool:
+        return self.space == "loss"
 
     @property
     def ensemble(self) -> Ensemble:
@@ -132,5 +146,5 @@ def _shifts(adapter: Adapter, trees: Trees, rows: int, *given: Any) -> np.ndarra
     if len(found) > 1 or trees.offset is not None:
         raise OptionError("The offsets are given twice. Keep either those in the data, or those of offset=.")
     if getattr(adapter, "offset_method", None) is None:
-        raise OptionError(NO_OFFSET)
+        raise offsets.unsupported()
     return trees.shift(offsets.checked(found[0], rows, len(trees.base)))

@@ -6,8 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError
-from pellucid.adapters import answers
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees, answers
 from pellucid.data import Table, batches
 from pellucid_shap.ensemble import Ensemble
 from pellucid_shap.spaces import Space

@@ -20,9 +20,8 @@ from pellucid import (
     options,
 )
 from pellucid.adapters import answers
-from pellucid.caching import witness_rows
-from pellucid.comparing import difference
 from pellucid.data import ImageLayout, Inputs, batches, texts
+from pellucid.toolkit import difference, witness_rows
 from pellucid_similarity import losses
 from pellucid_similarity.gradients import Gradients, Leaders
 
@@ -46,6 +45,20 @@ class GradientSimilarity(Explainer):
         max_bytes: Keep the gradients if they take no more than this. Otherwise each `explain` computes them again.
         projection: Keep only a random projection to this many numbers, which finds the candidates.
         channels: "first" or "last", where an image's shape leaves that open.
+
+    Example:
+        ```python
+        import torch
+        from sklearn.datasets import load_iris
+
+        import pellucid
+        from pellucid_similarity import GradientSimilarity
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        module = torch.nn.Linear(4, 3)  # Your trained network goes here.
+        model = pellucid.adapt(module, returns="logits")
+        print(GradientSimilarity(model, count=3).fit(X, y).explain(X[:2]))
+        ```
     """
 
     measure: str = attrs.field(default="cosine", validator=options.one_of("cosine", "dot", "asymmetric"))

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import ModelError
-from pellucid.adapters.network import Factors
+from pellucid.adapters import Factors
 
 
 @attrs.frozen(eq=False)

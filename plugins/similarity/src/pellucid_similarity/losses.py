@@ -8,7 +8,7 @@ import numpy as np
 from pellucid import DataError, NetworkAdapter, OptionError
 from pellucid.adapters import answers
 from pellucid.data import as_array
-from pellucid.errors import describe
+from pellucid.toolkit import describe
 
 
 def encoded(adapter: NetworkAdapter, y: Any, rows: int, width: int) -> np.ndarray:

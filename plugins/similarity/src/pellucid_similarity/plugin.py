@@ -12,5 +12,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             question="Which training examples does the model see as most like this one?",
             data={"table", "image", "text"},
             needs={"parameters"},
+            labels="fit",
+            report=None,
         )
     ]

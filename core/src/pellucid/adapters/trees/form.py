@@ -14,10 +14,19 @@ from pellucid.errors import ModelError
 
 
 class Tree(NamedTuple):
-    """One tree as a reader gives it. Node 0 is the root, and a leaf has -1 as its children.
+    """One tree as a reader gives it, as arrays with an entry for each node. Node 0 is the root.
 
-    A row goes left if its value is at most `threshold`, or is missing and `missing_left`. At the nodes in
-    `categories` it goes left if the table says so at its code; the table's last entry is for all other codes.
+    Attributes:
+        left: The left child, or -1 at a leaf.
+        right: The right child, or -1 at a leaf.
+        column: The position of the column that the node splits on.
+        threshold: A row goes left if its value is at most this.
+        missing_left: Whether a row without a value goes left.
+        cover: The weight of the training rows that reached the node.
+        values: What a leaf adds to the raw output: (nodes,), or (nodes, outputs) for a tree with several.
+        output: The first output that the tree adds to.
+        categories: For each node that splits on a category's code, a table of whether each code goes left. Its last
+            entry is for all other codes.
     """
 
     left: Any
@@ -26,8 +35,8 @@ class Tree(NamedTuple):
     threshold: Any
     missing_left: Any
     cover: Any
-    values: Any  # (nodes,) or (nodes, width)
-    output: int = 0  # The first output that it adds to.
+    values: Any
+    output: int = 0
     categories: dict[int, np.ndarray] | None = None
 
 
@@ -64,10 +73,22 @@ class Trees:
         trees: Sequence[Tree],
         base: Any,
         width: int,
-        encode: Callable[[Any, np.ndarray], np.ndarray],
+        encode: Callable[[Any, np.ndarray], np.ndarray] | None,
         own_output: Callable[[Any], Any],
         **known: Any,
     ) -> Self:
+        """Join a model's trees.
+
+        Args:
+            trees: The trees.
+            base: What the raw output starts from: a number, or one for each output.
+            width: The number of columns.
+            encode: From a batch and some positions to those columns' (columns, rows) numbers, as the trees compare
+                them. With None, the values are taken as they are, in float64.
+            own_output: From a batch to the model's own raw output, against which every result is checked.
+            known: `link`, which is required; and `slope` and `precision`, where they differ from 1 and float64.
+        """
+        encode = encode or functools.partial(numbers, dtype=np.float64)
         sizes = np.array([len(tree.left) for tree in trees])
         roots = sizes.cumsum() - sizes
         left, right, column, threshold, missing_left, cover, values = (

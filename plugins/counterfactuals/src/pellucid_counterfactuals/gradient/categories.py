@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.data.reference import Reference
+from pellucid.data import Reference
 
 _MOST_LEVELS = 300  # A column with more keeps a distance of 1 between all of them.
 _LEAST = 0.05

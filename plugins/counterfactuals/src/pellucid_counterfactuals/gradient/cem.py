@@ -9,10 +9,8 @@ import attrs
 import numpy as np
 
 from pellucid import NotFittedError, OptionError, options
-from pellucid.data import batches
-from pellucid.data.features import level_key
-from pellucid.data.reference import Coded
-from pellucid.errors import suggestion
+from pellucid.data import Coded, batches, level_key
+from pellucid.toolkit import suggestion
 from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED, Descent
 from pellucid_counterfactuals.gradient.elastic import ElasticMethod
 from pellucid_counterfactuals.method import CounterfactualMethod
@@ -78,6 +76,18 @@ class PertinentNegative(Contrastive, CounterfactualMethod):
     """A counterfactual that only adds: no value ends nearer to the uninformative one, unless its range demands it.
 
     Only if nothing else works may a value cross over, to at least as far on the other side.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_counterfactuals import PertinentNegative
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        print(PertinentNegative(model).fit(X).explain(X[60:62]))
+        ```
     """
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Essentials
-from pellucid.data.reference import Coded
+from pellucid.data import Coded
 from pellucid_counterfactuals import finishing
 from pellucid_counterfactuals.constrained import Task, said_of
 from pellucid_counterfactuals.goals import ClassGoal, Said
@@ -27,7 +27,20 @@ class _Kept(NamedTuple):
 
 @attrs.frozen(eq=False, kw_only=True)
 class PertinentPositive(Contrastive):
-    """Replaces as many values as it can by uninformative ones. A value is kept whole, or not at all."""
+    """Replaces as many values as it can by uninformative ones. A value is kept whole, or not at all.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_counterfactuals import PertinentPositive
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        print(PertinentPositive(model, margin=0.5).fit(X).explain(X[:2]))
+        ```
+    """
 
     def explain(self, X: Any, *, categorical: Any = None, **request: Any) -> Essentials:
         """The least of each row or image that keeps its class. `request` holds more constraints for this call."""

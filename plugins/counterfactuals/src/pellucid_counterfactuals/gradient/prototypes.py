@@ -11,8 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from pellucid import Adapter, ModelError, OptionError, options
-from pellucid.data import Table
-from pellucid.data.reference import Reference
+from pellucid.data import Reference, Table
 from pellucid_counterfactuals.autoencoders import Coder, Design
 from pellucid_counterfactuals.gradient import categories
 from pellucid_counterfactuals.gradient.descent import Descent, Penalty
@@ -40,6 +39,18 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
             that to those of its own.
         prediction_term: False follows the prototype alone, and only checks predictions. It is much faster on a black
             box, and works on trees.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_counterfactuals import Prototypes
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        print(Prototypes(model).fit(X).explain(X[60:62], target=2))
+        ```
     """
 
     neighbours: int = attrs.field(default=5, validator=options.whole(1))

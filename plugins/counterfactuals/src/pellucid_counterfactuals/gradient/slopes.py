@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from pellucid import DataError, NetworkAdapter
-from pellucid.data import batches
-from pellucid.data.reference import Coded
+from pellucid.data import Coded, batches
 from pellucid_counterfactuals.gradient.optimiser import Slope
 from pellucid_counterfactuals.problem import Problem
 

@@ -18,6 +18,18 @@ class Wachter(CounterfactualMethod):
 
     Args:
         steps: The most steps of the optimiser.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_counterfactuals import Wachter
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        print(Wachter(model, probability=0.8).fit(X).explain(X[60:62]))
+        ```
     """
 
     needs_fit: ClassVar[bool] = False

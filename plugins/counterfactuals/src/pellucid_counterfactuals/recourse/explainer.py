@@ -7,8 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, options
-from pellucid.data import Table
-from pellucid.data.reference import Reference
+from pellucid.data import Reference, Table
 from pellucid_counterfactuals import limits
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
@@ -28,13 +27,26 @@ class Recourse(CounterfactualMethod):
         costs: For a column, what a change of it costs. The others cost 1.
         max_columns: The most columns that an answer changes, beyond those that `ranges` force.
         budget: About the most predictions for one row.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_counterfactuals import Recourse
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        explainer = Recourse(model, frozen=["sepal width (cm)"]).fit(X)
+        print(explainer.explain(X[:2], target=1))
+        ```
     """
 
     rows_at_once: ClassVar[int] = 100
     cells_at_once: ClassVar[int] = 2**11
     rounded: ClassVar[bool] = True
 
-    costs: Mapping[Any, float] = limits.by_column_field()
+    costs: Mapping[Any, float] = attrs.field(factory=dict, converter=limits.or_empty, validator=limits.is_by_column)
     max_columns: int = attrs.field(default=10, validator=options.whole(1, 60))
     budget: int = attrs.field(default=20_000, validator=options.whole(100))
 

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pellucid import Adapter, ModelError
-from pellucid.data import Table, batches
-from pellucid.data.reference import Reference
+from pellucid.data import Reference, Table, batches
 from pellucid_counterfactuals.spaces import Space, differ, on_grid
 
 _QUANTILES = np.linspace(0, 100, 41)

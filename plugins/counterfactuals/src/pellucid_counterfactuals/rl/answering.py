@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pellucid.data import batches
-from pellucid.data.reference import Coded
+from pellucid.data import Coded, batches
 from pellucid_counterfactuals import finishing
 from pellucid_counterfactuals.goals import ClassGoal
 from pellucid_counterfactuals.problem import REFUSED, Answers, Problem, Step

@@ -36,12 +36,26 @@ class Reinforced(CounterfactualMethod):
         max_steps: The most steps of training.
         patience: Training stops after this many checks, 200 steps apart, in which validity did not rise.
         reward: A function from new rows and their target classes to numbers from 0 to 1.
-        actor, critic: Functions from the numbers of inputs and outputs to a torch module.
+        actor: A function from the numbers of inputs and outputs to the torch module that proposes steps.
+        critic: The same, for the module that learns what a step is worth.
         optimiser: A function from parameters to a torch optimiser.
         conditions: A function from a NumPy generator to a dict of constraints for one round of training. By default
             each row gets random ones.
         postprocess: A function from proposed rows and their originals to new rows. The constraints still bind these.
         callback: Called at each check with a dict of the step, the validity and the losses.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        from pellucid_counterfactuals import Reinforced
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LinearDiscriminantAnalysis().fit(X, y)
+        explainer = Reinforced(model, max_steps=200).fit(X)
+        print(explainer.explain(X[:5], target=1))
+        ```
     """
 
     rows_at_once: ClassVar[int] = 1000

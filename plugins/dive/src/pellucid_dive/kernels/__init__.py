@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pellucid.kernels import Kernel
+from pellucid.toolkit import Kernel
 from pellucid_dive.kernels import twins
 
 

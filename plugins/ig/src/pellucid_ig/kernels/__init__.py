@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pellucid.kernels import Kernel
+from pellucid.toolkit import Kernel
 
 
 def _path_points(start: Tensor, shift: Tensor, rows: Tensor, nodes: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.compiling import compiled
+from pellucid.toolkit import compiled
 
 MOST_SPLITS = 64  # A row's answers are one word.
 

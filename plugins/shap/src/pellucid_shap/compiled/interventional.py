@@ -7,7 +7,7 @@ players satisfied by the row alone and b by the background row alone, each of th
 
 import numpy as np
 
-from pellucid.compiling import bit_count, compiled, lowest_bit
+from pellucid.toolkit import bit_count, compiled, lowest_bit
 from pellucid_shap.compiled.layout import DEPTH, DISTINCT, LEFT, PLAYER, RIGHT, SLOT, SPLIT
 
 MOST_SLOTS = 16  # `by_patterns` keeps a table of every pattern, for paths of at most this many distinct players.

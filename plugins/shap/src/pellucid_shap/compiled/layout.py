@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.compiling import compiled
+from pellucid.toolkit import compiled
 
 # The columns of a node's row. A child is an inner node's number, or a leaf's number inverted.
 SPLIT, PLAYER, LEFT, RIGHT, DEPTH, ABOVE, SLOT, DISTINCT = range(8)

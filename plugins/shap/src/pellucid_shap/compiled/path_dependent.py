@@ -9,7 +9,7 @@ U are weighted means, so no depth loses digits; and the integrand is a polynomia
 
 import numpy as np
 
-from pellucid.compiling import compiled
+from pellucid.toolkit import compiled
 from pellucid_shap.compiled.lanes import choose, load, store
 from pellucid_shap.compiled.layout import ABOVE, LEFT, PLAYER, RIGHT, SPLIT
 
