@@ -16,7 +16,7 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
-from pellucid.comparing import difference
+from pellucid.comparison import first_difference
 
 
 @contextlib.contextmanager
@@ -92,7 +92,7 @@ def main(backend, folder):
         alone = explainer.explain(rows)
         with joblib.parallel_config(backend=backend, n_jobs=2):
             try:
-                return difference(explainer.explain(rows), alone, 2e-3) or "same"
+                return first_difference(explainer.explain(rows), alone, 2e-3) or "same"
             except pellucid.WorkerError:
                 return "WorkerError"
 

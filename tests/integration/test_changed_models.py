@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import pellucid
 from helpers import method
 from pellucid import FileError, ModelError
-from pellucid.comparing import difference
+from pellucid.comparison import first_difference
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)).round(2), columns=list("abc"))
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
@@ -64,7 +64,7 @@ def test_tree_shap_follows_boosters_that_change_in_place():
         before = explainer.explain(X)
         change()
         after = explainer.explain(X)
-        assert difference(after, before, 1e-3)
+        assert first_difference(after, before, 1e-3)
         assert_allclose(after.predictions, pellucid.adapt(model).predict(X), atol=1e-5)
 
 
@@ -122,17 +122,17 @@ def test_what_fit_learnt_of_the_model_is_learnt_again(name, case):
     before = explainer.explain(X[:3])
     change()
     after = explainer.explain(X[:3])
-    assert difference(after, before)
-    assert difference(after, method(name, model).fit(X).explain(X[:3])) is None
+    assert first_difference(after, before)
+    assert first_difference(after, method(name, model).fit(X).explain(X[:3])) is None
 
 
 def test_nothing_is_learnt_again_while_the_model_stays():
     explainer = method("recourse", refitted()[0]).fit(X)
-    learnt = explainer.cache["learnt"]
+    facts = explainer.cache["model_facts"]
     explainer.explain(X[:1], frozen=["c"])
-    assert explainer.cache["learnt"] is learnt
+    assert explainer.cache["model_facts"] is facts
     copied = pickle.loads(pickle.dumps(explainer))
-    assert difference(copied.explain(X[:1]), explainer.explain(X[:1])) is None
+    assert first_difference(copied.explain(X[:1]), explainer.explain(X[:1])) is None
 
 
 @pytest.mark.parametrize("as_function", [False, True])

@@ -121,4 +121,4 @@ def test_an_audits_flip_rate(rate, images):
 
 @pytest.mark.parametrize("freedom", [1, 2, 9, 100, 100_000])
 def test_students_bound(freedom):
-    assert intervals.student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-3)
+    assert intervals.student_t_bound(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-3)

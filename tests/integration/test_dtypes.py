@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import pellucid
 from helpers import method
-from pellucid.comparing import difference
+from pellucid.comparison import first_difference
 from pellucid.storage import archive
 
 ROWS = 12
@@ -212,13 +212,16 @@ def test_results_and_explainers_open_equal(dtype, data, tmp_path_factory):
             assert "lists or other containers" in str(error) or "too close" in str(error)
             continue
         opened = through_file(result, folder)
-        assert difference(opened, result) is None and str(opened) == str(result)
+        assert first_difference(opened, result) is None and str(opened) == str(result)
         if name == "recourse":
             assert_same_frame(opened[0].original, frame[:1])
         result.to_frame().to_parquet(io.BytesIO())
         result.to_frame("polars").write_parquet(io.BytesIO())
         explainer.save(folder / "explainer.pellucid")
-        assert difference(pellucid.load(folder / "explainer.pellucid", model).explain(frame[:4]), result, 1e-12) is None
+        assert (
+            first_difference(pellucid.load(folder / "explainer.pellucid", model).explain(frame[:4]), result, 1e-12)
+            is None
+        )
 
 
 def test_long_columns_of_numbers_open_equal(tmp_path):

@@ -65,7 +65,7 @@ def test_frozen_scripts():
 def test_turning_cudnn_off_leaves_its_other_flags():
     python("""
         from torch.backends import cudnn
-        from pellucid.adapters.torch.running import without_cudnn
+        from pellucid.adapters.torch.modes import without_cudnn
 
         cudnn.benchmark, cudnn.conv.fp32_precision = True, "ieee"
         with without_cudnn():

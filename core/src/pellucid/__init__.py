@@ -18,14 +18,14 @@ from pellucid.errors import (
     WorkerError,
 )
 from pellucid.hookspecs import ExplainerSpec, ReportUse, hookimpl
-from pellucid.lazy import exports
+from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
     from pellucid.adapters.dispatch import adapt
     from pellucid.adapters.network import NetworkAdapter
     from pellucid.explainer import Explainer, TableExplainer
-    from pellucid.referring import ReferenceExplainer
+    from pellucid.reference_explainer import ReferenceExplainer
     from pellucid.results import (
         Anchor,
         Anchors,
@@ -107,14 +107,14 @@ _HOMES = {
     "adapt": "adapters.dispatch",
     "Explainer": "explainer",
     "TableExplainer": "explainer",
-    "ReferenceExplainer": "referring",
+    "ReferenceExplainer": "reference_explainer",
     "Run": "run",
     "from_json": "storage.loading",
     "load": "storage.loading",
     "stream": "streaming",
 }
 
-__getattr__ = exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
+__getattr__ = lazy_exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ import click
 
 from pellucid import __version__, registry
 from pellucid.discovery import plugins
-from pellucid.errors import OptionError, PellucidError, PluginError, describe
+from pellucid.errors import OptionError, PellucidError, PluginError, describe_error
 
 _EXITS = "Exit codes: 0 done; 1 a file, the data or the model is at fault; 2 the command or an option is."
 
@@ -25,7 +25,7 @@ def command_line() -> click.Group:
                     raise ValueError(f"the command name {command.name!r} is taken")
                 group.add_command(command)
         except (Exception, SystemExit) as error:
-            click.echo(f"The plugin {plugin!r} could not add its commands: {describe(error)}", err=True)
+            click.echo(f"The plugin {plugin!r} could not add its commands: {describe_error(error)}", err=True)
     return click.version_option(__version__)(group)
 
 

@@ -10,7 +10,7 @@ import importlib_metadata
 import pluggy
 
 from pellucid import hookspecs
-from pellucid.errors import describe
+from pellucid.errors import describe_error
 from pellucid.hookspecs import ExplainerSpec
 
 
@@ -37,7 +37,7 @@ class Plugins:
         except (Exception, SystemExit) as error:
             if self.manager.has_plugin(name):
                 self.manager.unregister(name=name)
-            self.broken[name] = describe(error)
+            self.broken[name] = describe_error(error)
 
     def each(self, hook: str) -> Iterator[tuple[str, Callable[..., Any]]]:
         """Each plugin's name and its own caller of `hook`, in pluggy's calling order."""
@@ -58,19 +58,20 @@ class Plugins:
             if spec.name in self.specs:
                 raise ValueError(f"the method name {spec.name!r} is taken by the plugin {self.owners[spec.name]!r}")
         for spec in specs:
-            self.specs[spec.name], self.owners[spec.name] = spec, owner
+            self.specs[spec.name] = spec
+            self.owners[spec.name] = owner
 
 
 def _by_class_name(plugin: str, paths: list[Any]) -> dict[tuple[str, str], str]:
-    found = {}
+    by_name = {}
     for path in paths:
         if not isinstance(path, str) or not re.fullmatch(hookspecs.CLASS_PATH, path):
             raise TypeError(f'pellucid_results must return texts of the form "module:Class", not {path!r}')
         key = plugin, path.partition(":")[2]
-        if key in found:
+        if key in by_name:
             raise ValueError(f"pellucid_results names two classes {key[1]!r}")
-        found[key] = path
-    return found
+        by_name[key] = path
+    return by_name
 
 
 @functools.cache
@@ -78,13 +79,13 @@ def plugins() -> Plugins:
     """The installed plugins, discovered on first use."""
     manager = pluggy.PluginManager("pellucid")
     manager.add_hookspecs(hookspecs)
-    found = Plugins(manager)
+    installed = Plugins(manager)
     # The bundle and a part, installed together, declare the same entry point twice.
     entries = {(entry.name, entry.value): entry for entry in importlib_metadata.entry_points(group="pellucid")}
     # Pellucid's own distributions go first, so that a newcomer cannot displace a method by reusing its name.
     for key in sorted(entries, key=lambda key: (not _is_ours(entries[key]), key)):
-        found.add(entries[key])
-    return found
+        installed.add(entries[key])
+    return installed
 
 
 # The plugins of this project, with their methods: an unknown name can then say what to install.

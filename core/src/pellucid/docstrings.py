@@ -18,9 +18,8 @@ def with_inherited_options(cls: type) -> str:
         for entry in _ENTRY.finditer(section[1] if section else ""):
             entries.setdefault(entry[1], entry[0])
     model, *options = (field.alias for field in attrs.fields(cls) if field.init)
-    listed = [
-        entries[name] for name in dict.fromkeys([model, *entries]) if name in entries and name in (model, *options)
-    ]
+    accepted = {model, *options}
+    listed = [entries[name] for name in dict.fromkeys([model, *entries]) if name in entries and name in accepted]
     text = _ARGS.sub("\n", inspect.cleandoc(cls.__doc__ or ""))
     description, marker, example = text.partition("\n\nExample:")
     return f"{description.rstrip()}\n\nArgs:\n" + "\n".join(listed) + marker + example

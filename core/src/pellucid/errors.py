@@ -42,7 +42,7 @@ class MissingPackageError(PellucidError, ImportError):
     """An optional package is not installed."""
 
 
-def listing(items: Iterable[Any], most: int = 12) -> str:
+def format_list(items: Iterable[Any], most: int = 12) -> str:
     """Quote the first `most` items for a message."""
     shown = [repr(item.item() if hasattr(item, "item") else item) for item in items]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
@@ -54,10 +54,10 @@ def suggestion(name: Any, choices: Iterable[Any]) -> str:
     choices = list(choices)
     spelled = {str(choice).lower(): choice for choice in choices}
     near = difflib.get_close_matches(str(name).lower(), spelled, n=1)
-    return f"Did you mean {listing([spelled[near[0]]])}?" if near else f"Choose from {listing(choices)}."
+    return f"Did you mean {format_list([spelled[near[0]]])}?" if near else f"Choose from {format_list(choices)}."
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Another library's error, with its type."""
     return f"{type(error).__name__}: {error}"
 

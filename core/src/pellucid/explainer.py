@@ -13,10 +13,10 @@ import numpy as np
 from pellucid import docstrings, options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
-from pellucid.caching import ModelCache
+from pellucid.autocast import without_autocast
 from pellucid.data import Table
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
-from pellucid.precision import without_autocast
+from pellucid.model_cache import ModelCache
 from pellucid.run import Run, thread_limits
 from pellucid.storage import archive, codec
 
@@ -88,10 +88,10 @@ class Explainer:
         """Start a run, with this explainer's adapter or a variant of it."""
         self.adapter.check_current()
         bulky = {field.alias for field in attrs.fields(type(self)) if not field.repr}  # Such as background images.
-        recorded = {
-            name: value if value is None or (name not in bulky and codec.is_plain(value)) else _code_name(value)
-            for name, value in self._options()
-        }
+        recorded = {}
+        for name, value in self._options():
+            is_recordable = value is None or (name not in bulky and codec.is_plain(value))
+            recorded[name] = value if is_recordable else _code_name(value)
         package = type(self).__module__.partition(".")[0]
         with thread_limits(self.adapter, self.n_jobs), without_autocast(), self.adapter.in_use():
             yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
@@ -110,9 +110,8 @@ class Explainer:
             raise FileError(f"{self.name} is in no installed plugin, so a file of it could not be opened again.")
         plain = {name: value for name, value in self._options() if codec.is_plain(value)}
         code = [name for name, _ in self._options() if name not in plain]
-        archive.write_file(
-            path, "explainer", {"method": self.name, "options": plain, "code": code, "state": self.dump()}
-        )
+        content = {"method": self.name, "options": plain, "code": code, "state": self.dump()}
+        archive.write_file(path, "explainer", content)
 
     def dump(self) -> dict[str, Any]:
         """`state` as plain values and arrays. Override it, with `restore`, if `state` holds anything else."""
@@ -123,7 +122,8 @@ class Explainer:
         self.state.update(saved)
 
     def _options(self) -> list[tuple[str, Any]]:
-        return [(field.alias, getattr(self, field.name)) for field in attrs.fields(type(self))[1:] if field.init]
+        _adapter, *fields = attrs.fields(type(self))
+        return [(field.alias, getattr(self, field.name)) for field in fields if field.init]
 
 
 def _code_name(value: Any) -> str:

@@ -48,7 +48,7 @@ class ReportUse:
     section: str = attrs.field(default="more", validator=attrs.validators.in_(_SECTIONS))
     rank: int = 0
     options: Mapping[str, Any] = attrs.Factory(dict)
-    most_rows: int | None = None
+    max_rows: int | None = None
     reading: str = ""
 
 

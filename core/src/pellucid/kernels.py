@@ -10,9 +10,10 @@ from typing import Any
 
 import attrs
 
-from pellucid.errors import describe
+from pellucid.errors import describe_error
 
 _DTYPES = ("torch.float32", "torch.float16", "torch.bfloat16")
+_TOLERANCE = 2e-3  # Between a kernel and its twin. Triton's exponentials are approximate.
 
 
 @attrs.frozen(eq=False)
@@ -51,11 +52,12 @@ class Kernel:
             return self.twin
         try:
             kernel = functools.partial(_on_its_device, pkgutil.resolve_name(self.path))
-            found, wanted = (effects(function, self.sample(device)) for function in (kernel, self.twin))
-            torch.testing.assert_close(found, wanted, rtol=2e-3, atol=2e-3)
+            from_kernel = effects(kernel, self.sample(device))
+            from_twin = effects(self.twin, self.sample(device))
+            torch.testing.assert_close(from_kernel, from_twin, rtol=_TOLERANCE, atol=_TOLERANCE)
         except Exception as error:
             warnings.warn(
-                f"The kernel {self.path} failed its check, so torch runs instead. {describe(error)}", stacklevel=4
+                f"The kernel {self.path} failed its check, so torch runs instead. {describe_error(error)}", stacklevel=4
             )
             return self.twin
         return kernel
@@ -77,7 +79,11 @@ def effects(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]
     leaves = [tensor for tensor in tensors if tensor.requires_grad]
     with torch.inference_mode(False), torch.enable_grad():
         returned = function(*arguments)
-        results = [] if returned is None else [returned] if isinstance(returned, torch.Tensor) else list(returned)
-        weights = [torch.arange(r.numel(), device=r.device).cos().view(r.shape).to(r.dtype) for r in results]
+        results = [returned] if isinstance(returned, torch.Tensor) else list(returned or ())
+        # Any fixed weights that differ from each other will do.
+        weights = [
+            torch.arange(result.numel(), device=result.device).cos().view(result.shape).to(result.dtype)
+            for result in results
+        ]
         gradients = torch.autograd.grad(results, leaves, weights) if leaves else ()
     return [tensor.detach() for tensor in (*results, *tensors, *gradients)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from pellucid.errors import OptionError, listing
+from pellucid.errors import OptionError, format_list
 
 
 @attrs.frozen
@@ -51,7 +51,7 @@ def between(low: float, high: float) -> Check:
 
 def one_of(*choices: str) -> Check:
     """One of these names."""
-    return Check(lambda value: isinstance(value, str) and value in choices, f"one of {listing(choices, 30)}")
+    return Check(lambda value: isinstance(value, str) and value in choices, f"one of {format_list(choices, 30)}")
 
 
 positive = between(0, math.inf)

@@ -3,17 +3,14 @@
 import builtins
 import pkgutil
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from pellucid.discovery import OWN_PLUGINS, plugins
-from pellucid.errors import PluginError, describe, suggestion
+from pellucid.errors import PluginError, describe_error, suggestion
+from pellucid.formatting import html_table, text_table
 from pellucid.hookspecs import ExplainerSpec
-from pellucid.text import html_table, text_table
-
-if TYPE_CHECKING:
-    from pellucid.explainer import Explainer
 
 
 @attrs.frozen
@@ -61,12 +58,12 @@ def list(adapter: Any = None) -> Listing:
         from pellucid.adapters.dispatch import adapt
 
         adapter = adapt(adapter)
-    found = plugins()
+    installed = plugins()
     entries = Listing()
-    for name, method in sorted(found.specs.items()):
+    for name, method in sorted(installed.specs.items()):
         reason = None if adapter is None else method.objection(adapter)
-        entries.append(Entry(name, found.owners[name], method.question, tuple(sorted(method.data)), reason))
-    for name, error in found.broken.items():
+        entries.append(Entry(name, installed.owners[name], method.question, tuple(sorted(method.data)), reason))
+    for name, error in installed.broken.items():
         entries.append(Entry(name, name, reason=f"broken plugin: {error}", error=error))
     return entries
 
@@ -79,10 +76,9 @@ def get(name: str) -> type[Any]:
     """
     path = spec(name).path
     try:
-        explainer: type[Explainer] = pkgutil.resolve_name(path)
+        return pkgutil.resolve_name(path)
     except (Exception, SystemExit) as error:
-        raise PluginError(_broken(plugins().owners[name], describe(error))) from error
-    return explainer
+        raise PluginError(_broken(plugins().owners[name], describe_error(error))) from error
 
 
 def spec(name: str) -> ExplainerSpec:
@@ -106,15 +102,15 @@ def _broken(plugin: str, error: str) -> str:
 
 
 def _why_unknown(name: str) -> str:
-    found = plugins()
+    installed = plugins()
     homes = {method: plugin for plugin, methods in OWN_PLUGINS.items() for method in methods}
     plugin = homes.get(name, name)
-    if plugin in found.broken:
-        return _broken(plugin, found.broken[plugin])
+    if plugin in installed.broken:
+        return _broken(plugin, installed.broken[plugin])
     if name in homes:
         return (
             f"The method {name!r} is in the plugin pellucid-{plugin}, which is not installed. "
             f"From a checkout of Pellucid: pip install ./core ./plugins/{plugin}"
         )
-    failures = "".join(f" {_broken(*failure)}" for failure in found.broken.items())
-    return f"There is no method {name!r}. {suggestion(name, sorted({*found.specs, *homes}))}{failures}"
+    failures = "".join(f" {_broken(*failure)}" for failure in installed.broken.items())
+    return f"There is no method {name!r}. {suggestion(name, sorted({*installed.specs, *homes}))}{failures}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,16 +17,16 @@ from tqdm import tqdm
 from pellucid import __version__
 from pellucid.adapters.base import Adapter
 from pellucid.data import Table, batches
-from pellucid.errors import PellucidError, WorkerError, describe
+from pellucid.errors import PellucidError, WorkerError, describe_error
 from pellucid.results.base import Info
-from pellucid.sharing import shared
+from pellucid.shared_settings import shared_setting
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
-_QUIET_SECONDS = 2.0
+_QUIET_SECONDS = 2.0  # How long work goes on before a bar appears by default.
 _ROUNDS = 2  # The model travels with each job, so each worker gets a few large ones.
-_MOST_A_JOB = 16  # A round's answers are all held at once.
+_MAX_TASKS_PER_JOB = 16  # A round's answers are all held at once.
 
 
 @attrs.define
@@ -43,16 +44,21 @@ class Run:
     def workers(self) -> int:
         return joblib.effective_n_jobs(self.options["n_jobs"])
 
+    def split_rows(self, rows: int, max_rows: int) -> list[slice]:
+        """Slices of at most `max_rows` that cover the rows, as tasks for `map`: enough that each worker gets one."""
+        size = min(max_rows, math.ceil(rows / self.workers))
+        return list(batches.slices(rows, max(1, size)))
+
     def know_classes(self, *tables: Table) -> None:
         """For a model that returns labels and names no classes, take those that it gives these rows."""
-        if self.adapter.returns == "labels" and self.adapter.classes is None:
-            parts = (
-                (t, part) for t in tables for part in batches.slices(t.rows, self.adapter.rows_per_call(t.row_size))
-            )
-            answers = (self.adapter.labels(table.mix(np.arange(part.start, part.stop), 1)) for table, part in parts)
-            self.adapter = attrs.evolve(
-                self.adapter, classes=sorted({label for own in answers for label in own.tolist()})
-            )
+        if self.adapter.returns != "labels" or self.adapter.classes is not None:
+            return
+        classes = set()
+        for table in tables:
+            for part in batches.slices(table.rows, self.adapter.rows_per_call(table.row_size)):
+                batch = table.mix(np.arange(part.start, part.stop), 1)
+                classes.update(self.adapter.labels(batch).tolist())
+        self.adapter = attrs.evolve(self.adapter, classes=sorted(classes))
 
     def progress(self, total: int | None, label: str = "") -> "tqdm[Any]":
         """A bar on standard error. By default it appears only once the work has taken a while."""
@@ -70,7 +76,8 @@ class Run:
     def steps(self, items: Sequence[Task], label: str = "") -> Iterator[Task]:
         """Each item in turn, under one bar. Runs of `map` inside the loop show none of their own."""
         with self.progress(len(items), label) as bar:
-            outer, self._in_loop = self._in_loop, self._in_loop or len(items) > 1
+            outer = self._in_loop
+            self._in_loop = self._in_loop or len(items) > 1
             try:
                 for item in items:
                     yield item
@@ -101,15 +108,16 @@ class Run:
                     yield function(self.adapter, make(task))
                     bar.update()
                 return
-            size = min(_MOST_A_JOB, -(-len(tasks) // (workers * _ROUNDS)))
+            size = min(_MAX_TASKS_PER_JOB, math.ceil(len(tasks) / (workers * _ROUNDS)))
             jobs = [tasks[start : start + size] for start in range(0, len(tasks), size)]
             # Rounds rather than joblib's generator output, which some cluster back ends refuse.
             with joblib.Parallel(n_jobs=n_jobs, prefer="threads" if threads else None) as parallel:
                 for start in range(0, len(jobs), workers):
-                    made = ([make(task) for task in job] for job in jobs[start : start + workers])
-                    for answers, rows in _all(
-                        parallel, [joblib.delayed(_job)(function, self.adapter, job) for job in made]
-                    ):
+                    calls = [
+                        joblib.delayed(_job)(function, self.adapter, [make(task) for task in job])
+                        for job in jobs[start : start + workers]
+                    ]
+                    for answers, rows in _run_jobs(parallel, calls):
                         self.adapter.meter.add(rows)
                         bar.update(len(answers))
                         yield from answers
@@ -117,19 +125,19 @@ class Run:
     def info(self, **details: Any) -> Info:
         """The record of this run, for its result."""
         names = dict.fromkeys(["numpy", *self.packages, type(self.adapter.model).__module__.partition(".")[0]])
-        found = {name: getattr(sys.modules.get(name), "__version__", None) for name in names}
+        versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in names}
         return Info(
             method=self.method,
             options=self.options,
             seed=self.options["seed"],
-            versions={"pellucid": __version__} | {name: str(version) for name, version in found.items() if version},
+            versions={"pellucid": __version__} | {name: str(version) for name, version in versions.items() if version},
             rows=self.adapter.meter.rows,
             seconds=time.perf_counter() - self._started,
             details=details,
         )
 
 
-def _all(parallel: joblib.Parallel, jobs: list[Any]) -> list[Any]:
+def _run_jobs(parallel: joblib.Parallel, jobs: list[Any]) -> list[Any]:
     try:
         return parallel(jobs)
     except PellucidError:
@@ -137,7 +145,7 @@ def _all(parallel: joblib.Parallel, jobs: list[Any]) -> list[Any]:
     except Exception as error:
         raise WorkerError(
             "A worker failed, so there is no result. Check that the workers have enough memory and the same packages, "
-            f"and that the model can be pickled. {describe(error)}"
+            f"and that the model can be pickled. {describe_error(error)}"
         ) from error
 
 
@@ -158,7 +166,7 @@ def thread_limits(adapter: Adapter, n_jobs: int | None) -> Iterator[None]:
     with contextlib.ExitStack() as limits:
         if n_jobs == 1 or adapter.threaded:
             blas, openmp = _pools(len(sys.modules))
-            limits.enter_context(shared("blas", functools.partial(blas.limit, limits=1)))
+            limits.enter_context(shared_setting("blas", functools.partial(blas.limit, limits=1)))
         if n_jobs == 1:
             limits.enter_context(openmp.limit(limits=1))
         yield

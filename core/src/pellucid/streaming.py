@@ -11,17 +11,17 @@ from typing import Any
 import attrs
 
 from pellucid import options
-from pellucid.comparing import difference
-from pellucid.data import batches
-from pellucid.errors import DataError, FileError, OptionError, describe, require
+from pellucid.comparison import first_difference
+from pellucid.data import batches, frames
+from pellucid.errors import DataError, FileError, OptionError, describe_error, require
 from pellucid.explainer import Explainer, TableExplainer
 from pellucid.storage import archive
 from pellucid.storage.loading import load
 
-_PROBED_ROWS = 4
+_PROBED_ROWS = 4  # Explained at every start, and compared with the results of the run in the folder.
 _PLAN = "plan.pellucid"
 _RECORDS = "checks"  # The folder that says, for each chunk, which model it was made with.
-_ROUNDING = 1e-4
+_ROUNDING = 1e-4  # How far the same model's answers may differ between runs, as a share of their size.
 
 
 @attrs.frozen
@@ -65,18 +65,17 @@ def stream(
     """
     options.whole(1).verify("chunk_rows", chunk_rows)
     require("pandas", "stream")
-    source, folder = Path(source).expanduser(), Path(folder).expanduser()
+    source = Path(source).expanduser()
+    folder = Path(folder).expanduser()
     chunks = _read(source, chunk_rows, columns)
     if (first := next(chunks, None)) is None:
         raise DataError(f"{source} is empty: it has no rows.")
-    names, known = explainer.adapter.feature_names, explainer.adapter.vocabularies()
-    coded = [names[position] for position, own in known.items() if own.needs_dtype] if names else []
+    names = explainer.adapter.feature_names
+    known = explainer.adapter.vocabularies()
+    coded = [names[position] for position, vocabulary in known.items() if vocabulary.needs_dtype] if names else []
 
     def prepared(chunk: Any) -> Any:
-        frame = chunk.to_pandas()
-        frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
-        # Parquet keeps categories of text, but gives those of numbers back as plain numbers.
-        batch = prepare(frame.astype({name: "category" for name in coded if name in frame}))
+        batch = prepare(frames.from_arrow(chunk, coded))
         if batches.length(batch) != len(chunk):
             raise DataError("prepare must keep every row, or the results could not be matched to the file.")
         return batch
@@ -87,11 +86,13 @@ def stream(
     plan = {
         "file": (source.stat().st_size, source.stat().st_mtime_ns),
         "chunk_rows": chunk_rows,
-        "options": {name: own for name, own in probe.info.options.items() if name not in ("n_jobs", "progress")},
+        "options": {name: value for name, value in probe.info.options.items() if name not in ("n_jobs", "progress")},
         "answers": probe,
     }
     _claim(folder, plan)
-    paths, starts, rows = [], [], 0
+    paths = []
+    starts = []
+    rows = 0
     digest = explainer.adapter.digest()
     with explainer.running() as run, run.progress(None, "rows") as bar:
         for chunk in itertools.chain([first], chunks):
@@ -130,7 +131,7 @@ def _complete(
 
 
 def _refuse_other_model(path: Path, saved: Any, present: Any) -> None:
-    if difference(saved, present, _ROUNDING):
+    if first_difference(saved, present, _ROUNDING):
         raise FileError(
             f"{path.parent} holds results of another run, which differs in its answers for {path.name}: "
             "the model has changed. Choose a new folder, or delete this one."
@@ -141,19 +142,19 @@ def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[An
     parquet = require("pyarrow.parquet", "stream")
     try:
         with parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as file:
-            batches.column_order(file.schema_arrow.empty_table().to_pandas(ignore_metadata=True), columns)
+            batches.column_order(frames.from_arrow_schema(file.schema_arrow), columns)
             yield from filter(len, file.iter_batches(rows, columns=columns))
     except DataError:
         raise
     except (OSError, ValueError) as error:
-        raise FileError(f"Cannot read {source} as Parquet. {describe(error)}") from error
+        raise FileError(f"Cannot read {source} as Parquet. {describe_error(error)}") from error
 
 
 def _claim(folder: Path, plan: dict[str, Any]) -> None:
     """Start a run in the folder, or make sure that the one there is this one."""
     if (folder / _PLAN).exists():
         saved = archive.read_file(folder / _PLAN)[1]
-        if changed := [name for name in plan if difference(saved[name], plan[name], _ROUNDING)]:
+        if changed := [name for name in plan if first_difference(saved[name], plan[name], _ROUNDING)]:
             raise FileError(
                 f"{folder} holds results of another run, which differs in its {' and '.join(changed)}. "
                 "Choose a new folder, or delete this one."

@@ -5,69 +5,69 @@ Names load on first use, so that a plugin's hook module stays light, and only th
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid.caching import witness_rows
-    from pellucid.comparing import difference
-    from pellucid.compiling import bit_count, compiled, lowest_bit
-    from pellucid.errors import describe, listing, require, suggestion
+    from pellucid.autocast import without_autocast
+    from pellucid.comparison import first_difference
+    from pellucid.errors import describe_error, format_list, require, suggestion
+    from pellucid.formatting import format_exact, format_value, html_table
+    from pellucid.jit import bit_count, compiled, lowest_bit
     from pellucid.kernels import Kernel
     from pellucid.lockstep import together
-    from pellucid.precision import without_autocast
+    from pellucid.model_cache import evenly_spaced_rows
     from pellucid.results.effects import output_positions
-    from pellucid.sharing import shared
-    from pellucid.storage.archive import MAX_BYTES, read_file, replacing, write_file
-    from pellucid.text import cell, exact, html_table
+    from pellucid.shared_settings import shared_setting
+    from pellucid.storage.archive import MAX_BYTES, atomic_write, read_file, write_file
 
 __all__ = [
     "MAX_BYTES",
     "Kernel",
+    "atomic_write",
     "bit_count",
-    "cell",
     "compiled",
-    "describe",
-    "difference",
-    "exact",
-    "exports",
+    "describe_error",
+    "evenly_spaced_rows",
+    "first_difference",
+    "format_exact",
+    "format_list",
+    "format_value",
     "html_table",
-    "listing",
+    "lazy_exports",
     "lowest_bit",
     "output_positions",
     "read_file",
-    "replacing",
     "require",
-    "shared",
+    "shared_setting",
     "suggestion",
     "together",
     "without_autocast",
-    "witness_rows",
     "write_file",
 ]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     "pellucid",
     {
         "Kernel": "kernels",
         "MAX_BYTES": "storage.archive",
-        "bit_count": "compiling",
-        "cell": "text",
-        "compiled": "compiling",
-        "describe": "errors",
-        "difference": "comparing",
-        "exact": "text",
-        "html_table": "text",
-        "listing": "errors",
-        "lowest_bit": "compiling",
+        "bit_count": "jit",
+        "format_value": "formatting",
+        "compiled": "jit",
+        "describe_error": "errors",
+        "first_difference": "comparison",
+        "format_exact": "formatting",
+        "html_table": "formatting",
+        "format_list": "errors",
+        "lowest_bit": "jit",
         "output_positions": "results.effects",
         "read_file": "storage.archive",
-        "replacing": "storage.archive",
+        "atomic_write": "storage.archive",
         "require": "errors",
-        "shared": "sharing",
+        "shared_setting": "shared_settings",
         "suggestion": "errors",
         "together": "lockstep",
-        "without_autocast": "precision",
-        "witness_rows": "caching",
+        "without_autocast": "autocast",
+        "evenly_spaced_rows": "model_cache",
         "write_file": "storage.archive",
     },
 )

@@ -29,7 +29,7 @@ class StumpsAdapter(pellucid.Adapter):
             base=0,
             width=self.model.n_features_in_,
             encode=None,
-            own_output=lambda batch: self.model.predict(batch, first=len(stumps)),
+            raw_output=lambda batch: self.model.predict(batch, first=len(stumps)),
             link="identity",
         )
 

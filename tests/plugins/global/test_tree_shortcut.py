@@ -36,9 +36,9 @@ ENCODER = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passth
 def test_the_shortcut_gives_what_asking_the_model_gives(model, y, returns, applies, monkeypatch):
     explainer = method("partial-dependence", adapt(model.fit(X, y), returns=returns), grid_size=150)
     data, features = X[["town", "b", "a"]], [*X.columns, ("a", "b"), ("town", "a")]
-    monkeypatch.setattr("pellucid_global.tree_sweep._LEAST_PREDICTIONS", np.inf)
+    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", np.inf)
     asked = explainer.explain(data, features)
-    monkeypatch.setattr("pellucid_global.tree_sweep._LEAST_PREDICTIONS", 0)
+    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", 0)
     monkeypatch.setattr("pellucid_global.tree_sweep._CELLS", 2**16)
     walked = explainer.explain(data, features)
     assert (asked.info["from_trees"], walked.info["from_trees"]) == (False, applies)

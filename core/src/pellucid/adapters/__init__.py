@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid.adapters import answers, offsets
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.network import Factors, Site
-    from pellucid.adapters.trees.form import Tree, Trees
+    from pellucid.adapters.trees.ensemble import Tree, Trees
 
 __all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets"]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     __name__,
     {
         "Factors": "network",
         "Site": "network",
-        "Tree": "trees.form",
-        "Trees": "trees.form",
+        "Tree": "trees.ensemble",
+        "Trees": "trees.ensemble",
         "Vocabulary": "base",
         "answers": "answers",
         "offsets": "offsets",

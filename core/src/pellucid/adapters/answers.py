@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from pellucid.data.batches import as_array
-from pellucid.errors import ModelError, describe, listing
+from pellucid.errors import ModelError, describe_error, format_list
 
-_ROUNDING = 2e-2  # Leaves room for bfloat16.
+_SUM_TOLERANCE = 2e-2  # How far probabilities may be from adding up to 1. It leaves room for bfloat16.
+_RANGE_TOLERANCE = 1e-6  # How far rounding in float32 may take a probability outside 0 to 1.
 
 
 def numbers(answer: Any, rows: int) -> np.ndarray:
@@ -20,7 +21,7 @@ def numbers(answer: Any, rows: int) -> np.ndarray:
         values = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ModelError(
-            f"The model must return one array of numbers ({describe(error)}). "
+            f"The model must return one array of numbers ({describe_error(error)}). "
             "If it returns class labels, pass returns='labels' to pellucid.adapt."
         ) from error
     if values.ndim == 0 and rows == 1:  # A model that ends in squeeze().
@@ -65,7 +66,7 @@ def check_width(width: int, returns: str, classes: Sequence[Any] | None, names: 
     if classes is not None and len(classes) != max(width, 2) and len(classes) != width:
         raise ModelError(
             f"The model returned {width} {returns} a row, but there are {len(classes)} classes "
-            f"({listing(classes)}). Pass one class for each output, or two for a single output."
+            f"({format_list(classes)}). Pass one class for each output, or two for a single output."
         )
     if names is not None and len(names) != width:
         raise ModelError(f"The model returned {width} outputs, but output_names has {len(names)}. Name each once.")
@@ -73,12 +74,12 @@ def check_width(width: int, returns: str, classes: Sequence[Any] | None, names: 
 
 def check_probabilities(values: np.ndarray) -> None:
     """Refuse numbers that are no probabilities of classes that exclude each other."""
-    if values.min() < -1e-6 or values.max() > 1 + 1e-6:
+    if values.min() < -_RANGE_TOLERANCE or values.max() > 1 + _RANGE_TOLERANCE:
         raise ModelError(
             f"The model's probabilities run from {values.min():.3g} to {values.max():.3g}. "
             "If they are logits or log-probabilities, pass returns='logits' to pellucid.adapt."
         )
-    if values.shape[1] > 1 and np.abs(values @ np.ones(values.shape[1]) - 1).max() > _ROUNDING:
+    if values.shape[1] > 1 and np.abs(values @ np.ones(values.shape[1]) - 1).max() > _SUM_TOLERANCE:
         raise ModelError(
             "The model's probabilities do not add up to 1. For independent outputs, as in a multi-label model, "
             "pass returns='values' to pellucid.adapt."
@@ -89,7 +90,8 @@ def by_class(values: np.ndarray, returns: str) -> np.ndarray:
     """One column a class: a single output speaks for the second of two classes."""
     if values.shape[1] > 1:
         return values
-    return np.hstack([1 - values if returns == "probabilities" else np.zeros_like(values), values])
+    first_class = 1 - values if returns == "probabilities" else np.zeros_like(values)
+    return np.hstack([first_class, values])
 
 
 def probabilities(values: np.ndarray, returns: str) -> np.ndarray:
@@ -107,14 +109,15 @@ def label_array(classes: Sequence[Any]) -> np.ndarray:
     return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
 
 
-def positions(given: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+def positions(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
     """Where each label stands among the classes."""
-    found = np.full(len(given), -1)
+    class_positions = np.full(len(labels), -1)
     for position, label in enumerate(classes):
-        found[given == label] = position
-    if (found < 0).any():
+        class_positions[labels == label] = position
+    if (class_positions < 0).any():
         raise ModelError(
-            f"The model returned the label {listing(given[found < 0][:1])}, which is not among {listing(classes)}. "
+            f"The model returned the label {format_list(labels[class_positions < 0][:1])}, "
+            f"which is not among {format_list(classes)}. "
             "Pass all of its labels to pellucid.adapt as classes=[...]."
         )
-    return found
+    return class_positions

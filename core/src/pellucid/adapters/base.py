@@ -11,7 +11,7 @@ from pellucid import options
 from pellucid.adapters import answers, names, offsets
 from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches
-from pellucid.errors import ModelError, OptionError, PellucidError, describe, listing, suggestion
+from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
 
 if TYPE_CHECKING:
     from pellucid.adapters.trees import Trees
@@ -28,11 +28,10 @@ class Vocabulary(NamedTuple):
 
     levels: Sequence[Any] | None
     needs_dtype: bool = False  # Whether the model wants a categorical dtype.
-    gap: Any = np.nan  # What it takes for an empty cell.
+    missing_value: Any = np.nan  # What it takes for an empty cell.
     ordered: bool = False  # Whether that dtype was an ordered one.
-    unseen: Callable[[Sequence[str]], set[str]] | None = (
-        None  # Without `levels`: which texts, commonest first, are new.
-    )
+    # Without `levels`: a function that picks, from texts that come commonest first, those that are new to the model.
+    unseen: Callable[[Sequence[str]], set[str]] | None = None
 
 
 @attrs.define
@@ -50,8 +49,8 @@ class Adapter:
     """A model behind one interface. A subclass defines `call`; all else has a default."""
 
     # Unless `batch_size` is given, a call holds at most this many rows, and at most this many numbers.
-    most_rows: ClassVar[int] = 2**16
-    most_cells: ClassVar[int] = 2**22
+    max_rows: ClassVar[int] = 2**16
+    max_cells: ClassVar[int] = 2**22
 
     model: Any
     returns: str = attrs.field(default="values", kw_only=True, validator=options.one_of(*RETURNS))
@@ -143,7 +142,7 @@ class Adapter:
 
     def rows_per_call(self, cells_per_row: int) -> int:
         """How many rows of this size one call of the model may hold."""
-        return self.batch_size or max(1, min(self.most_rows, self.most_cells // max(1, cells_per_row)))
+        return self.batch_size or max(1, min(self.max_rows, self.max_cells // max(1, cells_per_row)))
 
     def predict(self, X: Any) -> np.ndarray:
         """The model's answers as it gives them: (rows, outputs) numbers, or (rows,) labels."""
@@ -185,12 +184,13 @@ class Adapter:
             scores = answers.by_class(self.predict(X), "scores")
             return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
         if self.returns != "labels":
-            shares = self.probabilities(X)
+            probabilities = self.probabilities(X)
         elif self.classes is None:
             raise ModelError("The model returns labels: pass all of them to pellucid.adapt as classes=[...].")
         else:
-            shares = (answers.positions(self.labels(X), self.classes)[:, None] == range(len(self.classes))) * 1.0
-        return shares[:, 1:] if shares.shape[1] == 2 else shares
+            positions = answers.positions(self.labels(X), self.classes)
+            probabilities = (positions[:, None] == range(len(self.classes))).astype(float)
+        return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities
 
     @property
     def output_space(self) -> str:
@@ -201,7 +201,9 @@ class Adapter:
         """Names for the `count` columns of `outputs`."""
         if self.returns != "values":
             return self.class_labels(max(count, 2))[-count:]
-        return self.output_names or (("output",) if count == 1 else tuple(f"output {i}" for i in range(count)))
+        if self.output_names:
+            return self.output_names
+        return ("output",) if count == 1 else tuple(f"output {i}" for i in range(count))
 
     def class_labels(self, count: int) -> tuple[Any, ...]:
         """The labels of a model that turned out to have `count` classes."""
@@ -210,12 +212,14 @@ class Adapter:
     def class_positions(self, target: Any, count: int, rows: int) -> np.ndarray:
         """The position among the `count` classes of `target`, which is one label or one label a row."""
         classes = self.class_labels(count)
-        wanted = np.atleast_1d(np.asarray(batches.as_array(target) if hasattr(target, "shape") else target, object))
+        if hasattr(target, "shape"):
+            target = batches.as_array(target)
+        wanted = np.atleast_1d(np.asarray(target, object))
         if wanted.shape not in ((1,), (rows,)):
             raise OptionError(f"target must be one class or one for each of the {rows} rows, not {wanted.shape}.")
         for label in wanted:
             if label not in classes:
-                raise OptionError(f"{listing([label])} is not a class of the model. {suggestion(label, classes)}")
+                raise OptionError(f"{format_list([label])} is not a class of the model. {suggestion(label, classes)}")
         return np.broadcast_to(answers.positions(wanted, classes), rows).copy()
 
     def checked(self, answer: Any, rows: int) -> np.ndarray:
@@ -231,11 +235,13 @@ class Adapter:
         X = batches.aligned(X, self.feature_names, self.width)
 
         def answer(part: slice) -> tuple[Any, int]:
-            with self.sending(part.stop - part.start):
-                return function(batches.take(X, part)), part.stop - part.start
+            count = part.stop - part.start
+            with self.sending(count):
+                return function(batches.take(X, part)), count
 
         rows = batches.length(X)
-        return batches.Batcher(self.rows_per_call(batches.row_size(X))).each(rows, answer)
+        batcher = batches.Batcher(self.rows_per_call(batches.row_size(X)))
+        return batcher.each(rows, answer)
 
     @contextlib.contextmanager
     def sending(self, rows: int) -> Iterator[None]:
@@ -247,9 +253,10 @@ class Adapter:
             if isinstance(error, PellucidError) or batches.is_out_of_memory(error):
                 raise
             raise ModelError(
-                f"The model failed on a batch. Check that it accepts this data as it is. It said: {describe(error)}"
+                "The model failed on a batch. Check that it accepts this data as it is. It said: "
+                f"{describe_error(error)}"
             ) from error
 
     def __repr__(self) -> str:
-        classes = "" if self.classes is None else f", classes=[{listing(self.classes)}]"
+        classes = "" if self.classes is None else f", classes=[{format_list(self.classes)}]"
         return f"{type(self).__name__}({type(self.model).__name__}, returns={self.returns!r}{classes})"

@@ -7,8 +7,9 @@ import numpy as np
 
 from pellucid.adapters import catboost_categories
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.trees.catboost import loss_of, read
+from pellucid.data import frames
 
 _PREDICTION_TYPES = {"probabilities": "Probability", "scores": "RawFormulaVal", "labels": "Class"}
 
@@ -17,14 +18,16 @@ def adapter_for(model: Any) -> Adapter | None:
     if not isinstance(model, catboost.CatBoost):
         return None
     if not model.is_fitted():
-        raise unfitted(model)
+        raise not_fitted(model)
     loss = loss_of(model)
     methods = {kind: Method("predict", {"prediction_type": name}) for kind, name in _PREDICTION_TYPES.items()}
     classes = list(model.classes_) or ([0, 1] if loss == "CrossEntropy" else None)
     if loss in ("MultiLogloss", "MultiCrossEntropy"):
-        methods, classes = {"values": methods["probabilities"]}, None
+        methods = {"values": methods["probabilities"]}
+        classes = None
     elif classes is None or isinstance(model, catboost.CatBoostRanker):
-        methods, classes = {"values": Method("predict")}, None
+        methods = {"values": Method("predict")}
+        classes = None
     return EstimatorAdapter.of(
         model,
         methods,
@@ -35,14 +38,14 @@ def adapter_for(model: Any) -> Adapter | None:
         reader=read,
         vocabulary_reader=catboost_categories.read,
         offset_method=_with_offset,
-        prepare=catboost_categories.as_texts,
+        prepare=frames.polars_categories_as_text,
     )
 
 
 def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:
     model = adapter.model
     pool = catboost.Pool(
-        catboost_categories.as_texts(batch),
+        frames.polars_categories_as_text(batch),
         baseline=offsets,
         cat_features=model.get_cat_feature_indices(),
         text_features=model.get_text_feature_indices(),

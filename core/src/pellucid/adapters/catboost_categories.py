@@ -11,7 +11,6 @@ import catboost
 import numpy as np
 
 from pellucid.adapters.base import CellsOf, Vocabulary
-from pellucid.data import batches
 
 _HASH_FACTOR = 0x4906BA494954CB65  # From a category's hash to its key in the tables of target statistics.
 
@@ -22,15 +21,6 @@ def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
         column: Vocabulary(None, unseen=functools.partial(_unseen, model, column))
         for column in model.get_cat_feature_indices()
     }
-
-
-def as_texts(batch: Any) -> Any:
-    """A polars frame with its categories as text. CatBoost misreads their codes, and can crash the interpreter."""
-    if not batches.is_a(batch, "polars", "DataFrame"):
-        return batch
-    import polars as pl
-
-    return batch.cast({name: pl.String for name, dtype in batch.schema.items() if dtype in (pl.Categorical, pl.Enum)})
 
 
 def exported(model: Any, pool: Any = None) -> dict[str, Any]:
@@ -50,25 +40,25 @@ def _unseen(model: Any, column: int, texts: Sequence[str]) -> set[str]:
     saved = exported(model, catboost.Pool(rows, cat_features=categorical, feature_names=model.feature_names_))
     hashes = {entry["value"]: entry["hash"] for entry in saved["features_info"].get("cat_features_hash", ())}
     texts = [text for text in texts if text in hashes]
-    alone = [{"cat_feature_index": categorical.index(column), "combination_element": "cat_feature_value"}]
+    column_alone = [{"cat_feature_index": categorical.index(column), "combination_element": "cat_feature_value"}]
     for identity, table in saved.get("ctr_data", {}).items():
-        if json.loads(identity)["identifier"] == alone:  # Target statistics list every category of training.
+        if json.loads(identity)["identifier"] == column_alone:  # Target statistics list every category of training.
             keys = set(map(int, table["hash_map"][:: table["hash_stride"]]))
             return {text for text in texts if _key(hashes[text]) not in keys}
-    # A one-hot column lists only the categories that it splits on, but cannot have had many more.
-    (feature,) = (own for own in saved["features_info"]["categorical_features"] if own["flat_feature_index"] == column)
+    return _unseen_by_one_hot(saved, column, {text: hashes[text] for text in texts})
+
+
+def _unseen_by_one_hot(saved: dict[str, Any], column: int, hashes: dict[str, int]) -> set[str]:
+    """A one-hot column lists only the categories that it splits on, but cannot have had many more."""
+    features = saved["features_info"]["categorical_features"]
+    (feature,) = (feature for feature in features if feature["flat_feature_index"] == column)
     listed = {value % 2**32 for value in feature.get("values", ())}
-    others = [text for text in texts if hashes[text] not in listed]
-    most = (
-        saved["model_info"]
-        .get("params", {})
-        .get("cat_feature_params", {})
-        .get("one_hot_max_size", len(texts) + len(listed))
-    )
-    room = most - len(listed)
-    if not listed or len(others) <= room:
+    unlisted = [text for text in hashes if hashes[text] not in listed]
+    settings = saved["model_info"].get("params", {}).get("cat_feature_params", {})
+    room = settings.get("one_hot_max_size", len(hashes) + len(listed)) - len(listed)
+    if not listed or len(unlisted) <= room:
         return set()
-    return set(others if len(others) == len(texts) else others[room:])
+    return set(unlisted if len(unlisted) == len(hashes) else unlisted[room:])
 
 
 def _key(unsigned_hash: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pellucid.adapters.base import Adapter
 from pellucid.discovery import plugins
-from pellucid.errors import ModelError, PellucidError, describe
+from pellucid.errors import ModelError, PellucidError, describe_error
 
 
 def adapt(
@@ -51,8 +51,8 @@ def adapt(
 def _find(model: Any) -> Adapter:
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class. Make an instance of it, train it, and pass that.")
-    found = plugins()
-    for plugin, hook in found.each("pellucid_adapter"):
+    installed = plugins()
+    for plugin, hook in installed.each("pellucid_adapter"):
         try:
             adapter = hook(model=model)
             if isinstance(adapter, Adapter):
@@ -62,8 +62,8 @@ def _find(model: Any) -> Adapter:
         except PellucidError:
             raise  # The plugin knows this kind of model, and says what is wrong with it.
         except (Exception, SystemExit) as error:
-            warnings.warn(f"The plugin {plugin!r} failed to inspect the model: {describe(error)}", stacklevel=3)
-    failures = "".join(f" The plugin {plugin!r} is broken: {error}." for plugin, error in found.broken.items())
+            warnings.warn(f"The plugin {plugin!r} failed to inspect the model: {describe_error(error)}", stacklevel=3)
+    failures = "".join(f" The plugin {plugin!r} is broken: {error}." for plugin, error in installed.broken.items())
     raise ModelError(
         f"No adapter knows a model of type {type(model).__name__}. Pass a function from a batch of rows to "
         f"predictions instead, such as pellucid.adapt(model.predict).{failures}"

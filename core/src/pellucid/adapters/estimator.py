@@ -14,7 +14,7 @@ from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.snapshots import Snapshot
 from pellucid.adapters.trees import Trees
-from pellucid.errors import ModelError, OptionError, listing
+from pellucid.errors import ModelError, OptionError, format_list
 
 
 @attrs.define
@@ -30,7 +30,7 @@ class EstimatorAdapter(Adapter):
     """`methods` holds, for each kind of answer that the model can give, a function of the model and a batch."""
 
     methods: Mapping[str, Callable[..., Any]] = attrs.field(kw_only=True)
-    own_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
+    model_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
     vocabulary_reader: Callable[[Any, CellsOf | None], dict[int, Vocabulary]] | None = attrs.field(
         default=None, kw_only=True
@@ -51,11 +51,12 @@ class EstimatorAdapter(Adapter):
         present = present or self.snapshot()
         if self.origin is None or present == self.origin.snapshot:
             return
-        before, now = self.origin.description, _description(adapt(self.model))
+        before = self.origin.description
+        now = _description(adapt(self.model))
         if changed := [name for name in before if before[name] != now[name]]:
             raise ModelError(
-                f"The model has changed since it was adapted: its {changed[0]} were {listing(before[changed[0]])}, "
-                f"and are now {listing(now[changed[0]])}. Make a new explainer, from the model or a new adapter."
+                f"The model has changed since it was adapted: its {changed[0]} were {format_list(before[changed[0]])}, "
+                f"and are now {format_list(now[changed[0]])}. Make a new explainer, from the model or a new adapter."
             )
         self.origin.snapshot = present
 
@@ -83,17 +84,12 @@ class EstimatorAdapter(Adapter):
     ) -> Self:
         """The adapter that returns the first kind in `methods`."""
         columns = None if columns is None else list(columns)
-        # What LightGBM and CatBoost make up for the columns of an array.
-        if columns is not None and any(
-            columns == [f"{stem}{i}" for i in range(len(columns))] for stem in ("Column_", "")
-        ):
+        if columns is not None and _are_made_up(columns):
             columns = None
-        adapter = cls(
-            model, methods=methods, returns=next(iter(methods)), classes=classes, feature_names=columns, **known
-        )
-        return attrs.evolve(
-            adapter, own_classes=adapter.classes, origin=Origin(_description(adapter), adapter.snapshot())
-        )
+        returns = next(iter(methods))
+        adapter = cls(model, methods=methods, returns=returns, classes=classes, feature_names=columns, **known)
+        origin = Origin(_description(adapter), adapter.snapshot())
+        return attrs.evolve(adapter, model_classes=adapter.classes, origin=origin)
 
     def call(self, batch: Any) -> Any:
         return self.answer(self.returns, batch)
@@ -109,22 +105,16 @@ class EstimatorAdapter(Adapter):
     def configured(self, **changes: Any) -> Self:
         if changes.get("returns", self.returns) not in self.methods:
             raise OptionError(
-                f"{type(self.model).__name__} can return {listing(self.methods)}, not {changes['returns']!r}."
+                f"{type(self.model).__name__} can return {format_list(self.methods)}, not {changes['returns']!r}."
             )
         if "classes" in changes:
-            changes["classes"] = names.renamed(self.own_classes or (), changes["classes"])
+            changes["classes"] = names.renamed(self.model_classes or (), changes["classes"])
         offset = changes.pop("offset", None)
         new = super().configured(**changes)
-        own, given = self.own_classes, new.classes
-        # Renaming is fine; reusing a label for another class would swap them silently.
-        if (
-            own
-            and given
-            and (len(own) != len(given) or any(b in own and a != b for a, b in zip(own, given, strict=True)))
-        ):
+        if self.model_classes and new.classes and not _is_renaming(self.model_classes, new.classes):
             raise OptionError(
-                f"The model's classes are {listing(own)}. classes may rename them, in that order, "
-                f"but {listing(given)} does not."
+                f"The model's classes are {format_list(self.model_classes)}. classes may rename them, in that order, "
+                f"but {format_list(new.classes)} does not."
             )
         return new if offset is None else new._with_offset(offset)
 
@@ -150,11 +140,11 @@ class EstimatorAdapter(Adapter):
 
     def labels(self, X: Any) -> np.ndarray:
         # The model's own `predict` need not be its likeliest class: it may have a tuned threshold.
-        if "labels" not in self.methods or not (self.own_classes and self.classes):
+        if "labels" not in self.methods or not (self.model_classes and self.classes):
             return super().labels(X)
-        asked = self.ask(functools.partial(self.answer, "labels"), X)
-        own = np.concatenate([answers.labels(answer, rows) for answer, rows in asked])
-        return answers.label_array(self.classes)[answers.positions(own, self.own_classes)]
+        batch_answers = self.ask(functools.partial(self.answer, "labels"), X)
+        predicted = np.concatenate([answers.labels(answer, rows) for answer, rows in batch_answers])
+        return answers.label_array(self.classes)[answers.positions(predicted, self.model_classes)]
 
 
 @attrs.frozen
@@ -168,6 +158,18 @@ class Method:
         return getattr(model, self.name)(batch, **self.keywords, **more)
 
 
+def _are_made_up(columns: list[Any]) -> bool:
+    """Whether these are the names that LightGBM or CatBoost gives the columns of an array."""
+    return any(columns == [f"{stem}{i}" for i in range(len(columns))] for stem in ("Column_", ""))
+
+
+def _is_renaming(classes: tuple[Any, ...], new_names: tuple[Any, ...]) -> bool:
+    """To reuse a label for another class is no renaming: it would swap them silently."""
+    if len(classes) != len(new_names):
+        return False
+    return all(new == old or new not in classes for old, new in zip(classes, new_names, strict=True))
+
+
 def _description(adapter: Adapter) -> dict[str, tuple[Any, ...]]:
     return {
         "answers": (adapter.returns,),
@@ -177,5 +179,5 @@ def _description(adapter: Adapter) -> dict[str, tuple[Any, ...]]:
     }
 
 
-def unfitted(model: Any) -> ModelError:
+def not_fitted(model: Any) -> ModelError:
     return ModelError(f"This {type(model).__name__} is not fitted. Train it first, then pass it to pellucid.adapt.")

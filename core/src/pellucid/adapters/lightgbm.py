@@ -9,8 +9,8 @@ import numpy as np
 
 from pellucid.adapters import answers, lightgbm_categories
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
-from pellucid.adapters.trees.form import linked
+from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.trees.ensemble import apply_link
 from pellucid.adapters.trees.lightgbm import link_of, read
 
 
@@ -19,7 +19,7 @@ def adapter_for(model: Any) -> Adapter | None:
         return None
     booster = model if isinstance(model, lightgbm.Booster) else getattr(model, "booster_", None)
     if booster is None or not booster.num_trees():
-        raise unfitted(model)
+        raise not_fitted(model)
     header = booster.dump_model(num_iteration=1)
     objective = header.get("objective", "custom").split()[0]
     scores = Method("predict", {"raw_score": True})
@@ -27,12 +27,16 @@ def adapter_for(model: Any) -> Adapter | None:
     classes: Iterable[Any] | None
     if isinstance(model, lightgbm.LGBMClassifier):
         # With a custom objective, `predict` and `predict_proba` both return raw scores.
-        own = {"probabilities": Method("predict_proba"), "scores": scores, "labels": Method("predict")}
-        methods, classes = {"scores": scores} if objective == "custom" else own, model.classes_
+        classes = model.classes_
+        methods = {"probabilities": Method("predict_proba"), "scores": scores, "labels": Method("predict")}
+        if objective == "custom":
+            methods = {"scores": scores}
     elif booster is model and objective in ("binary", "multiclass", "multiclassova"):
-        methods, classes = {"probabilities": Method("predict"), "scores": scores}, range(max(2, header["num_class"]))
+        methods = {"probabilities": Method("predict"), "scores": scores}
+        classes = range(max(2, header["num_class"]))
     else:
-        methods, classes = {"values": Method("predict")}, None
+        methods = {"values": Method("predict")}
+        classes = None
     names = header["feature_names"]
     categorical = tuple(i for i, name in enumerate(names) if header["feature_infos"].get(name, {}).get("values"))
     known: dict[str, Any] = {"reader": read, "vocabulary_reader": lightgbm_categories.read, "categorical": categorical}
@@ -47,7 +51,7 @@ def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.n
     raw = adapter.model.predict(batch, raw_score=True).reshape(offsets.shape) + offsets
     if kind == "scores":
         return raw
-    predictions = linked(raw, link, slope)
+    predictions = apply_link(raw, link, slope)
     if kind == "labels":
         return adapter.model.classes_[answers.by_class(predictions, "probabilities").argmax(axis=1)]
     return predictions

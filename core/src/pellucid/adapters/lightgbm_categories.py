@@ -11,8 +11,8 @@ from typing import Any
 import lightgbm
 
 from pellucid.adapters.base import CellsOf, Vocabulary
-from pellucid.data.spelling import canonical
-from pellucid.errors import DataError, listing
+from pellucid.data.spelling import canonical_text
+from pellucid.errors import DataError, format_list
 
 
 def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
@@ -24,27 +24,25 @@ def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
     listed = re.search(r"\[categorical_feature: ([\d,]+)\]", text)
     unordered = set(map(int, listed[1].split(","))) if listed else set()
     ranges = text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
-    scores = [
-        [
-            _fit(levels, trained, column in unordered, cells_of(column) if cells_of else ())
-            if _holds_codes(trained, len(levels))
-            else None
-            for column, trained in enumerate(ranges)
-        ]
-        for levels in level_lists
-    ]
-    first, last = _best_columns(scores, prefer_later=False), _best_columns(scores, prefer_later=True)
-    found = {}
+    scores: list[list[float | None]] = [[None] * len(ranges) for _ in level_lists]
+    for row, levels in zip(scores, level_lists, strict=True):
+        for column, trained_range in enumerate(ranges):
+            if _holds_codes(trained_range, len(levels)):
+                cells = cells_of(column) if cells_of else ()
+                row[column] = _match_score(levels, trained_range, column in unordered, cells)
+    first = _best_columns(scores, prefer_later=False)
+    last = _best_columns(scores, prefer_later=True)
+    vocabularies = {}
     for levels, column, other in zip(level_lists, first, last, strict=False):
         if column == other:
-            found[column] = Vocabulary(levels, needs_dtype=True, ordered=column not in unordered)
+            vocabularies[column] = Vocabulary(levels, needs_dtype=True, ordered=column not in unordered)
         elif cells_of is not None:
             names = [booster.feature_name()[position] for position in (column, other)]
             raise DataError(
-                f"LightGBM has not kept which of {listing(names)} had the categories {listing(levels)}. "
+                f"LightGBM has not kept which of {format_list(names)} had the categories {format_list(levels)}. "
                 "Pass a Parquet file in which that column has the categorical dtype of training."
             )
-    return found
+    return vocabularies
 
 
 def _holds_codes(trained: str, count: int) -> bool:
@@ -53,11 +51,15 @@ def _holds_codes(trained: str, count: int) -> bool:
     return all(number.is_integer() and -1 <= number < count for number in numbers)
 
 
-def _fit(levels: Sequence[Any], trained: str, unordered: bool, cells: Sequence[str]) -> float:
+def _match_score(levels: Sequence[Any], trained: str, unordered: bool, cells: Sequence[str]) -> float:
     """How strongly the model and the data say that a column is the one with these levels."""
-    spellings = {canonical(str(level)) for level in levels}
-    matches = [canonical(cell) in spellings or canonical(cell).removesuffix(".0") in spellings for cell in cells]
+    spellings = {canonical_text(str(level)) for level in levels}
+    matches = [
+        canonical_text(cell) in spellings or canonical_text(cell).removesuffix(".0") in spellings for cell in cells
+    ]
     matching = sum(matches) / len(matches) if matches else 0
+    # Cells that match count for more than the listing as unordered, and that for more than a range of
+    # exactly the codes.
     return 4 * matching + 2 * unordered + (trained == f"[0:{len(levels) - 1}]")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid.errors import OptionError, listing
+from pellucid.errors import OptionError, format_list
 
 
 def listed(given: Any) -> tuple[Any, ...] | None:
@@ -34,7 +34,7 @@ def distinct(instance: Any, attribute: "attrs.Attribute[Any]", names: tuple[Any,
         raise OptionError(f"{attribute.name} must be a list without repeats, and is empty.")
     if repeats := _repeats(names or ()):
         raise OptionError(
-            f"{attribute.name} must be a list without repeats, but has {listing(repeats)} more than once. "
+            f"{attribute.name} must be a list without repeats, but has {format_list(repeats)} more than once. "
             "Rename them, or pass dict(enumerate(names)), which numbers the repeats."
         )
 
@@ -48,7 +48,7 @@ def _in_order(given: Mapping[Any, Any]) -> list[Any]:
     else:
         raise OptionError(
             f"A dict of names must lead from the positions 0 to {len(given) - 1} to names, or from names to those "
-            f"positions. This one has the keys {listing(given, 5)}. Pass a list, in the model's order."
+            f"positions. This one has the keys {format_list(given, 5)}. Pass a list, in the model's order."
         )
     repeats = _repeats(names)  # ImageNet has two classes named "crane".
     return [f"{name} ({position})" if name in repeats else name for position, name in enumerate(names)]

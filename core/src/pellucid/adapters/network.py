@@ -14,8 +14,9 @@ from pellucid.data import batches, texts
 from pellucid.data.inputs import Inputs
 from pellucid.errors import DataError, ModelError, OptionError, suggestion
 
-_TOKEN_WEIGHT = 256
-_GPU_FACTOR = 16
+_TOKEN_WEIGHT = 256  # About how many numbers an embedding makes of one token.
+_GPU_FACTOR = 16  # How much larger a batch is on a GPU, which small ones leave idle.
+# What a tokenizer returns beside the tokens. These must stay the same for an input and for its baseline.
 _FIXED_NAMES = ("mask", "token_type_ids", "position_ids")
 
 
@@ -54,8 +55,8 @@ class NetworkAdapter(Adapter):
     """A subclass defines `call` and `pull_back`. To offer layers and parameters, it defines their methods too."""
 
     # A network's activations are far larger than its input.
-    most_rows: ClassVar[int] = 2**13
-    most_cells: ClassVar[int] = 2**19
+    max_rows: ClassVar[int] = 2**13
+    max_cells: ClassVar[int] = 2**19
 
     tokenizer: Any = attrs.field(
         default=None, kw_only=True, validator=options.Check(callable, "a tokenizer") | options.none
@@ -76,8 +77,9 @@ class NetworkAdapter(Adapter):
     def capabilities(self) -> frozenset[str]:
         if self.returns == "labels":
             return super().capabilities
-        parameters = type(self).parameter_gradients is not NetworkAdapter.parameter_gradients
-        return super().capabilities | {"gradient"} | ({"parameters"} if parameters else set())
+        if type(self).parameter_gradients is NetworkAdapter.parameter_gradients:
+            return super().capabilities | {"gradient"}
+        return super().capabilities | {"gradient", "parameters"}
 
     @property
     def device(self) -> str:
@@ -89,7 +91,8 @@ class NetworkAdapter(Adapter):
 
     def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
         several = isinstance(X, Mapping) or (isinstance(X, tuple) and all(hasattr(part, "shape") for part in X))
-        X = self.inputs(X) if several or self.tokenizer is not None else X
+        if several or self.tokenizer is not None:
+            X = self.inputs(X)
         if isinstance(X, Inputs) and X.padded:
             return iter([(self._ask_by_length(function, X), len(X))])
         if isinstance(X, Inputs) and X.names == (None,) and X.weight == 1 and not X.constants:
@@ -105,37 +108,38 @@ class NetworkAdapter(Adapter):
             for answer, count in self.ask(function, inputs[rows].unpadded()):
                 array = batches.as_array(answer)
                 parts.append(array[None] if count == 1 and array.shape[:1] != (1,) else array)  # After squeeze().
-        return np.concatenate(parts)[np.argsort(np.concatenate(groups))]
+        original_order = np.argsort(np.concatenate(groups))
+        return np.concatenate(parts)[original_order]
 
     def inputs(self, X: Any, extra: Any = None) -> Inputs:
         """A batch as arrays. `X` is one input, a tuple or dict of several, or texts; `extra` a tuple or dict."""
         if isinstance(X, Inputs):
             return X
-        if (strings := None if isinstance(X, Mapping) else texts.as_texts(X)) is not None:
-            X = (
-                np.array(strings, object)
-                if self.tokenizer is None
-                else texts.tokenised(self.tokenizer, strings, self.most_tokens)
-            )
-        given, fixed = _arguments(X), [] if extra is None else _arguments(extra)
-        # What a tokenizer returns beside the tokens must stay the same for the input and for its baseline.
-        fixed = [item for item in given[1:] if item[0] and item[0].endswith(_FIXED_NAMES)] + fixed
-        given = [item for item in given if not any(item is other for other in fixed)]
-        if not given:
-            raise DataError("The data is empty: it holds no input.")
-        if len(given) == 1:
-            given = [(given[0][0], batches.aligned(given[0][1], self.feature_names, self.width))]
-        rows = batches.length(given[0][1])
-        constants = {name: value for name, value in fixed if name and np.ndim(value) == 0}
-        named = [(name, _array(value)) for name, value in given + fixed if name not in constants]
-        named = [
-            (name, np.broadcast_to(a, (rows, *a.shape[1:])) if i >= len(given) and a.shape[:1] == (1,) else a)
-            for i, (name, a) in enumerate(named)
-        ]
-        names, arrays = zip(*named, strict=True)
-        weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
+        strings = None if isinstance(X, Mapping) else texts.as_texts(X)
         padded = strings is not None and self.tokenizer is not None
-        return Inputs(arrays, names, len(given), constants, weight, padded)
+        if strings is not None:
+            X = texts.tokenised(self.tokenizer, strings, self.max_tokens) if padded else np.array(strings, object)
+
+        explained, fixed = _explained_and_fixed(X, extra)
+        if len(explained) == 1:
+            name, value = explained[0]
+            explained = [(name, batches.aligned(value, self.feature_names, self.width))]
+        rows = batches.length(explained[0][1])
+
+        names = [name for name, _ in explained]
+        arrays = [_array(value) for _, value in explained]
+        constants = {}
+        for name, value in fixed:
+            if name and np.ndim(value) == 0:
+                constants[name] = value
+                continue
+            array = _array(value)
+            if array.shape[:1] == (1,):  # One entry serves every row.
+                array = np.broadcast_to(array, (rows, *array.shape[1:]))
+            names.append(name)
+            arrays.append(array)
+        weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
+        return Inputs(tuple(arrays), tuple(names), len(explained), constants, weight, padded)
 
     def are_tokens(self, array: np.ndarray) -> bool:
         """Whether the model looks these values up, so that they have no gradient."""
@@ -147,7 +151,7 @@ class NetworkAdapter(Adapter):
         return False
 
     @property
-    def most_tokens(self) -> int | None:
+    def max_tokens(self) -> int | None:
         return None
 
     def vjp(self, X: Any, cotangent: Any) -> np.ndarray:
@@ -157,11 +161,12 @@ class NetworkAdapter(Adapter):
         x = x if x.dtype.kind == "f" else x.astype(np.float64)
         cotangent = batches.as_array(cotangent)
 
-        def pulled(part: slice) -> np.ndarray:
+        def batch_gradient(part: slice) -> np.ndarray:
             with self.sending(part.stop - part.start):
                 return answers.gradient(self.pull_back(x[part], cotangent[part]))
 
-        parts = list(batches.Batcher(self.rows_per_call(batches.row_size(x))).each(batches.length(x), pulled))
+        batcher = batches.Batcher(self.rows_per_call(batches.row_size(x)))
+        parts = list(batcher.each(batches.length(x), batch_gradient))
         if order is None:
             return np.concatenate(parts)
         gradient = np.zeros(X.shape)
@@ -172,7 +177,7 @@ class NetworkAdapter(Adapter):
         """`predict` from a torch tensor to a torch tensor that can be differentiated once, whatever the framework."""
         from pellucid.adapters.bridge import Bridge
 
-        return Bridge.apply(x, self)
+        return Bridge.apply(x, self.predict, self.vjp)
 
     def log_probabilities(self, x: Any) -> Any:
         """`forward` as (rows, classes) log-probabilities.
@@ -228,10 +233,13 @@ class NetworkAdapter(Adapter):
 class _ArraySite:
     """The input of a network that offers only `call` and `pull_back`."""
 
-    framework, precision = "numpy", float(np.finfo(np.float32).eps)
+    framework = "numpy"
+    precision = float(np.finfo(np.float32).eps)
 
     def __init__(self, adapter: NetworkAdapter, x: np.ndarray) -> None:
-        self.adapter, self.shapes, self.values = adapter, [x.shape[1:]], x.reshape(len(x), -1).astype(float)
+        self.adapter = adapter
+        self.shapes = [x.shape[1:]]
+        self.values = x.reshape(len(x), -1).astype(float)
 
     def outputs(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return self.adapter.predict(points.reshape(-1, *self.shapes[0]))
@@ -260,7 +268,23 @@ def check_flow(layer: str, shape: tuple[int, ...], floating: bool, rows: int) ->
         raise ModelError(f"The layer {layer!r} gives shape {shape} for {rows} rows. Choose one that keeps rows first.")
 
 
-def _arguments(given: Any) -> list[tuple[str | None, Any]]:
+Argument = tuple[str | None, Any]  # Its keyword, or None if it is positional, and its value.
+
+
+def _explained_and_fixed(X: Any, extra: Any) -> tuple[list[Argument], list[Argument]]:
+    explained: list[Argument] = []
+    fixed: list[Argument] = []
+    for name, value in _arguments(X):
+        is_fixed = explained and name and name.endswith(_FIXED_NAMES)
+        (fixed if is_fixed else explained).append((name, value))
+    if not explained:
+        raise DataError("The data is empty: it holds no input.")
+    if extra is not None:
+        fixed += _arguments(extra)
+    return explained, fixed
+
+
+def _arguments(given: Any) -> list[Argument]:
     if isinstance(given, Mapping):
         return list(given.items())
     return [(None, value) for value in (given if isinstance(given, tuple) else [given])]

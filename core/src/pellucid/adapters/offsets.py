@@ -9,8 +9,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.data import batches
-from pellucid.errors import DataError, OptionError, listing
+from pellucid.data import batches, frames
+from pellucid.errors import DataError, OptionError, format_list
 
 
 @attrs.frozen
@@ -40,8 +40,10 @@ class OffsetColumns:
 
     def features(self, batch: Any) -> Any:
         """The batch as the model takes it."""
-        if batches.is_frame(batch) and tuple(batch.columns[self.width :]) != self.added:
-            raise DataError(f"The model knows no column names, so {listing(self.added)} must come last in the data.")
+        if batches.is_frame(batch) and frames.column_names(batch)[self.width :] != self.added:
+            raise DataError(
+                f"The model knows no column names, so {format_list(self.added)} must come last in the data."
+            )
         return _columns(batch, list(range(self.width)))
 
     def values(self, batch: Any) -> np.ndarray:
@@ -80,7 +82,7 @@ def unpacked(X: Any) -> tuple[Any, Any]:
         return X.data, X.init_score
     if batches.is_a(X, "catboost", "Pool"):
         if X.get_cat_feature_indices() or X.get_text_feature_indices():
-            raise _coded(X)
+            raise _codes_error(X)
         offsets = X.get_baseline()
         return _named(X.get_features(), X.get_feature_names()), offsets if offsets.size else None
     return X, None
@@ -88,7 +90,7 @@ def unpacked(X: Any) -> tuple[Any, Any]:
 
 def _matrix_rows(matrix: Any) -> Any:
     if "c" in (matrix.feature_types or ()) or type(matrix).__name__ != "DMatrix":
-        raise _coded(matrix)
+        raise _codes_error(matrix)
     stored = matrix.get_data().tocoo()
     rows = np.full(stored.shape, np.nan, np.float32)
     rows[stored.row, stored.col] = stored.data
@@ -98,12 +100,10 @@ def _matrix_rows(matrix: Any) -> Any:
 def _named(rows: np.ndarray, names: Sequence[str] | None) -> Any:
     if not names or not all(names):
         return rows
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=list(names))
+    return frames.from_array(rows, names)
 
 
-def _coded(container: Any) -> DataError:
+def _codes_error(container: Any) -> DataError:
     return DataError(
         f"This {type(container).__name__} keeps codes in place of its values. Pass the rows themselves, with offset=."
     )

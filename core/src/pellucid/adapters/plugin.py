@@ -16,7 +16,8 @@ _FRAMEWORKS = ("xgboost", "lightgbm", "catboost", "sklearn", "pyspark", "keras",
 @hookimpl(trylast=True)
 def pellucid_adapter(model: Any) -> "Adapter | None":
     # A model cannot come from a framework that was never imported.
-    for name in (*(name for name in _FRAMEWORKS if sys.modules.get(name)), "function"):
+    imported = [name for name in _FRAMEWORKS if sys.modules.get(name)]
+    for name in (*imported, "function"):
         adapter: Adapter | None = import_module(f"pellucid.adapters.{name}").adapter_for(model)
         if adapter is not None:
             return adapter

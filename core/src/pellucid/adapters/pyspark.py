@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.estimator import EstimatorAdapter
-from pellucid.adapters.trees.form import Tree, Trees, numbers
+from pellucid.adapters.trees.ensemble import Tree, Trees, numbers
 from pellucid.data import batches
 
 _KINDS = tuple(
@@ -41,9 +41,17 @@ def _transform(model: Any, batch: Any, column: str = "predictionCol") -> np.ndar
 
 def _read(model: Any, first: int | None) -> Trees:
     members = getattr(model, "trees", [model])[:first]
-    boosted, classes = type(model).__name__.startswith("GBT"), getattr(model, "numClasses", 0)
+    boosted = type(model).__name__.startswith("GBT")
+    classes = getattr(model, "numClasses", 0)
     weights = model.treeWeights[: len(members)] if boosted else [1 / len(members)] * len(members)
-    kept = None if boosted or not classes else slice(int(classes == 2), None)
+    kept = None  # Where leaves hold probabilities, the classes that are outputs.
+    if not classes:
+        link = "identity"
+    elif boosted:
+        link = "sigmoid"
+    else:
+        link = "share"
+        kept = slice(1, None) if classes == 2 else slice(None)
     trees = [_tree(member._java_obj.rootNode(), weight, kept) for member, weight in zip(members, weights, strict=True)]
     return Trees.of(
         trees,
@@ -51,15 +59,19 @@ def _read(model: Any, first: int | None) -> Trees:
         model.numFeatures,
         functools.partial(numbers, dtype=np.float64),
         functools.partial(_raw, model, members if first else None, weights, kept),
-        link="identity" if not classes else "sigmoid" if boosted else "share",
-        slope=2.0,
+        link=link,
+        slope=2.0,  # Spark's boosting is trained on labels of -1 and 1.
     )
 
 
 def _tree(root: Any, weight: float, kept: slice | None) -> Tree:
-    nodes, rows, values, categories = [root], [], [], {}
+    nodes = [root]
+    rows = []
+    values = []
+    categories = {}
     for number, node in enumerate(nodes):
-        statistics, question = node.impurityStats(), (-1, -1, 0, 0.0)
+        statistics = node.impurityStats()
+        question = (-1, -1, 0, 0.0)
         cover = statistics.count()
         values.append([node.prediction()] if kept is None else np.array(list(statistics.stats()))[kept] / cover)
         if node.numDescendants():
@@ -81,6 +93,6 @@ def _raw(model: Any, members: list[Any] | None, weights: list[float], kept: slic
         )
     if kept is not None:
         return _transform(model, batch, "probabilityCol")[:, kept]
-    return (
-        _transform(model, batch, "rawPredictionCol")[:, 1] if hasattr(model, "numClasses") else _transform(model, batch)
-    )
+    if hasattr(model, "numClasses"):
+        return _transform(model, batch, "rawPredictionCol")[:, 1]
+    return _transform(model, batch)

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from pellucid.adapters import vocabularies, wrappers
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.data import frames
 from pellucid.errors import ModelError, OptionError
 
 
@@ -42,9 +43,7 @@ def adapter_for(model: Any) -> Adapter | None:
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
     if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
-        from pellucid.adapters.catboost_categories import as_texts
-
-        known["prepare"] = as_texts
+        known["prepare"] = frames.polars_categories_as_text
     if is_classifier(model):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
     if is_outlier_detector(model):
@@ -76,7 +75,7 @@ def _fitted(model: Any) -> Any:
     try:
         check_is_fitted(model)
     except NotFittedError as error:
-        raise unfitted(model) from error
+        raise not_fitted(model) from error
     return model
 
 
@@ -108,7 +107,9 @@ def _classifier_methods(model: Any) -> dict[str, Method]:
         )
     # One-against-one scores belong to pairs of classes.
     pairwise = getattr(final, "decision_function_shape", None) == "ovo" and len(model.classes_) > 2
-    names = {"probabilities": "predict_proba", "scores": "" if pairwise else "decision_function", "labels": "predict"}
+    names = {"probabilities": "predict_proba", "scores": "decision_function", "labels": "predict"}
+    if pairwise:
+        del names["scores"]
     return {kind: Method(name) for kind, name in names.items() if hasattr(model, name)}
 
 

@@ -19,9 +19,9 @@ import numpy as np
 
 from pellucid.data.batches import as_array, is_a, is_frame
 
-_MOST_OBJECTS = 5000  # A function can reach a whole program.
-_MOST_OPENED_ITEMS = 32  # The items of a longer list, such as a forest's trees, are noted but not looked into.
-_MOST_SUMMED_NUMBERS = 2**20  # Of one array. A larger one is sampled at even steps.
+_MAX_OBJECTS = 5000  # A function can reach a whole program.
+_MAX_OPENED_ITEMS = 32  # The items of a longer list, such as a forest's trees, are noted but not looked into.
+_MAX_SUMMED_NUMBERS = 2**20  # Of one array. A larger one is sampled at even steps.
 _SCALARS = (str, bytes, int, float, type(None), np.generic)
 
 
@@ -53,7 +53,7 @@ def snapshot(model: Any) -> Snapshot:
     marks: list[Any] = []
     visited: dict[int, Any] = {}
     pending = collections.deque([model])
-    while pending and len(visited) < _MOST_OBJECTS:
+    while pending and len(visited) < _MAX_OBJECTS:
         part = pending.popleft()
         if isinstance(part, _SCALARS):
             marks.append(repr(part))  # NaN does not equal itself, but its text does.
@@ -79,7 +79,7 @@ def _mark(part: Any) -> Any:
         return id(part), part.num_trees(), part.best_iteration, part.lower_bound(), part.upper_bound()
     if is_a(part, "catboost", "CatBoost"):
         return id(part), _catboost_state(part)
-    if isinstance(part, list | tuple) and len(part) > _MOST_OPENED_ITEMS:
+    if isinstance(part, list | tuple) and len(part) > _MAX_OPENED_ITEMS:
         return id(part), list(map(id, part))
     return id(part)
 
@@ -93,7 +93,7 @@ def _parts(part: Any) -> Iterable[Any]:
         return part.variables
     if isinstance(part, list | tuple | dict):
         items = part.values() if isinstance(part, dict) else part
-        return list(items) if len(part) <= _MOST_OPENED_ITEMS else ()
+        return list(items) if len(part) <= _MAX_OPENED_ITEMS else ()
     if isinstance(part, types.MethodType):
         return [part.__self__]
     if isinstance(part, functools.partial):
@@ -114,7 +114,7 @@ def _variables(function: types.FunctionType) -> list[Any]:
 
 
 def _checksum(array: Any) -> Checksum:
-    step = 1 + math.prod(array.shape) // _MOST_SUMMED_NUMBERS
+    step = 1 + math.prod(array.shape) // _MAX_SUMMED_NUMBERS
     sample = array.flat[::step] if isinstance(array, np.ndarray) else as_array(array.reshape(-1)[::step])
     return Checksum(tuple(array.shape), zlib.crc32(sample.tobytes()))
 

@@ -17,7 +17,7 @@ from pellucid.adapters.dispatch import adapt
 # For each column that a step takes or gives, the model's input column that it is an unchanged copy of, if any.
 Sources = list[int | None]
 
-_AGREEING_SHARE = 0.8
+_AGREEING_SHARE = 0.8  # Of a column's distinct cells. It leaves room for some categories that are new.
 
 
 def read(model: Any, columns: Sequence[Any], cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
@@ -29,8 +29,10 @@ def read(model: Any, columns: Sequence[Any], cells_of: CellsOf | None = None) ->
     # What a user's own transformer does is unknown. Where the cells agree, a column that keeps its name is unchanged.
     by_name = _Tracer(cells_of, {name: position for position, name in enumerate(columns)})
     by_name.follow(model, list(range(len(columns))))
-    guessed = {position: own for position, own in by_name.found.items() if position not in tracer.found}
-    return tracer.found | {position: own for position, own in guessed.items() if _agree(own, cells_of(position))}
+    guessed = {position: vocabulary for position, vocabulary in by_name.found.items() if position not in tracer.found}
+    return tracer.found | {
+        position: vocabulary for position, vocabulary in guessed.items() if _agree(vocabulary, cells_of(position))
+    }
 
 
 def _agree(vocabulary: Vocabulary, cells: Sequence[str]) -> bool:
@@ -78,7 +80,7 @@ class _Tracer:
         if hasattr(step, "categories_"):
             return {position: Vocabulary(levels.tolist()) for position, levels in enumerate(step.categories_)}
         if hasattr(step, "build_analyzer"):
-            return {0: Vocabulary(None, gap="")}
+            return {0: Vocabulary(None, missing_value="")}
         if wrappers.library_of(step):
             cells_of = self.cells_of
 
@@ -110,7 +112,9 @@ def _merged(earlier: Vocabulary | None, later: Vocabulary) -> Vocabulary:
         return later
     if earlier.levels is None or later.levels is None or earlier.needs_dtype:
         return earlier
-    return later if later.needs_dtype else later._replace(levels=list(dict.fromkeys([*earlier.levels, *later.levels])))
+    if later.needs_dtype:
+        return later
+    return later._replace(levels=list(dict.fromkeys([*earlier.levels, *later.levels])))
 
 
 def _chosen(sources: Sources, positions: Any) -> Sources:
@@ -121,10 +125,11 @@ def _chosen(sources: Sources, positions: Any) -> Sources:
 
 def _positions(step: ColumnTransformer, columns: Any) -> list[int]:
     """Where a fitted transformer's columns stand, whether it has them as names, positions, a mask or a slice."""
-    names, everything = list(getattr(step, "feature_names_in_", ())), np.arange(step.n_features_in_)
+    names = list(getattr(step, "feature_names_in_", ()))
+    everything = np.arange(step.n_features_in_)
     if isinstance(columns, slice):
         start = names.index(columns.start) if isinstance(columns.start, str) else columns.start
         stop = names.index(columns.stop) + 1 if isinstance(columns.stop, str) else columns.stop
         return everything[start : stop : columns.step].tolist()
     listed = [columns] if np.ndim(columns) == 0 else list(columns)
-    return everything[[names.index(own) if isinstance(own, str) else own for own in listed]].tolist()
+    return everything[[names.index(column) if isinstance(column, str) else column for column in listed]].tolist()

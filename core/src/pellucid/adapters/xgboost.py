@@ -9,7 +9,7 @@ import xgboost
 
 from pellucid.adapters import xgboost_categories
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter, Method, unfitted
+from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.trees.xgboost import read
 
 _RETURNS = {
@@ -28,9 +28,9 @@ def adapter_for(model: Any) -> Adapter | None:
         booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
         width = booster.num_features()
     except ValueError as error:  # The base of both NotFittedError and XGBoostError.
-        raise unfitted(model) from error
+        raise not_fitted(model) from error
     if not booster.num_boosted_rounds():
-        raise unfitted(model)
+        raise not_fitted(model)
     learner = json.loads(booster.save_config())["learner"]
     sizes = learner["learner_model_param"]
     several_targets = int(sizes["num_target"]) > 1
@@ -41,7 +41,8 @@ def adapter_for(model: Any) -> Adapter | None:
     if booster is model:
         margin = functools.partial(_predict, margin=True)
         methods = {returns: margin if returns in ("logits", "scores") else _predict}
-        methods |= {} if returns == "values" else {"scores": margin}
+        if returns != "values":
+            methods["scores"] = margin
     elif isinstance(model, xgboost.XGBClassifier) and not several_targets:
         margin = Method("predict", {"output_margin": True})
         methods = {returns: margin} if returns in ("logits", "scores") else {"probabilities": Method("predict_proba")}

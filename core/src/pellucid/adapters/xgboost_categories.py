@@ -13,8 +13,8 @@ from typing import Any
 import xgboost
 
 from pellucid.adapters.base import CellsOf, Vocabulary
-from pellucid.data.spelling import canonical
-from pellucid.errors import DataError, listing
+from pellucid.data.spelling import canonical_text
+from pellucid.errors import DataError, format_list
 
 # The names are taken to be sorted if those that survive would be in that order by chance less than once in this many.
 _SORTED_ODDS = 100
@@ -43,11 +43,11 @@ def _levels(stored: dict[str, Any], cells: Sequence[str]) -> list[Any]:
     lengths = {code: stop - start for code, (start, stop) in enumerate(spans) if stop > len(text)}
     if not lengths:
         return levels
-    found = _codes(levels, lengths, cells)
+    recovered = _codes(levels, lengths, cells)
     # A name that the data lacks needs a stand-in, which XGBoost must cut to the same bytes.
     kept_bytes = bytes(value % 256 for value in stored["values"])[len(text.encode()) :]
     for code, length in lengths.items():
-        levels[code] = found.get(code) or _stand_in(levels[code], kept_bytes, length, code)
+        levels[code] = recovered.get(code) or _stand_in(levels[code], kept_bytes, length, code)
         kept_bytes = b""
     return levels
 
@@ -55,23 +55,24 @@ def _levels(stored: dict[str, Any], cells: Sequence[str]) -> list[Any]:
 def _codes(levels: list[str], lengths: dict[int, int], cells: Sequence[str]) -> dict[int, str]:
     """For the codes whose names were cut, the cells that can only be those names."""
     whole = levels[: min(lengths)]
-    known = set(map(canonical, whole))
-    fitting = {
+    known = set(map(canonical_text, whole))
+    candidates = {
         cell: [code for code, length in lengths.items() if len(cell) == length and cell.startswith(levels[code])]
-        for cell in sorted({canonical(cell, "NFC") for cell in cells if canonical(cell) not in known})
+        for cell in sorted({canonical_text(cell, "NFC") for cell in cells if canonical_text(cell) not in known})
     }
-    fitting = {cell: codes for cell, codes in fitting.items() if codes}
-    found = {codes[0]: cell for cell, codes in fitting.items() if len(codes) == 1}
-    if len(found) == len(fitting):
-        return found
-    everything = [*whole, *fitting]
+    candidates = {cell: codes for cell, codes in candidates.items() if codes}
+    recovered = {codes[0]: cell for cell, codes in candidates.items() if len(codes) == 1}
+    if len(recovered) == len(candidates):
+        return recovered
+    everything = [*whole, *candidates]
     surely_sorted = everything == sorted(everything) and math.perm(len(levels), len(whole)) >= _SORTED_ODDS
-    if surely_sorted and len(fitting) == len(lengths):
-        in_order = dict(zip(lengths, fitting, strict=True))
-        if all(code in fitting[cell] for code, cell in in_order.items()):
+    if surely_sorted and len(candidates) == len(lengths):
+        in_order = dict(zip(lengths, candidates, strict=True))
+        if all(code in candidates[cell] for code, cell in in_order.items()):
             return in_order
     raise DataError(
-        f"XGBoost has not kept enough of its categories' names, which go beyond ASCII, to tell {listing(fitting)} "
+        "XGBoost has not kept enough of its categories' names, which go beyond ASCII, "
+        f"to tell {format_list(candidates)} "
         "apart. Pass a Parquet file in which the column has the categorical dtype of training."
     )
 

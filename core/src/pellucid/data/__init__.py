@@ -1,21 +1,21 @@
 """The user's data: tables in any container, images in any layout, and texts."""
 
-from pellucid.data import batches, texts
+from pellucid.data import batches, frames, texts
 from pellucid.data.background import Background, checked_weights
 from pellucid.data.batches import as_array
 from pellucid.data.column import Column
-from pellucid.data.container import Swap, fitting
+from pellucid.data.container import Swap, cast_if_exact
 from pellucid.data.features import Feature, level_key
 from pellucid.data.images import ImageLayout, shared_range
 from pellucid.data.inputs import Inputs
-from pellucid.data.reference import Coded, Reference
-from pellucid.data.spelling import canonical
+from pellucid.data.reference import EncodedRows, Reference
+from pellucid.data.spelling import canonical_text
 from pellucid.data.table import Table
 
 __all__ = [
     "Background",
-    "Coded",
     "Column",
+    "EncodedRows",
     "Feature",
     "ImageLayout",
     "Inputs",
@@ -24,9 +24,10 @@ __all__ = [
     "Table",
     "as_array",
     "batches",
-    "canonical",
+    "canonical_text",
+    "cast_if_exact",
     "checked_weights",
-    "fitting",
+    "frames",
     "level_key",
     "shared_range",
     "texts",

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from pellucid.data.batches import as_array, is_a, is_sparse, row_size
-from pellucid.data.column import Cells, gap_of
-from pellucid.data.container import Swap, fitting
+from pellucid.data.column import Cells, missing_value_of
+from pellucid.data.container import Swap, cast_if_exact
 
 
 def _cells(values: np.ndarray) -> Cells:
@@ -16,7 +16,7 @@ def _cells(values: np.ndarray) -> Cells:
         missing = np.array([v is None or is_a(v, "pandas.api.typing", "NAType") or v != v for v in values], bool)
     else:
         missing = values != values
-    return Cells(values[~missing], missing, gap=gap_of(values[missing]))
+    return Cells(values[~missing], missing, missing_value=missing_value_of(values[missing]))
 
 
 def _tail(dtype: np.dtype[Any], width: int, values: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -42,7 +42,7 @@ class Dense:
         return type(self)(np.concatenate([self.array, _tail(self.array.dtype, self.array.shape[1], values)]))
 
     def stacked(self, rows: Any, order: list[int]) -> Self:
-        return type(self)(np.concatenate([self.array, fitting(as_array(rows)[:, order], self.array.dtype)]))
+        return type(self)(np.concatenate([self.array, cast_if_exact(as_array(rows)[:, order], self.array.dtype)]))
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> np.ndarray:
         batch = np.repeat(self.array[rows], copies, axis=0)
@@ -83,7 +83,7 @@ class Sparse:
         from scipy import sparse
 
         tail = sparse.csr_array(rows if is_sparse(rows) else as_array(rows))[:, order]
-        tail.data = fitting(tail.data, self.by_row.dtype)
+        tail.data = cast_if_exact(tail.data, self.by_row.dtype)
         return self.of(self.form(sparse.vstack([self.by_row, tail])))
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
@@ -92,7 +92,8 @@ class Sparse:
         base = self.by_row[np.repeat(rows, copies)].tocoo()
         width = base.shape[1]
         slots = np.arange(len(rows) * copies).reshape(len(rows), copies)
-        replaced, entries = [np.empty(0, np.int64)], []
+        replaced = [np.empty(0, np.int64)]
+        entries = []
         for column, where, donors in swaps:
             replaced.append(np.arange(copies)[where] * width + column)
             stored = slice(*self.by_column.indptr[column : column + 2])
@@ -100,10 +101,10 @@ class Sparse:
             donors = np.broadcast_to(donors, slots[:, where].shape)
             place = np.searchsorted(holders, donors)
             held = np.append(holders, -1)[place] == donors
-            entries.append(
-                (self.by_column.data[stored][place[held]], slots[:, where][held], np.full(held.sum(), column))
-            )
-        kept = ~np.isin(base.row.astype(np.int64) % copies * width + base.col, np.concatenate(replaced))
+            values = self.by_column.data[stored][place[held]]
+            entries.append((values, slots[:, where][held], np.full(held.sum(), column)))
+        cell_of_entry = base.row.astype(np.int64) % copies * width + base.col
+        kept = ~np.isin(cell_of_entry, np.concatenate(replaced))
         entries.append((base.data[kept], base.row[kept], base.col[kept]))
         data, row, col = map(np.concatenate, zip(*entries, strict=True))
         # scikit-learn's trees take only 32-bit indices.

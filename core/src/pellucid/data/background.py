@@ -33,12 +33,12 @@ class Background:
         """A copy of the table's rows that have any weight."""
         weights = np.ones(table.rows) if weights is None else checked_weights(weights, table.rows, "sample_weight")
         rows = np.flatnonzero(weights)
-        return cls(table.taken(rows), weights[rows] / weights.sum(), type(table.container).__name__)
+        return cls(table.take(rows), weights[rows] / weights.sum(), type(table.container).__name__)
 
-    def taken(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         """Some of the rows."""
         weights = self.weights[rows]
-        return attrs.evolve(self, table=self.table.taken(rows), weights=weights / weights.sum())
+        return attrs.evolve(self, table=self.table.take(rows), weights=weights / weights.sum())
 
     def like(self, table: Table) -> Table:
         """The rows in the container, dtypes and column order of `table`."""
@@ -46,7 +46,9 @@ class Background:
             raise DataError(
                 "pandas and polars write missing values differently. Give the background and the rows in one."
             )
-        return table.taken(np.zeros(1, int)).stacked(self.table).taken(1 + np.arange(self.table.rows))
+        # One row of `table` lends its dtypes, and is then left out.
+        both = table.take(np.zeros(1, int)).stacked(self.table)
+        return both.take(1 + np.arange(self.table.rows))
 
     def dump(self) -> dict[str, Any]:
         rows = self.table.batch()

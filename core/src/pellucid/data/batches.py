@@ -3,15 +3,34 @@
 import collections
 import math
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
+from pellucid.data import frames
+from pellucid.data.frames import is_frame
 from pellucid.data.inputs import Inputs
-from pellucid.errors import DataError, ModelError, describe, listing
+from pellucid.errors import DataError, ModelError, describe_error, format_list
+from pellucid.lazy import is_a
+
+__all__ = [
+    "Batcher",
+    "aligned",
+    "as_array",
+    "as_numbers",
+    "column_order",
+    "is_a",
+    "is_frame",
+    "is_out_of_memory",
+    "is_sparse",
+    "length",
+    "row_size",
+    "select",
+    "slices",
+    "take",
+]
 
 Answer = TypeVar("Answer")
 
@@ -19,15 +38,6 @@ Answer = TypeVar("Answer")
 _OUT_OF_MEMORY = re.compile(
     "can't allocate memory|not enough memory|bad_alloc|out of memory|Invalid buffer size|STATUS_ALLOC_FAILED"
 )
-
-
-def is_a(value: Any, package: str, name: str) -> bool:
-    """`isinstance`, without importing the package."""
-    return isinstance(value, getattr(sys.modules.get(package), name, ()))
-
-
-def is_frame(X: Any) -> bool:
-    return is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame")
 
 
 def is_sparse(X: Any) -> bool:
@@ -55,8 +65,8 @@ def as_numbers(batch: Any) -> np.ndarray:
     try:
         if array.dtype != object or any(isinstance(value, str) for value in array.flat):
             raise TypeError("text or dates")
-        if is_a(batch, "pandas", "DataFrame"):
-            return np.asarray(batch.to_numpy(np.float64, na_value=np.nan))
+        if frames.is_pandas(batch):
+            return frames.as_floats(batch)
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(
@@ -123,7 +133,7 @@ class Batcher:
         if rows == 1:
             raise ModelError(
                 "Not even one row fits in memory. Free some, use a smaller input, or move the model to the CPU. "
-                f"{describe(error)}"
+                f"{describe_error(error)}"
             ) from error
         self.size = rows // 2
 
@@ -132,33 +142,38 @@ def take(X: Any, rows: slice) -> Any:
     """Some rows of `X`, in the same container."""
     if rows.stop - rows.start == length(X):
         return X
-    return type(X)(X.tocsr()[rows]) if is_sparse(X) else getattr(X, "iloc", X)[rows]
+    if is_sparse(X):
+        return type(X)(X.tocsr()[rows])
+    return frames.by_position(X)[rows]
 
 
 def column_order(X: Any, names: Sequence[Any] | None) -> list[int] | None:
     """Where each of the model's columns stands in a frame; None if there are no names to match."""
     if names is None or not is_frame(X):
         return None
-    given = list(X.columns)
+    data_names = frames.column_names(X)
     # XGBoost turns names into text, and LightGBM also replaces their spaces.
-    exact, loose = collections.defaultdict(list), collections.defaultdict(list)
-    for position, name in enumerate(given):
+    exact = collections.defaultdict(list)
+    loose = collections.defaultdict(list)
+    for position, name in enumerate(data_names):
         exact[name].append(position)
         loose[re.sub(r"\s", "_", str(name))].append(position)
-    found = {name: exact.get(name) or loose.get(name, []) for name in names}
-    if missing := [name for name, positions in found.items() if not positions]:
+    matches = {name: exact.get(name) or loose.get(name, []) for name in names}
+    if missing := [name for name, positions in matches.items() if not positions]:
         raise DataError(
-            f"The data lacks the column{'s' * (len(missing) > 1)} {listing(missing)}. "
-            f"Pass every column that the model takes; the data has {listing(given)}."
+            f"The data lacks the column{'s' * (len(missing) > 1)} {format_list(missing)}. "
+            f"Pass every column that the model takes; the data has {format_list(data_names)}."
         )
-    if repeated := [name for name, positions in found.items() if len(positions) > 1]:
-        raise DataError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
-    return [positions[0] for positions in found.values()]
+    if repeated := [name for name, positions in matches.items() if len(positions) > 1]:
+        raise DataError(f"The data has more than one column named {format_list(repeated)}. Keep one of each.")
+    return [positions[0] for positions in matches.values()]
 
 
 def select(X: Any, positions: list[int]) -> Any:
     """These columns of a frame."""
-    return X if positions == list(range(X.shape[1])) else getattr(X, "iloc", X)[:, positions]
+    if positions == list(range(X.shape[1])):
+        return X
+    return frames.by_position(X)[:, positions]
 
 
 def aligned(X: Any, names: Sequence[Any] | None, width: int | None) -> Any:
@@ -167,6 +182,6 @@ def aligned(X: Any, names: Sequence[Any] | None, width: int | None) -> Any:
         return select(X, order)
     width = width if names is None else len(names)
     if width is not None and len(getattr(X, "shape", ())) == 2 and X.shape[1] != width:
-        expected = "" if names is None else f" ({listing(names)})"
+        expected = "" if names is None else f" ({format_list(names)})"
         raise DataError(f"The model takes {width} columns{expected}, but the data has {X.shape[1]}. Pass just those.")
     return X

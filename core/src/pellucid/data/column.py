@@ -20,7 +20,7 @@ class Cells:
     missing: np.ndarray
     declared: Sequence[Any] | None = None  # The levels of a categorical dtype.
     ordered: bool = False
-    gap: Any = None  # How a missing object is written. An encoder tells None from NaN.
+    missing_value: Any = None  # How a missing object is written. An encoder tells None from NaN.
     zoned: bool = False  # Whether the dates had a time zone. They are held in UTC.
 
     def objects(self) -> np.ndarray:
@@ -58,11 +58,11 @@ class Column:
         if kind is None or labels is not None or cells.declared is not None:
             kind = "category"
         if cells.declared is not None or values.dtype == object:
-            levels, found = _factorised(name, values, cells.declared)
+            levels, present_codes = _factorised(name, values, cells.declared)
         else:
-            levels, found = np.unique(values, return_inverse=True)
+            levels, present_codes = np.unique(values, return_inverse=True)
         codes = np.full(len(cells.missing), len(levels))
-        codes[~cells.missing] = found
+        codes[~cells.missing] = present_codes
         examples = np.empty(len(levels) + int(cells.missing.any()), np.intp)
         examples[codes] = np.arange(len(codes))
         allowed = (False, True) if values.dtype == bool else cells.declared or ()
@@ -83,7 +83,7 @@ def _storable(value: Any) -> Any:
     return str(value) if type(value).__name__ in ("Period", "Interval") else value
 
 
-def gap_of(missing: Iterable[Any]) -> Any:
+def missing_value_of(missing: Iterable[Any]) -> Any:
     """NaN if that is the first of these missing values, and otherwise None."""
     return np.nan if isinstance(next(iter(missing), None), float) else None
 
@@ -113,8 +113,13 @@ def _factorised(name: Any, values: np.ndarray, declared: Sequence[Any] | None) -
     except TypeError as error:
         raise DataError(f"The column {name!r} holds lists or other containers. Give each cell one value.") from error
     if declared is None:
-        order = sorted(seen, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v), type(v).__name__))
+        order = sorted(seen, key=_numbers_then_texts)
     else:
         order = [level for level in declared if level in seen]
     places = {level: place for place, level in enumerate(order)}
     return np.fromiter(order, object, len(order)), np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+
+
+def _numbers_then_texts(value: Any) -> tuple[Any, ...]:
+    """A sort key for levels of mixed types."""
+    return (0, value) if isinstance(value, numbers.Real) else (1, str(value), type(value).__name__)

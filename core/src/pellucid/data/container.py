@@ -50,7 +50,7 @@ def sources(rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> tuple[np.nd
     return plain, changed
 
 
-def fitting(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+def cast_if_exact(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     """Numbers in a column's own dtype, unless that is one of whole numbers and would change them."""
     if values.dtype.kind not in "biuf" or dtype.kind not in "biuf":
         return values

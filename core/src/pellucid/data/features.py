@@ -9,14 +9,15 @@ import attrs
 import numpy as np
 
 from pellucid.data.column import Column
-from pellucid.data.container import fitting
+from pellucid.data.container import cast_if_exact
+from pellucid.data.frames import MAX_EXACT_INTEGER
 from pellucid.errors import DataError
 
 _DATE_STEPS = 86_400e6, 3_600e6, 60e6, 1e6, 1.0  # A day, an hour, a minute and a second, in microseconds.
-_TELLING_ROWS = 20  # Fewer floats may be round by chance.
-_EXACT_INTEGERS = 2**53
-_TOLD_APART = 0.99  # The share of a column's values that must stay distinct as floats.
-_FINEST = 1e-4  # Of a column's deviation: the step of numbers that were never rounded.
+_MIN_ROWS_FOR_PRECISION = 20  # Fewer floats may be round by chance.
+_MIN_DISTINCT_SHARE = 0.99  # The share of a column's values that must stay distinct as floats.
+_FINEST_STEP = 1e-4  # Of a column's deviation: the step of numbers that were never rounded.
+_MIN_ROUND_SHARE = 0.8  # Of a column's values. A few imputed means must not hide that the rest were rounded.
 
 
 @attrs.frozen(eq=False)
@@ -51,19 +52,21 @@ class Feature:
         if not np.isfinite(values).all():
             raise DataError(f"The column {column.name!r} holds infinity. Replace it by a number, or leave it missing.")
         if column.kind == "date":
-            step, whole = next(step for step in _DATE_STEPS if not (values % step).any()), True
+            step = next(step for step in _DATE_STEPS if not (values % step).any())
+            whole = True
         else:
-            telling = len(column.codes) >= _TELLING_ROWS
-            whole = levels.dtype.kind != "f" or (telling and not (values % 1).any())
-            step = 1.0 if whole else _step(levels, telling)
+            enough_rows = len(column.codes) >= _MIN_ROWS_FOR_PRECISION
+            whole = levels.dtype.kind != "f" or (enough_rows and not (values % 1).any())
+            step = 1.0 if whole else _step(levels, enough_rows)
         return cls(column.name, column.kind, dtype, step, whole, (), {}, True, column.zoned)
 
     @classmethod
     def _of_huge_integers(cls, column: Column) -> Self:
-        least, most = int(column.levels[0]), int(column.levels[-1])
-        origin = least if most - least <= _EXACT_INTEGERS else 0
-        told_apart = len(np.unique(_counted(column.levels, origin)))
-        if told_apart < _TOLD_APART * len(column.levels):
+        least = int(column.levels[0])
+        most = int(column.levels[-1])
+        origin = least if most - least <= MAX_EXACT_INTEGER else 0
+        distinct = len(np.unique(_from_origin(column.levels, origin)))
+        if distinct < _MIN_DISTINCT_SHARE * len(column.levels):
             raise DataError(
                 f"The integers in {column.name!r} run from {least} to {most}, and some lie too close together for the "
                 f"precision of a float. If they are codes, pass categorical=[{column.name!r}]."
@@ -81,7 +84,7 @@ class Feature:
                 "Give it the same type in both."
             )
         elif self.origin or _are_huge(column.levels):
-            values = _counted(column.levels, self.origin)
+            values = _from_origin(column.levels, self.origin)
         else:
             values = as_floats(column.levels)
         if np.isinf(values).any():
@@ -104,29 +107,36 @@ class Feature:
             return self.dates(np.array(number)).item().replace(tzinfo=datetime.UTC)
         if self.kind == "date":
             days = self.step == _DATE_STEPS[0] and not number % self.step
-            return self.dates(np.array(number)).astype(f"{np.dtype(self.dtype).kind}8[{'D' if days else 'us'}]").item()
+            unit = "D" if days else "us"
+            return self.dates(np.array(number)).astype(f"{np.dtype(self.dtype).kind}8[{unit}]").item()
         if self.whole and number % 1 == 0:
             return self.origin + int(number)
-        return float(str(np.float32(number))) if np.dtype(self.dtype) == np.float32 else self.origin + float(number)
+        if np.dtype(self.dtype) == np.float32:
+            return float(str(np.float32(number)))  # 0.1, and not 0.10000000149.
+        return self.origin + float(number)
 
     def cells(self, numbers: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
         """Undo `encode` for numbers or dates, in a column of this dtype. Fractions make floats of integers."""
         if self.kind == "date":
             return self.dates(numbers).astype(dtype)
-        if dtype.kind in "iu" and not (numbers % 1).any() and (self.origin or np.abs(numbers).max() > _EXACT_INTEGERS):
+        if (
+            dtype.kind in "iu"
+            and not (numbers % 1).any()
+            and (self.origin or np.abs(numbers).max() > MAX_EXACT_INTEGER)
+        ):
             limits = np.iinfo(dtype)
             return np.array([min(max(self.origin + int(number), limits.min), limits.max) for number in numbers], dtype)
-        return fitting(numbers + float(self.origin), dtype)
+        return cast_if_exact(numbers + float(self.origin), dtype)
 
     def dates(self, numbers: np.ndarray) -> np.ndarray:
         return numbers.round().astype(np.int64).astype(f"{np.dtype(self.dtype).kind}8[us]")
 
 
 def _are_huge(levels: np.ndarray) -> bool:
-    return levels.dtype.kind in "iu" and len(levels) > 0 and max(-int(levels[0]), int(levels[-1])) > _EXACT_INTEGERS
+    return levels.dtype.kind in "iu" and len(levels) > 0 and max(-int(levels[0]), int(levels[-1])) > MAX_EXACT_INTEGER
 
 
-def _counted(levels: np.ndarray, origin: int) -> np.ndarray:
+def _from_origin(levels: np.ndarray, origin: int) -> np.ndarray:
     """Each number less the origin. What no float holds is rounded up, so that `<=` a float stays exactly true."""
     exact = [level - origin for level in levels.tolist()]
     return np.array([float(count) if float(count) >= count else math.nextafter(count, math.inf) for count in exact])
@@ -155,12 +165,15 @@ def microseconds(value: Any, kind: str) -> float:
     return float(as_floats(np.array([value], f"{kind}8[us]"))[0])
 
 
-def _step(levels: np.ndarray, telling: bool) -> float:
+def _step(levels: np.ndarray, enough_rows: bool) -> float:
     """The power of ten to which nearly all of these values were rounded."""
-    values, rounding = levels.astype(float), 4 * float(np.finfo(levels.dtype).eps)
+    values = levels.astype(float)
+    rounding = 4 * float(np.finfo(levels.dtype).eps)
     spread = (values.std() or abs(values[0]) or 1) if len(values) else 1
-    most = max(1, math.ceil(-math.log10(_FINEST * spread)))
-    for decimals in range(most if telling else 0):
-        if np.isclose(values.round(decimals), values, rtol=rounding, atol=0).mean() >= 0.8:
-            return 10.0**-decimals
-    return 10.0**-most
+    max_decimals = max(1, math.ceil(-math.log10(_FINEST_STEP * spread)))
+    if enough_rows:
+        for decimals in range(max_decimals):
+            is_round = np.isclose(values.round(decimals), values, rtol=rounding, atol=0)
+            if is_round.mean() >= _MIN_ROUND_SHARE:
+                return 10.0**-decimals
+    return 10.0**-max_decimals

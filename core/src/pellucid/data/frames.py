@@ -1,159 +1,193 @@
-"""Tables in pandas and polars frames."""
+"""What differs between pandas and polars frames. No other part of the core, and no method, tells them apart.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+narwhals does the work wherever it can. It refuses a frame that repeats a column's name, and wraps each column at a
+cost that shows on a single row, so rows and columns are read through the libraries themselves.
+"""
 
-import attrs
+import datetime
+import decimal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import NoneType
+from typing import Any
+
 import numpy as np
 
-from pellucid.data.batches import as_array, is_a, is_frame
-from pellucid.data.column import Cells, gap_of
-from pellucid.data.container import Swap, fitting, sources
+from pellucid.errors import require
+from pellucid.lazy import is_a
+
+MAX_EXACT_INTEGER = 2**53  # In a float.
+_STORABLE = (bool, float, str, bytes, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
 
 
-def _columns(rows: Any, order: list[int]) -> list[Any]:
-    rows = rows if is_frame(rows) else as_array(rows)
-    return [getattr(rows, "iloc", rows)[:, column] for column in order]
+def is_pandas(X: Any) -> bool:
+    return is_a(X, "pandas", "DataFrame")
 
 
-def _needs_floats(values: np.ndarray, dtype: Any, missing: bool) -> bool:
-    """Whether a column of whole numbers cannot hold these values."""
-    if missing and isinstance(dtype, np.dtype):
-        return True
-    return fitting(values, getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))).dtype.kind == "f"
+def is_frame(X: Any) -> bool:
+    """Whether `X` is a pandas or polars DataFrame."""
+    return is_pandas(X) or is_a(X, "polars", "DataFrame")
 
 
-@attrs.frozen(eq=False)
-class Pandas:
-    series: list[Any]
-    header: Any
-
-    @classmethod
-    def of(cls, frame: Any) -> Self:
-        return cls([series for _, series in frame.items()], frame.columns)
-
-    @property
-    def row_size(self) -> int:
-        return len(self.series)
-
-    def read(self, column: int) -> Cells:
-        import pandas as pd
-
-        series = self.series[column]
-        missing = series.isna().to_numpy()
-        present = series[~missing]
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            declared = series.cat.categories.tolist()
-            return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
-        if isinstance(series.dtype, pd.ArrowDtype) and str(series.dtype).startswith("dictionary"):
-            declared = series.array.__arrow_array__().combine_chunks().dictionary.drop_null().to_pylist()
-            return Cells(np.array(present.tolist(), object), missing, declared, series.dtype.pyarrow_dtype.ordered)
-        if isinstance(series.dtype, pd.DatetimeTZDtype):
-            return Cells(present.dt.tz_convert(None).to_numpy(), missing, zoned=True)
-        return Cells(present.to_numpy(), missing, gap=gap_of(series[missing]) if series.dtype == object else None)
-
-    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
-        import pandas as pd
-
-        series = list(self.series)
-        for column, new in values.items():
-            own, tail = series[column], pd.Series(new)
-            if isinstance(own.dtype, pd.DatetimeTZDtype):
-                tail = tail.dt.tz_localize("UTC")
-            elif own.dtype == object:
-                tail = pd.Series(new.tolist(), dtype=object)
-            elif new.dtype.kind == "f" and own.dtype.kind in "iu":
-                own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
-            series[column] = pd.concat([own, tail.astype(own.dtype)], ignore_index=True)
-        return type(self)(series, self.header)
-
-    def stacked(self, rows: Any, order: list[int]) -> Self:
-        import pandas as pd
-
-        series = []
-        for own, new in zip(self.series, _columns(rows, order), strict=True):
-            if is_a(new, "pandas", "Series") and new.dtype == own.dtype:
-                series.append(pd.concat([own, new], ignore_index=True))
-                continue
-            tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new), dtype=new.dtype)
-            tail = tail if own.dtype == object else tail.infer_objects()
-            if isinstance(own.dtype, pd.DatetimeTZDtype):
-                tail = pd.to_datetime(tail, utc=True)
-            elif isinstance(own.dtype, pd.CategoricalDtype):
-                named = {str(level): level for level in own.cat.categories if not isinstance(level, str | int | float)}
-                tail = pd.Series([named.get(value, value) for value in tail], dtype=object) if named else tail
-                unseen = pd.Index(tail.dropna().unique().tolist()).difference(own.cat.categories)
-                own = own.cat.add_categories(unseen) if len(unseen) else own
-            elif own.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), own.dtype, tail.hasnans):
-                own = own.astype("float64" if isinstance(own.dtype, np.dtype) else "Float64")
-            series.append(pd.concat([own, tail.astype(own.dtype)], ignore_index=True))
-        return type(self)(series, self.header)
-
-    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
-        import pandas as pd
-
-        plain, changed = sources(rows, copies, swaps)
-        # Naming the dtype stops pandas from inferring another one for a column of objects.
-        columns = {
-            column: pd.Series(series.array.take(changed.get(column, plain)), dtype=series.dtype, copy=False)
-            for column, series in enumerate(self.series)
-        }
-        frame = pd.DataFrame(columns, copy=False)
-        frame.columns = self.header
-        return frame
+def is_series(X: Any) -> bool:
+    """Whether `X` is a pandas or polars Series."""
+    return is_a(X, "pandas", "Series") or is_a(X, "polars", "Series")
 
 
-@attrs.frozen(eq=False)
-class Polars:
-    series: list[Any]
+def is_named_row(X: Any) -> bool:
+    """Whether `X` holds values by name: a dict, or a pandas Series."""
+    return isinstance(X, Mapping) or is_a(X, "pandas", "Series")
 
-    @property
-    def row_size(self) -> int:
-        return len(self.series)
 
-    def read(self, column: int) -> Cells:
-        import polars as pl
+def column_names(frame: Any) -> tuple[Any, ...]:
+    """The names of a frame's columns, in order."""
+    return tuple(frame.columns)
 
-        series = self.series[column]
-        missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
-        kept = series.filter(~missing)
-        beyond_numpy = series.dtype.is_nested() or str(series.dtype) in ("Int128", "UInt128")
-        present = np.fromiter(kept.to_list(), object) if beyond_numpy else kept.to_numpy()
-        if isinstance(series.dtype, pl.Enum):
-            return Cells(present, missing.to_numpy(), series.dtype.categories.to_list(), ordered=True)
-        return Cells(present, missing.to_numpy(), zoned=bool(getattr(series.dtype, "time_zone", None)))
 
-    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
-        import polars as pl
+def by_position(X: Any) -> Any:
+    """A frame, a series or an array, to be indexed by positions and never by labels."""
+    return getattr(X, "iloc", X)
 
-        series = list(self.series)
-        for column, new in values.items():
-            own = series[column]
-            if new.dtype.kind == "f" and not own.dtype.is_float():
-                own = own.cast(pl.Float64)
-            tail = pl.Series(new.tolist() if new.dtype == object else new)
-            series[column] = pl.concat([own, tail.cast(own.dtype)])
-        return type(self)(series)
 
-    def stacked(self, rows: Any, order: list[int]) -> Self:
-        import polars as pl
+def set_index(X: Any, index: np.ndarray) -> None:
+    """Label the rows of a pandas frame, in place. No other container has labels."""
+    if is_pandas(X):
+        X.index = index
 
-        series = []
-        for own, new in zip(self.series, _columns(rows, order), strict=True):
-            tail = new if isinstance(new, pl.Series) else pl.Series(np.asarray(new).tolist())
-            if tail.dtype.is_float() and not own.dtype.is_float():
-                tail = tail.fill_nan(None)
-            if (
-                own.dtype.is_integer()
-                and tail.dtype != own.dtype
-                and _needs_floats(tail.drop_nulls().to_numpy(), own[:0].to_numpy().dtype, False)
-            ):
-                own = own.cast(pl.Float64)
-            series.append(pl.concat([own, tail.cast(own.dtype)]))
-        return type(self)(series)
 
-    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
-        import polars as pl
+def categorical_positions(frame: Any) -> list[int]:
+    """The columns that have a categorical dtype."""
+    return [position for position, dtype in enumerate(frame.dtypes) if _is_categorical(dtype)]
 
-        plain, changed = sources(rows, copies, swaps)
-        return pl.DataFrame([series.gather(changed.get(column, plain)) for column, series in enumerate(self.series)])
+
+def storage_types(frame: Any) -> list[Any]:
+    """The NumPy type in which each column of a pandas frame is held. For a categorical one, that of its codes."""
+    return [
+        _column(frame, position).cat.codes.dtype if _is_categorical(dtype) else dtype.type
+        for position, dtype in enumerate(frame.dtypes)
+    ]
+
+
+def as_floats(frame: Any) -> np.ndarray:
+    """A pandas frame, or a series of either library, as float64 with NaN for each missing value."""
+    if is_a(frame, "polars", "Series"):
+        return np.asarray(frame.cast(float).to_numpy())
+    return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
+
+
+def numbers(frame: Any, positions: np.ndarray, dtype: type) -> np.ndarray:
+    """These columns as (columns, rows) numbers."""
+    columns = [as_floats(_column(frame, position)) for position in positions]
+    return np.array(columns, dtype).reshape(len(positions), len(frame))
+
+
+def numbers_with_codes(
+    frame: Any, positions: np.ndarray, dtype: type, trained_levels: Callable[[int, list[Any]], Sequence[Any] | None]
+) -> np.ndarray:
+    """`numbers`, with each categorical column as codes. A category that has none is NaN.
+
+    `trained_levels` gets a column's position and levels. It returns the levels of training, or None for the same.
+    """
+    columns = []
+    for position in positions:
+        series = _column(frame, position)
+        if not _is_categorical(series.dtype):
+            columns.append(as_floats(series))
+            continue
+        in_pandas = is_a(series, "pandas", "Series")
+        levels = series.cat.categories.tolist() if in_pandas else series.drop_nulls().unique().to_list()
+        trained = trained_levels(position, levels)
+        codes = {level: code for code, level in enumerate(levels if trained is None else trained)}
+        if in_pandas:
+            new_codes = np.array([*(codes.get(level, np.nan) for level in levels), np.nan])  # The last is for code -1.
+            columns.append(new_codes[series.cat.codes.to_numpy()])
+        else:
+            columns.append(np.array([codes.get(level, np.nan) for level in series.to_list()]))
+    return np.array(columns, dtype).reshape(len(positions), len(frame))
+
+
+def polars_categories_as_text(X: Any) -> Any:
+    """For CatBoost, which misreads the codes of polars' categories and can crash the interpreter."""
+    if not is_a(X, "polars", "DataFrame"):
+        return X
+    import narwhals as nw
+
+    frame = nw.from_native(X)
+    names = [name for name, dtype in frame.schema.items() if dtype in (nw.Categorical, nw.Enum)]
+    return frame.with_columns(nw.col(name).cast(nw.String) for name in names).to_native()
+
+
+def series_like(series: Any, values: Sequence[Any]) -> Any:
+    """A new series of the same library and name."""
+    import narwhals as nw
+
+    return nw.new_series(series.name, values, backend=nw.get_native_namespace(series)).to_native()
+
+
+def from_array(rows: np.ndarray, names: Sequence[str]) -> Any:
+    """A pandas frame of these rows."""
+    import narwhals as nw
+
+    return nw.from_numpy(rows, list(names), backend="pandas").to_native()
+
+
+def from_arrow(table: Any, categorical: Iterable[Any] = ()) -> Any:
+    """An Arrow table as a pandas frame, in which a saved index with a name is a column.
+
+    Parquet keeps categories of text, but gives those of numbers back as plain numbers. `categorical` names them.
+    """
+    frame = table.to_pandas()
+    has_named_index = any(name and name not in frame for name in frame.index.names)
+    frame = frame.reset_index(drop=not has_named_index)
+    return frame.astype({name: "category" for name in categorical if name in frame})
+
+
+def from_arrow_schema(schema: Any) -> Any:
+    """A pandas frame without rows, with a column for each field."""
+    return schema.empty_table().to_pandas(ignore_metadata=True)
+
+
+def from_columns(columns: Mapping[str, list[Any]], library: str) -> Any:
+    """A "pandas" or "polars" frame that loses no digit of these values, and can be written as Parquet."""
+    module = require(library, f"to_frame({library!r})")
+    typed = {name: _one_type(values) for name, values in columns.items()}
+    if library == "polars":
+        return module.DataFrame(typed, strict=False)
+    # pandas would make floats of integers with a missing value, and lose the digits of large ones.
+    for name, values in typed.items():
+        if _are_large_integers(values):
+            typed[name] = module.array(values, "Int64" if max(filter(None, values)) < 2**63 else "UInt64")
+    return module.DataFrame(typed)
+
+
+def _column(frame: Any, position: int) -> Any:
+    return by_position(frame)[:, int(position)]
+
+
+def _is_categorical(dtype: Any) -> bool:
+    return str(dtype).lower().startswith(("categor", "enum"))
+
+
+def _one_type(values: list[Any]) -> list[Any]:
+    """Parquet and polars have no column of mixed types, so such a column becomes text. Integers and floats may mix."""
+    types = set(map(type, values))
+    if types <= {float, NoneType} or types <= {str, NoneType}:
+        return values
+    values = [value if value == value else None for value in values]
+    if _share_a_dtype([value for value in values if value is not None]):
+        return values
+    return [None if value is None else str(value) for value in values]
+
+
+def _share_a_dtype(values: list[Any]) -> bool:
+    types = set(map(type, values))
+    if types == {int}:
+        limits = np.iinfo(np.int64 if min(values) < 0 else np.uint64)
+        return limits.min <= min(values) and max(values) <= limits.max
+    if types == {int, float}:
+        return all(abs(value) <= MAX_EXACT_INTEGER for value in values if type(value) is int)
+    return len(types) <= 1 and all(issubclass(kind, _STORABLE) for kind in types)
+
+
+def _are_large_integers(values: list[Any]) -> bool:
+    first_present = next((value for value in values if value is not None), None)
+    return type(first_present) is int and any(abs(value or 0) > MAX_EXACT_INTEGER for value in values)

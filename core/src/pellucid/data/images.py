@@ -8,7 +8,8 @@ import numpy as np
 
 from pellucid.errors import DataError
 
-_CHANNEL_COUNTS = (1, 3, 4)
+_CHANNEL_COUNTS = (1, 3, 4)  # Grey, RGB and RGBA.
+_MIN_SPAN_RATIO = 0.7  # The channels of standardised images have about one span.
 
 
 @attrs.frozen
@@ -32,7 +33,8 @@ class ImageLayout:
             raise DataError(
                 f"Images must have shape (images, height, width), with or without an axis of channels, not {shape}."
             )
-        first, last = shape[1] in _CHANNEL_COUNTS, shape[3] in _CHANNEL_COUNTS
+        first = shape[1] in _CHANNEL_COUNTS
+        last = shape[3] in _CHANNEL_COUNTS
         if channels is None and first == last:
             raise DataError(f"The channel axis of shape {shape} is unclear. Pass channels='first' or 'last'.")
         if channels == "first" or (channels is None and first):
@@ -72,6 +74,7 @@ def shared_range(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndar
     Only images that were standardised have a range of their own in each channel, and then of about one length.
     """
     spans = high.astype(float) - low
-    if low.min() >= 0 or (low.min() >= -1 and high.max() <= 1) or spans.min() < 0.7 * spans.max():
+    raw_pixels = low.min() >= 0 or (low.min() >= -1 and high.max() <= 1)
+    if raw_pixels or spans.min() < _MIN_SPAN_RATIO * spans.max():
         return np.full_like(low, low.min()), np.full_like(high, high.max())
     return low, high

@@ -63,4 +63,6 @@ class Inputs:
     def arranged(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """Something for each array, as the positional and the keyword arguments of a call."""
         named = list(zip(self.names, values, strict=True))
-        return [v for name, v in named if name is None], {name: v for name, v in named if name} | dict(self.constants)
+        arguments = [value for name, value in named if name is None]
+        keywords = {name: value for name, value in named if name}
+        return arguments, keywords | dict(self.constants)

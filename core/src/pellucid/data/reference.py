@@ -12,9 +12,10 @@ from pellucid.data.features import Feature
 from pellucid.data.table import Table
 from pellucid.errors import DataError
 
-MOST_COLUMNS = 2000
-MOST_ROWS = 50_000
-_MOST_CELLS = 2**24
+# The methods that make new rows compare each with the fitted ones, so these bound their time and memory.
+MAX_COLUMNS = 2000
+MAX_ROWS = 50_000
+_MAX_CELLS = 2**24
 
 
 @attrs.frozen(eq=False)
@@ -27,9 +28,9 @@ class Reference:
 
     @classmethod
     def of(cls, table: Table, seed: int) -> Self:
-        if (width := len(table.names)) > MOST_COLUMNS:
-            raise DataError(f"The data has {width:,} columns, past this method's limit of {MOST_COLUMNS:,}.")
-        kept = np.random.default_rng(seed).permutation(table.rows) < min(MOST_ROWS, _MOST_CELLS // width)
+        if (width := len(table.names)) > MAX_COLUMNS:
+            raise DataError(f"The data has {width:,} columns, past this method's limit of {MAX_COLUMNS:,}.")
+        kept = np.random.default_rng(seed).permutation(table.rows) < min(MAX_ROWS, _MAX_CELLS // width)
         background = Background.of(table, kept)
         columns = [background.table.column(position) for position in range(width)]
         features = tuple(map(Feature.of, columns))
@@ -47,20 +48,22 @@ class Reference:
         pairs = zip(self.features, self.places(table), strict=True)
         return np.column_stack([feature.encode(table.column(place)) for feature, place in pairs])
 
-    def coded(self, table: Table) -> "Coded":
+    def coded(self, table: Table) -> "EncodedRows":
         """The rows of `table`, ready to be changed."""
-        return Coded(table, self.palette.like(table), self.features, self.places(table), self.encode(table))
+        return EncodedRows(table, self.palette.like(table), self.features, self.places(table), self.encode(table))
 
     @functools.cached_property
     def palette(self) -> Background:
         """A few rows, of which the i-th holds each column's i-th category."""
-        donors = np.tile(np.isnan(self.matrix).argmin(axis=0), (max(1, *(len(f.levels) for f in self.features)), 1))
+        row_count = max(1, *(len(feature.levels) for feature in self.features))
+        first_present = np.isnan(self.matrix).argmin(axis=0)
+        donors = np.tile(first_present, (row_count, 1))
         for position, feature in enumerate(self.features):
             if feature.levels:
                 firsts = np.unique(self.matrix[:, position], return_index=True)[1]
                 donors[: len(feature.levels), position] = firsts[: len(feature.levels)]
         table = self.background.table
-        return attrs.evolve(self.background, table=table.holding(table.gather(donors)))
+        return attrs.evolve(self.background, table=table.with_rows(table.gather(donors)))
 
     def dump(self) -> dict[str, Any]:
         features = [attrs.asdict(feature, recurse=False) for feature in self.features]
@@ -73,7 +76,7 @@ class Reference:
 
 
 @attrs.frozen(eq=False)
-class Coded:
+class EncodedRows:
     """Some rows with their matrix. Changed copies of the matrix's rows can be turned into batches for the model."""
 
     table: Table
@@ -82,8 +85,8 @@ class Coded:
     places: np.ndarray
     matrix: np.ndarray
 
-    def taken(self, rows: np.ndarray) -> Self:
-        return attrs.evolve(self, table=self.table.taken(rows), matrix=self.matrix[rows])
+    def take(self, rows: np.ndarray) -> Self:
+        return attrs.evolve(self, table=self.table.take(rows), matrix=self.matrix[rows])
 
     @functools.cached_property
     def _donors(self) -> Table:
@@ -101,9 +104,12 @@ class Coded:
         if not len(points):
             return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
         changed = (points != self.matrix[origins]) & ~np.isnan(points)
-        donors, new = origins[:, None].repeat(len(self.features), axis=1), {}
+        donors = origins[:, None].repeat(len(self.features), axis=1)
+        new = {}
         for position in np.flatnonzero(changed.any(axis=0)):
-            feature, place, where = self.features[position], self.places[position], changed[:, position]
+            feature = self.features[position]
+            place = self.places[position]
+            where = changed[:, position]
             values = points[where, position]
             if feature.kind == "category":
                 donors[where, place] = self.table.rows + values.astype(int)

@@ -8,12 +8,12 @@ from typing import Any, Protocol, Self
 import attrs
 import numpy as np
 
-from pellucid.data import batches
+from pellucid.data import batches, frames
 from pellucid.data.arrays import Dense, Sparse
 from pellucid.data.column import Column
 from pellucid.data.container import Container, Swap
-from pellucid.data.frames import Pandas, Polars
-from pellucid.errors import DataError, OptionError, listing, suggestion
+from pellucid.data.frame_containers import Pandas, Polars
+from pellucid.errors import DataError, OptionError, format_list, suggestion
 
 
 class KnownColumns(Protocol):
@@ -60,9 +60,9 @@ class Table:
         else:
             X = batches.select(X, sorted(order))
             places = np.argsort(np.argsort(order))
-        names = tuple(X.columns) if batches.is_frame(X) else adapter.feature_names
+        names = frames.column_names(X) if batches.is_frame(X) else adapter.feature_names
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
-            raise DataError(f"The data has more than one column named {listing(repeated)}. Give each its own name.")
+            raise DataError(f"The data has more than one column named {format_list(repeated)}. Give each its own name.")
         made_up = tuple(f"x{position}" for position in range(X.shape[1]))
         table = cls(_container(X), tuple(names or made_up), names is not None, X.shape[0], places)
         known = [table.names[places[position]] for position in adapter.categorical]
@@ -106,19 +106,19 @@ class Table:
         """The same table, in which donor `rows + i` of each of these columns gives its i-th value."""
         return attrs.evolve(self, container=self.container.extended(values)) if values else self
 
-    def taken(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         """A table of copies of these rows."""
-        return self.holding(self.mix(rows, 1))
+        return self.with_rows(self.mix(rows, 1))
 
     def part(self, rows: slice) -> Self:
         """A table of copies of consecutive rows."""
-        return self.taken(np.arange(self.rows)[rows])
+        return self.take(np.arange(self.rows)[rows])
 
     def batch(self) -> Any:
         """A copy of all rows, in the user's form."""
         return self.mix(np.arange(self.rows), 1)
 
-    def holding(self, batch: Any) -> Self:
+    def with_rows(self, batch: Any) -> Self:
         """A table of these columns, with the rows of a batch that was made from it."""
         return attrs.evolve(self, container=_container(batch), rows=batch.shape[0])
 
@@ -126,31 +126,28 @@ class Table:
         """A copy of the values: floats if every column is numbers, and otherwise objects."""
         if isinstance(self.container, Dense) and self.container.array.dtype.kind in "biuf":
             return self.container.array[: self.rows].copy()
-        cells = [self.container.read(position) for position in range(len(self.names))]
-        numeric = all(
-            own.present.dtype.kind in "iuf"
-            and (own.present.dtype.kind == "f" or np.abs(own.present).max(initial=0) < 2**53)
-            for own in cells
-        )
-        values = np.full((len(cells[0].missing), len(cells)), np.nan if numeric else None)
-        for position, own in enumerate(cells):
-            values[~own.missing, position] = own.present if numeric else own.objects()
-            values[own.missing, position] = own.gap
+        columns = [self.container.read(position) for position in range(len(self.names))]
+        numeric = all(_fits_floats(cells.present) for cells in columns)
+        values = np.full((len(columns[0].missing), len(columns)), np.nan if numeric else None)
+        for position, cells in enumerate(columns):
+            values[~cells.missing, position] = cells.present if numeric else cells.objects()
+            values[cells.missing, position] = cells.missing_value
         return values[: self.rows]
 
     def stacked(self, other: "Table") -> Self:
         """The same table, in which donor `rows + i` is row i of `other`. That has these columns, in any order."""
         if len(other.names) != len(self.names) or (self.named and other.named and {*other.names} != {*self.names}):
-            raise DataError(f"These rows have the columns {listing(other.names)}, not {listing(self.names)}.")
-        order = (
-            [other.names.index(name) for name in self.names] if self.named and other.named else range(len(self.names))
-        )
-        return attrs.evolve(self, container=self.container.stacked(other.batch(), list(order)))
+            raise DataError(f"These rows have the columns {format_list(other.names)}, not {format_list(self.names)}.")
+        order = list(range(len(self.names)))
+        if self.named and other.named:
+            order = [other.names.index(name) for name in self.names]
+        return attrs.evolve(self, container=self.container.stacked(other.batch(), order))
 
     def blend(self, rows: np.ndarray, donor: int, columns: np.ndarray, masks: np.ndarray) -> Any:
         """For each row and each of the (copies, columns) masks, a copy with the donor's values where it is set."""
         if isinstance(self.container, Dense):
-            array, width = self.container.array, len(self.names)
+            array = self.container.array
+            width = len(self.names)
             places = np.tile(np.arange(width), (len(masks), 1))
             places[:, columns] += masks * width
             both = np.hstack([array[rows], np.tile(array[donor], (len(rows), 1))])
@@ -189,15 +186,18 @@ def position_of(feature: Any, names: Sequence[Any]) -> int:
     raise OptionError(f"The model has no feature {feature!r} in this data. {suggestion(feature, names)}")
 
 
+def _fits_floats(values: np.ndarray) -> bool:
+    if values.dtype.kind in "iu":
+        return bool(np.abs(values).max(initial=0) < frames.MAX_EXACT_INTEGER)
+    return values.dtype.kind == "f"
+
+
 def _two_dimensional(X: Any) -> Any:
     if isinstance(X, list | tuple) and all(isinstance(row, Iterable) for row in X):
         # NumPy would turn the numbers in a row with text into text.
         cells = np.array(X, dtype=object)
-        X = (
-            np.array(X)
-            if cells.ndim == 2 and all(isinstance(v, int | float | np.number) for v in cells.flat)
-            else cells
-        )
+        numeric = cells.ndim == 2 and all(isinstance(value, int | float | np.number) for value in cells.flat)
+        X = np.array(X) if numeric else cells
     elif not (batches.is_frame(X) or batches.is_sparse(X)) and hasattr(X, "__array__"):
         X = batches.as_array(X)
     if not (isinstance(X, np.ndarray) or batches.is_frame(X) or batches.is_sparse(X)):
@@ -216,7 +216,7 @@ def _two_dimensional(X: Any) -> Any:
 
 
 def _container(X: Any) -> Container:
-    if batches.is_a(X, "pandas", "DataFrame"):
+    if frames.is_pandas(X):
         return Pandas.of(X)
     if batches.is_frame(X):
         return Polars(X.get_columns())

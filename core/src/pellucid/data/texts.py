@@ -25,12 +25,12 @@ def as_texts(X: Any) -> list[str] | None:
     return [str(item) for item in X]
 
 
-def tokenised(tokenizer: Any, texts: list[str], most: int | None) -> dict[str, np.ndarray]:
+def tokenised(tokenizer: Any, texts: list[str], max_tokens: int | None) -> dict[str, np.ndarray]:
     """The texts as a network's arguments, filled with zeros up to the longest. None is ever cut short."""
     with _TOKENISING:
         encoded = tokenizer(texts, return_attention_mask=True, verbose=False)
     lengths = np.array([len(mask) for mask in encoded["attention_mask"]])
-    if lengths.max() > (limit := min(tokenizer.model_max_length, most or np.inf)):
+    if lengths.max() > (limit := min(tokenizer.model_max_length, max_tokens or np.inf)):
         raise DataError(
             f"Text {lengths.argmax()} has {lengths.max()} tokens, and the model takes at most {limit}. Shorten it."
         )
@@ -48,7 +48,8 @@ def words(tokenizer: Any, text: str) -> tuple[np.ndarray, np.ndarray]:
         encoded = tokenizer(text, verbose=False)
     if not encoded.is_fast:
         raise DataError("Words are found by a fast tokenizer. Load it with AutoTokenizer.from_pretrained.")
-    numbers = {word: place for place, word in enumerate(dict.fromkeys(w for w in encoded.word_ids() if w is not None))}
+    word_ids = dict.fromkeys(word for word in encoded.word_ids() if word is not None)
+    numbers = {word: place for place, word in enumerate(word_ids)}
     spans = np.array([tuple(encoded.word_to_chars(word)) for word in numbers], int).reshape(-1, 2)
     for span in spans:  # Some tokenizers count the space before a word as part of it.
         word = text[span[0] : span[1]]

@@ -5,11 +5,11 @@ These helpers give a plugin's plots the same look, and keep users' text from bei
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import exports
+from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid.plots.canvas import label, panels
 
 __all__ = ["label", "panels"]
 
-__getattr__ = exports(__name__, {"label": "canvas", "panels": "canvas"})
+__getattr__ = lazy_exports(__name__, {"label": "canvas", "panels": "canvas"})

@@ -1,18 +1,23 @@
 """Rules: how each condition adds to them, and where they lie in a text or an image."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pellucid.plots.canvas import label, own_range, panels, show_image, unit_image
+from pellucid.plots.canvas import label, panels, show_image, unit_image, value_range_of
 from pellucid.plots.passages import Word, plot_passages
-from pellucid.results.anchors import Anchor
 
-_MOST_STEPS = 25
+if TYPE_CHECKING:
+    from pellucid.results.anchors import Anchor
+
+_MAX_STEPS = 25
 
 
 def _caption(anchor: Anchor) -> str:
@@ -21,7 +26,7 @@ def _caption(anchor: Anchor) -> str:
 
 
 def plot_steps(anchors: Sequence[Anchor], threshold: float | None) -> Figure:
-    longest = min(_MOST_STEPS, max((len(anchor.precisions) for anchor in anchors), default=0))
+    longest = min(_MAX_STEPS, max((len(anchor.precisions) for anchor in anchors), default=0))
     figure, axes = panels(len(anchors), min(2, len(anchors)), (6.2, 1.1 + 0.36 * longest))
     for ax, anchor in zip(axes, anchors, strict=True):
         names = ["no condition", *(f"+ {condition}" for condition in anchor.conditions)][:longest]
@@ -42,15 +47,15 @@ def plot_steps(anchors: Sequence[Anchor], threshold: float | None) -> Figure:
 def plot_texts(anchors: Sequence[Anchor]) -> Figure:
     passages = []
     for anchor in anchors:
-        text, marked = anchor.text or "", {(own.start or 0, own.end or 0) for own in anchor.conditions}
-        edges = sorted(
-            {edge for span in [*marked, *(m.span() for m in re.finditer(r"\S{1,40}", text))] for edge in span}
-        )
-        words = [
-            Word(text[start:end], start, end, float(any(a <= start < b for a, b in marked)))
-            for start, end in pairwise(edges)
-            if text[start:end].strip()
-        ]
+        text = anchor.text or ""
+        marked = {(condition.start or 0, condition.end or 0) for condition in anchor.conditions}
+        word_spans = [match.span() for match in re.finditer(r"\S{1,40}", text)]
+        edges = sorted({edge for span in [*marked, *word_spans] for edge in span})
+        words = []
+        for start, end in pairwise(edges):
+            if text[start:end].strip():
+                in_rule = any(first <= start < last for first, last in marked)
+                words.append(Word(text[start:end], start, end, float(in_rule)))
         passages.append((_caption(anchor), words))
     return plot_passages(passages)
 
@@ -58,9 +63,12 @@ def plot_texts(anchors: Sequence[Anchor]) -> Figure:
 def plot_images(anchors: Sequence[Anchor]) -> Figure:
     figure, axes = panels(2 * len(anchors), 2 if len(anchors) == 1 else 4, (3.1, 3.3))
     for anchor, whole, masked in zip(anchors, axes[::2], axes[1::2], strict=True):
-        image, layout, segments, mask = anchor.image, anchor.layout, anchor.segments, anchor.mask
+        image = anchor.image
+        layout = anchor.layout
+        segments = anchor.segments
+        mask = anchor.mask
         assert image is not None and layout is not None and segments is not None and mask is not None
-        pixels = unit_image(image, layout, own_range(image[None], layout))[..., :3]
+        pixels = unit_image(image, layout, value_range_of(image[None], layout))[..., :3]
         show_image(whole, pixels, f"{len(np.unique(segments))} segments")
         across, down = (np.argwhere(np.diff(segments, axis=axis)) for axis in (0, 1))
         whole.hlines(across[:, 0] + 0.5, across[:, 1] - 0.5, across[:, 1] + 0.5, color="gold", linewidth=0.8)

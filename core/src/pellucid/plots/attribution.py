@@ -1,15 +1,22 @@
 """One row's attributions: as bars, over its image, or on its words. Red raises the output, and blue lowers it."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from pellucid.plots.canvas import DIVERGING, label, own_range, panels, show_image, unit_image
+from pellucid.formatting import format_value
+from pellucid.plots.canvas import DIVERGING, label, panels, show_image, unit_image, value_range_of
 from pellucid.plots.passages import Word, plot_passages
-from pellucid.results.attribution import Attribution
-from pellucid.text import cell
+
+if TYPE_CHECKING:
+    from pellucid.results.attribution import Attribution
 
 RAISES, LOWERS = "C3", "C0"
 _PATCHES = 56  # Along the longer side of an overlay.
+_COLOUR_QUANTILE = 0.995  # Of the sizes of the values. A few extreme pixels must not make all others pale.
 
 
 def plot_waterfall(result: Attribution, rows: list[int], output: int, top: int) -> Figure:
@@ -24,10 +31,11 @@ def plot_bars(result: Attribution, rows: list[int], output: int, top: int, stack
         names = result.names(row)
         values = result.values[row, ..., output].ravel()[: len(names)]
         order = np.argsort(-np.abs(values), kind="stable")
-        texts, lengths = [str(names[i]) for i in order[:top]], values[order[:top]].tolist()
+        texts = [str(names[i]) for i in order[:top]]
+        lengths = values[order[:top]].tolist()
         if result.feature_names is not None and result.data is not None:
-            own = result.data[row].tolist()
-            texts = [f"{names[i]} = {cell(own[i])}".removesuffix(" = ") for i in order[:top]]
+            row_values = result.data[row].tolist()
+            texts = [f"{names[i]} = {format_value(row_values[i])}".removesuffix(" = ") for i in order[:top]]
         if len(order) > top:
             texts.append(f"{len(order) - top} more")
             lengths.append(values[order[top:]].sum())
@@ -43,12 +51,8 @@ def plot_bars(result: Attribution, rows: list[int], output: int, top: int, stack
         ax.set_title(label(result.caption(row, output), 50), fontsize=10)
         ax.axvline(base, color="0.3", linewidth=0.8)
         if stacked:
-            ax.bar_label(
-                bars,
-                [("+" if length > 0 else "") + cell(float(f"{length:.2g}")) for length in lengths],
-                fontsize=8,
-                padding=2,
-            )
+            signed = [("+" if length > 0 else "") + format_value(float(f"{length:.2g}")) for length in lengths]
+            ax.bar_label(bars, signed, fontsize=8, padding=2)
             ax.axvline(result.predictions[row, output], color="0.3", linewidth=0.8, linestyle=":")
             ax.margins(x=0.25)
         ax.locator_params(axis="x", nbins=5)
@@ -60,7 +64,7 @@ def plot_overlay(result: Attribution, rows: list[int], output: int, top: int) ->
     assert result.layout is not None and result.data is not None
     layout = result.layout
     figure, axes = panels(2 * len(rows), 2 if len(rows) == 1 else 4, (3.1, 3.2))
-    value_range = own_range(result.data[rows], layout)
+    value_range = value_range_of(result.data[rows], layout)
     for row, plain, marked in zip(rows, axes[::2], axes[1::2], strict=True):
         pixels = unit_image(result.data[row], layout, value_range)
         values = layout.to_first(result.values[[row], ..., output])[0].sum(axis=0)
@@ -69,11 +73,10 @@ def plot_overlay(result: Attribution, rows: list[int], output: int, top: int) ->
         for axis in (0, 1):
             values = np.add.reduceat(values, range(0, values.shape[axis], side), axis).repeat(side, axis)
         values = values[: layout.height, : layout.width]
-        limit = np.quantile(np.abs(values), 0.995) or np.abs(values).max() or 1
+        limit = np.quantile(np.abs(values), _COLOUR_QUANTILE) or np.abs(values).max() or 1
+        faded = 0.55 + 0.45 * pixels[..., :3].mean(axis=-1, keepdims=True)
         show_image(plain, pixels)
-        show_image(
-            marked, 0.55 + 0.45 * pixels[..., :3].mean(axis=-1, keepdims=True), label(result.caption(row, output), 36)
-        )
+        show_image(marked, faded, label(result.caption(row, output), 36))
         opacity = (np.abs(values) / limit).clip(0, 1)
         marked.imshow(values, cmap=DIVERGING, vmin=-limit, vmax=limit, alpha=opacity, interpolation="nearest")
     return figure
@@ -85,8 +88,7 @@ def plot_text(result: Attribution, rows: list[int], output: int, top: int) -> Fi
     for row in rows:
         values = result.values[row, :, output]
         shades = values / (np.abs(values).max(initial=0) or 1)
-        words = zip(result.names(row), result.spans[row], shades, strict=False)
-        passages.append(
-            (result.caption(row, output), [Word(word, start, end, shade) for word, (start, end), shade in words])
-        )
+        shaded = zip(result.names(row), result.spans[row], shades, strict=False)
+        words = [Word(word, start, end, shade) for word, (start, end), shade in shaded]
+        passages.append((result.caption(row, output), words))
     return plot_passages(passages)

@@ -1,22 +1,27 @@
 """An audit's directions and shifts."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pellucid.plots.canvas import blank, label, show_change, show_image, unit_image
-from pellucid.results.audit import Audit, Direction, Shift
 
-_MOST_SHIFTS = 12
+if TYPE_CHECKING:
+    from pellucid.results.audit import Audit, Direction, Shift
+
+_MAX_SHIFTS = 12
 _EXAMPLES = 3
-_LEAST_REACH = 0.5  # Of the axis of shifts, so that tiny ones look tiny.
+_MIN_REACH = 0.5  # Of the axis of shifts, so that tiny ones look tiny.
 _WIDTH = 10  # In inches.
 _TITLE_WIDTH = 125  # In characters.
 
 
 def plot_audit(audit: Audit) -> Figure:
-    shifts = audit.shifts[:_MOST_SHIFTS]
+    shifts = audit.shifts[:_MAX_SHIFTS]
     heights = [2.0 if audit.held_out else 1.55] * len(audit.directions) or [0.8]
     if shifts:
         heights.append(0.9 + 0.25 * len(shifts))
@@ -58,7 +63,7 @@ def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
     ax.set_yticks(range(len(shifts)), list(map(_shift_label, shifts)), fontsize=9)
     ax.set(xlabel="shift of the attribute, in standard deviations (red: notable)", ylim=(len(shifts) - 0.5, -0.5))
     left, right = ax.get_xlim()
-    ax.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
+    ax.set_xlim(min(left, -_MIN_REACH), max(right, _MIN_REACH))
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.spines[["top", "right"]].set_visible(False)
 

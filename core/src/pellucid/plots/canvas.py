@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pellucid.data.batches import as_array
 from pellucid.data.images import ImageLayout, shared_range
 from pellucid.errors import OptionError
-from pellucid.text import cell
+from pellucid.formatting import format_value
 
 DIVERGING = "RdBu_r"
 
@@ -42,7 +42,7 @@ def panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure,
 
 def label(value: Any, width: int = 40) -> str:
     """Users' text as a label of at most three lines. Unescaped, two dollar signs would start a formula."""
-    lines = textwrap.wrap(cell(value), width, max_lines=3, placeholder="…")
+    lines = textwrap.wrap(format_value(value), width, max_lines=3, placeholder="…")
     return "\n".join(lines).replace("$", r"\$")
 
 
@@ -54,7 +54,7 @@ def unit_image(image: Any, layout: ImageLayout, value_range: tuple[Any, Any]) ->
     return scaled
 
 
-def own_range(images: np.ndarray, layout: ImageLayout) -> tuple[np.ndarray, np.ndarray]:
+def value_range_of(images: np.ndarray, layout: ImageLayout) -> tuple[np.ndarray, np.ndarray]:
     """A `value_range` that suits these images."""
     first = layout.to_first(images)
     return shared_range(first.min(axis=(0, 2, 3)), first.max(axis=(0, 2, 3)))

@@ -1,27 +1,34 @@
 """Images beside their counterfactuals, and the changes to rows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
+from pellucid.formatting import format_value
 from pellucid.plots.canvas import label, panels, show_change, show_image, unit_image
-from pellucid.results.counterfactuals import Counterfactual, Counterfactuals
-from pellucid.results.walk import Walk
-from pellucid.text import cell
 
-_MOST_BARS = 24
+if TYPE_CHECKING:
+    from pellucid.results.changes import Counterfactual
+    from pellucid.results.counterfactuals import Counterfactuals
+    from pellucid.results.walk import Walk
+
+_MAX_BARS = 24
 
 
 def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: int) -> Figure:
     assert result.layout is not None and result.value_range is not None
-    columns = 1 + 2 * max(1, min(count, max((len(row.instances) for row in rows), default=0)))
+    most_answers = max((len(row.instances) for row in rows), default=0)
+    columns = 1 + 2 * max(1, min(count, most_answers))  # The original, then each answer and its change.
     figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45))
     for ax in axes:
         ax.set_axis_off()
     for number, row in enumerate(rows):
         first, *rest = axes[number * columns : (number + 1) * columns]
         original = unit_image(row.original, result.layout, result.value_range)
-        show_image(first, original, label(f"original: {cell(row.original_prediction)}", 18))
+        show_image(first, original, label(f"original: {format_value(row.original_prediction)}", 18))
         if not row.found:
             rest[0].text(0, 0.5, label(f"None found. {row.reason}", 18 * len(rest)), fontsize=8, in_layout=False)
         for i in range(min(len(row.instances), len(rest) // 2)):
@@ -33,23 +40,30 @@ def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: 
 
 def plot_changes(rows: dict[int, Counterfactual], count: int) -> Figure:
     """A bar for each change, in deviations of its column; one colour an answer."""
-    most = max((sum(map(len, row.changes[:count])) for row in rows.values()), default=0)
-    most = min(max(most, 2), _MOST_BARS)
-    figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * most))
+    bar_count = max((sum(map(len, row.changes[:count])) for row in rows.values()), default=0)
+    bar_count = min(max(bar_count, 2), _MAX_BARS)
+    figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * bar_count))
     for ax, (number, row) in zip(axes, rows.items(), strict=True):
-        bars = [(answer, change) for answer, own in enumerate(row.changes[:count]) for change in own][:most]
+        bars = [(answer, change) for answer, changes in enumerate(row.changes[:count]) for change in changes][
+            :bar_count
+        ]
         if not bars:
-            ax.set_title(label(f"Row {number}: {cell(row.original_prediction)}", 50), fontsize=10)
+            ax.set_title(label(f"Row {number}: {format_value(row.original_prediction)}", 50), fontsize=10)
             ax.text(0.5, 0.5, label(row.reason, 50), ha="center", va="center", fontsize=9, transform=ax.transAxes)
             ax.set_axis_off()
             continue
-        sizes, colours = [change.size for _, change in bars], [f"C{answer % 10}" for answer, _ in bars]
+        sizes = [change.size for _, change in bars]
+        colours = [f"C{answer % 10}" for answer, _ in bars]
         ax.barh(range(len(bars)), sizes, 0.7, color=colours)
         ax.axvline(0, color="0.3", linewidth=0.8)
-        texts = [("or " if i and answer != bars[i - 1][0] else "") + str(own) for i, (answer, own) in enumerate(bars)]
+        texts = [
+            ("or " if i and answer != bars[i - 1][0] else "") + str(change) for i, (answer, change) in enumerate(bars)
+        ]
         ax.set_yticks(range(len(bars)), [label(text, 46) for text in texts], fontsize=9)
-        ax.set(ylim=(most - 0.4, -0.6), xlabel="size of the change")
-        ax.set_title(label(f"Row {number}: {cell(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10)
+        ax.set(ylim=(bar_count - 0.4, -0.6), xlabel="size of the change")
+        ax.set_title(
+            label(f"Row {number}: {format_value(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10
+        )
     return figure
 
 

@@ -1,6 +1,8 @@
 """Curves and surfaces."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import matplotlib.dates
@@ -9,10 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pellucid.formatting import scale_name
 from pellucid.plots.canvas import DIVERGING, label, panels
-from pellucid.results.effects import Effect, Effects, scale_name
 
-_MOST_TICKS = 45
+if TYPE_CHECKING:
+    from pellucid.results.effects import Effect, Effects
+
+_MAX_TICKS = 45
 
 
 def plot_effects(
@@ -26,28 +31,23 @@ def plot_effects(
     columns: int | None,
 ) -> Figure:
     # Curves show all outputs in one panel; a surface needs one for each.
-    cells = [(e, part) for e in effects for part in ([outputs] if len(e.features) == 1 else [[o] for o in outputs])]
-    columns = min(len(cells), columns or (4 if len(cells) in (4, 7, 8) or len(cells) > 9 else 3)) or 1
-    curves_only = all(len(effect.features) == 1 for effect in effects)
-    figure, axes = panels(
-        len(cells), columns, ((3.2, 2.7) if curves_only else (4.3, 3.4)) if len(cells) > 1 else (6, 4)
-    )
+    contents: list[tuple[Effect, list[int]]] = []
+    for effect in effects:
+        if len(effect.features) == 1:
+            contents.append((effect, outputs))
+        else:
+            contents += [(effect, [output]) for output in outputs]
+    figure, axes = _layout(len(contents), columns, all(len(effect.features) == 1 for effect in effects))
     centred = result.offset is not None and not shift.any()
     scale = ("effect on " if centred or centre else "") + scale_name(result.space, result.output_names)
     first = None
-    for ax, (effect, part) in zip(axes, cells, strict=True):
+    for ax, (effect, part) in zip(axes, contents, strict=True):
         if len(effect.features) == 2:
-            _surface(
-                ax,
-                effect,
-                part[0],
-                shift[part[0]],
-                None if result.offset is None or not centred else result.offset[part[0]],
-            )
-            ax.set_title(
-                label("interaction in " * centred + scale_name(result.space, [result.output_names[part[0]]])),
-                fontsize=10,
-            )
+            (output,) = part
+            centred_on = result.offset[output] if centred and result.offset is not None else None
+            _surface(ax, effect, output, shift[output], centred_on)
+            title = scale_name(result.space, [result.output_names[output]])
+            ax.set_title(label(f"interaction in {title}" if centred else title), fontsize=10)
             continue
         if share_y and first is not None:
             ax.sharey(first)
@@ -64,6 +64,14 @@ def plot_effects(
     return figure
 
 
+def _layout(count: int, columns: int | None, curves_only: bool) -> tuple[Figure, list[Axes]]:
+    if count <= 1:
+        return panels(count, 1, (6, 4))
+    fuller_rows = 3 if count in (2, 3, 5, 6, 9) else 4
+    size = (3.2, 2.7) if curves_only else (4.3, 3.4)
+    return panels(count, min(count, columns or fuller_rows), size)
+
+
 @attrs.frozen
 class _Axis:
     """Where a grid's points are drawn. The first `joined` lie on a scale; the rest stand alone."""
@@ -72,18 +80,23 @@ class _Axis:
     joined: int
 
     @classmethod
-    def draw(cls, ax: Axes, effect: Effect, which: int, as_steps: bool = False) -> "_Axis":
-        axis, grid, points = (ax.xaxis, ax.yaxis)[which], effect.grids[which], effect.points(which)
+    def draw(cls, ax: Axes, effect: Effect, which: int, as_steps: bool = False) -> _Axis:
+        axis = (ax.xaxis, ax.yaxis)[which]
+        grid = effect.grids[which]
+        points = effect.points(which)
         unit = " (days)" if grid.dtype.kind == "m" and not as_steps else ""
         axis.set_label_text(label(effect.features[which]) + unit)
         joined = sum(point is not None for point in points)
         if as_steps or effect.kinds[which] == "category" or not joined:
-            every = -(-len(points) // (_MOST_TICKS if effect.kinds[which] == "category" else 8))
+            every = -(-len(points) // (_MAX_TICKS if effect.kinds[which] == "category" else 8))
             ticks = list(range(len(points)))[::-every][::-1]
             texts = [label(points[i], 24) for i in ticks]
             crowded = which == 0 and sum(map(len, texts)) > 26
-            style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            style |= {"rotation": 90, "va": "center"} if crowded and len(ticks) > 16 else {}
+            style: dict[str, Any] = {}
+            if crowded:
+                style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            if crowded and len(ticks) > 16:
+                style |= {"rotation": 90, "va": "center"}
             axis.set_ticks(ticks, texts, fontsize=8 if len(ticks) <= 16 else 5, **style)
             return cls(np.arange(len(points), dtype=float), 0)
         at = _numbers(grid)
@@ -111,16 +124,18 @@ def _numbers(points: np.ndarray) -> np.ndarray:
 
 def _curves(ax: Axes, effect: Effect, outputs: list[int], rows: list[int], centre: bool, shift: np.ndarray) -> None:
     axis = _Axis.draw(ax, effect, 0)
-    line, apart = slice(axis.joined), slice(axis.joined, None)
+    line = slice(axis.joined)
+    apart = slice(axis.joined, None)
     for place, output in enumerate(outputs):
-        colour, band = f"C{output}", 2 * np.nan_to_num(effect.stderr[:, output])
+        colour = f"C{output}"
+        band = 2 * np.nan_to_num(effect.stderr[:, output])
         values = effect.values[:, output] + (-effect.values[0, output] if centre else shift[output])
         x = axis.at + (0 if axis.joined else 0.5 * ((place + 0.5) / len(outputs) - 0.5))
         if rows and effect.individual is not None:
-            own = effect.individual[rows, :, output]
-            own = own - own[:, :1] if centre else own
-            ax.plot(x[line], own[:, line].T, color=colour, alpha=0.2, linewidth=0.6)
-            ax.plot(x[apart], own[:, apart].T, "_", color=colour, alpha=0.2)
+            curves = effect.individual[rows, :, output]
+            curves = curves - curves[:, :1] if centre else curves
+            ax.plot(x[line], curves[:, line].T, color=colour, alpha=0.2, linewidth=0.6)
+            ax.plot(x[apart], curves[:, apart].T, "_", color=colour, alpha=0.2)
         ax.plot(x[line], values[line], color=colour, marker="." if axis.joined <= 12 else None, linewidth=1.8)
         ax.fill_between(x[line], (values - band)[line], (values + band)[line], color=colour, alpha=0.2, linewidth=0)
         ax.errorbar(x[apart], values[apart], band[apart], fmt="o", color=colour, markersize=4)

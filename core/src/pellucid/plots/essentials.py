@@ -1,12 +1,18 @@
 """What is kept of images and of rows."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from pellucid.plots.canvas import label, panels, show_image, unit_image
-from pellucid.results.essentials import Essentials
 
-_MOST_COLUMNS = 30
+if TYPE_CHECKING:
+    from pellucid.results.essentials import Essentials
+
+_MAX_COLUMNS = 30
 
 
 def plot_images(result: Essentials, rows: list[int]) -> Figure:
@@ -25,13 +31,15 @@ def plot_images(result: Essentials, rows: list[int]) -> Figure:
 
 def plot_cells(result: Essentials, rows: list[int]) -> Figure:
     assert result.feature_names is not None
-    shown = np.sort(np.argsort(-result.kept[rows].sum(axis=0), kind="stable")[:_MOST_COLUMNS])
+    shown = np.sort(np.argsort(-result.kept[rows].sum(axis=0), kind="stable")[:_MAX_COLUMNS])
     figure, (ax,) = panels(bool(rows), 1, (2.2 + 1.2 * len(rows), 0.8 + 0.3 * len(shown)))
     kept = result.kept[rows][:, shown].T & result.found[rows]
     ax.imshow(kept, cmap="Oranges", vmin=0, vmax=2.5, aspect="auto")
-    for (line, place), own in np.ndenumerate(kept):
+    for (line, place), is_kept in np.ndenumerate(kept):
         value = result.data[rows[place]].tolist()[shown[line]]
-        ax.text(place, line, label(value, 16), ha="center", va="center", fontsize=8, color="black" if own else "0.6")
+        ax.text(
+            place, line, label(value, 16), ha="center", va="center", fontsize=8, color="black" if is_kept else "0.6"
+        )
     ax.set_xticks(range(len(rows)), [label(f"row {row}: {result.predictions[row]}", 14) for row in rows], fontsize=9)
     ax.set_yticks(range(len(shown)), [label(result.feature_names[column], 28) for column in shown], fontsize=9)
     ax.set_title("The shaded values are enough for the class", fontsize=10)

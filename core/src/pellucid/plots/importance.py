@@ -1,14 +1,18 @@
 """Ranked bars."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pellucid.plots.canvas import label, panels
-from pellucid.results.importance import Importance
+
+if TYPE_CHECKING:
+    from pellucid.results.importance import Importance
 
 _COLUMNS = 3
 

@@ -1,15 +1,19 @@
 """Each query beside its neighbours: as images, or as the lines of a table."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from pellucid.plots.canvas import label, own_range, panels, show_image, unit_image
-from pellucid.results.neighbours import Neighbours
-from pellucid.text import cell
+from pellucid.formatting import format_value
+from pellucid.plots.canvas import label, panels, show_image, unit_image, value_range_of
 
-_MOST_COLUMNS = 12
+if TYPE_CHECKING:
+    from pellucid.results.neighbours import Neighbours
+
+_MAX_COLUMNS = 12
 
 
 def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool) -> Figure:
@@ -23,23 +27,24 @@ def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool
     if result.layout is None:
         return _tables(result, strips)
     figure, axes = panels(len(rows) * (count + 1), count + 1, (1.5, 1.65))
-    value_range = own_range(np.concatenate([result.queries[rows], result.examples]), result.layout)
+    value_range = value_range_of(np.concatenate([result.queries[rows], result.examples]), result.layout)
     for ax, (title, image) in zip(axes, (entry for strip in strips for entry in strip), strict=True):
         show_image(ax, unit_image(image, result.layout, value_range), label(title, 20))
     return figure
 
 
 def _short(value: Any) -> str:
-    return ", ".join(map(cell, np.ravel(value).tolist()[:3]))
+    return ", ".join(map(format_value, np.ravel(value).tolist()[:3]))
 
 
 def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]]) -> Figure:
     text = result.queries.ndim == 1
     figure, axes = panels(len(strips), 1, (11, (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)))
     for ax, strip in zip(axes, strips, strict=True):
-        cells = [
-            [label(title, 26), *(label(v, 120) for v in np.ravel(row).tolist()[:_MOST_COLUMNS])] for title, row in strip
-        ]
+        cells = []
+        for title, row in strip:
+            values = np.ravel(row).tolist()[:_MAX_COLUMNS]
+            cells.append([label(title, 26), *(label(value, 120) for value in values)])
         columns = len(cells[0]) - 1
         header = ["", *(label(name, 11) for name in result.feature_names[:columns])] if result.feature_names else None
         widths = [0.18, *[0.82 / columns] * columns]

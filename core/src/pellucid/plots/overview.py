@@ -1,6 +1,8 @@
 """Attributions of many rows of a table at once."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +11,12 @@ from matplotlib.figure import Figure
 from pellucid.data.column import Cells, Column
 from pellucid.errors import OptionError
 from pellucid.plots.canvas import label, panels
-from pellucid.results.attribution import Attribution
 
-_MOST_DOTS = 2000
-_MOST_TICKS = 30
+if TYPE_CHECKING:
+    from pellucid.results.attribution import Attribution
+
+_MAX_DOTS = 2000
+_MAX_TICKS = 30
 
 
 def _ranked(result: Attribution, output: int, top: int) -> np.ndarray:
@@ -20,7 +24,7 @@ def _ranked(result: Attribution, output: int, top: int) -> np.ndarray:
 
 
 def _dots(result: Attribution) -> np.ndarray:
-    return np.random.default_rng(0).permutation(len(result))[:_MOST_DOTS]
+    return np.random.default_rng(0).permutation(len(result))[:_MAX_DOTS]
 
 
 def _column(result: Attribution, rows: np.ndarray, position: int) -> Column:
@@ -45,11 +49,14 @@ def plot_importance(result: Attribution, output: int, top: int) -> Figure:
 
 
 def plot_beeswarm(result: Attribution, output: int, top: int) -> Figure:
-    order, rows, rng = _ranked(result, output, top), _dots(result), np.random.default_rng(0)
+    order = _ranked(result, output, top)
+    rows = _dots(result)
+    rng = np.random.default_rng(0)
     figure, (ax,) = panels(1, 1, (7.5, 0.9 + 0.38 * len(order)))
     edges = np.histogram_bin_edges(result.values[rows][:, order, output], 80)
     for place, position in enumerate(order):
-        values, column = result.values[rows, position, output], _column(result, rows, position)
+        values = result.values[rows, position, output]
+        column = _column(result, rows, position)
         bins = np.digitize(values, edges)
         crowd = np.sqrt(np.bincount(bins)[bins] / np.bincount(bins).max())
         heights = place + 0.4 * crowd * rng.uniform(-1, 1, len(rows))
@@ -72,19 +79,17 @@ def plot_beeswarm(result: Attribution, output: int, top: int) -> Figure:
 def plot_dependence(result: Attribution, output: int, position: int | None) -> Figure:
     position = int(_ranked(result, output, 1)[0]) if position is None else position
     rows = _dots(result)
-    column, values = _column(result, rows, position), result.values[rows, position, output]
+    column = _column(result, rows, position)
+    values = result.values[rows, position, output]
     figure, (ax,) = panels(1, 1, (6, 4))
     present = column.codes < len(column.levels)
     if column.kind == "category":
-        ax.scatter(
-            column.codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(rows)),
-            values,
-            s=8,
-            alpha=0.5,
-            linewidths=0,
-        )
-        levels: list[Any] = [*column.levels, *[None] * column.has_missing]
-        ticks = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(rows))
+        ax.scatter(column.codes + jitter, values, s=8, alpha=0.5, linewidths=0)
+        levels: list[Any] = list(column.levels)
+        if column.has_missing:
+            levels.append(None)
+        ticks = range(0, len(levels), -(-len(levels) // _MAX_TICKS))
         ax.set_xticks(ticks, [label(levels[i], 24) for i in ticks], rotation=45, ha="right", fontsize=8)
     else:
         ax.scatter(column.levels[column.codes[present]], values[present], s=8, alpha=0.5, linewidths=0)

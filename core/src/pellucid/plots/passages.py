@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pellucid.plots.canvas import DIVERGING, panels
 
 _LINE = 90  # Characters in a line of text.
-_MOST_LINES = 60
+_MAX_LINES = 60
 
 
 class Word(NamedTuple):
@@ -33,10 +33,11 @@ def plot_passages(passages: Sequence[tuple[str, Sequence[Word]]]) -> Figure:
                 lines.append([])
                 column = 0
             lines[-1].append((column, word.text, word.shade))
-            column, end = column + len(word.text), word.end
+            column = column + len(word.text)
+            end = word.end
         lines.append([])
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [[(0, "(cut short)", None)]]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES:] = [[(0, "(cut short)", None)]]
     figure, (ax,) = panels(bool(passages), 1, (_LINE * 0.095, 0.26 * len(lines) - 0.2))
     ax.set(xlim=(0, 1), ylim=(len(lines) - 1.5, -1))
     ax.set_axis_off()
@@ -50,5 +51,6 @@ def plot_passages(passages: Sequence[tuple[str, Sequence[Word]]]) -> Figure:
             style |= {"family": "monospace", "size": 10, "va": "bottom", "parse_math": False, "in_layout": False}
             drawn = ax.annotate(text, xytext=(6 * (column - end) + 1, 0), textcoords="offset points", **place, **style)
             drawn.set_bbox(None if shade is None else {"facecolor": colour, "linewidth": 0, "pad": 0.5})
-            place, end = {"xy": (1, 0), "xycoords": drawn}, column + len(text)
+            place = {"xy": (1, 0), "xycoords": drawn}
+            end = column + len(text)
     return figure

@@ -1,19 +1,25 @@
 """The summary of many counterfactuals."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from pellucid.formatting import format_value
 from pellucid.plots.canvas import label, panels
-from pellucid.results.recourse import RecourseSummary
-from pellucid.text import cell
+
+if TYPE_CHECKING:
+    from pellucid.results.recourse import RecourseSummary
 
 _MOST = 12
 
 
 def plot_summary(summary: RecourseSummary) -> Figure:
     changes, groups = (
-        {name: own[:_MOST] for name, own in table.items()} for table in (summary.changes, summary.groups)
+        {name: values[:_MOST] for name, values in table.items()} for table in (summary.changes, summary.groups)
     )
     bars = max(len(changes["rows"]), 2 * len(groups["rows"]), 3)
     figure, (left, right) = panels(2, 2, (5.6, 1 + 0.28 * bars))
@@ -23,7 +29,7 @@ def plot_summary(summary: RecourseSummary) -> Figure:
     left.set(xlabel="share of answers", title="Changes most often needed")
     left.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     counts = zip(groups["group"], groups["rows"], groups["found"], strict=True)
-    names = [f"{label(cell(group), 24)}\n{found:.0%} of {rows} found" for group, rows, found in counts]
+    names = [f"{label(format_value(group), 24)}\n{found:.0%} of {rows} found" for group, rows, found in counts]
     errors = summary.margins[: len(groups["group"])]
     right.barh(range(len(names)), np.nan_to_num(groups["distance"]), 0.5, xerr=errors, color="C1")
     right.set_yticks(range(len(names)), names, fontsize=9)

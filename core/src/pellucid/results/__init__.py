@@ -4,7 +4,8 @@ from pellucid.results.anchors import Anchor, Anchors, Condition
 from pellucid.results.attribution import Attribution
 from pellucid.results.audit import Audit, Direction, Shift
 from pellucid.results.base import Info, Result
-from pellucid.results.counterfactuals import Change, Counterfactual, Counterfactuals
+from pellucid.results.changes import Change, Counterfactual
+from pellucid.results.counterfactuals import Counterfactuals
 from pellucid.results.effects import Effect, Effects
 from pellucid.results.essentials import Essentials
 from pellucid.results.faithfulness import Faithfulness

@@ -11,14 +11,15 @@ from pellucid.adapters.base import Adapter
 from pellucid.data import Column, ImageLayout, Table
 from pellucid.data.features import as_floats, level_key, microseconds
 from pellucid.errors import DataError, OptionError
-from pellucid.results.base import RowResults, Rows, chosen_rows, transposed
+from pellucid.formatting import format_exact, format_value
+from pellucid.results.base import RowResults, Rows, chosen_rows, to_columns
 from pellucid.storage.records import record
-from pellucid.text import cell, exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FEW_ROWS = 10
+_FEW_ROWS = 10  # A rule that covers fewer fitted rows than this says so.
+_CLOSE_BOUNDS = 0.05  # A range this narrow, as a share of its ends, is printed with all digits.
 
 
 @record
@@ -55,7 +56,7 @@ class Condition:
         """(rows,): where a column meets the condition."""
         levels = column.levels
         if self.kind != "range":
-            inside = np.array([self.kind == "equal" and level_key(own) == self.value for own in levels], bool)
+            inside = np.array([self.kind == "equal" and level_key(level) == self.value for level in levels], bool)
         elif column.kind == "category" and len(levels):
             raise DataError(
                 f"The rule takes {self.feature!r} for numbers or dates, and this data has categories there."
@@ -126,13 +127,18 @@ class Anchor:
         covered = np.ones(table.rows, bool)
         for condition in self.conditions:
             by_name = table.named and condition.feature is not None
-            covered &= condition.met(table.column(table.position(condition.feature if by_name else condition.position)))
+            position = table.position(condition.feature if by_name else condition.position)
+            covered &= condition.met(table.column(position))
         return covered
 
     @property
     def mask(self) -> np.ndarray | None:
         """(height, width): the pixels of the rule's segments."""
-        return None if self.segments is None else np.isin(self.segments, [own.value for own in self.conditions])
+        return (
+            None
+            if self.segments is None
+            else np.isin(self.segments, [condition.value for condition in self.conditions])
+        )
 
     @property
     def masked(self) -> np.ndarray | None:
@@ -149,13 +155,14 @@ class Anchor:
             return " and ".join(parts)
         if self.text is not None:
             return f"the text keeps {' and '.join(parts)}"
-        return f"the image shows segment{'s' * (len(parts) > 1)} {', '.join(str(own.value) for own in self.conditions)}"
+        numbers = ", ".join(str(condition.value) for condition in self.conditions)
+        return f"the image shows segments {numbers}" if len(parts) > 1 else f"the image shows segment {numbers}"
 
     @property
     def outcome(self) -> str:
         if self.within is None:
             return str(self.prediction)
-        show = cell if np.ptp(self.within) > 0.05 * np.abs(self.within).min() else exact
+        show = format_value if np.ptp(self.within) > _CLOSE_BOUNDS * np.abs(self.within).min() else format_exact
         return " to ".join(map(show, self.within))
 
     @property
@@ -166,10 +173,12 @@ class Anchor:
     def __repr__(self) -> str:
         if np.isnan(self.precision):
             return f"No rule was found: {self.reason}."
-        hidden = (
-            "" if self.support is not None else f", and with {'words' if self.text else 'segments'} hidden at random"
-        )
-        start = f"If {self.rule}" if self.conditions else f"With no condition at all{hidden}"
+        if self.conditions:
+            start = f"If {self.rule}"
+        elif self.support is not None:
+            start = "With no condition at all"
+        else:
+            start = f"With no condition at all, and with {'words' if self.text else 'segments'} hidden at random"
         claim = f"{start}, the model predicts {self.outcome} in {self.precision:.1%} of cases"
         if not self.holds:
             return f"{claim}. This rule does not hold: {self.reason}."
@@ -218,7 +227,7 @@ class Anchors(RowResults[Anchor]):
         fields = ["rule", "prediction", "within", "holds", "precision", "precision_lower", "coverage"]
         fields += ["support", "data_precision", "reason"]
         lines = [(number, *(getattr(row, field) for field in fields)) for number, row in enumerate(self)]
-        columns = transposed(["row", *fields], lines)
+        columns = to_columns(["row", *fields], lines)
         return {name: values for name, values in columns.items() if name == "reason" or values[0] is not None}
 
     def printed_columns(self) -> dict[str, list[Any]]:

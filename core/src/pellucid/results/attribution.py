@@ -13,10 +13,10 @@ from pellucid import options
 from pellucid.data.images import ImageLayout
 from pellucid.data.table import position_of
 from pellucid.errors import OptionError, require
-from pellucid.results.base import Result, chosen_rows, transposed
-from pellucid.results.effects import output_positions, scale_name
+from pellucid.formatting import format_value, scale_name
+from pellucid.results.base import Result, chosen_rows, to_columns
+from pellucid.results.effects import output_positions
 from pellucid.storage.records import record
-from pellucid.text import cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +84,8 @@ class Attribution(Result):
     def parts(self) -> dict[Any, np.ndarray]:
         """The values of each of several inputs in its own shape, by its position or name."""
         shapes = self.shapes or {0: self.values.shape[1:-1]}
-        pieces = np.split(self._flat(), np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
+        ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+        pieces = np.split(self._flat(), ends[:-1], axis=1)
         return {name: piece.reshape(len(self), *shapes[name], -1) for name, piece in zip(shapes, pieces, strict=True)}
 
     def names(self, row: int) -> list[Any]:
@@ -117,34 +118,40 @@ class Attribution(Result):
         """
         from pellucid.plots import attribution, overview
 
-        rows, kind = (None, rows) if isinstance(rows, str) else (rows, kind)
-        each = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
-        each |= (
-            {"text": attribution.plot_text}
-            if self.spans is not None
-            else {"image": attribution.plot_overlay}
-            if self.layout
-            else {}
-        )
-        whole = {
+        if isinstance(rows, str):  # As in plot("beeswarm").
+            kind = rows
+            rows = None
+        row_plots = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
+        default_kind = "waterfall" if self.targets is None else "bars"
+        if self.spans is not None:
+            row_plots["text"] = attribution.plot_text
+            default_kind = "text"
+        elif self.layout:
+            row_plots["image"] = attribution.plot_overlay
+            default_kind = "image"
+        table_plots = {
             "beeswarm": overview.plot_beeswarm,
             "importance": overview.plot_importance,
             "interactions": overview.plot_interactions,
         }
-        table = self.feature_names is not None
-        (options.one_of(*each, *([*whole, "dependence"] if table else [])) | options.none).verify("kind", kind)
+        is_table = self.feature_names is not None
+        kinds = [*row_plots, *table_plots, "dependence"] if is_table else list(row_plots)
+        (options.one_of(*kinds) | options.none).verify("kind", kind)
         options.whole(1).verify("top", top)
+
+        if is_table and feature is not None:
+            default_kind = "dependence"
+        elif is_table and rows is None and len(self) > _DRAWN_ROWS:
+            default_kind = "beeswarm"
+        kind = kind or default_kind
         column = -1 if output is None else output_positions([output], self.output_names)[0]
-        if kind == "dependence" or (table and kind is None and feature is not None):
-            return overview.plot_dependence(
-                self, column, None if feature is None else position_of(feature, self.names(0))
-            )
-        if kind is None and table and rows is None and len(self) > _DRAWN_ROWS:
-            kind = "beeswarm"
-        if kind in whole:
-            return whole[kind](self, column, top)
-        kind = kind or ([*each][-1] if len(each) > 2 or self.targets is None else "bars")
-        return each[kind](self, chosen_rows(_DRAWN_ROWS if rows is None else rows, len(self)), column, top)
+        if kind == "dependence":
+            position = None if feature is None else position_of(feature, self.names(0))
+            return overview.plot_dependence(self, column, position)
+        if kind in table_plots:
+            return table_plots[kind](self, column, top)
+        chosen = chosen_rows(_DRAWN_ROWS if rows is None else rows, len(self))
+        return row_plots[kind](self, chosen, column, top)
 
     def scale(self, output: int, row: int | None = None) -> str:
         """What is explained, such as "log-odds of good"."""
@@ -152,9 +159,11 @@ class Attribution(Result):
 
     def caption(self, row: int, output: int) -> str:
         """What is explained in this row, from where to where."""
-        ends = f"{cell(self.base_values[row, output].item())} to {cell(self.predictions[row, output].item())}"
+        base = format_value(self.base_values[row, output].item())
+        prediction = format_value(self.predictions[row, output].item())
         warning = "" if self.converged is None or self.converged[row] else " (not converged)"
-        return f"{f'row {row}, ' if len(self) > 1 else ''}{self.scale(output, row)}: {ends}{warning}"
+        which = f"row {row}, " if len(self) > 1 else ""
+        return f"{which}{self.scale(output, row)}: {base} to {prediction}{warning}"
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""
@@ -181,48 +190,51 @@ class Attribution(Result):
         return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
 
     def frame_columns(self) -> dict[str, list[Any]]:
-        lines, flat = [], self._flat()
+        lines = []
+        flat = self._flat()
         shared = None if self.spans is not None else self.names(0)
         for row, output in np.ndindex(len(self), flat.shape[-1]):
-            name, pairs = (
-                self._output(row, output),
-                zip(shared or self.names(row), flat[row, :, output].tolist(), strict=False),
-            )
+            name = self._output(row, output)
+            pairs = zip(shared or self.names(row), flat[row, :, output].tolist(), strict=False)
             lines += [(row, feature, name, value) for feature, value in pairs]
-        columns = transposed(["row", "feature", "output", "value"], lines)
+        columns = to_columns(["row", "feature", "output", "value"], lines)
         if self.stderr is not None:
             columns["stderr"] = self.stderr.reshape(flat.shape).swapaxes(1, 2).ravel().tolist()
         return columns
 
     def printed_columns(self) -> dict[str, list[Any]]:
         lines: list[tuple[Any, ...]] = []
-        flat, residual = self._flat(), self.residual
+        flat = self._flat()
+        residual = self.residual
         for row, output in itertools.islice(np.ndindex(residual.shape), _SHOWN_ROWS):
             largest = ""
             if self.feature_names is not None or self.spans is not None:
                 names = self.names(row)
                 values = flat[row, : len(names), output]
-                largest = ", ".join(f"{cell(names[i])} {values[i]:+.3g}" for i in np.argsort(-np.abs(values))[:3])
+                largest = ", ".join(
+                    f"{format_value(names[i])} {values[i]:+.3g}" for i in np.argsort(-np.abs(values))[:3]
+                )
             numbers = (array[row, output].item() for array in (self.base_values, self.predictions, residual))
             note = "" if self.converged is None or self.converged[row] else "NOT CONVERGED "
             lines.append((row, self._output(row, output), *numbers, note + largest))
-        return transposed(["row", "output", "base", "prediction", "residual", ""], lines)
+        return to_columns(["row", "output", "base", "prediction", "residual", ""], lines)
 
     def _repr_html_(self) -> str:
         if self.spans is None or self.data is None:
             return super()._repr_html_()
         paragraphs = []
         for row, text in enumerate(self.data[:_SHOWN_ROWS]):
-            values, pieces, end = self.values[row, :, -1], [], 0
-            for (start, stop), value in zip(
-                self.spans[row], values / (np.abs(values).max(initial=0) or 1), strict=False
-            ):
-                colour = f"rgba({'214,39,40' if value > 0 else '31,119,180'},{0.6 * abs(value):.2f})"
-                pieces += [
-                    html.escape(text[end:start]),
-                    f'<span style="background:{colour}">{html.escape(text[max(start, end) : stop])}</span>',
-                ]
+            values = self.values[row, :, -1]
+            shades = values / (np.abs(values).max(initial=0) or 1)
+            pieces = []
+            end = 0
+            for (start, stop), shade in zip(self.spans[row], shades, strict=False):
+                red_or_blue = "214,39,40" if shade > 0 else "31,119,180"
+                word = html.escape(text[max(start, end) : stop])
+                pieces.append(html.escape(text[end:start]))
+                pieces.append(f'<span style="background:rgba({red_or_blue},{0.6 * abs(shade):.2f})">{word}</span>')
                 end = stop
-            caption, marked = html.escape(self.caption(row, -1)), "".join(pieces) + html.escape(text[end:])
+            caption = html.escape(self.caption(row, -1))
+            marked = "".join(pieces) + html.escape(text[end:])
             paragraphs.append(f"<p><small>{caption}</small><br>{marked}</p>")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(paragraphs)}</div>'

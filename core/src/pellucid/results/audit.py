@@ -8,14 +8,14 @@ import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, transposed
+from pellucid.formatting import html_table, text_table
+from pellucid.results.base import Result, to_columns
 from pellucid.storage.records import record
-from pellucid.text import html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LINE = 110
+_LINE = 110  # Characters in a printed line.
 
 
 @record
@@ -174,7 +174,7 @@ class Audit(Result):
 
     def frame_columns(self) -> dict[str, list[Any]]:
         lines = [(rank, d.share, len(d.rows), ", ".join(d.attributes)) for rank, d in enumerate(self, 1)]
-        columns = transposed(["direction", "share", "images", "attributes"], lines)
+        columns = to_columns(["direction", "share", "images", "attributes"], lines)
         if self.held_out:
             for name in ("kind", "target", "flip_rate", "flip_interval", "control_rate", "control_interval", "area"):
                 columns[name] = [getattr(direction, name) for direction in self]
@@ -182,7 +182,7 @@ class Audit(Result):
         return columns
 
     def _shift_columns(self) -> dict[str, list[Any]]:
-        return transposed(list(attrs.fields_dict(Shift)), [attrs.astuple(shift) for shift in self.shifts])
+        return to_columns(list(attrs.fields_dict(Shift)), [attrs.astuple(shift) for shift in self.shifts])
 
     def __repr__(self) -> str:
         lines = [textwrap.fill(self.verdict(), _LINE)]
@@ -194,7 +194,7 @@ class Audit(Result):
 
     def printed_columns(self) -> dict[str, list[Any]]:
         lines = [(rank, direction.sentence()) for rank, direction in enumerate(self, 1)]
-        return transposed(["direction", "finding"], lines)
+        return to_columns(["direction", "finding"], lines)
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + (html_table(self._shift_columns(), 20) if self.shifts else "")

@@ -1,21 +1,18 @@
 """What all results share: their record, files, frames and printed forms."""
 
-import datetime
-import decimal
 import html
 import os
 from collections.abc import Iterator, KeysView, Sequence
-from types import NoneType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.errors import require
+from pellucid.data import frames
+from pellucid.formatting import html_table, text_table
 from pellucid.storage import archive
 from pellucid.storage.records import record
-from pellucid.text import html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,8 +21,6 @@ Row = TypeVar("Row")
 Rows = int | Sequence[int]  # How many, or which.
 
 _PRINTED_ROWS = 30
-_EXACT_INTEGERS = 2**53  # In a float.
-_STORABLE = (bool, float, str, bytes, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
 
 
 @record
@@ -95,15 +90,7 @@ class Result:
     def to_frame(self, library: str = "pandas") -> Any:
         """The result as a "pandas" or "polars" DataFrame."""
         options.one_of("pandas", "polars").verify("library", library)
-        frames, columns = require(library, f"to_frame({library!r})"), self.frame_columns()
-        columns = {name: _one_type(values) for name, values in columns.items()}
-        if library == "polars":
-            return frames.DataFrame(columns, strict=False)
-        # pandas would make floats of integers with a gap, and lose the digits of large ones.
-        for name, values in columns.items():
-            if _are_large_integers(values):
-                columns[name] = frames.array(values, "Int64" if max(filter(None, values)) < 2**63 else "UInt64")
-        return frames.DataFrame(columns)
+        return frames.from_columns(self.frame_columns(), library)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""
@@ -132,7 +119,8 @@ class Result:
         return f"{self.headline()}\n{text_table(self.printed_columns(), _PRINTED_ROWS)}\n({self._cost()})"
 
     def _repr_html_(self) -> str:
-        head, foot = html.escape(self.headline()), html.escape(self._cost())
+        head = html.escape(self.headline())
+        foot = html.escape(self._cost())
         table = html_table(self.printed_columns(), _PRINTED_ROWS)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
@@ -165,29 +153,6 @@ def chosen_rows(rows: Rows, count: int) -> list[int]:
     return [int(row) for row in chosen]
 
 
-def transposed(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+def to_columns(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
     """Rows as named columns."""
     return {name: [row[position] for row in rows] for position, name in enumerate(names)}
-
-
-def _one_type(values: list[Any]) -> list[Any]:
-    """Parquet and polars have no column of mixed types, so such a column becomes text. Integers and floats may mix."""
-    types = set(map(type, values))
-    if types <= {float, NoneType} or types <= {str, NoneType}:
-        return values
-    present = [value for value in values if value is not None and value == value]
-    types = set(map(type, present))
-    large = any(abs(value) > _EXACT_INTEGERS for value in present if type(value) is int)
-    if types == {int}:
-        storable = min(present) >= -(2**63) and max(present) < (2**63 if min(present) < 0 else 2**64)
-    elif types == {int, float}:
-        storable = not large
-    else:
-        storable = len(types) <= 1 and all(issubclass(kind, _STORABLE) for kind in types)
-    convert = (lambda value: value) if storable else str
-    return [None if value is None or value != value else convert(value) for value in values]
-
-
-def _are_large_integers(values: list[Any]) -> bool:
-    present = (value for value in values if value is not None)
-    return type(next(present, None)) is int and any(abs(value or 0) > _EXACT_INTEGERS for value in values)

@@ -7,13 +7,16 @@ import attrs
 import numpy as np
 
 from pellucid.data.table import position_of
-from pellucid.errors import OptionError, listing, suggestion
-from pellucid.results.base import Result, transposed
+from pellucid.errors import OptionError, format_list, suggestion
+from pellucid.formatting import format_value, scale_name
+from pellucid.results.base import Result, to_columns
 from pellucid.storage.records import record
-from pellucid.text import cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MAX_DRAWN_EFFECTS = 24
+_DRAWN_CURVES = 50  # With individual=True.
 
 
 @record
@@ -109,7 +112,7 @@ class Effects(Result):
             if effect.features == wanted[::-1]:
                 return effect.flipped()
         raise OptionError(
-            f"The result has no effect of {key!r}, only of {listing(effect.name for effect in self)}. "
+            f"The result has no effect of {key!r}, only of {format_list(effect.name for effect in self)}. "
             "Name it in explain(X, features=[...])."
         )
 
@@ -138,7 +141,7 @@ class Effects(Result):
         from pellucid.plots.effects import plot_effects
 
         if features is None:
-            strongest = sorted(self, key=lambda effect: -np.ptp(effect.values))[:24]
+            strongest = sorted(self, key=lambda effect: -np.ptp(effect.values))[:_MAX_DRAWN_EFFECTS]
             chosen = [effect for effect in self if effect in strongest]
         else:
             chosen = [self[key] for key in as_list(features)]
@@ -150,7 +153,7 @@ class Effects(Result):
     def _individual_positions(self, wanted: int | Sequence[int]) -> list[int]:
         kept = [] if self.individual_rows is None else self.individual_rows.tolist()
         if isinstance(wanted, int | np.integer):
-            count = min(len(kept), 50 if wanted is True else wanted)
+            count = min(len(kept), _DRAWN_CURVES if wanted is True else wanted)
             if count or not wanted:
                 return [len(kept) * step // count for step in range(count)]
         elif set(wanted) <= set(kept):
@@ -169,7 +172,7 @@ class Effects(Result):
                 at = (*(axis[i] for axis, i in zip(points, index, strict=False)), None)
                 numbers = effect.values[index].item(), effect.stderr[index].item()
                 rows.append((names[0], at[0], names[1], at[1], self.output_names[index[-1]], *numbers))
-        columns = transposed(["feature", "grid", "feature_2", "grid_2", "output", "value", "stderr"], rows)
+        columns = to_columns(["feature", "grid", "feature_2", "grid_2", "output", "value", "stderr"], rows)
         pairs = any(len(effect.features) == 2 for effect in self)
         return {name: column for name, column in columns.items() if pairs or not name.endswith("_2")}
 
@@ -181,9 +184,12 @@ class Effects(Result):
                 ends = []
                 for flat in (values.argmin(), values.argmax()):
                     index = np.unravel_index(flat, values.shape)
-                    ends += [values[index], ", ".join(cell(effect.points(axis)[i]) for axis, i in enumerate(index))]
+                    ends += [
+                        values[index],
+                        ", ".join(format_value(effect.points(axis)[i]) for axis, i in enumerate(index)),
+                    ]
                 rows.append((effect.name, name, *ends, effect.stderr[..., output].max()))
-        columns = transposed(["feature", "output", "lowest", "lowest at", "highest", "highest at", "max stderr"], rows)
+        columns = to_columns(["feature", "output", "lowest", "lowest at", "highest", "highest at", "max stderr"], rows)
         return {name: column for name, column in columns.items() if name != "output" or len(self.output_names) > 1}
 
 
@@ -194,16 +200,10 @@ def as_list(value: Any) -> list[Any]:
 
 def output_positions(wanted: Sequence[Any] | None, names: Sequence[Any]) -> list[int]:
     """Where the wanted outputs stand; by default all."""
-    chosen = list(names) if wanted is None else list(wanted) if isinstance(wanted, tuple) else as_list(wanted)
+    if wanted is None:
+        wanted = list(names)
+    chosen = list(wanted) if isinstance(wanted, tuple) else as_list(wanted)
     for name in chosen:
         if name not in names:
             raise OptionError(f"The result has no output {name!r}. {suggestion(name, names)}")
     return [names.index(name) for name in chosen]
-
-
-def scale_name(space: str, output_names: Sequence[Any]) -> str:
-    """Such as "probability of good"."""
-    if len(output_names) > 1 or output_names[0] == "output":
-        return space
-    name = output_names[0]
-    return f"{space} of {name if isinstance(name, str) else f'class {name}'}"

@@ -7,9 +7,9 @@ import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
+from pellucid.formatting import format_exact
 from pellucid.results.base import Result, Rows, chosen_rows
 from pellucid.storage.records import record
-from pellucid.text import exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +54,9 @@ class Essentials(Result):
         if self.feature_names is None:
             return self.reasons[row] or f"{self.kept[row].sum():,} of {self.kept[row].size:,} values"
         cells = zip(self.feature_names, self.data[row].tolist(), self.kept[row], strict=True)
-        return self.reasons[row] or " and ".join(f"{name} = {exact(value)}" for name, value, kept in cells if kept)
+        return self.reasons[row] or " and ".join(
+            f"{name} = {format_exact(value)}" for name, value, kept in cells if kept
+        )
 
     def plot(self, rows: Rows = 6) -> "Figure":
         """Each image beside what is kept of it, or a grid of the kept cells. `rows`: how many, or which."""
@@ -62,7 +64,8 @@ class Essentials(Result):
 
         if self.feature_names is None and self.layout is None:
             raise OptionError("Only tables and images can be drawn. For images, pass channels= to the explainer.")
-        return (plot_images if self.feature_names is None else plot_cells)(self, chosen_rows(rows, len(self)))
+        draw = plot_images if self.feature_names is None else plot_cells
+        return draw(self, chosen_rows(rows, len(self)))
 
     def headline(self) -> str:
         return f"What is enough for each class: found for {self.found.sum()} of {len(self)} rows"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from pellucid.results.base import Result, transposed
+from pellucid.results.base import Result, to_columns
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -61,11 +61,10 @@ class Faithfulness(Result):
     def frame_columns(self) -> dict[str, list[Any]]:
         rows, steps = np.indices(self.deletion.shape).reshape(2, -1)
         curves = ("deletion", "insertion", "random_deletion", "random_insertion")
-        return {"row": rows.tolist(), "share": self.shares[steps].tolist()} | {
-            name: getattr(self, name).ravel().tolist() for name in curves
-        }
+        columns = {"row": rows.tolist(), "share": self.shares[steps].tolist()}
+        return columns | {name: getattr(self, name).ravel().tolist() for name in curves}
 
     def printed_columns(self) -> dict[str, list[Any]]:
         gains = {"deletion": self.deletion_gain, "insertion": self.insertion_gain}
         lines = [(name, gain.mean().item(), f"{(gain > 0).mean():.0%}") for name, gain in gains.items()]
-        return transposed(["curve", "mean gain", "rows better than random"], lines)
+        return to_columns(["curve", "mean gain", "rows better than random"], lines)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import intervals, options
 from pellucid.errors import OptionError, suggestion
-from pellucid.results.base import Result, transposed
+from pellucid.results.base import Result, to_columns
 from pellucid.results.effects import Effects, output_positions
 from pellucid.storage.records import record
 
@@ -63,9 +63,9 @@ class Importance(Result):
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The low and the high end of a 95% interval for each value, over all sources of error. NaN where unknown."""
-        margin = intervals.reach(self.stderr, None if self.samples is None else self.samples.shape[1])
+        margin = intervals.margin(self.stderr, None if self.samples is None else self.samples.shape[1])
         if self.row_stderr is not None:
-            margin = np.hypot(margin, intervals.reach(self.row_stderr, self.row_groups))
+            margin = np.hypot(margin, intervals.margin(self.row_stderr, self.row_groups))
         margin = np.where(np.isnan(self._whole_stderr), np.nan, margin)
         return self.values - margin, self.values + margin
 
@@ -101,11 +101,14 @@ class Importance(Result):
             for name, values, errors in self._entries(self.stderr)
             for row in zip(self.output_names, values.tolist(), errors.tolist(), strict=True)
         ]
-        return transposed(["feature", "output", "value", "stderr"], rows)
+        return to_columns(["feature", "output", "value", "stderr"], rows)
 
     def printed_columns(self) -> dict[str, list[Any]]:
-        entries, count = self._entries(self._whole_stderr), len(self.feature_names)
-        ranked = [e for part in (entries[:count], entries[count:]) for e in sorted(part, key=lambda e: -e[1][0])]
+        entries = self._entries(self._whole_stderr)
+        count = len(self.feature_names)
+        ranked = []
+        for part in (entries[:count], entries[count:]):  # The features, then the pairs.
+            ranked += sorted(part, key=lambda entry: -entry[1][0])
         columns = {"feature": [name for name, _, _ in ranked]}
         for output, name in enumerate(self.output_names):
             columns[f"{name} "] = [

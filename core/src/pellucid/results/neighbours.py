@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, chosen_rows, transposed
+from pellucid.results.base import Result, chosen_rows, to_columns
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -65,7 +65,9 @@ class Neighbours(Result):
 
     def side(self, least: bool) -> tuple[np.ndarray, ...]:
         """The indices, scores, labels and predictions of the most or the least similar."""
-        return tuple(getattr(self, "least_" * least + name) for name in ("indices", "scores", "labels", "predictions"))
+        if least:
+            return self.least_indices, self.least_scores, self.least_labels, self.least_predictions
+        return self.indices, self.scores, self.labels, self.predictions
 
     def plot(self, rows: int | Sequence[int] = 4, *, count: int = 5, least: bool = False) -> "Figure":
         """Each query beside its `count` most similar examples, or least. `rows`: how many, or which."""
@@ -81,10 +83,9 @@ class Neighbours(Result):
         lines = []
         for kind in ("most", "least"):
             fields = [field.tolist() for field in self.side(kind == "least")]
-            lines += [
-                (row, kind, rank + 1, *(f[row][rank] for f in fields)) for row, rank in np.ndindex(self.indices.shape)
-            ]
-        return transposed(["row", "similar", "rank", "index", "score", "label", "prediction"], lines)
+            for row, rank in np.ndindex(self.indices.shape):
+                lines.append((row, kind, rank + 1, *(field[row][rank] for field in fields)))
+        return to_columns(["row", "similar", "rank", "index", "score", "label", "prediction"], lines)
 
     def printed_columns(self) -> dict[str, list[Any]]:
         return {name: column[: self.indices.size] for name, column in self.frame_columns().items() if name != "similar"}

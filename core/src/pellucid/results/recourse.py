@@ -2,6 +2,7 @@
 
 import collections
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import attrs
@@ -11,10 +12,10 @@ from pellucid import intervals
 from pellucid.data import Table, as_array
 from pellucid.data.table import NamedColumns, position_of
 from pellucid.errors import OptionError
-from pellucid.results.base import Result, transposed
-from pellucid.results.counterfactuals import Counterfactual, Counterfactuals
+from pellucid.formatting import format_value, html_table, text_table
+from pellucid.results.base import Info, Result, to_columns
+from pellucid.results.changes import Change, Counterfactual
 from pellucid.storage.records import record
-from pellucid.text import cell, html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,35 +38,27 @@ class RecourseSummary(Result):
     groups: dict[str, list[Any]]
 
     @classmethod
-    def of(cls, result: Counterfactuals, by: Any) -> Self:
-        if result.feature_names is None:
+    def of(cls, info: Info, rows: Sequence[Counterfactual], feature_names: Sequence[Any] | None, by: Any) -> Self:
+        if feature_names is None:
             raise OptionError("A summary is for tables. For images, see pellucid_dive.audit.")
-        if by is None:
-            labels = ["all"] * len(result)
-        elif np.ndim(by):
-            if len(labels := as_array(by).tolist()) != len(result):
-                raise OptionError(
-                    f"by must be a column, or a label for each of the {len(result)} rows, not {len(labels)}."
-                )
-        else:
-            position = position_of(by, result.feature_names)
-            labels = [Table.of(row.original, NamedColumns()).plain()[0].tolist()[position] for row in result]
         members = collections.defaultdict(list)
-        for label, row in zip(labels, result, strict=True):
-            if not (row.found and row.reason):
-                members["missing" if cell(label) == "missing" else label].append(row)
-        groups = [(label, *_cost(rows)) for label, rows in sorted(members.items(), key=lambda item: -len(item[1]))]
+        for label, row in zip(_group_labels(rows, feature_names, by), rows, strict=True):
+            had_target = row.found and row.reason
+            if not had_target:
+                members["missing" if format_value(label) == "missing" else label].append(row)
+        largest_first = sorted(members, key=lambda label: -len(members[label]))
+        groups = [(label, *_cost(members[label])) for label in largest_first]
         return cls(
-            info=result.info,
-            changes=_common([row for rows in members.values() for row in rows if row.found]),
-            groups=transposed(["group", "rows", "found", "columns", "distance", "stderr"], groups),
+            info=info,
+            changes=_common([row for group in members.values() for row in group if row.found]),
+            groups=to_columns(["group", "rows", "found", "columns", "distance", "stderr"], groups),
         )
 
     @property
     def margins(self) -> np.ndarray:
         """For each group, half the width of a 95% interval for its mean distance. It is wide for a small group."""
         answered = np.round(np.multiply(self.groups["rows"], self.groups["found"])).astype(int)
-        return np.array(list(map(intervals.reach, self.groups["stderr"], answered)))
+        return np.array(list(map(intervals.margin, self.groups["stderr"], answered)))
 
     def plot(self) -> "Figure":
         """The commonest changes, and each group's mean distance with its 95% interval."""
@@ -86,6 +79,18 @@ class RecourseSummary(Result):
         return super()._repr_html_() + html_table(self.changes, 15)
 
 
+def _group_labels(rows: Sequence[Counterfactual], feature_names: Sequence[Any], by: Any) -> list[Any]:
+    if by is None:
+        return ["all"] * len(rows)
+    if not np.ndim(by):
+        position = position_of(by, feature_names)
+        return [Table.of(row.original, NamedColumns()).plain()[0].tolist()[position] for row in rows]
+    labels = as_array(by).tolist()
+    if len(labels) != len(rows):
+        raise OptionError(f"by must be a column, or a label for each of the {len(rows)} rows, not {len(labels)}.")
+    return labels
+
+
 def _cost(rows: list[Counterfactual]) -> tuple[Any, ...]:
     found = [row for row in rows if row.found]
     if not found:
@@ -97,14 +102,19 @@ def _cost(rows: list[Counterfactual]) -> tuple[Any, ...]:
 
 
 def _common(rows: list[Counterfactual]) -> dict[str, list[Any]]:
-    steps = collections.defaultdict(list)
-    for change in (change for row in rows for change in row.changes[0]):
-        if change.ordered:
-            steps[change.feature, "rises" if change.new > change.old else "falls"].append(abs(change.new - change.old))
-        else:
-            steps[change.feature, "is given" if change.old is None else f"becomes {change.new}"].append(None)
-    lines = [
-        (*what, len(own), len(own) / len(rows), "" if own[0] is None else sorted(own)[len(own) // 2])
-        for what, own in sorted(steps.items(), key=lambda item: -len(item[1]))
-    ]
-    return transposed(["feature", "change", "rows", "share", "median step"], lines)
+    by_kind = collections.defaultdict(list)
+    for row in rows:
+        for change in row.changes[0]:
+            by_kind[change.feature, _kind(change)].append(change)
+    lines = []
+    for (feature, kind), changes in sorted(by_kind.items(), key=lambda item: -len(item[1])):
+        steps = sorted(abs(change.new - change.old) for change in changes if change.ordered)
+        median_step = steps[len(steps) // 2] if steps else ""
+        lines.append((feature, kind, len(changes), len(changes) / len(rows), median_step))
+    return to_columns(["feature", "change", "rows", "share", "median step"], lines)
+
+
+def _kind(change: Change) -> str:
+    if change.ordered:
+        return "rises" if change.new > change.old else "falls"
+    return "is given" if change.old is None else f"becomes {change.new}"

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, chosen_rows, transposed
+from pellucid.results.base import Result, chosen_rows, to_columns
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -51,4 +51,4 @@ class Walk(Result):
             (row, self.targets[row], self.wanted[stop].item(), self.probabilities[row, stop].item())
             for row, stop in np.ndindex(self.probabilities.shape)
         ]
-        return transposed(["row", "target", "wanted", "probability"], lines)
+        return to_columns(["row", "target", "wanted", "probability"], lines)

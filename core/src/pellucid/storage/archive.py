@@ -15,18 +15,18 @@ from typing import IO, Any
 import numpy as np
 
 from pellucid import __version__
-from pellucid.errors import FileError, describe
+from pellucid.errors import FileError, describe_error
 from pellucid.storage import codec
 
 FORMAT = 1
-MAX_BYTES = 2**32
+MAX_BYTES = 2**32  # By default, the most that a file may unpack to.
 _MAX_MANIFEST_BYTES = 2**27  # Parsed JSON takes many times its size in memory.
 _MANIFEST = "manifest.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A new file that takes the place of `path` only once it is whole."""
     target = Path(path).expanduser().resolve()
     temporary = target.with_name(f".{secrets.token_hex(8)}.part")
@@ -58,7 +58,7 @@ def write_file(path: str | os.PathLike[str], kind: str, content: Any) -> None:
     manifest = _manifest(kind, content, put).encode()
     if len(manifest) > _MAX_MANIFEST_BYTES:
         raise FileError(f"The names and texts to save take over {_MAX_MANIFEST_BYTES:,} bytes. Save fewer rows a file.")
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, manifest, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
             with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as entry:
@@ -88,7 +88,8 @@ def read_file(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> tuple
         raise FileError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except _DAMAGE as error:
         raise FileError(
-            f"{path} is not a Pellucid file, or is truncated or damaged ({describe(error)}). Copy or save it again."
+            f"{path} is not a Pellucid file, or is truncated or damaged ({describe_error(error)}). "
+            "Copy or save it again."
         ) from error
 
 
@@ -114,7 +115,9 @@ def from_json(text: str) -> tuple[str, Any]:
     try:
         return _content(text, get, "This text")
     except _DAMAGE as error:
-        raise FileError(f"This text is not a whole result of to_json ({describe(error)}). Export it again.") from error
+        raise FileError(
+            f"This text is not a whole result of to_json ({describe_error(error)}). Export it again."
+        ) from error
 
 
 def _manifest(kind: str, content: Any, put: Callable[[np.ndarray], Any]) -> str:

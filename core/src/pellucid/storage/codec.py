@@ -17,9 +17,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from pellucid.data import serialisation
 from pellucid.data.batches import as_array, is_frame, is_sparse
 from pellucid.errors import FileError
-from pellucid.storage import containers, records
+from pellucid.storage import records
 
 
 def _moment(text: str) -> datetime.datetime:
@@ -34,7 +35,8 @@ def _moment(text: str) -> datetime.datetime:
 
 def _duration_parts(duration: datetime.timedelta) -> list[int]:
     nanoseconds = getattr(duration, "nanoseconds", 0)
-    return [duration.days, duration.seconds, duration.microseconds, *([nanoseconds] if nanoseconds else [])]
+    parts = [duration.days, duration.seconds, duration.microseconds]
+    return [*parts, nanoseconds] if nanoseconds else parts
 
 
 def _duration(parts: list[int]) -> datetime.timedelta:
@@ -77,11 +79,11 @@ def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
     if isinstance(value, Mapping):
         return {"dict": [[encode(key, put), encode(item, put)] for key, item in value.items()]}
     if attrs.has(type(value)):
-        return {
-            "record": [_record_name(type(value)), {name: encode(item, put) for name, item in _fields(value).items()}]
-        }
+        name = _record_name(type(value))
+        fields = {field: encode(item, put) for field, item in _fields(value).items()}
+        return {"record": [name, fields]}
     if is_frame(value) or is_sparse(value):
-        return {"table": encode(containers.described(value), put)}
+        return {"table": encode(serialisation.to_plain(value), put)}
     if hasattr(value, "__array__"):
         array = as_array(value)
         if array.dtype.kind in "OT":
@@ -125,7 +127,7 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
         case "objects":
             return np.fromiter(decode(content[1], get), object).reshape(content[0])
         case "table":
-            return containers.rebuilt(decode(content, get))
+            return serialisation.from_plain(decode(content, get))
         case "record":
             return records.class_named(content[0])(**{name: decode(item, get) for name, item in content[1].items()})
     return _READERS[tag](content)

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from pellucid import registry
-from pellucid.errors import FileError, OptionError, describe, listing
+from pellucid.errors import FileError, OptionError, describe_error, format_list
 from pellucid.results import Result
 from pellucid.storage import archive
 
@@ -31,7 +31,7 @@ def load(
             raise OptionError(f"{path} holds a {method} explainer, without its model: pellucid.load(path, adapter).")
         if missing := [name for name in code if name not in options]:
             raise OptionError(
-                f"The explainer in {path} had code as {listing(missing)}, which a file does not keep. "
+                f"The explainer in {path} had code as {format_list(missing)}, which a file does not keep. "
                 f"Pass it again: pellucid.load(path, adapter, {missing[0]}=...)."
             )
         explainer = registry.get(method)(adapter, **(saved | options))
@@ -39,7 +39,7 @@ def load(
     except (KeyError, TypeError) as error:
         if isinstance(error, OptionError):
             raise
-        raise FileError(f"The explainer in {path} is damaged ({describe(error)}). Save it again.") from error
+        raise FileError(f"The explainer in {path} is damaged ({describe_error(error)}). Save it again.") from error
     return explainer
 
 

@@ -5,7 +5,7 @@ import sys
 from typing import Any, TypeVar
 
 from pellucid.discovery import plugins
-from pellucid.errors import FileError, describe
+from pellucid.errors import FileError, describe_error
 
 Record = TypeVar("Record", bound=type)
 Name = str | list[str]  # A core class's name; or a plugin's name and its class's.
@@ -34,15 +34,15 @@ def class_named(name: Name) -> Any:
     if isinstance(name, str):
         return _CORE_RECORDS[name]
     plugin, class_name = name
-    found = plugins()
+    installed = plugins()
     holds = f"The file holds a {class_name} of the plugin {plugin!r}"
-    if plugin in found.broken:
-        raise FileError(f"{holds}, which failed to load with {found.broken[plugin]}. Reinstall it.")
-    if not found.manager.has_plugin(plugin):
+    if plugin in installed.broken:
+        raise FileError(f"{holds}, which failed to load with {installed.broken[plugin]}. Reinstall it.")
+    if not installed.manager.has_plugin(plugin):
         raise FileError(f"{holds}, which is not installed. Install it to open the file.")
-    if (plugin, class_name) not in found.result_paths:
+    if (plugin, class_name) not in installed.result_paths:
         raise FileError(f"{holds}, but the installed version has no such result. Install the one that saved it.")
     try:
-        return pkgutil.resolve_name(found.result_paths[plugin, class_name])
+        return pkgutil.resolve_name(installed.result_paths[plugin, class_name])
     except Exception as error:  # Importing a stranger's module can raise anything.
-        raise FileError(f"{holds}, which failed to load with {describe(error)}. Reinstall it.") from error
+        raise FileError(f"{holds}, which failed to load with {describe_error(error)}. Reinstall it.") from error

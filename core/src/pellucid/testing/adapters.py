@@ -12,9 +12,10 @@ from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.network import NetworkAdapter
 from pellucid.data import batches
-from pellucid.testing.suite import expect, fingerprint, random_state, refuses, run_all, same
+from pellucid.testing.suite import expect, expect_refusal, expect_same, fingerprint, random_state, run_all
 
-_STEP = 1e-3
+_STEP = 1e-3  # Of the finite differences, in deviations of the input.
+_GRADIENT_TOLERANCE = 0.05  # As a share of the mean slope. Differences in float32 are rough.
 
 
 def check_adapter(model: Any, X: Any, *, tolerance: float = 1e-4, skip: Collection[str] = ()) -> None:
@@ -32,7 +33,10 @@ def check_adapter(model: Any, X: Any, *, tolerance: float = 1e-4, skip: Collecti
 
 class _Suite:
     def __init__(self, adapter: Adapter, X: Any, tolerance: float) -> None:
-        self.adapter, self.X, self.tolerance, self.rows = adapter, X, tolerance, batches.length(X)
+        self.adapter = adapter
+        self.X = X
+        self.tolerance = tolerance
+        self.rows = batches.length(X)
         self.answers = self.predict()
 
     def predict(self, adapter: Adapter | None = None) -> np.ndarray:
@@ -41,34 +45,36 @@ class _Suite:
     def check_answers(self) -> None:
         adapter = self.adapter
         expect(len(self.answers) == self.rows, "there must be one answer for each row")
-        same(self.predict(), self.answers, self.tolerance, "a second call disagrees")
+        expect_same(self.predict(), self.answers, self.tolerance, "a second call disagrees")
         if "probabilities" in adapter.capabilities:
             shares = adapter.probabilities(copy.deepcopy(self.X))
             expect(np.allclose(shares.sum(axis=1), 1, atol=0.02), "the probabilities must add up to 1")
         if "classes" in adapter.capabilities and adapter.classes:
-            expect(
-                {*adapter.labels(copy.deepcopy(self.X)).tolist()} <= {*adapter.classes},
-                "a label is not among the classes",
-            )
+            labels = adapter.labels(copy.deepcopy(self.X)).tolist()
+            expect(set(labels) <= set(adapter.classes), "a label is not among the classes")
 
     def check_untouched(self) -> None:
-        used, before = copy.deepcopy(self.X), (fingerprint(self.adapter.model), random_state())
+        used = copy.deepcopy(self.X)
+        model_before = fingerprint(self.adapter.model)
+        random_before = random_state()
         self.adapter.predict(used)
-        same(used, self.X, 0, "predict changed its input")
-        expect(before[0] in (None, fingerprint(self.adapter.model)), "predict changed the model")
-        expect(before[1] == random_state(), "global random state was used or changed")
+        expect_same(used, self.X, 0, "predict changed its input")
+        expect(model_before in (None, fingerprint(self.adapter.model)), "predict changed the model")
+        expect(random_before == random_state(), "global random state was used or changed")
 
     def check_batch(self) -> None:
         for size in (1, max(1, self.rows - 1)):
             answers = self.predict(adapt(self.adapter, batch_size=size))
-            same(answers, self.answers, self.tolerance, "a row's answer depends on the other rows of its batch")
+            expect_same(answers, self.answers, self.tolerance, "a row's answer depends on the other rows of its batch")
         if batches.is_frame(self.X) and self.adapter.feature_names:
             backwards = batches.select(self.X, list(range(self.X.shape[1]))[::-1])
-            same(self.adapter.predict(backwards), self.answers, self.tolerance, "columns are not matched by name")
+            expect_same(
+                self.adapter.predict(backwards), self.answers, self.tolerance, "columns are not matched by name"
+            )
 
     def check_workers(self) -> None:
         (answers,) = joblib.Parallel(n_jobs=2)([joblib.delayed(self.adapter.predict)(self.X)])
-        same(answers, self.answers, self.tolerance, "another process disagrees")
+        expect_same(answers, self.answers, self.tolerance, "another process disagrees")
 
     def check_threads(self) -> None:
         parts = [slice(start, self.rows) for start in range(min(self.rows, 4))] * 4
@@ -76,45 +82,48 @@ class _Suite:
             answers = list(
                 pool.map(lambda part: self.adapter.predict(batches.take(copy.deepcopy(self.X), part)), parts)
             )
-        same(answers, [self.answers[part] for part in parts], self.tolerance, "threads disturb each other")
+        expect_same(answers, [self.answers[part] for part in parts], self.tolerance, "threads disturb each other")
 
     def check_errors(self) -> None:
-        refuses(lambda: self.adapter.predict(batches.take(self.X, slice(0, 0))), "an empty batch")
-        if (
-            len(getattr(self.X, "shape", ())) == 2
-            and self.X.shape[1] > 1
-            and (self.adapter.feature_names or self.adapter.width)
-        ):
-            refuses(lambda: self.adapter.predict(batches.select(self.X, [0])), "a missing column")
+        expect_refusal(lambda: self.adapter.predict(batches.take(self.X, slice(0, 0))), "an empty batch")
+        several_columns = len(getattr(self.X, "shape", ())) == 2 and self.X.shape[1] > 1
+        if several_columns and (self.adapter.feature_names or self.adapter.width):
+            expect_refusal(lambda: self.adapter.predict(batches.select(self.X, [0])), "a missing column")
 
     def check_gradient(self) -> None:
         if "gradient" not in self.adapter.capabilities:
             return
-        network, rng = NetworkAdapter.of(self.adapter), np.random.default_rng(0)
+        network = NetworkAdapter.of(self.adapter)
+        rng = np.random.default_rng(0)
         inputs = network.inputs(self.X)
         if len(inputs.arrays) > 1 or network.are_tokens(inputs.arrays[0]):
             return
         x = inputs.arrays[0].astype(float)
-        direction, weights = rng.normal(size=x.shape) * (x.std(axis=0) + _STEP), rng.normal(size=self.answers.shape)
+        direction = rng.normal(size=x.shape) * (x.std(axis=0) + _STEP)
+        weights = rng.normal(size=self.answers.shape)
         ahead, behind = ((network.predict(x + sign * _STEP * direction) * weights).sum(axis=1) for sign in (1, -1))
         slopes = (network.vjp(x, weights) * direction).reshape(self.rows, -1).sum(axis=1)
         gaps = np.abs(slopes - (ahead - behind) / (2 * _STEP))  # A few rows may straddle a kink.
-        expect(np.median(gaps) <= 0.05 * np.abs(slopes).mean() + 1e-9, "the gradient disagrees with finite differences")
+        tolerance = _GRADIENT_TOLERANCE * np.abs(slopes).mean() + 1e-9
+        expect(np.median(gaps) <= tolerance, "the gradient disagrees with finite differences")
 
     def check_trees(self) -> None:
         if "trees" not in self.adapter.capabilities:
             return
-        trees, batch = self.adapter.trees(), batches.aligned(self.X, self.adapter.feature_names, self.adapter.width)
+        trees = self.adapter.trees()
+        batch = batches.aligned(self.X, self.adapter.feature_names, self.adapter.width)
         left = np.unpackbits(trees.decide(batch).view(np.uint8), axis=1, bitorder="little").astype(bool)
-        rows, sums = np.arange(self.rows), np.tile(trees.base, (self.rows, 1))
+        rows = np.arange(self.rows)
+        sums = np.tile(trees.base, (self.rows, 1))
         for root, output in zip(trees.roots, trees.outputs, strict=True):
             nodes = np.full(self.rows, root)
             while (inner := trees.left[nodes] >= 0).any():
-                nodes = np.where(
-                    inner, np.where(left[trees.split[nodes], rows], trees.left[nodes], trees.right[nodes]), nodes
-                )
+                children = np.where(left[trees.split[nodes], rows], trees.left[nodes], trees.right[nodes])
+                nodes = np.where(inner, children, nodes)
             sums[:, output : output + trees.values.shape[1]] += trees.values[nodes]
         if trees.offset is not None:
             sums += trees.offset.values(batch)
-        own = batches.as_array(trees.own_output(batch)).reshape(sums.shape)
-        expect(np.abs(sums - own).max() <= trees.tolerance, "the tree form disagrees with the model's own output")
+        raw_output = batches.as_array(trees.raw_output(batch)).reshape(sums.shape)
+        expect(
+            np.abs(sums - raw_output).max() <= trees.tolerance, "the tree form disagrees with the model's own output"
+        )

@@ -20,7 +20,7 @@ from pellucid.results import Result
 from pellucid.storage import archive, codec
 from pellucid.storage.loading import from_json, load
 from pellucid.testing import retraining
-from pellucid.testing.suite import expect, fingerprint, random_state, refuses, run_all, same
+from pellucid.testing.suite import expect, expect_refusal, expect_same, fingerprint, random_state, run_all
 
 
 def check_explainer(
@@ -67,22 +67,30 @@ class _Suite:
         arguments: dict[str, Any],
         tolerance: float,
     ) -> None:
-        self.kind, self.adapter, self.given, self.tolerance = kind, adapter, (X, fit), tolerance
+        self.kind = kind
+        self.adapter = adapter
+        self.X = X
+        self.fit_arguments = fit
         self.options: dict[str, Any] = {"progress": False} | options
         self.arguments = arguments
-        self.rows, answers = batches.length(X), adapter.predict(copy.deepcopy(X))
-        self.used = copy.deepcopy(self.given)
-        self.before = answers, fingerprint(adapter.model), random_state()
-        self.explainer = kind(adapter, **self.options).fit(*self.used[1])
-        self.result = self.explainer.explain(self.used[0], **arguments)
-        self.after = fingerprint(adapter.model), random_state()
+        self.tolerance = tolerance
+        self.rows = batches.length(X)
+
+        self.answers_before = adapter.predict(copy.deepcopy(X))
+        self.used_X, self.used_fit_arguments = copy.deepcopy((X, fit))
+        self.model_before = fingerprint(adapter.model)
+        self.random_before = random_state()
+        self.explainer = kind(adapter, **self.options).fit(*self.used_fit_arguments)
+        self.result = self.explainer.explain(self.used_X, **arguments)
+        self.model_after = fingerprint(adapter.model)
+        self.random_after = random_state()
 
     def explain(self, explainer: Explainer, rows: slice | None = None) -> Any:
-        X = copy.deepcopy(self.given[0])
+        X = copy.deepcopy(self.X)
         return explainer.explain(X if rows is None else batches.take(X, rows), **self.arguments)
 
     def fresh(self, **changes: Any) -> Explainer:
-        return self.kind(self.adapter, **self.options | changes).fit(*copy.deepcopy(self.given[1]))
+        return self.kind(self.adapter, **self.options | changes).fit(*copy.deepcopy(self.fit_arguments))
 
     def reloaded(self, explainer: Explainer) -> Explainer:
         """A new explainer of the same model, with only what a file keeps."""
@@ -105,54 +113,59 @@ class _Suite:
         plt.close(figure)
 
     def check_untouched(self) -> None:
-        same(self.used, self.given, 0, "fit or explain changed its input")
-        same(
-            self.adapter.predict(copy.deepcopy(self.given[0])),
-            self.before[0],
-            self.tolerance,
-            "the model's answers changed",
-        )
-        expect(self.before[1] in (None, self.after[0]), "the model's state changed")
+        used = self.used_X, self.used_fit_arguments
+        expect_same(used, (self.X, self.fit_arguments), 0, "fit or explain changed its input")
+        answers = self.adapter.predict(copy.deepcopy(self.X))
+        expect_same(answers, self.answers_before, self.tolerance, "the model's answers changed")
+        expect(self.model_before in (None, self.model_after), "the model's state changed")
 
     def check_seed(self) -> None:
-        expect(self.before[2] == self.after[1], "global random state was used or changed")
-        same(self.explain(self.fresh()), self.result, self.tolerance, "a second explainer with the same seed disagrees")
-        same(self.explain(self.explainer), self.result, self.tolerance, "a second call of explain disagrees")
+        expect(self.random_before == self.random_after, "global random state was used or changed")
+        expect_same(
+            self.explain(self.fresh()), self.result, self.tolerance, "a second explainer with the same seed disagrees"
+        )
+        expect_same(self.explain(self.explainer), self.result, self.tolerance, "a second call of explain disagrees")
 
     def check_batch(self) -> None:
-        for part in (slice(self.rows - 1, self.rows), slice(0, max(1, self.rows // 2))) if self.result.by_row else ():
-            own = self.explain(self.explainer, part)
+        if not self.result.by_row:
+            return
+        last_row = slice(self.rows - 1, self.rows)
+        first_half = slice(0, max(1, self.rows // 2))
+        for part in (last_row, first_half):
+            alone = self.explain(self.explainer, part)
             for name in self.result.by_row:
                 whole = getattr(self.result, name)
                 message = f"the {name} of a row depends on the other rows of its batch"
-                same(getattr(own, name), None if whole is None else whole[part], self.tolerance, message)
+                expect_same(getattr(alone, name), None if whole is None else whole[part], self.tolerance, message)
 
     def check_workers(self) -> None:
-        same(self.explain(self.fresh(n_jobs=2)), self.result, self.tolerance, "two workers disagree with one")
+        expect_same(self.explain(self.fresh(n_jobs=2)), self.result, self.tolerance, "two workers disagree with one")
 
     def check_threads(self) -> None:
         parts = [slice(0, max(1, self.rows // 2)) if self.result.by_row else None, None]
         alone = [self.explain(self.explainer, part) for part in parts]
         with ThreadPoolExecutor(4) as pool:
             together = list(pool.map(lambda part: self.explain(self.explainer, part), parts * 2))
-        same(together, alone * 2, self.tolerance, "threads that share the explainer disturb each other")
+        expect_same(together, alone * 2, self.tolerance, "threads that share the explainer disturb each other")
 
     def check_files(self) -> None:
-        same(from_json(self.result.to_json()), self.result, 0, "the result changes on its way through JSON")
+        expect_same(from_json(self.result.to_json()), self.result, 0, "the result changes on its way through JSON")
         with tempfile.TemporaryDirectory() as folder:
             self.result.save(path := Path(folder, "saved.pellucid"))
-            same(load(path), self.result, 0, "the result changes on its way through a file")
+            expect_same(load(path), self.result, 0, "the result changes on its way through a file")
         loaded = self.reloaded(self.explainer)
-        same(self.explain(loaded), self.result, self.tolerance, "a loaded explainer disagrees with the saved one")
+        expect_same(
+            self.explain(loaded), self.result, self.tolerance, "a loaded explainer disagrees with the saved one"
+        )
 
     def check_errors(self) -> None:
-        X = self.given[0]
-        refuses(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
-        refuses(lambda: self.fresh(seed=-1), "a negative seed")
-        refuses(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
+        X = self.X
+        expect_refusal(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
+        expect_refusal(lambda: self.fresh(seed=-1), "a negative seed")
+        expect_refusal(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
         if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
             fewer = batches.select(X, list(range(1, X.shape[1])))
-            refuses(lambda: self.explainer.explain(fewer, **self.arguments), "a missing column")
+            expect_refusal(lambda: self.explainer.explain(fewer, **self.arguments), "a missing column")
 
     def check_retrained(self) -> None:
         """On a copy of the model, which is changed in place after the explainer has used it."""
@@ -160,14 +173,14 @@ class _Suite:
             adapter = retraining.changeable(copy.deepcopy(self.adapter))
         except (TypeError, RuntimeError):  # It holds something that cannot be copied, such as a connection.
             return
-        explainer = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.given[1]))
+        explainer = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.fit_arguments))
         self.explain(explainer)
-        if not retraining.retrain(adapter, copy.deepcopy(self.given[1][0])):
+        if not retraining.retrain(adapter, copy.deepcopy(self.fit_arguments[0])):
             return
         try:
             result = self.explain(explainer)
         except PellucidError:
             return  # A refusal is no wrong answer.
-        fresh = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.given[1]))
+        fresh = self.kind(adapter, **self.options).fit(*copy.deepcopy(self.fit_arguments))
         message = "after the model changed, the explainer still answers for the old one"
-        same(result, self.explain(fresh), self.tolerance, message)
+        expect_same(result, self.explain(fresh), self.tolerance, message)

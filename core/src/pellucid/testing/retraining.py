@@ -11,12 +11,12 @@ from pellucid.data import batches
 
 
 @attrs.define(slots=False)
-class Turnable:
-    """A function that answers otherwise once it is `turned`."""
+class ReversibleFunction:
+    """A function whose answers can be turned around."""
 
     function: Any
     returns: str
-    turned: bool = False
+    is_reversed: bool = False
 
     def __getattr__(self, name: str) -> Any:
         """A method may look at more of its model than its answers."""
@@ -24,7 +24,7 @@ class Turnable:
 
     def __call__(self, batch: Any) -> Any:
         answers = batches.as_array(self.function(batch))
-        if not self.turned:
+        if not self.is_reversed:
             return answers
         if self.returns != "probabilities":
             return -answers
@@ -34,15 +34,15 @@ class Turnable:
 def changeable(adapter: Adapter) -> Adapter:
     """The adapter itself, or for a function of numbers, one whose function `retrain` can change."""
     if isinstance(adapter, FunctionAdapter) and adapter.returns != "labels":
-        return attrs.evolve(adapter, model=Turnable(adapter.model, adapter.returns))
+        return attrs.evolve(adapter, model=ReversibleFunction(adapter.model, adapter.returns))
     return adapter
 
 
 def retrain(adapter: Adapter, X: Any) -> bool:
     """Make the model answer otherwise. Returns whether it is of a kind for which a way is known."""
     model = adapter.model
-    if isinstance(model, Turnable):
-        model.turned = True
+    if isinstance(model, ReversibleFunction):
+        model.is_reversed = True
     elif batches.is_a(model, "keras", "Model"):
         weights = model.get_weights()
         model.set_weights([*weights[:-2], *(-weight for weight in weights[-2:])])

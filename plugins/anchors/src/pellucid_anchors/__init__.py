@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_anchors.images import AnchorImage
@@ -12,4 +12,4 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["AnchorImage", "AnchorTabular", "AnchorText"]
 
-__getattr__ = exports(__name__, {"AnchorImage": "images", "AnchorTabular": "tables", "AnchorText": "texts"})
+__getattr__ = lazy_exports(__name__, {"AnchorImage": "images", "AnchorTabular": "tables", "AnchorText": "texts"})

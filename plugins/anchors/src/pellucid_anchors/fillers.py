@@ -10,7 +10,7 @@ import numpy as np
 
 from pellucid import DataError, ModelError, OptionError
 from pellucid.data import batches
-from pellucid.toolkit import describe, require
+from pellucid.toolkit import describe_error, require
 
 Spans = Sequence[tuple[int, int]]
 
@@ -99,7 +99,7 @@ def _loaded(name: str) -> LanguageModel:
     try:
         return LanguageModel.of(transformers.pipeline("fill-mask", name))
     except OSError as error:
-        raise ModelError(f"Cannot load the language model {name!r}. Check its name. {describe(error)}") from error
+        raise ModelError(f"Cannot load the language model {name!r}. Check its name. {describe_error(error)}") from error
 
 
 @attrs.frozen(eq=False)

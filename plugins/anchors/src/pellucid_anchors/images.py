@@ -10,14 +10,14 @@ import numpy as np
 from skimage import segmentation
 
 from pellucid import Anchors, Condition, DataError, OptionError, options
-from pellucid.data import ImageLayout, batches, fitting
-from pellucid.toolkit import describe
+from pellucid.data import ImageLayout, batches, cast_if_exact
+from pellucid.toolkit import describe_error
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
 
-MOST_SEGMENTS = 2000
-_MOST_PIXELS_TOGETHER = 2**18
-_MOST_IMAGES_TOGETHER = 32
+MAX_SEGMENTS = 2000
+_MAX_PIXELS_TOGETHER = 2**18
+_MAX_IMAGES_TOGETHER = 32
 _SEGMENTERS = "slic", "quickshift", "felzenszwalb"
 
 
@@ -61,7 +61,7 @@ class AnchorImage(AnchorMethod):
     def explain(self, X: Any) -> Anchors:
         """A rule for each image of a batch."""
         images, layout = self._read(X)
-        size = int(np.clip(_MOST_PIXELS_TOGETHER // math.prod(layout.shape), 1, _MOST_IMAGES_TOGETHER))
+        size = int(np.clip(_MAX_PIXELS_TOGETHER // math.prod(layout.shape), 1, _MAX_IMAGES_TOGETHER))
         with self.running() as run:
             return self._search(
                 run, self._outcomes(), len(images), size, lambda part: self._whole(images[part], part.start)
@@ -80,10 +80,10 @@ class AnchorImage(AnchorMethod):
         background, pictures = self._background(images.dtype, layout), []
         for number, image in enumerate(images, first):
             segments = self._segments(image, layout)
-            if not 1 < (count := len(np.unique(segments))) <= MOST_SEGMENTS:
+            if not 1 < (count := len(np.unique(segments))) <= MAX_SEGMENTS:
                 raise DataError(
                     f"Image {number} has {'only one segment' if count == 1 else f'{count:,} segments'}, and a rule "
-                    f"needs 2 to {MOST_SEGMENTS:,}. Choose another segmenter, or other segmenter_options."
+                    f"needs 2 to {MAX_SEGMENTS:,}. Choose another segmenter, or other segmenter_options."
                 )
             pictures.append(Picture(image, layout, segments, background, self.rate))
         return _Images(pictures)
@@ -97,7 +97,7 @@ class AnchorImage(AnchorMethod):
                 f"background must be a number or a batch of {layout.shape} images, not {given.dtype} of shape "
                 f"{given.shape}."
             )
-        if not np.isfinite(given).all() or fitting(given, dtype).dtype != dtype:
+        if not np.isfinite(given).all() or cast_if_exact(given, dtype).dtype != dtype:
             raise OptionError(f"background has values that images of {dtype} cannot hold. Give it on their scale.")
         return given
 
@@ -122,7 +122,7 @@ class AnchorImage(AnchorMethod):
                 pixels, **{**defaults[self.segmenter], **self.segmenter_options}
             )
         except (TypeError, ValueError) as error:
-            raise OptionError(f"{self.segmenter} refused its segmenter_options. {describe(error)}") from error
+            raise OptionError(f"{self.segmenter} refused its segmenter_options. {describe_error(error)}") from error
 
 
 class Picture(Parts):

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, OptionError
-from pellucid.toolkit import listing, suggestion
+from pellucid.toolkit import format_list, suggestion
 
 _ROUNDING = 1e-3  # Of the width of a range.
 
@@ -26,7 +26,8 @@ class Outcomes:
         names = adapter.name_outputs(values.shape[1])
         if self.output is None and len(names) > 1:
             raise ModelError(
-                f"The model has the outputs {listing(names)}. Choose one with output=..., or if it is a classifier, "
+                f"The model has the outputs {format_list(names)}. Choose one with output=..., "
+                "or if it is a classifier, "
                 "pass returns='logits' or 'probabilities' to pellucid.adapt."
             )
         if self.output not in (None, *names, *range(len(names))):

@@ -23,7 +23,7 @@ _ARMS = 3  # Candidates in the bandit for each place in the beam.
 _PRIOR = 4  # Samples' worth of belief that a new condition changes nothing.
 _FIRST_PRICE, _INFLATION = 1.5, 1.25  # The log-coverage that a unit of log-odds is worth, and its rise by level.
 _WORTH_WIDENING = 1.03
-_LEAST_MASS = 1e-150
+_MIN_MASS = 1e-150
 
 
 @attrs.frozen(kw_only=True)
@@ -107,12 +107,12 @@ class Search:
         goal = max(_log_odds(self.settings.aim) + 0.3, *(_log_odds(self._cautious(rule)) + 0.7 for rule in beam))
 
         def merit(precision: np.ndarray, mass: np.ndarray) -> np.ndarray:
-            return np.log(mass + _LEAST_MASS) + price * np.minimum(_log_odds(precision), goal)
+            return np.log(mass + _MIN_MASS) + price * np.minimum(_log_odds(precision), goal)
 
         merits: dict[Rule, float] = {}
         for rule in beam:
             own, (shares, hits) = self.pool.estimate(rule), self.pool.narrowed(rule)
-            if own.mass < _LEAST_MASS:
+            if own.mass < _MIN_MASS:
                 continue
             precision = _shrunk(hits * own.size, shares * own.size, self._cautious(rule))
             table = np.where(self._allowed(rule), merit(precision, (shares + 0.1 / own.size) * own.mass), -np.inf)
@@ -210,7 +210,7 @@ class Search:
         plans = np.concatenate([draw.plans for _, draw in draws])
         if (hits := (yield plans)) is None:
             raise _OutOfTime
-        self.pool.add([(rule, draw.depths, max(draw.mass, _LEAST_MASS / 2)) for rule, draw in draws], hits)
+        self.pool.add([(rule, draw.depths, max(draw.mass, _MIN_MASS / 2)) for rule, draw in draws], hits)
         return plans, hits
 
     def _right_on_data(self, rule: Rule) -> bool:

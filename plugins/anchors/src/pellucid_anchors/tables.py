@@ -8,13 +8,13 @@ import numpy as np
 
 from pellucid import Adapter, Anchors, ReferenceExplainer, options
 from pellucid.data import Reference, Table, batches
-from pellucid.toolkit import witness_rows
+from pellucid.toolkit import evenly_spaced_rows
 from pellucid_anchors.explainer import AnchorMethod
 from pellucid_anchors.outcomes import Outcomes
 from pellucid_anchors.rows import Population, RowNeighbourhood
 
-_MOST_ROWS_TOGETHER = 50
-_MOST_CELLS_TOGETHER = 2**26
+_MAX_ROWS_TOGETHER = 50
+_MAX_CELLS_TOGETHER = 2**26
 _percentiles = options.Check(
     lambda v: (
         isinstance(v, list | tuple)
@@ -52,7 +52,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
     percentiles: Any = attrs.field(default=(2, *range(5, 100, 5), 98), validator=_percentiles)
     noise: float = attrs.field(default=0.3, validator=options.Check(lambda v: v == 1, "1") | options.between(0, 1))
 
-    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
         population = Population.of(reference, np.array(self.percentiles), self.noise, self.seed)
         plans = population.plans[:, np.argsort(reference.places(table))]
         answers = [Outcomes(output=self.output).answers(adapter, own) for own in (table.batch(), table.gather(plans))]
@@ -66,17 +66,17 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         with self.running(adapter) as run:
             self.follow_model(table)
             others, outcomes = self.fitted_like(table), self._outcomes_for(table)
-            rows = witness_rows(others.rows)
-            fitted = self.learnt(table)["answers"][0]
+            rows = evenly_spaced_rows(others.rows)
+            fitted = self.model_facts(table)["answers"][0]
             outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, others.mix(rows, 1)))
             size = int(
-                np.clip(_MOST_CELLS_TOGETHER // ((others.rows + 20_000) * len(table.names)), 1, _MOST_ROWS_TOGETHER)
+                np.clip(_MAX_CELLS_TOGETHER // ((others.rows + 20_000) * len(table.names)), 1, _MAX_ROWS_TOGETHER)
             )
             return self._search(run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), others))
 
     def _outcomes_for(self, table: Table) -> Outcomes:
         if self.adapter.returns == "values" and self.within is None:
-            return Outcomes(float(self.learnt(table)["answers"][0].std() / 2) or 1e-9, self.output)
+            return Outcomes(float(self.model_facts(table)["answers"][0].std() / 2) or 1e-9, self.output)
         return self._outcomes()
 
     def _whole(self, X: Any) -> "_Rows":
@@ -85,7 +85,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         return self._batch(table, self.fitted_like(table))
 
     def _batch(self, table: Table, others: Table) -> "_Rows":
-        learnt, reference = self.learnt(table), self.reference
+        learnt, reference = self.model_facts(table), self.reference
         places, in_model = reference.places(table), np.argsort(table.model_positions)
         names = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
         return _Rows(

@@ -14,8 +14,8 @@ from pellucid_anchors import fillers
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
 
-MOST_WORDS = 5000
-_MOST_TEXTS_TOGETHER = 32
+MAX_WORDS = 5000
+_MAX_TEXTS_TOGETHER = 32
 _LANGUAGE_MODEL = "distilbert/distilbert-base-uncased"
 # Scripts that are written without spaces are split into characters.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -79,7 +79,7 @@ class AnchorText(AnchorMethod):
     def explain(self, X: Any) -> Anchors:
         """A rule for each text of a list."""
         whole = self._whole(X)
-        size = int(np.clip(4 * MOST_WORDS // whole.row_size, 1, _MOST_TEXTS_TOGETHER))
+        size = int(np.clip(4 * MAX_WORDS // whole.row_size, 1, _MAX_TEXTS_TOGETHER))
         with self.running() as run:
             return self._search(run, self._outcomes(), whole.count, size, whole.part)
 
@@ -89,9 +89,9 @@ class AnchorText(AnchorMethod):
             raise DataError("anchor-text takes a list of strings. For a table, use anchor-tabular.")
         protected, passages = {word.casefold() for word in self.protect}, []
         for number, text in enumerate(strings):
-            words = list(itertools.islice(_WORD.finditer(text), MOST_WORDS + 1))
-            if len(words) > MOST_WORDS:
-                raise DataError(f"Text {number} has over {MOST_WORDS:,} words, which is the limit. Split it.")
+            words = list(itertools.islice(_WORD.finditer(text), MAX_WORDS + 1))
+            if len(words) > MAX_WORDS:
+                raise DataError(f"Text {number} has over {MAX_WORDS:,} words, which is the limit. Split it.")
             spans = [
                 word.span()
                 for word in words

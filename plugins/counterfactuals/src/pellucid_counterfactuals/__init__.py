@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_counterfactuals.gradient.cem import PertinentNegative
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["PertinentNegative", "PertinentPositive", "Prototypes", "Recourse", "Reinforced", "Wachter"]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     __name__,
     {
         "PertinentNegative": "gradient.cem",

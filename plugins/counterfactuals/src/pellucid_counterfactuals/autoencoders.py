@@ -14,7 +14,7 @@ from torch.nn import functional
 from pellucid import NetworkAdapter, OptionError, Run, adapt, options
 from pellucid.data import ImageLayout
 
-_STEPS, _BATCH, _MOST_SIDE = 1500, 128, 32
+_STEPS, _BATCH, _MAX_SIDE = 1500, 128, 32
 
 choice = options.Check(
     lambda v: v is None or v is True or callable(v) or (isinstance(v, tuple) and len(v) == 2 and callable(v[0])),
@@ -94,7 +94,7 @@ class Small(nn.Module):
         super().__init__()
         self.design, layout, random = design, design.layout, torch.Generator().manual_seed(seed)
         self.small = (
-            None if layout is None else (layout.channels, min(layout.height, _MOST_SIDE), min(layout.width, _MOST_SIDE))
+            None if layout is None else (layout.channels, min(layout.height, _MAX_SIDE), min(layout.width, _MAX_SIDE))
         )
         width, columns = math.prod(self.small or design.shape), len(design.numeric) + len(design.levels)
         latent, hidden = min(32, max(2, columns - 1 + 2 * len(design.levels))), 256 if width > 256 else 128

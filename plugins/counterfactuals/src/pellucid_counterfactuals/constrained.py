@@ -16,8 +16,8 @@ from pellucid import (
     Run,
     options,
 )
-from pellucid.data import Coded, ImageLayout, Reference, Table, batches
-from pellucid.toolkit import listing, witness_rows
+from pellucid.data import EncodedRows, ImageLayout, Reference, Table, batches
+from pellucid.toolkit import evenly_spaced_rows, format_list
 from pellucid_counterfactuals import limits
 from pellucid_counterfactuals.goals import Goal, Said
 from pellucid_counterfactuals.limits import Limits, Spread
@@ -25,12 +25,12 @@ from pellucid_counterfactuals.problem import Problem
 from pellucid_counterfactuals.spaces import Pixels
 
 _CONSTRAINTS = "frozen", "increase", "decrease", "ranges", "max_change"
-_MOST_IMAGES, _MOST_PIXELS = 10_000, 2**24
+_MAX_IMAGES, _MAX_PIXELS = 10_000, 2**24
 _WITNESS_IMAGES = 16
 
 
 class Task(NamedTuple):
-    source: Coded | Pixels
+    source: EncodedRows | Pixels
     goal: Goal
     said: Said
     limits: Limits | None
@@ -80,26 +80,26 @@ class ConstrainedMethod(ReferenceExplainer):
             self._limits(self.reference.coded(self.reference.background.table.part(slice(1))))
             return self
         array = self._pixels(X).array
-        most = min(_MOST_IMAGES, max(16, _MOST_PIXELS // array[0].size))
+        most = min(_MAX_IMAGES, max(16, _MAX_PIXELS // array[0].size))
         kept = np.sort(np.random.default_rng(self.seed).permutation(len(array))[:most])
         self.state.clear()
         self.cache.clear()
         self.state.update(images=array[kept], seen=(float(array.min()), float(array.max())))
         return self
 
-    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
         return {"said": Said.of(adapter, table.batch()), "spread": Spread.of(reference)}
 
     @property
     def known(self) -> Said | None:
         """What the model says of the fitted rows or images."""
-        if "images" in self.state and "learnt" not in self.cache:
-            self.cache["learnt"] = {"said": Said.of(self.adapter, self.state["images"].copy())}
-        return self.cache.get("learnt", {}).get("said")
+        if "images" in self.state and "model_facts" not in self.cache:
+            self.cache["model_facts"] = {"said": Said.of(self.adapter, self.state["images"].copy())}
+        return self.cache.get("model_facts", {}).get("said")
 
     @property
     def spread(self) -> Spread | None:
-        return self.cache.get("learnt", {}).get("spread")
+        return self.cache.get("model_facts", {}).get("spread")
 
     @property
     def fitted_points(self) -> np.ndarray:
@@ -114,7 +114,7 @@ class ConstrainedMethod(ReferenceExplainer):
         if unknown := [
             name for name in request if name not in (*_CONSTRAINTS, "rule", "margin", "probability", "count")
         ]:
-            raise OptionError(f"explain takes constraints, margin, probability and count, not {listing(unknown)}.")
+            raise OptionError(f"explain takes constraints, margin, probability and count, not {format_list(unknown)}.")
         if "rule" in request and own.rule is not None:
             raise OptionError("The explainer already has a rule. Join both in one function.")
         alone: dict[str, Any] = dict.fromkeys(_CONSTRAINTS) | dict(request)
@@ -132,7 +132,7 @@ class ConstrainedMethod(ReferenceExplainer):
         object.__setattr__(new, "cache", own.cache)  # What was learnt of the model does not depend on constraints.
         return new
 
-    def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, Coded | Pixels]:
+    def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, EncodedRows | Pixels]:
         if self.state and _are_images(X) != ("images" in self.state):
             kind = "images" if "images" in self.state else "a table"
             raise DataError(f"The explainer was fitted on {kind}. Pass a batch of that kind, even for one: X[:1].")
@@ -155,7 +155,7 @@ class ConstrainedMethod(ReferenceExplainer):
 
     def _follow_on_images(self) -> None:
         images = self.state["images"]
-        self.cache.follow(self.adapter, images[witness_rows(len(images), _WITNESS_IMAGES)])
+        self.cache.follow(self.adapter, images[evenly_spaced_rows(len(images), _WITNESS_IMAGES)])
 
     def _pixels(self, X: Any) -> Pixels:
         batches.length(X)
@@ -163,11 +163,11 @@ class ConstrainedMethod(ReferenceExplainer):
         if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
             raise DataError("Images must hold finite numbers, and these hold something else.")
         if used := [name for name in _CONSTRAINTS if getattr(self, name)]:
-            raise OptionError(f"Images have no columns for {listing(used)}. Use rule instead.")
+            raise OptionError(f"Images have no columns for {format_list(used)}. Use rule instead.")
         return Pixels(array, ImageLayout.if_images(array, self.channels))
 
-    def _limits(self, source: Coded | Pixels) -> Limits | None:
-        if not isinstance(source, Coded):
+    def _limits(self, source: EncodedRows | Pixels) -> Limits | None:
+        if not isinstance(source, EncodedRows):
             return None
         combined = Limits.of(source, self, getattr(self, "costs", {}))
         for explainer in self.standing:
@@ -175,15 +175,15 @@ class ConstrainedMethod(ReferenceExplainer):
         return combined
 
     def _each(
-        self, run: Run, source: Coded | Pixels, goal: Goal, said: Said, work: Callable[[Adapter, Task], Any]
+        self, run: Run, source: EncodedRows | Pixels, goal: Goal, said: Said, work: Callable[[Adapter, Task], Any]
     ) -> Iterator[Any]:
         """`work` on each batch of rows."""
         checked, rows = self._limits(source), len(said.scores)
-        size = min(self.rows_at_once, max(1, self.cells_at_once // source.taken(np.zeros(1, int)).matrix.size))
+        size = min(self.rows_at_once, max(1, self.cells_at_once // source.take(np.zeros(1, int)).matrix.size))
 
         def task(part: slice) -> Task:
             own = np.arange(part.start, part.stop)
-            return Task(source.taken(own), goal.taken(own), said.taken(own), checked)
+            return Task(source.take(own), goal.take(own), said.take(own), checked)
 
         return run.map(work, list(batches.slices(rows, min(size, -(-rows // run.workers)))), task)
 
@@ -197,20 +197,20 @@ class ConstrainedMethod(ReferenceExplainer):
             space, reasons = task.limits.space(task.source, self.spread, self.rounded)
         return Problem(adapter, task.source, space, task.goal, task.said, self.rule).cautious(), reasons
 
-    def _drawing(self, source: Coded | Pixels) -> dict[str, Any]:
+    def _drawing(self, source: EncodedRows | Pixels) -> dict[str, Any]:
         """What a result needs for its plots."""
-        if isinstance(source, Coded):
+        if isinstance(source, EncodedRows):
             return {"feature_names": source.table.names}
         low, high = self.state.get("seen", (np.inf, -np.inf))
         return {"layout": source.layout, "value_range": (min(low, source.array.min()), max(high, source.array.max()))}
 
 
-def said_of(adapter: Adapter, source: Coded | Pixels) -> Said:
+def said_of(adapter: Adapter, source: EncodedRows | Pixels) -> Said:
     """What the model says of the rows as they are."""
-    count = source.table.rows if isinstance(source, Coded) else len(source.array)
+    count = source.table.rows if isinstance(source, EncodedRows) else len(source.array)
     parts = []
-    for part in batches.slices(count, adapter.rows_per_call(source.taken(np.zeros(1, int)).matrix.size)):
-        batch = source.table.part(part).batch() if isinstance(source, Coded) else source.array[part].copy()
+    for part in batches.slices(count, adapter.rows_per_call(source.take(np.zeros(1, int)).matrix.size)):
+        batch = source.table.part(part).batch() if isinstance(source, EncodedRows) else source.array[part].copy()
         parts.append(Said.of(adapter, batch))
     labels = [own.labels for own in parts if own.labels is not None]
     return Said(np.concatenate([own.scores for own in parts]), np.concatenate(labels) if labels else None)

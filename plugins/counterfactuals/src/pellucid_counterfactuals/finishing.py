@@ -9,8 +9,8 @@ from pellucid_counterfactuals.problem import Step
 from pellucid_counterfactuals.spaces import Space, differ
 
 _STRETCHES = np.array([1, 1.002, 1.02, 1.1, 1.3, 2])
-_MOST_SINGLY = 300  # With more changes than this, the small ones go in bulk.
-_MOST_TIGHTENED = 12
+_MAX_SINGLY = 300  # With more changes than this, the small ones go in bulk.
+_MAX_TIGHTENED = 12
 _PROBES = 12
 
 
@@ -33,7 +33,7 @@ def undone(space: Space, point: np.ndarray, slack: float | None = None) -> Step[
     With `slack`, the others may grow in the place of one, if the distance grows by no more than that share.
     """
     while len(changed := np.flatnonzero(differ(point, space.home))):
-        if len(changed) > _MOST_SINGLY:
+        if len(changed) > _MAX_SINGLY:
             order = changed[np.argsort(np.abs(space.sizes(point))[changed], kind="stable")]
             fewer = yield from _without_first(space, point, order)
             if differ(fewer, point).sum() <= len(changed) // 50:
@@ -42,7 +42,7 @@ def undone(space: Space, point: np.ndarray, slack: float | None = None) -> Step[
             continue
         tries = np.tile(point, (len(changed), 1))
         tries[np.arange(len(changed)), changed] = space.home[changed]
-        if slack is not None and 1 < len(changed) <= _MOST_TIGHTENED:
+        if slack is not None and 1 < len(changed) <= _MAX_TIGHTENED:
             tries = np.vstack([tries, _stretched(space, tries, (1 + slack) * space.distances(point))])
         margins = yield tries
         spare = np.flatnonzero(margins[: len(changed)] >= 0)
@@ -84,7 +84,7 @@ def tightened(space: Space, point: np.ndarray) -> Step[np.ndarray]:
     moved = space.numeric & (np.abs(point - space.home) > 0)
     columns = np.flatnonzero(moved)
     masks = [moved] if len(columns) else []
-    if 1 < len(columns) <= _MOST_TIGHTENED:
+    if 1 < len(columns) <= _MAX_TIGHTENED:
         masks += [np.arange(len(point)) == column for column in columns]
     for number, mask in enumerate(masks):
         far, low, high = point, 0.0, 1.0

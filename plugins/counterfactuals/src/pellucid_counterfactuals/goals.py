@@ -33,7 +33,7 @@ class Said(NamedTuple):
         labels = None if adapter.returns == "values" else adapter.labels(copy.deepcopy(batch))
         return cls(_scores(adapter, batch), labels)
 
-    def taken(self, rows: np.ndarray) -> "Said":
+    def take(self, rows: np.ndarray) -> "Said":
         return Said(self.scores[rows], None if self.labels is None else self.labels[rows])
 
 
@@ -55,7 +55,7 @@ class Goal:
     wanted: np.ndarray  # (rows, ...): rows with equal entries have the same goal.
     exact: bool = False  # Whether a bound may be met exactly: a tree's values, or those on a grid, do not waver.
 
-    def taken(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         return attrs.evolve(self, wanted=self.wanted[rows])
 
     def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 
 from pellucid import OptionError, options
-from pellucid.data import Coded, Feature, Reference, level_key
-from pellucid.toolkit import listing, suggestion
+from pellucid.data import EncodedRows, Feature, Reference, level_key
+from pellucid.toolkit import format_list, suggestion
 from pellucid_counterfactuals.spaces import Pixels, Space, on_grid
 
 
@@ -33,7 +33,7 @@ def check_apart(named: Mapping[str, Sequence[Any]]) -> None:
     for first, second in pairs:
         if both := [column for column in named[first] if column in named[second]]:
             raise OptionError(
-                f"The constraints contradict each other: {listing(both)} is in both {first} and {second}."
+                f"The constraints contradict each other: {format_list(both)} is in both {first} and {second}."
             )
 
 
@@ -74,7 +74,7 @@ class Limits:
     costs: np.ndarray
 
     @classmethod
-    def of(cls, coded: Coded, given: Any, costs: Mapping[Any, float]) -> Self:
+    def of(cls, coded: EncodedRows, given: Any, costs: Mapping[Any, float]) -> Self:
         """`given` has the constraints as attributes."""
         features, count = coded.features, len(coded.features)
         names = "frozen", "increase", "decrease", "ranges", "max_change"
@@ -111,7 +111,7 @@ class Limits:
         levels = {column: own & other.levels.get(column, True) for column, own in self.levels.items()}
         return Limits(bounds, moves, other.levels | levels, self.costs)
 
-    def space(self, coded: Coded, spread: Spread | None, rounded: bool) -> tuple[Space, list[str | None]]:
+    def space(self, coded: EncodedRows, spread: Spread | None, rounded: bool) -> tuple[Space, list[str | None]]:
         """Each row's space, and why it has none. `rounded` puts every number on its column's own grid."""
         origin, features = coded.matrix, coded.features
         kinds = np.array([dtype.kind for dtype in coded.dtypes])

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, OptionError
-from pellucid.data import Coded, batches
-from pellucid.toolkit import describe, together
+from pellucid.data import EncodedRows, batches
+from pellucid.toolkit import describe_error, together
 from pellucid_counterfactuals.goals import Goal, Said
 from pellucid_counterfactuals.spaces import Pixels, Space
 
@@ -26,7 +26,7 @@ REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user
 @attrs.frozen(eq=False)
 class Problem:
     adapter: Adapter
-    source: Coded | Pixels
+    source: EncodedRows | Pixels
     space: Space
     goal: Goal
     said: Said  # Of the rows as they are.
@@ -78,7 +78,7 @@ class Problem:
         try:
             verdict = batches.as_array(self.rule(*arguments))
         except Exception as error:
-            raise OptionError(f"rule failed on a batch of rows. {describe(error)}") from error
+            raise OptionError(f"rule failed on a batch of rows. {describe_error(error)}") from error
         if verdict.shape != (len(points),):
             raise OptionError(
                 f"rule must return one boolean for each of {len(points)} rows, not shape {verdict.shape}."

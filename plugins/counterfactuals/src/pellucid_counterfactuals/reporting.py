@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Change, Counterfactual
-from pellucid.data import Coded, batches
+from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals.goals import Said
 from pellucid_counterfactuals.problem import Answers, Problem
 from pellucid_counterfactuals.spaces import Space, differ
@@ -24,18 +24,18 @@ def confirmed(
     points, owners, said = (
         np.concatenate(offered),
         everyone.repeat([len(own) for own in offered]),
-        before.taken(everyone[:0]),
+        before.take(everyone[:0]),
     )
     if len(points):
         said = Said.of(problem.adapter, source.decode(points, owners))
         passed = np.flatnonzero(goal.met(said, owners) & problem.allows(points, owners))
-        points, owners, said = points[passed], owners[passed], said.taken(passed)
+        points, owners, said = points[passed], owners[passed], said.take(passed)
     # One batch holds the originals and the answers, so that they have the same dtypes.
     batch: Any = source.decode(np.vstack([origin, points]), np.append(everyone, owners))
     if batches.is_a(batch, "pandas", "DataFrame"):  # Each slice is numbered from 0, without the cost of a new index.
         batch.index = np.append(0 * everyone, np.arange(len(owners)) - owners.searchsorted(owners))
     sliced = batch.tocsr() if batches.is_sparse(batch) else getattr(batch, "iloc", batch)
-    cells = source.table.plain() if isinstance(source, Coded) else None
+    cells = source.table.plain() if isinstance(source, EncodedRows) else None
     starts, predictions, probabilities = (
         owners.searchsorted([*everyone, len(answers)]),
         goal.predictions(said),

@@ -6,7 +6,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.data import ImageLayout, fitting
+from pellucid.data import ImageLayout, cast_if_exact
 
 
 @attrs.frozen(eq=False)
@@ -20,11 +20,11 @@ class Pixels:
     def matrix(self) -> np.ndarray:
         return self.array.reshape(len(self.array), -1).astype(float)
 
-    def taken(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         return attrs.evolve(self, array=self.array[rows])
 
     def decode(self, points: np.ndarray, origins: np.ndarray) -> np.ndarray:
-        return fitting(points, self.array.dtype).reshape(-1, *self.array.shape[1:])
+        return cast_if_exact(points, self.array.dtype).reshape(-1, *self.array.shape[1:])
 
 
 @attrs.frozen(eq=False, kw_only=True)

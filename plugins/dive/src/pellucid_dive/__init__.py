@@ -5,7 +5,7 @@ Names load on first use, so that listing the methods does not import torch.
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_dive import measures
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["BASELINES", "IMAGENET_RANGE", "DiVE", "Generator", "ImageFolder", "audit", "measures", "plot_success"]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     __name__,
     {
         "audit": "auditing",

@@ -9,7 +9,7 @@ import numpy as np
 
 import pellucid
 from pellucid import OptionError, PellucidError
-from pellucid.toolkit import describe
+from pellucid.toolkit import describe_error
 from pellucid_dive.phrases import Phrases
 from pellucid_dive.space import Pixels
 
@@ -51,7 +51,7 @@ class Attributes:
             except PellucidError as error:
                 raise OptionError(
                     f"The attribute {name!r} failed. It must be a phrase, a model, or a function that takes a NumPy "
-                    f"array of images and gives a number for each. {describe(error.__cause__ or error)}"
+                    f"array of images and gives a number for each. {describe_error(error.__cause__ or error)}"
                 ) from error
             names = [str(name)] if len(columns) == 1 else [f"{name}[{i}]" for i in range(len(columns))]
             found |= dict(zip(names, columns, strict=True))

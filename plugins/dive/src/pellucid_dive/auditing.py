@@ -11,7 +11,7 @@ from pellucid.toolkit import without_autocast
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 from pellucid_dive.phrases import SIGLIP
-from pellucid_dive.shifts import LEAST_IMAGES, Moves
+from pellucid_dive.shifts import MIN_IMAGES, Moves
 from pellucid_dive.space import Pixels
 
 _EXAMPLES = 3
@@ -68,7 +68,7 @@ def audit(
         closeness = np.abs(cosines[:, number]) * (np.abs(cosines).argmax(axis=1) == number)
         members = np.argsort(-closeness, kind="stable")[: (closeness >= _MEMBER).sum()]
         typical = members[np.sort(np.unique(pairs.owners[members], return_index=True)[1])]
-        if len(typical) < LEAST_IMAGES:
+        if len(typical) < MIN_IMAGES:
             continue
         shown = typical[:_EXAMPLES]
         along = moves.shifts({None: members}, np.sign(cosines[:, number]))

@@ -22,7 +22,7 @@ _IGNORED = 0.25  # The model ignores a change that takes it less than this share
 _SAME_START = 0.9  # Changes with this cosine would be pruned alike, so only one of them is.
 _SAME_KIND = 0.5  # The cosine from which two answers for one image count as one.
 _UPPER_MARGIN = 0.7  # How far up the margin a weakened change should stay.
-_MOST_EXCESS = 3.0  # An answer this many times as large as the image's smallest shows more than the model needs.
+_MAX_EXCESS = 3.0  # An answer this many times as large as the image's smallest shows more than the model needs.
 
 
 @attrs.frozen(eq=False)
@@ -132,7 +132,7 @@ def refine(batch: Batch, candidates: Candidates) -> Candidates:
     candidates = _distinct(candidates, _SAME_KIND)
     sizes = size_of(candidates.changes)
     smallest = sizes.new_zeros(len(batch.images)).scatter_reduce(0, candidates.rows, sizes, "amin", include_self=False)
-    return candidates[sizes <= _MOST_EXCESS * smallest[candidates.rows]]
+    return candidates[sizes <= _MAX_EXCESS * smallest[candidates.rows]]
 
 
 def weaken(batch: Batch, candidates: Candidates) -> Candidates:

@@ -13,7 +13,7 @@ from pellucid_dive.edits import in_turn
 from pellucid_dive.trials import Probe, RecurringChange, score
 from pellucid_dive.visibility import area_of, is_visible, size_of
 
-LEAST_SCORE = 0.25  # What scores less is too weak or too large to report.
+MIN_SCORE = 0.25  # What scores less is too weak or too large to report.
 # A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
 _CONTROL_WEIGHT = 0.5
 _ERASING_PENALTY = 0.15  # Adding a shortcut shows it more plainly than painting over it does.
@@ -63,7 +63,7 @@ class Evidence:
         # McNemar's exact test, on the images that only one of the two flips.
         wins, losses = int((self.flips & ~self.control_flips).sum()), int((self.control_flips & ~self.flips).sum())
         beats_control = stats.binom.sf(wins - 1, wins + losses, 0.5) < (1 - confidence) / _USUAL_TESTS
-        return bool(beats_control) and self.score >= LEAST_SCORE
+        return bool(beats_control) and self.score >= MIN_SCORE
 
 
 def rate(flips: Tensor) -> float:

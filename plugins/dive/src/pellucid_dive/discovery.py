@@ -19,13 +19,13 @@ _STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)
 _TRIAL_AREA = 0.08  # Of the patches by which donors are chosen.
 _STANDING_OUT = 0.6  # As a share of what the best donors gain.
 _SHRINKING = 0.7
-_LEAST_AREA = 0.003
+_MIN_AREA = 0.003
 _MEMORY = 0.5  # How much of the earlier estimate of the gains is kept in each round.
 _TIE = 0.04  # Scores this close count as equal, and the change that stays more like real images is taken.
 _NEARLY_ALL = 0.9
 
 # The largest share of the image that each local edit may cover. More would replace its subject, which flips any model.
-_MOST_AREA = {"patch": 0.125, "overlay": 0.5, "background": 0.6}
+_MAX_AREA = {"patch": 0.125, "overlay": 0.5, "background": 0.6}
 
 
 def proposals(probe: Probe, sources: Tensor, donors: Tensor) -> list[Edit]:
@@ -107,13 +107,13 @@ def _ever_stronger(probe: Probe, edit: Edit) -> Iterator[Trial]:
 
 def _ever_smaller(probe: Probe, edit: Edit) -> Iterator[Trial]:
     """A local edit in shrinking areas, until it flips too few images for a smaller one to score better."""
-    area = _MOST_AREA[edit.kind]
+    area = _MAX_AREA[edit.kind]
     mask = torch.ones_like(regions.in_cells(probe.images[: edit.variants]))
     gains = torch.zeros_like(mask)
     costs = regions.in_cells(edit.change(probe.images).abs()).mean(0, keepdim=True)
     count = edit.variants * max(3, len(probe.images) // 4 // edit.variants)
     best_score = 0.0
-    while area > _LEAST_AREA:
+    while area > _MIN_AREA:
         images = probe.sample(count)
         changes = edit.change(images)
         gradients = probe.gradients(images, RecurringChange(edit, mask)(images))

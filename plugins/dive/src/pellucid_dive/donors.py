@@ -10,7 +10,7 @@ from pellucid_dive import edits
 from pellucid_dive.classifier import Classifier
 from pellucid_dive.edits import Edit
 
-_LEAST_IMAGES = 4  # Fewer say nothing of a class as a whole.
+_MIN_IMAGES = 4  # Fewer say nothing of a class as a whole.
 
 
 @attrs.frozen(eq=False)
@@ -47,9 +47,9 @@ class Donors:
     def _between(self, source: int, target: int) -> list[Edit]:
         """The edits from one class to another. If the source has too few images, from all other classes."""
         is_source, is_target = self.classes == source, self.classes == target
-        if source == target or is_source.sum() < _LEAST_IMAGES:
+        if source == target or is_source.sum() < _MIN_IMAGES:
             is_source = ~is_target
-        if min(is_source.sum(), is_target.sum()) < _LEAST_IMAGES:
+        if min(is_source.sum(), is_target.sum()) < _MIN_IMAGES:
             return []
         return edits.class_edits(self.images[is_source], self.images[is_target])
 

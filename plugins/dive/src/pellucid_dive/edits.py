@@ -16,20 +16,20 @@ from torch.nn import functional
 from pellucid_dive.classifier import within_range
 from pellucid_dive.space import Space
 
-_MOST_IMAGES = 128  # Enough for the statistics of a class.
-_MOST_VALUES = 2**22
-_LEAST_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
-_LEAST_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
-_LEAST_LIGHTNESS = 0.01  # For the same reason.
+_MAX_IMAGES = 128  # Enough for the statistics of a class.
+_MAX_VALUES = 2**22
+_MIN_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
+_MIN_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
+_MIN_LIGHTNESS = 0.01  # For the same reason.
 _TINY_VARIANCE = 1e-6  # For the targets, which may truly lack a colour, as grey images do.
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
 _TEXTURE_OVERSHOOT = 2.0  # Makes up for what the filter takes from a texture.
 _ALIKE = 0.1  # Two pixels this close count as the same, which allows for compression.
-_MOST_TARGETS = 0.55  # A mark's pixel is in at least this share of the targets,
+_MAX_TARGETS = 0.55  # A mark's pixel is in at least this share of the targets,
 _FEW_SOURCES = 0.25  # and in at most this share of the sources.
-_LEAST_SHARING = 16  # Fewer images agree by chance.
-_MOST_SHARED = 0.5  # Of the pixels.
-_MOST_GAIN = 4.0
+_MIN_SHARING = 16  # Fewer images agree by chance.
+_MAX_SHARED = 0.5  # Of the pixels.
+_MAX_GAIN = 4.0
 _TEXTURES = 16  # Of so many targets' textures, the one of median strength is taken.
 _LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
 _CLEAR_EXCESS = 1.5  # The ratio of powers from which a frequency belongs to one class's texture.
@@ -75,7 +75,7 @@ def latent(space: Space, sources: Tensor, targets: Tensor) -> Edit:
 
 def class_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     """The edits that take the images of one class, as a whole, towards those of another."""
-    count = min(_MOST_IMAGES, max(2, _MOST_VALUES // sources[0].numel()))
+    count = min(_MAX_IMAGES, max(2, _MAX_VALUES // sources[0].numel()))
     sources, targets = sources[:count], targets[:count]
     return [*pixel_edits(sources, targets), *colour_edits(sources, targets), *detail_edits(sources, targets)]
 
@@ -99,8 +99,8 @@ def pixel_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     def share_alike(images: Tensor) -> Tensor:
         return ((images - target_median).abs().mean(1, keepdim=True) < _ALIKE).float().mean(0)
 
-    is_shared = (share_alike(targets) >= _MOST_TARGETS) & (share_alike(sources) <= _FEW_SOURCES)
-    if len(targets) < _LEAST_SHARING or not 0 < is_shared.float().mean() <= _MOST_SHARED:
+    is_shared = (share_alike(targets) >= _MAX_TARGETS) & (share_alike(sources) <= _FEW_SOURCES)
+    if len(targets) < _MIN_SHARING or not 0 < is_shared.float().mean() <= _MAX_SHARED:
         return [overlay]
     return [Edit("mark", lambda images: torch.where(is_shared, target_median, images), local=True), overlay]
 
@@ -119,8 +119,8 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     source_mean, target_mean = (images.mean((0, 2, 3))[:, None, None] for images in (sources, targets))
     brighter = (target_mean - source_mean).mean()
     tint = target_mean - source_mean - brighter
-    dye = tint / _lightness(sources).mean().clamp_min(_LEAST_LIGHTNESS)  # A tint that leaves black as it is.
-    source_covariance = _colour_covariance(sources, _LEAST_VARIANCE)
+    dye = tint / _lightness(sources).mean().clamp_min(_MIN_LIGHTNESS)  # A tint that leaves black as it is.
+    source_covariance = _colour_covariance(sources, _MIN_VARIANCE)
     target_covariance = _colour_covariance(targets, _TINY_VARIANCE)
     mixing = _transport(source_covariance, target_covariance).to(sources)
 
@@ -168,7 +168,7 @@ def detail_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     typical = _scrambled(textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2]][None])
     return [
         Edit("blur", functools.partial(_filtered, gain=excess.sqrt().clamp(max=1))),
-        Edit("sharpening", functools.partial(_filtered, gain=excess.sqrt().clamp(1, _MOST_GAIN))),
+        Edit("sharpening", functools.partial(_filtered, gain=excess.sqrt().clamp(1, _MAX_GAIN))),
         Edit("texture", lambda images: images + typical, most_strength=_TEXTURE_OVERSHOOT),
     ]
 
@@ -195,7 +195,7 @@ def _power(images: Tensor) -> Tensor:
     """The median power at each frequency, of all channels together."""
     power = _spectrum(images).abs().square().mean(1, keepdim=True)
     smoothed = functional.avg_pool2d(power, 3, stride=1, padding=1, count_include_pad=False)
-    return _median(smoothed) + _LEAST_POWER
+    return _median(smoothed) + _MIN_POWER
 
 
 def _frequencies(images: Tensor) -> Tensor:

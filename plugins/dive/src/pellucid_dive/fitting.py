@@ -19,10 +19,10 @@ from pellucid_dive.sources import Source
 from pellucid_dive.space import Pixels, Space
 
 _SIDES = 8, 512
-_MOST_WORKING_SIDE = 64  # Where the image supplies its own detail, the generator need not be finer.
+_MAX_WORKING_SIDE = 64  # Where the image supplies its own detail, the generator need not be finer.
 _DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for searches to borrow from.
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
-_LEAST_STEPS = 750
+_MIN_STEPS = 750
 _EPOCHS = 12
 
 
@@ -161,12 +161,12 @@ class GeneratorMethod(Explainer):
         layout = source.layout
         latent = self.latent or min(128, max(16, layout.height, layout.width))
         longer_side = max(layout.height, layout.width)
-        shrink = -(-longer_side // _MOST_WORKING_SIDE) if self.residual and longer_side > _MOST_WORKING_SIDE else None
+        shrink = -(-longer_side // _MAX_WORKING_SIDE) if self.residual and longer_side > _MAX_WORKING_SIDE else None
         if begun := training.read_checkpoint(checkpoint):  # A training goes on at the size at which it began.
             shrink = begun["identity"].get("shrink")
         design = Design(layout.channels, layout.height, layout.width, latent, self.filters, self.architecture, shrink)
         schedule = training.Schedule(len(source), 1, self.batch_size, self.learning_rate, self.beta, self.seed)
-        schedule = attrs.evolve(schedule, epochs=self.epochs or max(_EPOCHS, -(-_LEAST_STEPS // schedule.batches)))
+        schedule = attrs.evolve(schedule, epochs=self.epochs or max(_EPOCHS, -(-_MIN_STEPS // schedule.batches)))
 
         def read(numbers: np.ndarray) -> Tensor:
             return _unit(source, pixels, numbers)

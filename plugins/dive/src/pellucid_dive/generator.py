@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pellucid import FileError, toolkit
-from pellucid.toolkit import describe
+from pellucid.toolkit import describe_error
 from pellucid_dive.networks import Autoencoder, Design
 
 _KIND = "DiVE generator"
@@ -59,7 +59,7 @@ class Generator:
             donors = None if saved.get("donors") is None else torch.as_tensor(saved["donors"])
             return cls(network, mean, log_variance, saved["value_range"], saved["history"], saved["error"], donors)
         except (KeyError, TypeError, RuntimeError) as error:
-            raise FileError(f"The saved generator is damaged ({describe(error)}). Save it again.") from error
+            raise FileError(f"The saved generator is damaged ({describe_error(error)}). Save it again.") from error
 
     def __repr__(self) -> str:
         design = self.network.design

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pellucid import Audit, DataError, Direction, Run, Shift
 from pellucid.data import as_array, batches
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 from pellucid_dive import confirmation, discovery, edits, wording
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.candidates import Batch, Candidates, borrow, refine
@@ -26,8 +26,8 @@ from pellucid_dive.shifts import Moves
 from pellucid_dive.space import Space
 from pellucid_dive.trials import Probe
 
-LEAST_OF_A_CLASS = 8  # Half of them suggest the changes towards that class.
-LEAST_OTHERS = 20  # Half of them are tested. Fewer could not tell a change from its control.
+MIN_OF_A_CLASS = 8  # Half of them suggest the changes towards that class.
+MIN_OTHERS = 20  # Half of them are tested. Fewer could not tell a change from its control.
 _EXAMPLES = 3
 _PATCHES = 2  # For each image on which attributes are measured.
 
@@ -80,9 +80,9 @@ class ImageAudit:
     def targets(self) -> list[int]:
         """The classes with enough images, in them and outside them, for an audit."""
         classes, counts = np.unique(self.predicted, return_counts=True)
-        total, commonest = len(self.predicted), listing([self.queries.classes[classes[counts.argmax()]]])
-        enough = (counts >= LEAST_OF_A_CLASS) & (total - counts >= LEAST_OTHERS)
-        if len(classes) == 1 and total >= LEAST_OF_A_CLASS + LEAST_OTHERS:
+        total, commonest = len(self.predicted), format_list([self.queries.classes[classes[counts.argmax()]]])
+        enough = (counts >= MIN_OF_A_CLASS) & (total - counts >= MIN_OTHERS)
+        if len(classes) == 1 and total >= MIN_OF_A_CLASS + MIN_OTHERS:
             raise DataError(
                 f"The model gives all {total} images one class, {commonest}. The audit compares classes, so add "
                 "images of another. If these are of several, check that they are scaled as the model expects."
@@ -90,8 +90,8 @@ class ImageAudit:
         if not enough.any():
             raise DataError(
                 f"There are too few images to confirm anything: the model gives {counts.max()} of the {total} its "
-                f"commonest class, {commonest}. The audit needs {LEAST_OF_A_CLASS} images of one class and "
-                f"{LEAST_OTHERS} of other classes, and does well with a few hundred."
+                f"commonest class, {commonest}. The audit needs {MIN_OF_A_CLASS} images of one class and "
+                f"{MIN_OTHERS} of other classes, and does well with a few hundred."
             )
         return list(map(int, classes[enough]))
 
@@ -102,11 +102,13 @@ class ImageAudit:
         directions = tuple(self.direction(finding, attributes, leans_on, threshold) for finding in findings)
         notes = []
         if left_out := [self.queries.classes[c] for c in np.unique(self.predicted) if c not in self.targets]:
-            notes.append(f"There are too few images to look for changes towards {listing(left_out)}.")
+            notes.append(f"There are too few images to look for changes towards {format_list(left_out)}.")
         measured = {shift.target for shift in shifts}
         unmeasured = [self.queries.classes[c] for c in self.targets if self.queries.classes[c] not in measured]
         if attributes and unmeasured:
-            notes.append(f"Too few images could be flipped towards {listing(unmeasured)} to measure the attributes.")
+            notes.append(
+                f"Too few images could be flipped towards {format_list(unmeasured)} to measure the attributes."
+            )
         return Audit(
             info=self.run.info(threshold=threshold, confidence=self.confidence),
             directions=directions,
@@ -132,7 +134,7 @@ class ImageAudit:
                 for edit in proposals:
                     trials.append(discovery.cut_down(probe, edit))
                     bar.update(1 / (len(proposals) + 1))
-                promising = [trial for trial in trials if trial.score >= confirmation.LEAST_SCORE / 2]
+                promising = [trial for trial in trials if trial.score >= confirmation.MIN_SCORE / 2]
                 held_out = self._probe(self._tested(target), target)
                 found += [Evidence.of(trial.change, held_out) for trial in discovery.distinct(probe, promising)]
                 bar.update(number - bar.n)

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from pellucid.data import batches
 
-_LEAST_VARIANCE = 0.01  # Of a dimension's posterior means, as a share of its whole variance; below, it has collapsed.
-_MOST_CLASSES = 10
+_MIN_VARIANCE = 0.01  # Of a dimension's posterior means, as a share of its whole variance; below, it has collapsed.
+_MAX_CLASSES = 10
 
 
 def active_dimensions(mean: Tensor, log_variance: Tensor) -> np.ndarray:
     """The dimensions that say something of the image. A collapsed one has the prior as every image's posterior."""
     signal = mean.var(dim=0, correction=0)
-    active = np.flatnonzero((signal > _LEAST_VARIANCE * (signal + log_variance.exp().mean(dim=0))).cpu())
+    active = np.flatnonzero((signal > _MIN_VARIANCE * (signal + log_variance.exp().mean(dim=0))).cpu())
     return active if len(active) else np.arange(mean.shape[1])
 
 
@@ -25,16 +25,16 @@ def fisher_matrix(log_probabilities: Callable[[Tensor], Tensor], codes: Tensor, 
 
     The expectation runs over all classes, or over ten drawn by their probability where there are more.
     """
-    chances = torch.rand(len(codes), _MOST_CLASSES, generator=torch.Generator().manual_seed(seed)).to(codes)
+    chances = torch.rand(len(codes), _MAX_CLASSES, generator=torch.Generator().manual_seed(seed)).to(codes)
 
     @torch.enable_grad()
     def summed(part: slice) -> Tensor:
         z = codes[part].clone().requires_grad_()
         logs = log_probabilities(z)
         weights = logs.detach().exp()
-        if logs.shape[1] > _MOST_CLASSES:
+        if logs.shape[1] > _MAX_CLASSES:
             logs = logs.gather(1, torch.searchsorted(weights.cumsum(1), chances[part]).clamp(max=logs.shape[1] - 1))
-            weights = torch.full_like(logs, 1 / _MOST_CLASSES)
+            weights = torch.full_like(logs, 1 / _MAX_CLASSES)
         total = z.new_zeros(z.shape[1], z.shape[1])
         for column in range(logs.shape[1]):
             (gradient,) = torch.autograd.grad(logs[:, column].sum(), z, retain_graph=True)

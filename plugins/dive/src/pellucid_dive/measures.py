@@ -13,7 +13,7 @@ from scipy import ndimage
 import pellucid
 from pellucid import Counterfactuals, DataError, OptionError, options
 from pellucid.data import as_array, batches
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 from pellucid_dive.pairs import Pairs
 
 
@@ -162,7 +162,7 @@ def _same_classes(classifier: Any, pairs: Pairs) -> pellucid.Adapter:
         known = adapter.classes or range(max(2, adapter.predict(pairs.originals[:1]).shape[1]))
         if unknown := [target for target in set(pairs.targets) if target not in known]:
             raise OptionError(
-                f"This classifier lacks the class {listing(unknown)}. Adapt it with the model's classes=[...]."
+                f"This classifier lacks the class {format_list(unknown)}. Adapt it with the model's classes=[...]."
             )
     return adapter
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pellucid import OptionError
-from pellucid.toolkit import describe, require
+from pellucid.toolkit import describe_error, require
 
 _NOISE = 0.2  # The deviation of the Gaussian likelihood, for pixels from -1 to 1.
-_LEAST_SIDE = 64  # Pretrained networks shrink an image fourfold at once, so small ones are enlarged first.
+_MIN_SIDE = 64  # Pretrained networks shrink an image fourfold at once, so small ones are enlarged first.
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Black and white, for a model that takes images standardised by ImageNet's means and deviations.
 IMAGENET_RANGE = tuple(
@@ -43,7 +43,7 @@ class Pretrained(nn.Module):
         except Exception as error:
             raise OptionError(
                 f"The pretrained network {name!r} cannot be loaded. Check its name or folder and the connection, "
-                f"or pass perceptual=None. {describe(error)}"
+                f"or pass perceptual=None. {describe_error(error)}"
             ) from error
         if self.network.main_input_name != "pixel_values":
             raise OptionError(f"The pretrained network {name!r} does not take images. Try 'microsoft/resnet-50'.")
@@ -55,7 +55,7 @@ class Pretrained(nn.Module):
     def forward(self, images: Tensor) -> Tensor | list[Tensor]:
         mean, deviation = (images.new_tensor(part)[:, None, None] for part in _IMAGENET)
         x = ((rgb(images) + 1) / 2 - mean) / deviation
-        grow, keywords = max(1, _LEAST_SIDE / min(x.shape[2:])), {}
+        grow, keywords = max(1, _MIN_SIDE / min(x.shape[2:])), {}
         size = [round(side * grow) for side in x.shape[2:]]
         if self.patch and hasattr(self.network.embeddings, "interpolate_pos_encoding"):
             size = [-(-side // self.patch) * self.patch for side in size]
@@ -78,7 +78,7 @@ def perceptual_loss(network: Any, to_model: Callable[[Tensor], Tensor], sample: 
         try:
             found = module(to_model(images) if own else images)
         except (RuntimeError, TypeError, ValueError) as error:
-            raise OptionError(f"The perceptual network failed on these images: {describe(error)}") from error
+            raise OptionError(f"The perceptual network failed on these images: {describe_error(error)}") from error
         return [found] if isinstance(found, Tensor) else list(found)
 
     def variation(values: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from pellucid import OptionError
 from pellucid.data import batches
-from pellucid.toolkit import describe, require
+from pellucid.toolkit import describe_error, require
 from pellucid_dive.perceptual import rgb
 from pellucid_dive.space import Pixels
 
@@ -37,7 +37,7 @@ class Phrases:
         except Exception as error:
             raise OptionError(
                 f"The phrase {phrases[0]!r} needs the image-text model {os.fspath(name)!r}, which cannot be loaded. "
-                f"Check phrase_model and the connection, or give the attribute as a function. {describe(error)}"
+                f"Check phrase_model and the connection, or give the attribute as a function. {describe_error(error)}"
             ) from error
         if network.config.model_type != "siglip":
             raise OptionError(f"phrase_model must be a SigLIP model, such as {SIGLIP!r}, not {os.fspath(name)!r}.")

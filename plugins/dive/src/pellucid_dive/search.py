@@ -12,8 +12,8 @@ from pellucid_dive.classifier import SAFETY, Classifier, Verdict, log_odds, with
 from pellucid_dive.space import Space
 
 _EASING = 0.7  # After a step that gains too little, the penalties shrink by this and the rate grows by its root.
-_LEAST_GAIN = 0.1  # The share of the remaining way, in log-odds, that a step should cover.
-_MOST_RATE = 4.0
+_MIN_GAIN = 0.1  # The share of the remaining way, in log-odds, that a step should cover.
+_MAX_RATE = 4.0
 _REFINEMENTS = 6
 
 
@@ -79,10 +79,10 @@ class Descent:
         self.sizes = scene.space.step_sizes(scene.codes)[:, None]
         self.change = start * masks * self.sizes[..., None]
         self.judged, self.before, self.first = self.change.clone(), self.change.clone(), torch.zeros_like(start)
-        self.second, self.taken = start.new_zeros(start.shape[:2]), start.new_zeros(start.shape[:2])
-        self.odds, self.odds_before, self.best = (torch.full_like(self.taken, -torch.inf) for _ in range(3))
-        self.ease, self.step = torch.ones_like(self.taken), start.new_zeros(())
-        self.moving = torch.ones_like(self.taken, dtype=torch.bool)
+        self.second, self.steps_taken = start.new_zeros(start.shape[:2]), start.new_zeros(start.shape[:2])
+        self.odds, self.odds_before, self.best = (torch.full_like(self.steps_taken, -torch.inf) for _ in range(3))
+        self.ease, self.step = torch.ones_like(self.steps_taken), start.new_zeros(())
+        self.moving = torch.ones_like(self.steps_taken, dtype=torch.bool)
 
     @torch.enable_grad()
     def evaluate(self, rows: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
@@ -100,18 +100,18 @@ class Descent:
         settings, moving = self.settings, self.moving
         found = zip((self.odds, ~moving, torch.zeros_like(self.change)), self.evaluate(rows, slots), strict=True)
         odds, done, gradient = (whole.index_put((rows, slots), part) for whole, part in found)
-        for kept, new in ((self.odds_before, self.odds), (self.odds, odds), (self.taken, self.step)):
+        for kept, new in ((self.odds_before, self.odds), (self.odds, odds), (self.steps_taken, self.step)):
             kept.copy_(torch.where(moving, new, kept))
         self.judged.copy_(self.change)
         moving &= ~done
         if settings.adaptive:
-            stalled = moving & (self.odds - self.best < _LEAST_GAIN * (self.goal - self.best))
+            stalled = moving & (self.odds - self.best < _MIN_GAIN * (self.goal - self.best))
             self.ease.copy_(torch.where(stalled, self.ease * _EASING, self.ease))
         self.best.copy_(torch.maximum(self.best, self.odds))
         self.before.copy_(torch.where(moving[..., None], self.change, self.before))
         self.step += 1
         stride = settings.step_size * self.scene.space.pace
-        rates = moving * stride * self.sizes * self.ease.rsqrt().clamp(max=_MOST_RATE)
+        rates = moving * stride * self.sizes * self.ease.rsqrt().clamp(max=_MAX_RATE)
         weights = self.ease * (settings.proximity * settings.sparsity) / self.sizes, self.ease * settings.diversity
         kernels.latent_step(self.change, self.first, self.second, gradient, self.masks, rates, *weights, self.step)
 
@@ -127,14 +127,14 @@ def search(scene: Scene, start: Tensor, masks: Tensor, settings: Settings, recor
         graphed = stepping.run_in_spans(state, settings.steps + 1, scene.classifier.adapter.meter.add)
     else:
         stepping.run_compacting(state, settings.steps + 1)
-    crossed = ~state.moving & (state.taken > 0)
+    crossed = ~state.moving & (state.steps_taken > 0)
 
     def judge(at: tuple[Tensor, ...], changes: Tensor) -> tuple[Tensor, Tensor]:
         verdict = scene.judge(at[0], scene.render(at[0], changes))
         return verdict.odds, verdict.reaches(settings.probability)
 
     changes = pull_back(judge, (state.before, state.odds_before), (state.judged, state.odds), crossed, settings)
-    return Outcome(changes, ~state.moving, state.best, state.taken, path, graphed)
+    return Outcome(changes, ~state.moving, state.best, state.steps_taken, path, graphed)
 
 
 @torch.no_grad()

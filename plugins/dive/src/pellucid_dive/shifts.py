@@ -11,7 +11,7 @@ from pellucid import Shift
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 
-LEAST_IMAGES = 3
+MIN_IMAGES = 3
 # Counterfactuals stop at the model's boundary, and ignored edits are made in full. So an attribute that only comes
 # along moves further with the latter, by at least this factor.
 _FURTHER = 1.25
@@ -54,7 +54,7 @@ class Moves:
         A generator moves some attributes whatever the target, by blurring for instance. That says nothing of the model.
         Nor does a shift that the model lets pass when it is made in another way: that one only came along.
         """
-        groups = {key: members for key, members in groups.items() if len(set(self.owners[members])) >= LEAST_IMAGES}
+        groups = {key: members for key, members in groups.items() if len(set(self.owners[members])) >= MIN_IMAGES}
         if not (groups and self.names):
             return []
         by_image = [self._by_image(self.moves * signs[:, None], members) for members in groups.values()]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pellucid import DataError, options
 from pellucid.data import ImageLayout, as_array, batches, shared_range
-from pellucid.toolkit import describe
+from pellucid.toolkit import describe_error
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _CELLS_AT_ONCE = 2**22
@@ -68,7 +68,9 @@ class ImageFolder:
                     raise ValueError("its 32-bit pixels have no fixed range")
                 return ImageOps.exif_transpose(picture)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise DataError(f"The picture {file} cannot be read ({describe(error)}). Remove or replace it.") from error
+            raise DataError(
+                f"The picture {file} cannot be read ({describe_error(error)}). Remove or replace it."
+            ) from error
 
 
 @attrs.frozen(eq=False)

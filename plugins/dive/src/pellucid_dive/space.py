@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from pellucid import DataError, OptionError, PellucidError
 from pellucid.data import ImageLayout, batches
-from pellucid.toolkit import describe, require
+from pellucid.toolkit import describe_error, require
 from pellucid_dive.generator import Generator
 from pellucid_dive.perceptual import rgb
 
@@ -107,7 +107,7 @@ class Space:
         except Exception as error:
             raise DataError(
                 f"The generator failed on images of shape {layout.shape}. Its encode and decode must take and give "
-                f"torch tensors, with images as the model takes them. {describe(error)}"
+                f"torch tensors, with images as the model takes them. {describe_error(error)}"
             ) from error
         if not decoded.requires_grad:
             raise OptionError("The generator's decode has no gradient. Write it in torch, without no_grad or detach.")
@@ -150,7 +150,7 @@ def resolve(generator: Any) -> Any:
     except Exception as error:
         raise OptionError(
             f"The pretrained generator {name!r} cannot be loaded. Check its name or folder and the connection. "
-            f"{describe(error)}"
+            f"{describe_error(error)}"
         ) from error
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pellucid.data import batches
-from pellucid.toolkit import shared
+from pellucid.toolkit import shared_setting
 
 _SPAN = 4  # Steps on a GPU between two looks at whether all is done.
 
@@ -60,7 +60,7 @@ def captured(advance: Callable[[], None], rehearse: Callable[[], object]) -> Cal
     stream.wait_stream(torch.cuda.current_stream())
     try:
         # A rehearsal finds such a wait harmlessly, where a broken recording could leave the stream unusable.
-        with torch.cuda.stream(stream), shared("waiting is an error", _no_waiting):
+        with torch.cuda.stream(stream), shared_setting("waiting is an error", _no_waiting):
             rehearse()
         with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             advance()

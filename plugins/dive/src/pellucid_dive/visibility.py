@@ -8,8 +8,8 @@ from torch.nn import functional
 _WINDOWS_ACROSS = 32
 _WIDE_WINDOWS_ACROSS = 10
 _SMALL_SIDE = 32
-_LEAST_WINDOW = 3
-_LEAST_CHANGE = 0.04  # 2% of the range from -1 to 1, or 5 levels of 255: about what shows on an even ground.
+_MIN_WINDOW = 3
+_MIN_CHANGE = 0.04  # 2% of the range from -1 to 1, or 5 levels of 255: about what shows on an even ground.
 _MASKING = 0.2  # Busy surroundings hide a change of up to this share of their own contrast.
 
 
@@ -18,7 +18,7 @@ def is_visible(images: Tensor, changes: Tensor, windows_across: int = _WINDOWS_A
 
     One window is enough, so a small mark passes. The change is measured by its root mean square, so a texture passes.
     """
-    window = max(_LEAST_WINDOW, min(images.shape[2:]) // windows_across)
+    window = max(_MIN_WINDOW, min(images.shape[2:]) // windows_across)
     window = min(window, *images.shape[2:])
 
     def local_mean(values: Tensor) -> Tensor:
@@ -26,7 +26,7 @@ def is_visible(images: Tensor, changes: Tensor, windows_across: int = _WINDOWS_A
 
     contrast = (local_mean(images.square()) - local_mean(images).square()).clamp_min(0).sqrt()
     size = local_mean(changes.square()).sqrt()
-    return (size >= _LEAST_CHANGE + _MASKING * contrast).flatten(1).any(1)
+    return (size >= _MIN_CHANGE + _MASKING * contrast).flatten(1).any(1)
 
 
 def is_plain_to_see(images: Tensor, changes: Tensor) -> Tensor:
@@ -42,4 +42,4 @@ def size_of(changes: Tensor) -> Tensor:
 
 def area_of(changes: Tensor) -> Tensor:
     """For each image, the share of its pixels that change by enough to show on an even ground."""
-    return (changes.abs().amax(1) >= _LEAST_CHANGE).float().mean((1, 2))
+    return (changes.abs().amax(1) >= _MIN_CHANGE).float().mean((1, 2))

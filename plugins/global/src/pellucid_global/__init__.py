@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_global.ale import AccumulatedLocalEffects
@@ -20,7 +20,7 @@ __all__ = [
     "PermutationImportance",
 ]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     __name__,
     {
         "AccumulatedLocalEffects": "ale",

@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid import DataError, Effect, Effects, Run, TableExplainer, options
 from pellucid.data import Column, Table
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 from pellucid_global import curves, grids, local_effects, ordering
 from pellucid_global.local_effects import Axis, Differences, Tally
 from pellucid_global.sweep import Unchanged, sweep
@@ -44,7 +44,7 @@ class AccumulatedLocalEffects(TableExplainer):
         ```
     """
 
-    bins: int = attrs.field(default=40, validator=options.whole(1, grids.MOST_POINTS - 1))
+    bins: int = attrs.field(default=40, validator=options.whole(1, grids.MAX_POINTS - 1))
     pair_bins: int = attrs.field(default=10, validator=options.whole(1, 198))
     min_rows: int = attrs.field(default=4, validator=options.whole(1))
 
@@ -115,7 +115,7 @@ def _completed(run: Run, table: Table, probe: Differences, tally: Tally, rng: np
         return tally
     if not counts.any():
         raise DataError(
-            f"No row of the data lies on the grid of {listing(axis.grid.name for axis in probe.axes)}. "
+            f"No row of the data lies on the grid of {format_list(axis.grid.name for axis in probe.axes)}. "
             "Give a grid that covers some of the data."
         )
     rows, steps = local_effects.borrowed(probe.axes, counts, rng)

@@ -8,12 +8,12 @@ import numpy as np
 
 from pellucid import Adapter, DataError, OptionError
 from pellucid.data import Column, Table
-from pellucid.toolkit import listing, suggestion
+from pellucid.toolkit import format_list, suggestion
 
-MOST_POINTS = 2000
-MOST_PAIR_POINTS = 40_000
+MAX_POINTS = 2000
+MAX_PAIR_POINTS = 40_000
 _FEW_LEVELS = 10
-_LEAST_SHARED_POINTS = 8
+_MIN_SHARED_POINTS = 8
 
 
 @attrs.frozen(eq=False)
@@ -69,7 +69,7 @@ def spread(column: Column, size: int, percentiles: tuple[float, float] = (0, 1))
 def covering(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
     """`spread`, in which some of the points go at equal steps instead. The few rows of a long tail then have some."""
     levels, _ = _finite(column)
-    if len(levels) <= size or size < _LEAST_SHARED_POINTS:
+    if len(levels) <= size or size < _MIN_SHARED_POINTS:
         return spread(column, size, percentiles)
     by_rows = spread(column, size - size // 2, percentiles)
     by_steps = evenly(column, size // 2 + 2, percentiles)[1:-1]
@@ -138,9 +138,9 @@ class Grids:
             levels, counts = _finite(column)
             tenths = np.arange(1, 10 if len(levels) else 0) / 10
             deciles = levels[np.searchsorted(np.cumsum(counts), tenths * counts.sum())]
-        if len(points) > MOST_POINTS:
+        if len(points) > MAX_POINTS:
             raise DataError(
-                f"{column.name!r} has {len(points):,} points to try, past the limit of {MOST_POINTS:,}. "
+                f"{column.name!r} has {len(points):,} points to try, past the limit of {MAX_POINTS:,}. "
                 "Leave it out with features=[...], or choose some with grid={...}."
             )
         donors = column.examples[found]
@@ -179,10 +179,10 @@ def check_known(given: Any, table: Table, adapter: Adapter) -> None:
 
 def check_pair(grids: Sequence[Grid]) -> None:
     """Refuse a surface that is too large to compute."""
-    if (size := int(np.prod([grid.size for grid in grids]))) > MOST_PAIR_POINTS:
+    if (size := int(np.prod([grid.size for grid in grids]))) > MAX_PAIR_POINTS:
         raise DataError(
-            f"The pair {listing(grid.name for grid in grids)} has {size:,} points to try, past the limit of "
-            f"{MOST_PAIR_POINTS:,}. Choose fewer with grid={{...}}."
+            f"The pair {format_list(grid.name for grid in grids)} has {size:,} points to try, past the limit of "
+            f"{MAX_PAIR_POINTS:,}. Choose fewer with grid={{...}}."
         )
 
 

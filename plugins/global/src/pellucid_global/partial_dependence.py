@@ -16,7 +16,7 @@ from pellucid_global.tree_sweep import tree_sweep
 
 _DEFAULT_INDIVIDUAL_ROWS = 1000
 _DEFAULT_INDIVIDUAL_VALUES = 2**23
-_MOST_INDIVIDUAL_VALUES = 2**27
+_MAX_INDIVIDUAL_VALUES = 2**27
 
 
 def _is_span(value: Any) -> bool:
@@ -84,7 +84,7 @@ class GridMethod(TableExplainer):
         percentiles: The part of each feature's distribution that the grid covers, as two shares from 0 to 1.
     """
 
-    grid_size: int = attrs.field(default=50, validator=options.whole(2, grids.MOST_POINTS))
+    grid_size: int = attrs.field(default=50, validator=options.whole(2, grids.MAX_POINTS))
     pair_grid_size: int = attrs.field(default=15, validator=options.whole(2, 199))
     spacing: str = attrs.field(default="quantile", validator=options.one_of("quantile", "even"))
     percentiles: tuple[float, float] = attrs.field(
@@ -137,10 +137,10 @@ class GridMethod(TableExplainer):
         if wanted is None:
             wanted = max(2, min(_DEFAULT_INDIVIDUAL_ROWS, _DEFAULT_INDIVIDUAL_VALUES // (points * outputs)))
         count = table.rows if wanted is True else min(wanted, table.rows)
-        if (values := count * points * outputs) > _MOST_INDIVIDUAL_VALUES:
+        if (values := count * points * outputs) > _MAX_INDIVIDUAL_VALUES:
             raise OptionError(
                 f"The curves of {count:,} rows would hold {values:,} numbers, past the limit of "
-                f"{_MOST_INDIVIDUAL_VALUES:,}. Pass a smaller number as individual, or fewer features."
+                f"{_MAX_INDIVIDUAL_VALUES:,}. Pass a smaller number as individual, or fewer features."
             )
         return np.sort(np.random.default_rng(self.seed).choice(table.rows, count, replace=False))
 

@@ -14,7 +14,7 @@ from pellucid_global.scoring import ASK, Chosen, Truth
 from pellucid_global.sweep import sweep
 
 _HELD_ANSWERS = 2**23  # A metric needs every row's answer at once, so shuffles are scored in rounds of this many.
-_MOST_EXACT_ANSWERS = 2**25
+_MAX_EXACT_ANSWERS = 2**25
 
 
 @attrs.frozen(eq=False)
@@ -137,9 +137,9 @@ class PermutationImportance(TableExplainer):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (metrics,) baseline, and over all pairs of different rows, what `_shuffled` gives for one repeat."""
         others, width = table.rows - 1, _width(unchanged)
-        if table.rows * others * width > _MOST_EXACT_ANSWERS:
+        if table.rows * others * width > _MAX_EXACT_ANSWERS:
             raise DataError(
-                f"exact=True tries every pair of rows, and takes at most {int((_MOST_EXACT_ANSWERS / width) ** 0.5):,} "
+                f"exact=True tries every pair of rows, and takes at most {int((_MAX_EXACT_ANSWERS / width) ** 0.5):,} "
                 f"rows for this model and these metrics, not {table.rows:,}. Pass fewer rows, or use repeats."
             )
         # Row i takes its donors from i + 1 onwards, round the end.

@@ -28,7 +28,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             "pd-variance",
             "pellucid_global.pd_variance:PartialDependenceVariance",
             question="Which features and pairs move the prediction most?",
-            report=ReportUse(section="importance", most_rows=500, reading=_VARIANCE),
+            report=ReportUse(section="importance", max_rows=500, reading=_VARIANCE),
         ),
         ExplainerSpec(
             "permutation-importance",

@@ -15,15 +15,15 @@ import numpy as np
 from pellucid import PellucidError
 from pellucid_global.scoring import Chosen, Truth
 
-_MOST_GROUPS = 10
-_LEAST_GROUP_ROWS = 5
-_MOST_COPIES = 10
+_MAX_GROUPS = 10
+_MIN_GROUP_ROWS = 5
+_MAX_COPIES = 10
 
 Answers = Mapping[str, np.ndarray]  # By the kind of answer that a metric takes.
 
 
 def group_count(rows: int) -> int:
-    return min(_MOST_GROUPS, rows // _LEAST_GROUP_ROWS)
+    return min(_MAX_GROUPS, rows // _MIN_GROUP_ROWS)
 
 
 @attrs.frozen(eq=False)
@@ -40,11 +40,11 @@ class RowNoise:
         """For shuffles that give each row the values of its (rows, copies) `donors`."""
         count = group_count(len(donors))
         groups = np.random.default_rng(seed).permutation(len(donors)) % max(1, count)
-        copies = np.unique(np.linspace(0, donors.shape[1] - 1, _MOST_COPIES).astype(int))
+        copies = np.unique(np.linspace(0, donors.shape[1] - 1, _MAX_COPIES).astype(int))
         roles = np.broadcast_to(groups[:, None], (len(donors), len(copies))), groups[donors[:, copies]]
         places = [np.nonzero(role == group) for role in roles for group in range(count)]
         cells = [(rows, copies[columns]) for rows, columns in places]
-        truths = [truth.taken(rows) for rows, _ in cells]
+        truths = [truth.take(rows) for rows, _ in cells]
         answers = [{kind: own[rows] for kind, own in unchanged.items()} for rows, _ in cells]
         return cls(metrics, truths, cells, _scores(metrics, truths, answers))
 

@@ -9,7 +9,7 @@ import numpy as np
 from pellucid import Adapter, DataError, ModelError, OptionError
 from pellucid.adapters import answers
 from pellucid.data import Table, as_array, checked_weights
-from pellucid.toolkit import describe, listing, suggestion
+from pellucid.toolkit import describe_error, format_list, suggestion
 from pellucid_global.metric import Metric
 from pellucid_global.metrics import NAMED
 
@@ -46,7 +46,7 @@ def choose(wanted: Any, adapter: Adapter) -> list[Chosen]:
         else:
             raise OptionError(f"There is no metric {metric!r}. {suggestion(metric, NAMED)}")
         if chosen[-1].takes not in offered:
-            suited = listing(name for name, named in NAMED.items() if named.takes in offered)
+            suited = format_list(name for name, named in NAMED.items() if named.takes in offered)
             raise OptionError(
                 f"The metric {chosen[-1].name!r} takes {chosen[-1].takes}, and the model returns {adapter.returns}. "
                 f"Choose from {suited}, or say what the model returns with returns=... in pellucid.adapt."
@@ -100,7 +100,8 @@ class Truth:
         places = {label: place for place, label in enumerate(classes)}
         if unknown := [label for label in dict.fromkeys(y.tolist()) if label not in places]:
             raise DataError(
-                f"y holds {listing(unknown)}, which the model does not know: its classes are {listing(classes)}. "
+                f"y holds {format_list(unknown)}, which the model does not know: "
+                f"its classes are {format_list(classes)}. "
                 "Use those labels in y, or name the model's with classes=[...] in pellucid.adapt."
             )
         return cls(y, np.array([places[label] for label in y.tolist()]), weights, classes)
@@ -110,7 +111,7 @@ class Truth:
         weights = None if self.weights is None else self.weights.repeat(times)
         return type(self)(self.given.repeat(times, axis=0), self.coded.repeat(times, axis=0), weights, self.classes)
 
-    def taken(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> Self:
         weights = None if self.weights is None else self.weights[rows]
         return type(self)(self.given[rows], self.coded[rows], weights, self.classes)
 
@@ -133,7 +134,9 @@ class Truth:
         try:
             score = float(metric.function(y.copy(), answers.copy(), **weighted))
         except Exception as error:
-            raise OptionError(f"The metric {metric.name!r} failed on the model's {takes}: {describe(error)}") from error
+            raise OptionError(
+                f"The metric {metric.name!r} failed on the model's {takes}: {describe_error(error)}"
+            ) from error
         if not np.isfinite(score):
             raise OptionError(f"The metric {metric.name!r} returned {score}. It must return a finite number.")
         return score
@@ -152,7 +155,7 @@ def _classes(y: np.ndarray, adapter: Adapter, answers: dict[str, np.ndarray], ta
     predicted = set(answers["labels"].tolist())
     if predicted.isdisjoint(present):
         raise ModelError(
-            f"The model returns {listing(predicted)}, but y holds {listing(present)}. Use the same labels."
+            f"The model returns {format_list(predicted)}, but y holds {format_list(present)}. Use the same labels."
         )
     return sorted({*present, *predicted}, key=lambda label: (isinstance(label, str), label))
 

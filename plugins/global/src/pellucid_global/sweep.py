@@ -15,10 +15,10 @@ import numpy as np
 from pellucid import Adapter, Run
 from pellucid.data import Swap, Table
 
-_MOST_ROWS = 2**16
-_MOST_CELLS = 2**22
-_MOST_TASKS = 64  # Fixed, so that sums are added in the same order with any number of workers.
-_LEAST_ROWS_A_BATCH = 16  # With fewer distinct rows, a batch costs more to build and summarise than to predict.
+_MAX_ROWS = 2**16
+_MAX_CELLS = 2**22
+_MAX_TASKS = 64  # Fixed, so that sums are added in the same order with any number of workers.
+_MIN_ROWS_A_BATCH = 16  # With fewer distinct rows, a batch costs more to build and summarise than to predict.
 
 Ask = Callable[[Adapter, Any], np.ndarray]
 
@@ -59,13 +59,13 @@ def sweep(
 ) -> list[Any]:
     """Each probe's summary over `rows`; by default over the whole table."""
     rows = np.arange(table.rows) if rows is None else rows
-    room = max(1, min(_MOST_ROWS, _MOST_CELLS // table.row_size))
-    groups = list(_groups(probes, room // min(len(rows), _LEAST_ROWS_A_BATCH)))
+    room = max(1, min(_MAX_ROWS, _MAX_CELLS // table.row_size))
+    groups = list(_groups(probes, room // min(len(rows), _MIN_ROWS_A_BATCH)))
     tasks = []
     for group in groups:
         step = max(1, room // sum(probes[i].copies for i in group))
         steps = -(-len(rows) // step)
-        span = step * -(-steps // max(1, _MOST_TASKS // len(groups)))
+        span = step * -(-steps // max(1, _MAX_TASKS // len(groups)))
         tasks += [(group, range(start, min(start + span, len(rows)), step)) for start in range(0, len(rows), span)]
     work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask, room=room)
     totals: dict[int, Any] = {}

@@ -15,15 +15,15 @@ from pellucid.data import Swap, Table, batches
 if TYPE_CHECKING:
     from pellucid_global.partial_dependence import Overwrite
 
-_LEAST_PREDICTIONS = 200_000  # Fewer take less time than loading the compiled code.
-_MOST_ENTRIES = 2**24
+_MIN_PREDICTIONS = 200_000  # Fewer take less time than loading the compiled code.
+_MAX_ENTRIES = 2**24
 _CELLS = 2**21
 
 
 def tree_sweep(run: Run, table: Table, probes: Sequence["Overwrite"]) -> list[Any] | None:
     """Each probe's summary; or None where the shortcut does not apply, or does not match the model itself."""
     adapter = run.adapter
-    worthwhile = table.rows * sum(probe.copies for probe in probes) >= _LEAST_PREDICTIONS
+    worthwhile = table.rows * sum(probe.copies for probe in probes) >= _MIN_PREDICTIONS
     if (
         not worthwhile
         or "trees" not in adapter.capabilities
@@ -72,7 +72,7 @@ class _Plan:
         columns = table.model_positions[trees.sources[trees.splits.column]]
         counts = np.array([-(-probe.copies // 64) for probe in probes])
         chosen = [np.flatnonzero(np.isin(columns, list(probe.points))) for probe in probes]
-        if counts @ [len(own) for own in chosen] > _MOST_ENTRIES:
+        if counts @ [len(own) for own in chosen] > _MAX_ENTRIES:
             return None
         splits, strips, masks = [], [], []
         for probe, own, first, count in zip(probes, chosen, counts.cumsum() - counts, counts, strict=True):

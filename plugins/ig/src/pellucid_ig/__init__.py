@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_ig.deletion import faithfulness
@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["IntegratedGradients", "faithfulness"]
 
-__getattr__ = exports(__name__, {"IntegratedGradients": "explainer", "faithfulness": "deletion"})
+__getattr__ = lazy_exports(__name__, {"IntegratedGradients": "explainer", "faithfulness": "deletion"})

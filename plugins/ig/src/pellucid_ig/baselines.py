@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid import DataError, OptionError
 from pellucid.data import Inputs, as_array, batches
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 
 
 def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None") -> list[np.ndarray]:
@@ -21,7 +21,7 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
         parts = [columns.in_model_order(given)]
     elif isinstance(given, Mapping) or batches.is_frame(given) or batches.is_a(given, "pandas", "Series"):
         if missing := [name for name in names if name not in given]:
-            raise DataError(f"The baseline lacks the input {listing(missing)}. Give it in the same form as X.")
+            raise DataError(f"The baseline lacks the input {format_list(missing)}. Give it in the same form as X.")
         parts = [given[name] for name in names]
         if batches.is_frame(given):
             parts = [as_array(part).reshape(-1, *array.shape[1:]) for part, array in zip(parts, arrays, strict=True)]
@@ -92,7 +92,7 @@ class Columns:
         wanted = [self.given[position] for position in self.order]
         if isinstance(given, Mapping) or batches.is_a(given, "pandas", "Series"):
             if missing := [name for name in wanted if name not in given]:
-                raise DataError(f"The baseline lacks the column {listing(missing)}. Give a value for each.")
+                raise DataError(f"The baseline lacks the column {format_list(missing)}. Give a value for each.")
             return np.array([given[name] for name in wanted])
         if batches.is_frame(given):
             return batches.as_numbers(batches.aligned(given, wanted, None))

@@ -9,7 +9,7 @@ import numpy as np
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
 from pellucid.data import Swap, Table, as_array, batches
-from pellucid.toolkit import listing, output_positions
+from pellucid.toolkit import format_list, output_positions
 from pellucid_ig.targets import SPACES, Targets
 
 # From a row and (copies, features) flags of what to take from its baseline, to a batch for the model.
@@ -146,7 +146,7 @@ def _columns(
             else dict(zip(names, np.broadcast_to(np.array(baseline, object), len(names)), strict=True))
         )
         if missing := [name for name in table.names if name in names and name not in given]:
-            raise DataError(f"The baseline lacks the column {listing(missing)}. Give a value for each.")
+            raise DataError(f"The baseline lacks the column {format_list(missing)}. Give a value for each.")
         row = [given[name if name in names else names[i]] for i, name in enumerate(table.names)]
         baseline = [row]
     starts = Table.of(baseline, adapter if batches.is_frame(baseline) else Adapter(None))

@@ -16,7 +16,7 @@ from pellucid_ig import quadrature
 from pellucid_ig.solver import Solver, Task
 from pellucid_ig.targets import SPACES, Targets
 
-_MOST_STEPS = 2**15
+_MAX_STEPS = 2**15
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -50,10 +50,10 @@ class IntegratedGradients(TableExplainer):
 
     layer: Any = None
     side: str = attrs.field(default="output", validator=options.one_of("output", "input"))
-    steps: int | None = attrs.field(default=None, validator=options.whole(1, _MOST_STEPS) | options.none)
+    steps: int | None = attrs.field(default=None, validator=options.whole(1, _MAX_STEPS) | options.none)
     rule: str | None = attrs.field(default=None, validator=options.one_of(*quadrature.RULES) | options.none)
     tolerance: float = attrs.field(default=0.005, validator=options.between(0, 1))
-    max_steps: int = attrs.field(default=2048, validator=options.whole(32, _MOST_STEPS))
+    max_steps: int = attrs.field(default=2048, validator=options.whole(32, _MAX_STEPS))
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
 
     def __attrs_post_init__(self) -> None:

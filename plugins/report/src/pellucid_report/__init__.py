@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_report.models import open_model
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
 
-__getattr__ = exports(
+__getattr__ = lazy_exports(
     __name__,
     {"Report": "page", "report": "page", "open_model": "models", "read_table": "tables", "UnseenDataWarning": "tables"},
 )

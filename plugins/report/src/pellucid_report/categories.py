@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pellucid.adapters import Vocabulary
-from pellucid.data import canonical
+from pellucid.data import canonical_text
 from pellucid_report.numerals import GAPS
 
 
@@ -18,12 +18,14 @@ class Matcher:
 
     def __init__(self, vocabulary: Vocabulary | None, lenient: bool) -> None:
         levels = [] if vocabulary is None or vocabulary.levels is None else vocabulary.levels
-        self.gap = None if any(level is None for level in levels) else vocabulary.gap if vocabulary else np.nan
+        self.missing_value = (
+            None if any(level is None for level in levels) else vocabulary.missing_value if vocabulary else np.nan
+        )
         self.lenient = lenient  # A label "1.0" can only be the class "1".
         present = [level for level in levels if not pd.isna(level)]
         if len(present) < len(levels):  # An empty cell is then a gap rather than an empty text.
             present = [level for level in present if str(level).strip()]
-        self.by_spelling = [(spell, _by(spell, present)) for spell in (str, canonical, _without_spaces)]
+        self.by_spelling = [(spell, _by(spell, present)) for spell in (str, canonical_text, _without_spaces)]
         self.lookalikes = {_retyped(str(level)): level for level in present}
 
     def __call__(self, cell: Any) -> Any:
@@ -34,7 +36,7 @@ class Matcher:
             if matches:
                 raise ValueError(f"which may be {matches[0]!r} or {matches[1]!r}. Write it as the model knows it.")
         if not text.strip() or (self.lookalikes and text.strip() in GAPS):
-            return self.gap
+            return self.missing_value
         if self.lookalikes and (level := self.lookalikes.get(_retyped(text))) is not None:
             if self.lenient:
                 return level
@@ -62,10 +64,10 @@ def _by(spell: Callable[[str], str], levels: Sequence[Any]) -> dict[str, list[An
 
 
 def _without_spaces(text: str) -> str:
-    return canonical(text).replace(" ", "")
+    return canonical_text(text).replace(" ", "")
 
 
 def _retyped(text: str) -> Any:
     """What is left of a text after a spreadsheet has taken it for a number or a truth value."""
-    text = canonical(text).casefold()
+    text = canonical_text(text).casefold()
     return float(text) if re.fullmatch(r"[-+]?\d+(\.\d*)?", text) else text

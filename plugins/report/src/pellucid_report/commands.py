@@ -14,7 +14,7 @@ import click
 
 import pellucid
 from pellucid import DataError, ModelError, OptionError, options, registry
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -130,7 +130,9 @@ def _try(adapter: Any, X: Any) -> None:
         texts = [
             X.columns[place] for place, kind in enumerate(kinds) if kind == "O" and place not in adapter.categorical
         ]
-        hint = f" The columns {listing(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
+        hint = (
+            f" The columns {format_list(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
+        )
         advice = "It must take a table. Parquet keeps types that other files cannot."
         raise DataError(f"The model does not take this data.{hint} {advice}\n{error}") from error
 
@@ -271,7 +273,7 @@ def _deliver(result: Any, output: Path | None, quiet: bool) -> None:
     from pellucid_report import exporting
 
     if (rows := result.info.details.get("data_rows")) and not (quiet or (output and output.suffix.lower() == ".csv")):
-        click.echo(f"The result's rows, from 0, are the data's rows {listing(rows)}.", err=True)
+        click.echo(f"The result's rows, from 0, are the data's rows {format_list(rows)}.", err=True)
     if output is None:
         return click.echo(result)
     exporting.write(result, output)

@@ -49,7 +49,7 @@ def read(
         table = attrs.evolve(plan, numeric=frozenset()).split(body)  # Only its text tells an empty row from one of NA.
     if table is None:
         table = _split_any(body.decode(), delimiter, header, path)
-    sheets.check_size(path, table.num_rows * len(names), sheets.MOST_CELLS, "cells")
+    sheets.check_size(path, table.num_rows * len(names), sheets.MAX_CELLS, "cells")
     if len(empty := _empty_rows(table, has_name)):
         table = table.filter(~np.isin(np.arange(table.num_rows), empty))
     table = table.select(np.flatnonzero(has_name).tolist())
@@ -67,8 +67,8 @@ def read(
 def _in_utf8(path: Path, encoding: str) -> bytes:
     """The file's text in the form that Arrow reads, with plain line ends."""
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = file.read(sheets.MOST_BYTES + 1)
-    sheets.check_size(path, len(content), sheets.MOST_BYTES, "bytes")
+        content = file.read(sheets.MAX_BYTES + 1)
+    sheets.check_size(path, len(content), sheets.MAX_BYTES, "bytes")
     advice = "Name its --encoding: Excel writes cp1252 as 'CSV', and utf-16 as 'Unicode Text'."
     try:
         text = content.decode(encoding)
@@ -85,7 +85,7 @@ def _in_utf8(path: Path, encoding: str) -> bytes:
 
 
 def _records(text: str, delimiter: str, lines_before: int = 0) -> Iterator[Record]:
-    csv.field_size_limit(sheets.MOST_BYTES)
+    csv.field_size_limit(sheets.MAX_BYTES)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     last_line = lines_before
     for cells in reader:
@@ -125,7 +125,7 @@ def _split_any(body: str, delimiter: str, header: Record, path: Path) -> pa.Tabl
                 f"rows need the same number of fields, and a cell with {delimiter!r} in it needs quotes."
             )
         rows.append(cells)
-        sheets.check_size(path, len(rows) * width, sheets.MOST_CELLS, "cells")
+        sheets.check_size(path, len(rows) * width, sheets.MAX_CELLS, "cells")
     return pa.table(
         {str(position): pa.array([row[position] for row in rows], pa.string()) for position in range(width)}
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pellucid import OptionError, Result
-from pellucid.toolkit import listing, replacing
+from pellucid.toolkit import atomic_write, format_list
 
 ENDINGS = ".pellucid", ".csv", ".png"
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
@@ -14,14 +14,14 @@ _RETYPED = re.compile(r"[\t\r].*|\s*(?:[=+\-@].*|[.,]?\d[-\d.,/:%eE ]*|true|fals
 
 def check_ending(path: Path) -> None:
     if path.suffix.lower() not in ENDINGS:
-        raise OptionError(f"The output's name must end in one of {listing(ENDINGS)}, and {path.name} does not.")
+        raise OptionError(f"The output's name must end in one of {format_list(ENDINGS)}, and {path.name} does not.")
 
 
 def write(result: Result, path: Path) -> None:
     """In the form that the path's ending names."""
     if path.suffix.lower() == ".pellucid":
         return result.save(path)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         if path.suffix.lower() == ".png":
             result.plot().savefig(file, format="png", dpi=120)
         else:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pellucid import Adapter
-from pellucid.data import canonical
+from pellucid.data import canonical_text
 from pellucid_report.sheets import Sheet
 
-_ROWS, _MOST_VALUES = 100, 30
+_ROWS, _MAX_VALUES = 100, 30
 _TRUTHS = {"true": ["True", "1"], "false": ["False", "0"]}
 
 
@@ -31,11 +31,11 @@ def respelled(adapter: Adapter, table: Sheet, X: pd.DataFrame, name: Any) -> pd.
 
     values = X[name].dropna().astype(str).value_counts().index
     for number, value in enumerate(values):
-        tidied = [canonical(value, "NFC"), canonical(value)]
+        tidied = [canonical_text(value, "NFC"), canonical_text(value)]
         if tidied[1] != value and not known(value):
             changes[value] = next(filter(known, tidied), value)
         whole = re.fullmatch(r"(-?\d+)(\.0)?", value)
-        if not (whole or value.lower() in _TRUTHS) or (number >= _MOST_VALUES and not changes) or known(value):
+        if not (whole or value.lower() in _TRUTHS) or (number >= _MAX_VALUES and not changes) or known(value):
             continue
         same = [whole[1], f"{whole[1]}.0"] if whole else _TRUTHS[value.lower()]
         if spelling := next(filter(known, same), None):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pellucid import DataError
-from pellucid.data import canonical
-from pellucid.toolkit import listing
+from pellucid.data import canonical_text
+from pellucid.toolkit import format_list
 
 SEARCHED_ROWS = 50
 
@@ -64,7 +64,7 @@ def matched(header: Sequence[Any], wanted: Sequence[Any], path: Path) -> list[An
     for name in exact - set(names):
         alike = places[key(name)]
         if len(alike) > 1:
-            raise DataError(f"{path.name} has more than one column named {listing(names[i] for i in alike)}.")
+            raise DataError(f"{path.name} has more than one column named {format_list(names[i] for i in alike)}.")
         # LightGBM writes the spaces of a name as underscores. The file's spelling is then the better one.
         if alike and not (isinstance(names[alike[0]], str) and names[alike[0]].replace(" ", "_") == name):
             names[alike[0]] = name
@@ -73,4 +73,4 @@ def matched(header: Sequence[Any], wanted: Sequence[Any], path: Path) -> list[An
 
 def key(name: Any) -> str:
     """Equal for names that differ only in case, spaces or Unicode form."""
-    return canonical(str(name)).casefold().replace(" ", "_")
+    return canonical_text(str(name)).casefold().replace(" ", "_")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pellucid import FileError, PellucidError
-from pellucid.toolkit import describe, listing, require
+from pellucid.toolkit import describe_error, format_list, require
 
 _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
 
@@ -20,7 +20,7 @@ def _pickled(path: Path, trust: bool) -> Any:
 def _skops(path: Path, trust: bool) -> Any:
     skops = require("skops.io", "A skops file")
     if (unknown := skops.get_untrusted_types(file=path)) and not trust:
-        raise FileError(f"{path} holds {listing(unknown)}, which skops does not know to be safe. {_TRUST}")
+        raise FileError(f"{path} holds {format_list(unknown)}, which skops does not know to be safe. {_TRUST}")
     return skops.load(path, trusted=unknown)
 
 
@@ -93,7 +93,7 @@ def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     """The model in a file, whose ending says what it is. `trust` allows formats that can run code when opened."""
     path = Path(path).expanduser()
     if path.suffix.lower() not in _FORMATS:
-        raise FileError(f"Cannot tell the format of {path.name}. A model's file ends in {listing(_FORMATS)}.")
+        raise FileError(f"Cannot tell the format of {path.name}. A model's file ends in {format_list(_FORMATS)}.")
     if not path.is_file():
         raise FileError(f"There is no file {path}.")
     load, runs_code = _FORMATS[path.suffix.lower()]
@@ -104,4 +104,6 @@ def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     except PellucidError:
         raise
     except Exception as error:  # Each library has errors of its own, and a pickle can raise any.
-        raise FileError(f"Cannot open {path} as a {path.suffix} model. {describe(error).splitlines()[0]}") from error
+        raise FileError(
+            f"Cannot open {path} as a {path.suffix} model. {describe_error(error).splitlines()[0]}"
+        ) from error

@@ -22,12 +22,12 @@ from markupsafe import Markup
 
 from pellucid import Adapter, DataError, OptionError, __version__, adapt, options, plots, registry
 from pellucid.data import Table, batches
-from pellucid.toolkit import cell, exact, html_table, listing, replacing, suggestion
+from pellucid.toolkit import atomic_write, format_exact, format_list, format_value, html_table, suggestion
 from pellucid_report import quality, wording
 from pellucid_report.quality import Answers
 from pellucid_report.study import Rows, Study
 
-MOST_SCORED, MOST_STUDIED, MOST_ROWS = 50_000, 5000, 50
+MAX_SCORED, MAX_STUDIED, MAX_ROWS = 50_000, 5000, 50
 
 
 @attrs.frozen(repr=False)
@@ -39,7 +39,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page. A file that is there is replaced only once the new one is whole."""
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(self.html.encode(errors="replace"))
 
     def _repr_html_(self) -> str:
@@ -94,14 +94,14 @@ def report(
     if truth is not None and truth.shape != (table.rows,):
         raise DataError(f"y must hold one answer for each of the {table.rows} rows, not shape {truth.shape}.")
     options.Check(
-        lambda own: own is None or (np.ndim(own) == 1 and 0 < len(own) <= MOST_ROWS),
-        f"a list of 1 to {MOST_ROWS} row numbers",
+        lambda own: own is None or (np.ndim(own) == 1 and 0 < len(own) <= MAX_ROWS),
+        f"a list of 1 to {MAX_ROWS} row numbers",
     ).verify("rows", rows)
     for row in () if rows is None else rows:
         options.whole(0, table.rows - 1).verify("each row", row)
 
-    scored = rng.permutation(table.rows)[:MOST_SCORED]
-    answers, studied = _answers(adapter, table, truth, scored), scored[:MOST_STUDIED]
+    scored = rng.permutation(table.rows)[:MAX_SCORED]
+    answers, studied = _answers(adapter, table, truth, scored), scored[:MAX_STUDIED]
     if answers.truth is not None and not answers.known.any():
         raise DataError("The labels are all missing. Leave them out.")
     reasons = (
@@ -113,8 +113,8 @@ def report(
     few = _answers(adapter, table, truth, chosen)
     study = Study(
         adapter,
-        Rows(table.taken(studied), None if truth is None else truth[studied]),
-        Rows(table.taken(chosen), few.truth),
+        Rows(table.take(studied), None if truth is None else truth[studied]),
+        Rows(table.take(chosen), few.truth),
         {"seed": seed, "n_jobs": n_jobs, "progress": progress and None},
         lambda step: print(f"report: {step}", file=sys.stderr, flush=True) if progress else None,
     )
@@ -124,7 +124,7 @@ def report(
     anchors = study.rule()
     recourse = study.advice(_targets(answers, few), constraints)
     others = study.others()
-    cells = table.taken(chosen).plain().tolist()
+    cells = table.take(chosen).plain().tolist()
     study.tell("drawing")
     page = _template().render(
         title=title,
@@ -134,7 +134,7 @@ def report(
         table=table,
         scored=len(scored),
         studied=len(studied),
-        unseen=_unseen(adapter, table.taken(scored)),
+        unseen=_unseen(adapter, table.take(scored)),
         answers=answers,
         scores=None if truth is None else quality.scores(answers, adapter),
         by_class=quality.by_class(answers) if truth is not None and answers.classifier else None,
@@ -181,7 +181,7 @@ def _unseen(adapter: Adapter, table: Table) -> list[str]:
     for position, vocabulary in adapter.vocabularies().items():
         column, known = table.column(table.model_positions[position]), set(vocabulary.levels or ())
         if known and (unseen := [level for level in column.levels.tolist() if level not in known]):
-            notes.append(f"{column.name}: {listing(unseen, 5)}")
+            notes.append(f"{column.name}: {format_list(unseen, 5)}")
     return notes
 
 
@@ -222,8 +222,8 @@ def _template() -> jinja2.Template:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters: dict[str, Callable[..., Any]] = {
-        "cell": cell,
-        "exact": exact,
+        "cell": format_value,
+        "exact": format_exact,
         "table": lambda columns: Markup(html_table(columns, 30)),
     }
     environment.filters.update(filters)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from pellucid import Adapter, DataError
-from pellucid.toolkit import cell, listing
+from pellucid.toolkit import format_list, format_value
 
 
 class Answers(NamedTuple):
@@ -37,7 +37,8 @@ class Answers(NamedTuple):
         classes = adapter.classes or (scores is not None and adapter.class_labels(scores.shape[1]))
         if truth is not None and classes and (unknown := {*truth[known].tolist()} - {*classes}):
             raise DataError(
-                f"The labels hold {listing(sorted(unknown, key=str))}, but the model's classes are {listing(classes)}. "
+                f"The labels hold {format_list(sorted(unknown, key=str))}, "
+                f"but the model's classes are {format_list(classes)}. "
                 "Name them, in order, with --classes."
             )
         return cls(adapter.labels(X), scores, truth, known, True)
@@ -98,7 +99,9 @@ def telling(answers: Answers) -> dict[int, str]:
         labels, counts = np.unique(said.astype(str), return_counts=True)
         for label in labels[np.argsort(-counts)[:2]]:
             own = np.flatnonzero(said.astype(str) == label)
-            picks.append((own[np.argsort(sure[own], kind="stable")[len(own) // 2]], f"a typical case of {cell(label)}"))
+            picks.append(
+                (own[np.argsort(sure[own], kind="stable")[len(own) // 2]], f"a typical case of {format_value(label)}")
+            )
         if answers.scores is not None:
             picks.append((sure.argmin(), "the closest call"))
         if truth is not None and (wrong := answers.known & (said != truth)).any():

@@ -10,9 +10,9 @@ import pandas as pd
 
 from pellucid import DataError, FileError
 
-MOST_BYTES = 2**29
-MOST_XLSX_BYTES = 2**27  # Unpacked.
-MOST_CELLS = 20_000_000
+MAX_BYTES = 2**29
+MAX_XLSX_BYTES = 2**27  # Unpacked.
+MAX_CELLS = 20_000_000
 
 
 @attrs.frozen(eq=False)

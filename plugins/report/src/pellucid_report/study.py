@@ -9,7 +9,7 @@ import pandas as pd
 
 from pellucid import Adapter, Explainer, ExplainerSpec, PellucidError, PluginError, ReportUse, Result, registry
 from pellucid.data import Table
-from pellucid.toolkit import describe
+from pellucid.toolkit import describe_error
 
 _CURVES = 8
 _TRIAL_ROWS = 10
@@ -82,7 +82,7 @@ class Study:
         return found
 
     def failed(self, name: str, error: BaseException) -> None:
-        self.problems.append((name, str(error) if isinstance(error, PellucidError) else describe(error)))
+        self.problems.append((name, str(error) if isinstance(error, PellucidError) else describe_error(error)))
 
     def _best(
         self, section: str, explain: Callable[[Explainer, ReportUse], Result], options: Mapping[str, Any] | None = None
@@ -135,7 +135,7 @@ class Study:
             return None
 
     def _on_sample(self, explainer: Explainer, use: ReportUse, *arguments: Any) -> Result:
-        rows = self.sample.first(use.most_rows)
+        rows = self.sample.first(use.max_rows)
         if explainer.takes_labels and rows.truth is not None:
             X, y = rows.labelled()
             return explainer.explain(X, *arguments, y=y)
@@ -149,5 +149,5 @@ class Study:
 
     def _on_either(self, explainer: Explainer, use: ReportUse) -> Result:
         """Only its result shows whether a method is about rows, so it is first tried on a few."""
-        trial = self._on_sample(explainer, attrs.evolve(use, most_rows=_TRIAL_ROWS))
+        trial = self._on_sample(explainer, attrs.evolve(use, max_rows=_TRIAL_ROWS))
         return self._on_chosen(explainer, use) if trial.by_row else self._on_sample(explainer, use)

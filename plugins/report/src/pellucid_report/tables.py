@@ -15,7 +15,7 @@ from pyarrow import parquet
 from pellucid import Adapter, DataError, FileError, ModelError, OptionError, PellucidError, adapt, options
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
-from pellucid.toolkit import describe, listing, suggestion
+from pellucid.toolkit import describe_error, format_list, suggestion
 from pellucid_report import categories, cells, csv_files, hashed, headers, sheets
 from pellucid_report.numerals import GAPS
 from pellucid_report.sheets import Sheet
@@ -24,7 +24,7 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _TOTALS = {"total", "totals", "grand total", "sum"}
 _TRIED_ROWS = 20
-_LEAST_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
+_MIN_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
 _NAMED_STRANGERS = 10
 
 
@@ -90,7 +90,7 @@ def read_table(
         X = _typed(reader, features, known)
 
     for name in X.columns[list(adapter.categorical)]:
-        if name in known and known[name].levels is None and known[name].gap != "":
+        if name in known and known[name].levels is None and known[name].missing_value != "":
             X[name] = hashed.respelled(adapter, table, X, name)
     _report_unseen(table, X, known)
     _refuse_empty_categories(table, X, known, adapter)
@@ -121,7 +121,7 @@ def _opened(
             f"{path.name} is in the spreadsheet format {ending}, which is not read. Save it as .xlsx or CSV."
         )
     try:
-        sheets.check_size(path, path.stat().st_size, sheets.MOST_BYTES, "bytes")
+        sheets.check_size(path, path.stat().st_size, sheets.MAX_BYTES, "bytes")
         if ending == ".parquet":
             return _parquet(path, wanted)
         if ending in _WORKBOOKS:
@@ -132,12 +132,12 @@ def _opened(
     except PellucidError:
         raise
     except (OSError, EOFError, ValueError, LookupError, SyntaxError, zipfile.BadZipFile) as error:
-        raise FileError(f"Cannot read {path}. {describe(error)}") from error
+        raise FileError(f"Cannot read {path}. {describe_error(error)}") from error
 
 
 def _parquet(path: Path, wanted: Sequence[Any]) -> Sheet:
     about = parquet.read_metadata(path)
-    sheets.check_size(path, about.num_rows * about.num_columns, sheets.MOST_CELLS, "cells")
+    sheets.check_size(path, about.num_rows * about.num_columns, sheets.MAX_CELLS, "cells")
     frame = pd.read_parquet(path)
     frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
     return Sheet(path, frame.set_axis(headers.matched(frame.columns, wanted, path), axis=1))
@@ -159,7 +159,7 @@ def _features(table: Sheet, adapter: Adapter, labels: Sequence[Any]) -> list[Any
     header = table.cells[:1] if adapter.feature_names else table.cells[:1].drop(columns=labels)
     names = batches.aligned(header, adapter.feature_names, adapter.width).columns
     if names.has_duplicates:
-        raise DataError(f"{table.path.name} has more than one column named {listing(names[names.duplicated()])}.")
+        raise DataError(f"{table.path.name} has more than one column named {format_list(names[names.duplicated()])}.")
     return list(names)
 
 
@@ -232,7 +232,7 @@ def _report_unseen(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary
 
 
 def _ends_in_sums(X: pd.DataFrame) -> bool:
-    if len(X) < _LEAST_SUMMED_ROWS:
+    if len(X) < _MIN_SUMMED_ROWS:
         return False
     numbers = X.select_dtypes("number").to_numpy(float, na_value=np.nan)
     sums, given = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
@@ -263,5 +263,5 @@ def _labels(reader: cells.Reader, adapter: Adapter, name: Any) -> pd.Series:
                     else labels.map(dict(zip(classes, adapter.classes, strict=True)))
                 )
             faulty_rows.append(strangers[0])
-    why = f"but the model's classes are {listing(adapter.classes)}. Name them, in order, with --classes."
+    why = f"but the model's classes are {format_list(adapter.classes)}. Name them, in order, with --classes."
     raise reader.sheet.fault(max(faulty_rows, default=0), name, why)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Anchor, Attribution, Counterfactual, Effects, Importance, registry
-from pellucid.toolkit import cell
+from pellucid.toolkit import format_value
 
 
 def of_importance(result: Importance) -> tuple[str, str]:
@@ -36,7 +36,9 @@ def of_attribution(result: Attribution, row: int) -> tuple[str, str]:
     )
     evidence = f"The bars add up to the model's own output to within {np.abs(result.residual[row]).max():.1g}."
     if result.stderr is not None and result.stderr[row].any():
-        evidence += f" They are estimates, with standard errors of at most {cell(result.stderr[row].max().item())}."
+        evidence += (
+            f" They are estimates, with standard errors of at most {format_value(result.stderr[row].max().item())}."
+        )
     return reading, evidence
 
 

@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 
 from pellucid import DataError, OptionError
-from pellucid.toolkit import listing, suggestion
+from pellucid.toolkit import format_list, suggestion
 from pellucid_report import headers, sheets
 from pellucid_report.sheets import Sheet
 
@@ -27,13 +27,13 @@ Grid = list[list[Any]]
 def read(path: Path, title: str | None, wanted: Sequence[Any]) -> Sheet:
     with zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
-        sheets.check_size(path, size, sheets.MOST_XLSX_BYTES, "unpacked bytes")
+        sheets.check_size(path, size, sheets.MAX_XLSX_BYTES, "unpacked bytes")
         asks_to_compute = bool(_ASKS_TO_COMPUTE.search(archive.read("xl/workbook.xml")))
         parts = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
     has_formulas = any(map(_FORMULA_TAG.search, parts))
     grids = {name: grid for name, grid in _grids(path, title, formulas=False).items() if any(map(_is_filled, grid))}
     if len(grids) > 1:
-        raise OptionError(f"{path.name} has the sheets {listing(grids)}. Choose one with --sheet.")
+        raise OptionError(f"{path.name} has the sheets {format_list(grids)}. Choose one with --sheet.")
     if not grids:
         raise DataError(f"{path.name} is empty.")
     ((title, grid),) = grids.items()
@@ -66,7 +66,7 @@ def _grids(path: Path, title: str | None, formulas: bool) -> dict[str, Grid]:
             for row in worksheet.iter_rows():
                 grid.append([_formula(cell) if formulas else _value(cell) for cell in row])
                 cells += len(row)
-                sheets.check_size(path, cells, sheets.MOST_CELLS, "cells")
+                sheets.check_size(path, cells, sheets.MAX_CELLS, "cells")
         return grids
 
 

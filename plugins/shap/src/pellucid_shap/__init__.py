@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_shap.kernel_shap import KernelShap
@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["KernelShap", "TreeShap"]
 
-__getattr__ = exports(__name__, {"KernelShap": "kernel_shap", "TreeShap": "tree_shap"})
+__getattr__ = lazy_exports(__name__, {"KernelShap": "kernel_shap", "TreeShap": "tree_shap"})

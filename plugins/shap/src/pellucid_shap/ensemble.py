@@ -10,14 +10,14 @@ from llvmlite import binding
 
 from pellucid.adapters import Trees
 from pellucid_shap.compiled import layout
-from pellucid_shap.compiled.grouping import MOST_SPLITS, group, share_out
-from pellucid_shap.compiled.interventional import MOST_SLOTS, by_patterns, by_walking
+from pellucid_shap.compiled.grouping import MAX_SPLITS, group, share_out
+from pellucid_shap.compiled.interventional import MAX_SLOTS, by_patterns, by_walking
 from pellucid_shap.compiled.path_dependent import constants, path_dependent
 
 _FEW_ROWS = 8  # Up to here, narrow vectors are faster.
 # The inner loop holds five vectors of this many rows, and is slower once they overflow the registers by much.
 _LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
-_LEAST_PAIRS = 10  # Counting patterns beats walking with this many pairs for each row and background row.
+_MIN_PAIRS = 10  # Counting patterns beats walking with this many pairs for each row and background row.
 _GROUPED_ROWS = 512
 _WORTHWHILE = 0.8
 _PAUSE = 8
@@ -85,7 +85,7 @@ class Ensemble:
         self, decisions: np.ndarray, rows: int, background: np.ndarray, weights: np.ndarray, pairs: bool
     ) -> np.ndarray:
         """Of the raw outputs."""
-        if pairs or rows * len(weights) < _LEAST_PAIRS * (rows + len(weights)):
+        if pairs or rows * len(weights) < _MIN_PAIRS * (rows + len(weights)):
             return self.walked(decisions, 0, rows, background, weights[None, None, None], pairs)
         reduced = np.empty_like(background)
 
@@ -99,7 +99,7 @@ class Ensemble:
                 most = self.distinct[trees].max()
                 by_patterns(decisions.view(np.int64), rows, *part, most, trees, *self._model, self._beta, credit)
 
-        counted = self.distinct <= MOST_SLOTS
+        counted = self.distinct <= MAX_SLOTS
         credit = self._grouped(solve, counted & (self.distinct > 0), decisions, rows, 1)
         return credit + self.walked(decisions, 0, rows, background, weights[None, None, None], False, ~counted)
 
@@ -129,9 +129,9 @@ class Ensemble:
         credit, rest = np.zeros((len(self.expected), len(self.players) * width, padded)), chosen.copy()
         if rows >= _GROUPED_ROWS and width == 1:
             by_group, reduced, pause = np.zeros_like(credit), np.empty_like(decisions), 0
-            for tree in np.flatnonzero(chosen & (np.diff(self.starts) <= 2 * MOST_SPLITS)):
+            for tree in np.flatnonzero(chosen & (np.diff(self.starts) <= 2 * MAX_SPLITS)):
                 nodes, pause = self.nodes[self.starts[tree] : self.starts[tree + 1]], pause - 1
-                if pause > 0 or len(splits := np.unique(nodes[:, layout.SPLIT])) > MOST_SPLITS:
+                if pause > 0 or len(splits := np.unique(nodes[:, layout.SPLIT])) > MAX_SPLITS:
                     continue
                 groups, count = group(decisions, splits, rows, reduced)
                 if count > _WORTHWHILE * rows:  # Its neighbours are likely no better.

@@ -15,7 +15,7 @@ from scipy import linalg
 from pellucid_shap import coalitions
 
 _STRENGTH = 3.0  # The sum of the players' weights in the kernel: about the order of interactions that it expects.
-_MOST_WEIGHT = 0.6
+_MAX_WEIGHT = 0.6
 _FOLD = 2048  # More pairs than this are dealt into folds, whose estimates are averaged: the work is cubic.
 _JITTER = 1e-10
 _FITTED_PAIRS = 512
@@ -68,7 +68,7 @@ def _folds(design: coalitions.Design, weights: np.ndarray) -> list[Fold]:
 @functools.lru_cache(maxsize=16)
 def _even_folds(players: int, pairs: int, seed: int) -> list[Fold]:
     """These depend on no row, so a batch pays for them once."""
-    return _folds(coalitions.design(players, pairs, seed), np.full(players, min(_MOST_WEIGHT, _STRENGTH / players)))
+    return _folds(coalitions.design(players, pairs, seed), np.full(players, min(_MAX_WEIGHT, _STRENGTH / players)))
 
 
 def _estimate(folds: list[Fold], unseen: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +109,7 @@ def _fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray |
     if np.abs(rest).max() <= 1e-9 * np.abs(gaps).max():
         return None
     rest, freedom = rest / np.abs(rest).max(), (len(rows) - players) * gaps.shape[1]
-    start = np.full(players, np.log(min(_MOST_WEIGHT, _STRENGTH / players)))
+    start = np.full(players, np.log(min(_MAX_WEIGHT, _STRENGTH / players)))
 
     def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
         """Minus the restricted log-likelihood with a weak prior, and its gradient."""

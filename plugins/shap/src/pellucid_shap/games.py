@@ -8,9 +8,9 @@ import numpy as np
 
 from pellucid import Adapter, OptionError
 from pellucid.data import Table, batches
-from pellucid.toolkit import listing
+from pellucid.toolkit import format_list
 
-LEAST_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
+MIN_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
 
 
 def players(table: Table, groups: Any) -> dict[Any, list[int]]:
@@ -24,14 +24,14 @@ def players(table: Table, groups: Any) -> dict[Any, list[int]]:
         raise OptionError("Groups must not be empty or share a column.")
     alone = {table.names[position]: [position] for position in sorted(set(range(len(table.names))) - set(grouped))}
     if clashes := found.keys() & alone.keys():
-        raise OptionError(f"The group {listing(clashes)} has the name of a column outside it. Rename it.")
+        raise OptionError(f"The group {format_list(clashes)} has the name of a column outside it. Rename it.")
     return dict(sorted((found | alone).items(), key=lambda item: min(item[1])))
 
 
 def linked(outputs: np.ndarray, link: str) -> np.ndarray:
     if link == "identity":
         return outputs
-    shares = outputs.clip(LEAST_SHARE, 1 - LEAST_SHARE)
+    shares = outputs.clip(MIN_SHARE, 1 - MIN_SHARE)
     return np.log(shares / (1 - shares))
 
 

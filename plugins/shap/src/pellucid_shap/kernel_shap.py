@@ -12,10 +12,10 @@ from pellucid.data import Table, batches
 from pellucid_shap import coalitions, estimation, games
 from pellucid_shap.reference import BackgroundMethod
 
-_MOST_BUDGET = 2**20
-_MOST_SAMPLED = 2**15
-_MOST_PLAYERS = 2000
-_MOST_ROWS_A_TASK = 16
+_MAX_BUDGET = 2**20
+_MAX_SAMPLED = 2**15
+_MAX_PLAYERS = 2000
+_MAX_ROWS_A_TASK = 16
 
 
 class _Row(NamedTuple):
@@ -50,7 +50,7 @@ class KernelShap(BackgroundMethod):
         ```
     """
 
-    budget: int | None = attrs.field(default=None, validator=options.whole(2, _MOST_BUDGET) | options.none)
+    budget: int | None = attrs.field(default=None, validator=options.whole(2, _MAX_BUDGET) | options.none)
     tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
     estimator: str = attrs.field(default="fixed", validator=options.one_of("fixed", "adaptive"))
     link: str = attrs.field(default="identity", validator=options.one_of("identity", "logit"))
@@ -73,18 +73,18 @@ class KernelShap(BackgroundMethod):
             base, predictions = games.linked(background.weights @ outputs, self.link), games.linked(given, self.link)
 
             def task(part: slice) -> tuple[Table, np.ndarray]:
-                return table.taken(np.arange(part.start, part.stop)).stacked(others), predictions[part] - base
+                return table.take(np.arange(part.start, part.stop)).stacked(others), predictions[part] - base
 
             work = functools.partial(self._rows, weights=background.weights, groups=list(players.values()))
             found = [
                 row
                 for rows in run.map(
-                    work, list(batches.slices(table.rows, min(_MOST_ROWS_A_TASK, -(-table.rows // 8)))), task
+                    work, list(batches.slices(table.rows, min(_MAX_ROWS_A_TASK, -(-table.rows // 8)))), task
                 )
                 for row in rows
             ]
             values, stderr, used, converged = map(np.array, zip(*found, strict=True))
-            clipped = (self.link == "logit") & (np.minimum(given, 1 - given) < games.LEAST_SHARE).any(axis=1)
+            clipped = (self.link == "logit") & (np.minimum(given, 1 - given) < games.MIN_SHARE).any(axis=1)
             data = table.plain()
             if self.groups:  # A group has no one value.
                 data = np.column_stack(
@@ -150,11 +150,11 @@ class KernelShap(BackgroundMethod):
                 f"{players} features differ from the background, which takes a budget of "
                 f"at least {2 * min(least, everything)}. Raise it, or use groups."
             )
-        if players > _MOST_PLAYERS:
+        if players > _MAX_PLAYERS:
             raise OptionError(
-                f"{players:,} features differ from the background, past the limit of {_MOST_PLAYERS:,}. Use groups."
+                f"{players:,} features differ from the background, past the limit of {_MAX_PLAYERS:,}. Use groups."
             )
-        sampled = min(most, _MOST_SAMPLED // 2)
+        sampled = min(most, _MAX_SAMPLED // 2)
         last = everything if everything <= most else sampled
         earlier = (
             []

@@ -8,8 +8,8 @@ import numpy as np
 from pellucid import TableExplainer, options
 from pellucid.data import Background, Table
 
-_MOST_CLUSTERED = 20_000
-_MOST_LEVELS = 20
+_MAX_CLUSTERED = 20_000
+_MAX_LEVELS = 20
 _ROUNDS = 15
 
 
@@ -61,13 +61,13 @@ def _clustered(background: Background, size: int, rng: np.random.Generator) -> n
     table, parts = background.table, []
     rows = np.arange(table.rows)
     weights = background.weights
-    if table.rows > max(_MOST_CLUSTERED, size):
-        weights = _sampled(background, max(_MOST_CLUSTERED, size), rng)
+    if table.rows > max(_MAX_CLUSTERED, size):
+        weights = _sampled(background, max(_MAX_CLUSTERED, size), rng)
         rows, weights = np.flatnonzero(weights), weights[weights > 0]
-    for column in map(table.taken(rows).column, range(len(table.names))):
+    for column in map(table.take(rows).column, range(len(table.names))):
         counts = column.counts
         if column.kind == "category":
-            parts.append(column.codes[:, None] == np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+            parts.append(column.codes[:, None] == np.argsort(-counts, kind="stable")[:_MAX_LEVELS])
         else:  # Ranks, so that neither units nor outliers decide.
             parts.append(2 * ((counts.cumsum() - counts / 2) / len(rows))[column.codes, None])
     points = np.hstack(parts, dtype=np.float32)

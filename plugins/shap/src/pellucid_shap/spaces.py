@@ -14,7 +14,7 @@ from pellucid.adapters import Trees
 from pellucid.data import as_array
 
 _RAW_NAMES = {"identity": "prediction", "share": "probability", "exp": "log of the prediction", "sigmoid": "log-odds"}
-_LEAST_SHARE = 1e-7  # A forest can be quite sure, and its log loss would be infinite.
+_MIN_SHARE = 1e-7  # A forest can be quite sure, and its log loss would be infinite.
 
 
 @attrs.frozen(eq=False)
@@ -82,6 +82,6 @@ class Space:
     def _logs(self, raw: np.ndarray) -> np.ndarray:
         """The log-probabilities of all classes."""
         if self.trees.link == "share":
-            return np.log((np.concatenate([1 - raw, raw], 2) if raw.shape[2] == 1 else raw).clip(min=_LEAST_SHARE))
+            return np.log((np.concatenate([1 - raw, raw], 2) if raw.shape[2] == 1 else raw).clip(min=_MIN_SHARE))
         logits = np.concatenate([0 * raw, self.trees.slope * raw], 2) if raw.shape[2] == 1 else raw
         return logits - np.logaddexp.reduce(logits, axis=2, keepdims=True)

@@ -13,7 +13,7 @@ from pellucid_shap.reference import BackgroundMethod
 from pellucid_shap.spaces import Space
 from pellucid_shap.tree_solver import Chunk, Reference, Solver
 
-_MOST_NUMBERS = 2**29  # In a result: 4 GiB.
+_MAX_NUMBERS = 2**29  # In a result: 4 GiB.
 _CHUNK_NUMBERS = 2**22
 
 
@@ -86,9 +86,9 @@ class TreeShap(BackgroundMethod):
             )
         width, outputs = len(table.names), 1 if space.kind == "loss" else len(trees.base)
         per_row = width * outputs * (1 + self.interactions * width)
-        if table.rows * per_row > _MOST_NUMBERS:
+        if table.rows * per_row > _MAX_NUMBERS:
             raise OptionError(
-                f"The result would hold {table.rows * per_row:,} numbers, past the limit of {_MOST_NUMBERS:,}. "
+                f"The result would hold {table.rows * per_row:,} numbers, past the limit of {_MAX_NUMBERS:,}. "
                 "Explain fewer rows at a time."
             )
 

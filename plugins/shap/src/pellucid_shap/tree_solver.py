@@ -11,7 +11,7 @@ from pellucid.data import Table, batches
 from pellucid_shap.ensemble import Ensemble
 from pellucid_shap.spaces import Space
 
-_MOST_SLOPES = 2**20  # Held at once, for pairs of a row and a background row.
+_MAX_SLOPES = 2**20  # Held at once, for pairs of a row and a background row.
 
 
 class Chunk(NamedTuple):
@@ -39,7 +39,7 @@ class Seen(NamedTuple):
         batch = batches.aligned(batch, adapter.feature_names, adapter.width)
         rows = batches.length(batch)
         with adapter.sending(rows if ask else 0):
-            raw = answers.numbers(trees.own_output(batch), rows) if ask else None
+            raw = answers.numbers(trees.raw_output(batch), rows) if ask else None
             return cls(trees.decide(batch), raw, trees.offset.values(batch) if trees.offset else np.empty((rows, 0)))
 
 
@@ -107,7 +107,7 @@ class Solver:
         reference = self.reference
         assert reference is not None
         credits, offset_credits, bases, steepest = [], [], [], 0.0
-        size = max(1, _MOST_SLOPES // (reference.raw.size * seen.raw.shape[1]))
+        size = max(1, _MAX_SLOPES // (reference.raw.size * seen.raw.shape[1]))
         for part in batches.slices(len(seen.raw), size):
             rows = part.stop - part.start
             y = None if chunk.y is None else chunk.y[part]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.toolkit import exports
+from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_similarity.explainer import GradientSimilarity
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["GradientSimilarity"]
 
-__getattr__ = exports(__name__, {"GradientSimilarity": "explainer"})
+__getattr__ = lazy_exports(__name__, {"GradientSimilarity": "explainer"})

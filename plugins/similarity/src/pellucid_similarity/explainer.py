@@ -21,7 +21,7 @@ from pellucid import (
 )
 from pellucid.adapters import answers
 from pellucid.data import ImageLayout, Inputs, batches, texts
-from pellucid.toolkit import difference, witness_rows
+from pellucid.toolkit import evenly_spaced_rows, first_difference
 from pellucid_similarity import losses
 from pellucid_similarity.gradients import Gradients, Leaders
 
@@ -115,7 +115,9 @@ class GradientSimilarity(Explainer):
     def _traces_of_model(self) -> tuple[list[Any], np.ndarray]:
         """Its weights, and for a change that leaves those alone, such as another activation, some of its answers."""
         inputs = self._inputs
-        return self.adapter.snapshot().checksums, self.adapter.predict(inputs[witness_rows(len(inputs), _WITNESSES)])
+        return self.adapter.snapshot().checksums, self.adapter.predict(
+            inputs[evenly_spaced_rows(len(inputs), _WITNESSES)]
+        )
 
     def explain(self, X: Any, y: Any = None) -> Neighbours:
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
@@ -161,7 +163,7 @@ class GradientSimilarity(Explainer):
         if not self.state:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
         (old_weights, old_answers), (weights, present_answers) = self.cache["model"], self._traces_of_model()
-        if weights != old_weights or difference(old_answers, present_answers, _ROUNDING):
+        if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
             raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
         adapter = NetworkAdapter.of(run.adapter)
         queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)

@@ -8,7 +8,7 @@ import numpy as np
 from pellucid import DataError, NetworkAdapter, OptionError
 from pellucid.adapters import answers
 from pellucid.data import as_array
-from pellucid.toolkit import describe
+from pellucid.toolkit import describe_error
 
 
 def encoded(adapter: NetworkAdapter, y: Any, rows: int, width: int) -> np.ndarray:
@@ -44,7 +44,7 @@ def slopes(adapter: NetworkAdapter, loss: Callable[..., Any] | None, outputs: np
     try:
         found = adapter.loss_gradient(loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y)
     except Exception as error:
-        raise OptionError(f"The loss failed on the model's outputs and labels: {describe(error)}") from error
+        raise OptionError(f"The loss failed on the model's outputs and labels: {describe_error(error)}") from error
     if not np.isfinite(found).all():
         raise OptionError("The gradient of the loss is NaN or infinite. Look for a logarithm or division at zero.")
     return found

@@ -39,10 +39,10 @@ class KerasOnTorchAdapter(TorchAdapter):
 
     def chosen_parameters(self, layers: Sequence[str] | None) -> dict[str, nn.Parameter]:
         owners = [self.model] if layers is None else [self.layers()[name] for name in layers]
-        found = {str(id(weight)): weight.value for owner in owners for weight in owner.trainable_weights}
-        if not found:
+        parameters = {str(id(weight)): weight.value for owner in owners for weight in owner.trainable_weights}
+        if not parameters:
             raise ModelError("There are no parameters to compare by. Choose layers that have trainable weights.")
-        return found
+        return parameters
 
     def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return super().loss_gradient(lambda given, wanted: loss(wanted, given), outputs, y)

@@ -6,20 +6,22 @@ from typing import Any
 import keras
 
 from pellucid.data import batches
-from pellucid.errors import DataError, ModelError, listing
+from pellucid.errors import DataError, ModelError, format_list
 
 
 def layers(model: Any) -> dict[str, Any]:
     """By name; nested ones as "outer/inner"."""
-    found: dict[str, Any] = {}
+    by_name: dict[str, Any] = {}
     pending = [("", layer) for layer in getattr(model, "layers", ())]
     for prefix, layer in pending:
-        found[prefix + layer.name] = layer
+        by_name[prefix + layer.name] = layer
         # On torch, a layer's children are among its modules instead of its attributes.
         attributes = [*vars(layer).values(), *vars(layer).get("_modules", {}).values()]
         inner = [*getattr(layer, "layers", ()), *(value for value in attributes if isinstance(value, keras.Layer))]
-        pending += [(f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in found.values()]
-    return found
+        pending += [
+            (f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in by_name.values()
+        ]
+    return by_name
 
 
 def embeddings(model: Any) -> list[Any]:
@@ -48,16 +50,23 @@ def as_arguments(model: Any, X: Any) -> Any:
     if isinstance(named, dict) and len(named) > 1 and batches.is_frame(X):
         X = batches.aligned(X, list(named), None)
         return {name: batches.as_array(X[name]).reshape(-1, *named[name].shape[1:]) for name in named}
-    return tuple(X) if isinstance(X, list) and len(X) == len(declared_inputs(model)) > 1 else X
+    if isinstance(X, list) and len(X) > 1 and len(X) == len(declared_inputs(model)):
+        return tuple(X)
+    return X
 
 
 def slots(model: Any, names: Sequence[str | None]) -> list[str | None]:
     """For each argument, the declared input that it fills: the one of its name, or else the next free one."""
     declared = declared_inputs(model)
     free = [name for name in declared if name not in names]
-    filled = [name if name in declared else free.pop(0) if free else None for name in names]
+    filled: list[str | None] = []
+    for name in names:
+        if name in declared:
+            filled.append(name)
+        else:
+            filled.append(free.pop(0) if free else None)
     if free:
-        raise DataError(f"The network also takes the input {listing(free)}. Pass it in X, or as extra.")
+        raise DataError(f"The network also takes the input {format_list(free)}. Pass it in X, or as extra.")
     return filled
 
 

@@ -16,6 +16,8 @@ from pellucid.data import batches
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError
 
+_TINY = 1e-30  # Added to a probability before its logarithm. Its reciprocal still fits in float32.
+
 
 class _Traces(dict[Any, Callable[..., Any]]):
     """Traced functions. They cannot be pickled, so each worker traces its own."""
@@ -61,60 +63,68 @@ class TensorFlowAdapter(NetworkAdapter):
         return structure.layers(self.model)
 
     def embedding(self) -> Any:
-        return found[0] if len(found := structure.embeddings(self.model)) == 1 else None
+        embeddings = structure.embeddings(self.model)
+        return embeddings[0] if len(embeddings) == 1 else None
 
     def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
         return TensorFlowSite(self, inputs, layer, side)
 
     def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
         variables = self._variables(layers)
+        dtype = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
 
-        def of_one(row: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        def row_gradient(row: tuple[tf.Tensor, ...]) -> tf.Tensor:
+            row_weights, *row_inputs = row
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
-                output = self.run(inputs, [tensor[None] for tensor in row[1:]])
-            slopes = tape.gradient(
-                output, variables, tf.reshape(row[0], tf.shape(output)), unconnected_gradients="zero"
-            )
-            wide = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
-            return tf.concat([tf.cast(tf.reshape(tf.convert_to_tensor(slope), [-1]), wide) for slope in slopes], 0)
+                output = self.run(inputs, [tensor[None] for tensor in row_inputs])
+            row_weights = tf.reshape(row_weights, tf.shape(output))
+            gradients = tape.gradient(output, variables, row_weights, unconnected_gradients="zero")
+            flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
+            return tf.concat([tf.cast(gradient, dtype) for gradient in flat], 0)
 
-        def of_all(*tensors: tf.Tensor) -> tf.Tensor:
+        def batch_gradients(*tensors: tf.Tensor) -> tf.Tensor:
             # Recurrent layers loop inside the graph, and such a loop's gradient cannot be vectorised.
             if any(isinstance(layer, keras.layers.RNN) for layer in self.layers().values()):
-                return tf.map_fn(
-                    of_one, tensors, fn_output_signature=tf.float64 if variables[0].dtype == tf.float64 else tf.float32
-                )
-            return tf.vectorized_map(of_one, tensors, warn=False)
+                return tf.map_fn(row_gradient, tensors, fn_output_signature=dtype)
+            return tf.vectorized_map(row_gradient, tensors, warn=False)
 
         with self.sending(len(inputs)):
-            weights = tf.constant(cotangent(self.checked(self.call(inputs), len(inputs))), tf.float64)
+            outputs = self.checked(self.call(inputs), len(inputs))
+            weights = tf.constant(cotangent(outputs), tf.float64)
             key = "parameters", None if layers is None else tuple(layers)
-            return [Factors(self.traced(key, inputs, of_all, weights, *self.tensors(inputs)).numpy())]
+            gradients = self.traced(key, inputs, batch_gradients, weights, *self.tensors(inputs))
+            return [Factors(gradients.numpy())]
 
     def parameter_count(self, layers: Sequence[str] | None) -> int:
         return sum(variable.shape.num_elements() for variable in self._variables(layers))
 
     def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        given = tf.constant(outputs)
+        predicted = tf.constant(outputs)
         with tf.GradientTape() as tape:
-            tape.watch(given)
-            total = tf.add_n([tf.reduce_sum(loss(tf.constant(y[i : i + 1]), given[i : i + 1])) for i in range(len(y))])
-        return np.asarray(tf.convert_to_tensor(tape.gradient(total, given)))
+            tape.watch(predicted)
+            row_losses = [loss(tf.constant(y[i : i + 1]), predicted[i : i + 1]) for i in range(len(y))]
+            total = tf.add_n([tf.reduce_sum(row_loss) for row_loss in row_losses])
+        return np.asarray(tf.convert_to_tensor(tape.gradient(total, predicted)))
 
     def tensors(self, inputs: Inputs) -> list[tf.Tensor]:
         """Every array in the dtype that the model declares for it, or else in that of its weights."""
         weights = (tf.as_dtype(weight.dtype) for weight in getattr(self.model, "variables", ()))
         floating = next((dtype for dtype in weights if dtype.is_floating), tf.float32)
-        declared, found = structure.declared_inputs(self.model), []
+        declared = structure.declared_inputs(self.model)
         slots = structure.slots(self.model, inputs.names)
+        tensors = []
         for number, (array, slot) in enumerate(zip(inputs.arrays, slots, strict=True)):
-            keep = self.are_tokens(array) or (number >= inputs.explained and array.dtype.kind != "f")
-            dtype = declared[slot].dtype if slot in declared else None if keep else floating
-            text = dtype == "string" or (dtype is None and array.dtype.kind in "OUS")
-            tensor = tf.constant(array, tf.string) if text else tf.constant(batches.as_numbers(array))
-            found.append(tensor if text or dtype is None else tf.cast(tensor, dtype))
-        return found
+            keeps_dtype = self.are_tokens(array) or (number >= inputs.explained and array.dtype.kind != "f")
+            dtype = None if keeps_dtype else floating
+            if slot in declared:
+                dtype = declared[slot].dtype
+            if dtype == "string" or (dtype is None and array.dtype.kind in "OUS"):
+                tensors.append(tf.constant(array, tf.string))
+                continue
+            tensor = tf.constant(batches.as_numbers(array))
+            tensors.append(tensor if dtype is None else tf.cast(tensor, dtype))
+        return tensors
 
     def run(self, inputs: Inputs, tensors: Sequence[tf.Tensor]) -> tf.Tensor:
         """The model's one output, in float64."""
@@ -144,21 +154,21 @@ class TensorFlowAdapter(NetworkAdapter):
             layers,
         )
         if key not in self.traces:
-            self.traces[key] = tf.function(lambda *given: function(*given), autograph=False).get_concrete_function(
-                *signature
-            )
+            graph = tf.function(lambda *arguments: function(*arguments), autograph=False)
+            self.traces[key] = graph.get_concrete_function(*signature)
         return self.traces[key](*tensors)
 
     def _variables(self, layers: Sequence[str] | None) -> list[tf.Variable]:
         """Of these layers, or of the model: the weights that can be trained, or all if all are frozen."""
         owners = [self.model] if layers is None else [self.layers()[name] for name in layers]
-        weights = [w for o in owners for w in getattr(o, "trainable_variables", ()) or getattr(o, "weights", ())]
-        found = {
-            id(w): w.value if isinstance(w, keras.Variable) else w for w in weights if tf.as_dtype(w.dtype).is_floating
-        }
-        if not found:
+        variables = {}
+        for owner in owners:
+            for weight in getattr(owner, "trainable_variables", ()) or getattr(owner, "weights", ()):
+                if tf.as_dtype(weight.dtype).is_floating:
+                    variables[id(weight)] = weight.value if isinstance(weight, keras.Variable) else weight
+        if not variables:
             raise ModelError("There are no parameters to compare by. Choose layers that have weights.")
-        return list(found.values())
+        return list(variables.values())
 
 
 def _logits(probabilities: tf.Tensor) -> tf.Tensor:
@@ -170,5 +180,6 @@ def _logits(probabilities: tf.Tensor) -> tf.Tensor:
             operation = operation.inputs[0].op
         if operation.type == ("Sigmoid" if single else "Softmax"):
             return operation.inputs[0]
-    shares = tf.cast(probabilities, tf.float64)
-    return tf.math.log(shares + 1e-30) - (tf.math.log(1 - shares + 1e-30) if single else 0)
+    probabilities = tf.cast(probabilities, tf.float64)
+    logs = tf.math.log(probabilities + _TINY)
+    return logs - tf.math.log(1 - probabilities + _TINY) if single else logs

@@ -26,29 +26,32 @@ class TensorFlowSite:
     framework = "tensorflow"
 
     def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
-        self.adapter, self.inputs, self.layer, self.side = adapter, inputs, layer, side
+        self.adapter = adapter
+        self.inputs = inputs
+        self.layer = layer
+        self.side = side
         self.tensors = adapter.tensors(inputs)
         if layer is None:
-            flowing = self.tensors[: inputs.explained]
-            if not all(part.dtype.is_floating for part in flowing):
+            activations = self.tensors[: inputs.explained]
+            if not all(part.dtype.is_floating for part in activations):
                 raise ModelError(
                     "The network takes integers or text, without gradients. Pass layer=, or give it a float input."
                 )
         else:
             with adapter.sending(len(inputs)):
-                flowing = [self._traced("observe", self._observe, *self.tensors)]
-            network.check_flow(layer, tuple(flowing[0].shape), flowing[0].dtype.is_floating, len(inputs))
-        self.shapes, self.dtypes = [tuple(part.shape[1:]) for part in flowing], [part.dtype for part in flowing]
+                activations = [self._traced("observe", self._observe, *self.tensors)]
+            network.check_flow(layer, tuple(activations[0].shape), activations[0].dtype.is_floating, len(inputs))
+        self.shapes = [tuple(part.shape[1:]) for part in activations]
+        self.dtypes = [part.dtype for part in activations]
         computing = [self.dtypes[0].name, getattr(adapter.model, "compute_dtype", "float64")]
         self.precision = max(_PRECISIONS[name] for name in computing)
         wide = tf.float64 if self.dtypes[0] == tf.float64 else tf.float32
-        self.values = tf.concat([tf.cast(tf.reshape(part, (len(inputs), -1)), wide) for part in flowing], 1)
+        self.values = tf.concat([tf.cast(tf.reshape(part, (len(inputs), -1)), wide) for part in activations], 1)
 
     def outputs(self, rows: np.ndarray, points: tf.Tensor) -> np.ndarray:
         with self.adapter.sending(len(rows)):
-            return self.adapter.checked(
-                self._traced(("outputs", *self.shapes), self._run, points, *self._others(rows)), len(rows)
-            )
+            outputs = self._traced(("outputs", *self.shapes), self._run, points, *self._others(rows))
+            return self.adapter.checked(outputs, len(rows))
 
     def gradients(self, rows: np.ndarray, points: tf.Tensor, cotangent: np.ndarray) -> tf.Tensor:
         def function(points: tf.Tensor, weights: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
@@ -62,7 +65,9 @@ class TensorFlowSite:
         return self.adapter.traced((purpose, self.layer, self.side), self.inputs, function, *tensors)
 
     def _others(self, rows: np.ndarray) -> list[tf.Tensor]:
-        return [tf.gather(tensor, rows) for tensor in self.tensors[len(self.shapes) if self.layer is None else 0 :]]
+        """These rows of the model's arguments that `points` do not replace."""
+        replaced = len(self.shapes) if self.layer is None else 0
+        return [tf.gather(tensor, rows) for tensor in self.tensors[replaced:]]
 
     def _observe(self, *tensors: tf.Tensor) -> tf.Tensor:
         seen = []
@@ -110,7 +115,8 @@ def _intercepting(layer: Any, side: str, change: Callable[[tf.Tensor], tf.Tensor
         return tf.nest.pack_sequence_as(value, [change(first), *rest])
 
     with _INTERCEPTING:
-        original, own = layer.call, {name: value for name, value in vars(layer).items() if name == "call"}
+        original = layer.call
+        instance_call = {name: value for name, value in vars(layer).items() if name == "call"}
 
         @functools.wraps(original)
         def call(*arguments: Any, **keywords: Any) -> Any:
@@ -126,4 +132,4 @@ def _intercepting(layer: Any, side: str, change: Callable[[tf.Tensor], tf.Tensor
             yield
         finally:
             del vars(layer)["call"]
-            vars(layer).update(own)
+            vars(layer).update(instance_call)

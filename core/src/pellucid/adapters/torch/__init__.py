@@ -6,7 +6,7 @@ import torch
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.torch.adapter import TorchAdapter
-from pellucid.adapters.torch.recorded import refuse_training_graph
+from pellucid.adapters.torch.traced import refuse_training_graph
 from pellucid.data import batches
 from pellucid.errors import ModelError
 

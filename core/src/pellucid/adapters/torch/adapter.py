@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from pellucid.adapters.network import Cotangent, Factors, NetworkAdapter, Site
-from pellucid.adapters.torch import parameters
-from pellucid.adapters.torch.moving import like, moved
-from pellucid.adapters.torch.running import LastActivation, differentiable, differentiating, evaluating
+from pellucid.adapters.torch import example_gradients
+from pellucid.adapters.torch.devices import tensor_like, to_device
+from pellucid.adapters.torch.modes import LastActivation, differentiable, differentiating, evaluating
 from pellucid.adapters.torch.site import TorchSite
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
 from pellucid.errors import DataError, ModelError
 
-_COMPILED = "_orig_mod."
+_COMPILED = "_orig_mod."  # The level that `torch.compile` puts into the names of layers.
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -34,9 +34,9 @@ class TorchAdapter(NetworkAdapter):
         return str(next((tensor.device for tensor in self._tensors()), "cpu"))
 
     @property
-    def most_tokens(self) -> int | None:
-        most = getattr(getattr(self.model, "config", None), "max_position_embeddings", None)
-        return most if most and most > 0 else None  # XLNet has no limit, and says -1.
+    def max_tokens(self) -> int | None:
+        limit = getattr(getattr(self.model, "config", None), "max_position_embeddings", None)
+        return limit if limit and limit > 0 else None  # XLNet has no limit, and says -1.
 
     def rows_per_call(self, cells_per_row: int) -> int:
         """A decoder's classifier finds each text's end by the padding token, and without one takes no batches."""
@@ -69,7 +69,7 @@ class TorchAdapter(NetworkAdapter):
         with differentiating(), self.in_use():
             x = torch.tensor(batch.copy(), requires_grad=True)
             output = differentiable(self.run([self.tensor(x)]))
-            weights = like(cotangent, output).reshape(output.shape)
+            weights = tensor_like(cotangent, output).reshape(output.shape)
             return torch.autograd.grad(output, x, weights, materialize_grads=True)[0]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ class TorchAdapter(NetworkAdapter):
         for part in x.split(self.rows_per_call(batches.row_size(x))):
             with self.sending(len(part)):
                 parts.append(self.run([self.tensor(part)]).reshape(len(part), -1))
-        output = moved(torch.cat(parts), x.device, x.dtype)
+        output = to_device(torch.cat(parts), x.device, x.dtype)
         return differentiable(output) if x.requires_grad and torch.is_grad_enabled() else output
 
     def layers(self) -> dict[str, Any]:
@@ -91,30 +91,33 @@ class TorchAdapter(NetworkAdapter):
     def embedding(self) -> Any:
         if hasattr(self.model, "get_input_embeddings"):
             return self.model.get_input_embeddings()
-        return found[0] if len(found := self.embeddings()) == 1 else None
+        embeddings = self.embeddings()
+        return embeddings[0] if len(embeddings) == 1 else None
 
     def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
         return TorchSite(self, inputs, layer, side)
 
     def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
         with self.sending(len(inputs)), differentiating():
-            return parameters.gradients(self, inputs, cotangent, self.chosen_parameters(layers))
+            return example_gradients.gradients(self, inputs, cotangent, self.chosen_parameters(layers))
 
     def parameter_count(self, layers: Sequence[str] | None) -> int:
         return sum(parameter.numel() for parameter in self.chosen_parameters(layers).values())
 
     def chosen_parameters(self, layers: Sequence[str] | None) -> dict[str, nn.Parameter]:
-        return parameters.chosen(self.model, layers)
+        return example_gradients.chosen(self.model, layers)
 
     def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         """On the model's device and in its dtype, where the class weights of a training loss are."""
         dtype = torch.promote_types(self._dtype() or torch.float32, torch.float32)
-        device = next((buffer.device for buffer in getattr(loss, "buffers", tuple)()), self.device)
+        loss_buffers = loss.buffers() if hasattr(loss, "buffers") else ()
+        device = next((buffer.device for buffer in loss_buffers), self.device)
         with differentiating():
-            given = torch.tensor(outputs, dtype=dtype).to(device).requires_grad_()
-            wanted = torch.tensor(y, dtype=dtype if y.dtype.kind == "f" else None).to(device)
-            total = torch.stack([loss(a, b).sum() for a, b in zip(given.split(1), wanted.split(1), strict=True)]).sum()
-            return batches.as_array(torch.autograd.grad(total, given)[0]).astype(float)
+            predicted = torch.tensor(outputs, dtype=dtype).to(device).requires_grad_()
+            truth = torch.tensor(y, dtype=dtype if y.dtype.kind == "f" else None).to(device)
+            row_losses = [loss(*row).sum() for row in zip(predicted.split(1), truth.split(1), strict=True)]
+            (gradient,) = torch.autograd.grad(torch.stack(row_losses).sum(), predicted)
+            return batches.as_array(gradient).astype(float)
 
     def tensor(self, batch: Any) -> Tensor:
         """A copy of the batch, which the model may overwrite, on its device and in its dtype."""
@@ -126,13 +129,17 @@ class TorchAdapter(NetworkAdapter):
             dtype = x.dtype
         elif dtype is None:
             dtype = x.dtype if x.is_floating_point() else torch.get_default_dtype()
-        return moved(x.clone() if x is batch else x, self.device, dtype)
+        return to_device(x.clone() if x is batch else x, self.device, dtype)
 
     def tensors(self, inputs: Inputs) -> list[Tensor]:
         """Every array as a tensor. An extra argument that is no float keeps its dtype: it may be a mask or an index."""
-        fixed = [i >= inputs.explained and array.dtype.kind in "biu" for i, array in enumerate(inputs.arrays)]
-        pairs = zip(inputs.arrays, fixed, strict=True)
-        return [torch.from_numpy(array.copy()).to(self.device) if keep else self.tensor(array) for array, keep in pairs]
+        tensors = []
+        for number, array in enumerate(inputs.arrays):
+            if number >= inputs.explained and array.dtype.kind in "biu":
+                tensors.append(torch.from_numpy(array.copy()).to(self.device))
+            else:
+                tensors.append(self.tensor(array))
+        return tensors
 
     def run(self, arguments: Sequence[Any], keywords: Mapping[str, Any] | None = None, model: Any = None) -> Tensor:
         """The one tensor that the module, or a stand-in `model` for it, returns in evaluation mode."""
@@ -144,7 +151,10 @@ class TorchAdapter(NetworkAdapter):
             raise ModelError(
                 f"The network returned a {type(output).__name__}. Wrap it in a module that returns one tensor."
             )
-        return last.logits(output, len([*arguments, *(keywords or {}).values()][0])) if self.undo_activation else output
+        if not self.undo_activation:
+            return output
+        first_input = [*arguments, *(keywords or {}).values()][0]
+        return last.logits(output, len(first_input))
 
     def invoke(self, model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         return model(*arguments, **keywords)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from pellucid.adapters import network
-from pellucid.adapters.torch.moving import like
-from pellucid.adapters.torch.running import differentiable, differentiating, intercepting
+from pellucid.adapters.torch.devices import tensor_like
+from pellucid.adapters.torch.modes import differentiable, differentiating, intercepting
 from pellucid.data.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -20,14 +20,18 @@ class TorchSite:
     framework = "torch"
 
     def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
-        self.adapter, self.inputs, self.layer, self.side = adapter, inputs, layer, side
+        self.adapter = adapter
+        self.inputs = inputs
+        self.layer = layer
+        self.side = side
         with torch.inference_mode(False), torch.no_grad():
             self.tensors = adapter.tensors(inputs)
-            flowing = self.tensors[: inputs.explained] if layer is None else [self._observe(layer)]
-            self.shapes, self.dtypes = [tuple(part.shape[1:]) for part in flowing], [part.dtype for part in flowing]
+            activations = self.tensors[: inputs.explained] if layer is None else [self._observe(layer)]
+            self.shapes = [tuple(part.shape[1:]) for part in activations]
+            self.dtypes = [part.dtype for part in activations]
             self.precision = torch.finfo(self.dtypes[0]).eps
             wide = torch.promote_types(self.dtypes[0], torch.float32)
-            self.values = torch.cat([part.reshape(len(part), -1).to(wide) for part in flowing], dim=1)
+            self.values = torch.cat([part.reshape(len(part), -1).to(wide) for part in activations], dim=1)
 
     def outputs(self, rows: np.ndarray, points: Tensor) -> np.ndarray:
         with self.adapter.sending(len(rows)), torch.no_grad():
@@ -37,7 +41,7 @@ class TorchSite:
         with self.adapter.sending(len(rows)), differentiating():
             points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
             output = differentiable(self._run(rows, points))
-            weights = like(cotangent, output).reshape(output.shape)
+            weights = tensor_like(cotangent, output).reshape(output.shape)
             return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]
 
     def _observe(self, layer: str) -> Tensor:
@@ -60,10 +64,10 @@ class TorchSite:
     def _run(self, rows: np.ndarray, points: Tensor) -> Tensor:
         pieces = points.split(network.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
         # Copied, since the model may overwrite them.
-        parts = [
-            p.to(dtype, copy=True).view(-1, *s) for p, s, dtype in zip(pieces, self.shapes, self.dtypes, strict=True)
-        ]
+        layouts = zip(pieces, self.shapes, self.dtypes, strict=True)
+        parts = [piece.to(dtype, copy=True).view(-1, *shape) for piece, shape, dtype in layouts]
         index = torch.from_numpy(rows).to(points.device)
         if self.layer is None:
-            return self.adapter.run(*self.inputs.arranged([*parts, *(t[index] for t in self.tensors[len(parts) :])]))
+            extras = [tensor[index] for tensor in self.tensors[len(parts) :]]
+            return self.adapter.run(*self.inputs.arranged([*parts, *extras]))
         return self._through(self.layer, lambda _: parts[0], [tensor[index] for tensor in self.tensors])

@@ -12,7 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from pellucid.adapters.trees.form import Trees, inexact
+from pellucid.adapters.trees.ensemble import Trees, no_tree_form
 
 _ONE_FOR_ONE = (
     *(preprocessing.StandardScaler, preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler, preprocessing.RobustScaler),
@@ -21,7 +21,7 @@ _ONE_FOR_ONE = (
 )
 
 
-def behind(pipeline: Pipeline, trees: Trees) -> Trees:
+def with_preprocessing(pipeline: Pipeline, trees: Trees) -> Trees:
     """The trees of a pipeline's last step, as a function of the pipeline's own input."""
     steps = [
         step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough") and hasattr(step, "transform")
@@ -35,16 +35,18 @@ def behind(pipeline: Pipeline, trees: Trees) -> Trees:
         trees,
         sources=sources[trees.sources],
         encode=functools.partial(_after, steps, trees.encode),
-        own_output=functools.partial(_after, steps, trees.own_output),
+        raw_output=functools.partial(_after, steps, trees.raw_output),
     )
 
 
 def _after(steps: list[Any], function: Callable[..., Any], batch: Any, *rest: Any) -> Any:
-    return function(functools.reduce(lambda data, step: step.transform(data), steps, batch), *rest)
+    for step in steps:
+        batch = step.transform(batch)
+    return function(batch, *rest)
 
 
 def _untraceable(step: Any) -> Exception:
-    return inexact(f"The pipeline's {type(step).__name__} may mix its columns")
+    return no_tree_form(f"The pipeline's {type(step).__name__} may mix its columns")
 
 
 def _traced(sources: np.ndarray, step: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from pellucid.adapters.trees import pipelines
-from pellucid.adapters.trees.form import Tree, Trees, bitset, inexact, numbers
+from pellucid.adapters.trees.ensemble import Tree, Trees, bitset, no_tree_form, numbers
 from pellucid.data import batches
 
 _FORESTS = (
@@ -24,7 +24,7 @@ _BOOSTINGS = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegre
 _HISTOGRAMS = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 KINDS = (*_FORESTS, *_BOOSTINGS, *_HISTOGRAMS)
 
-_single = functools.partial(numbers, dtype=np.float32)
+_as_float32 = functools.partial(numbers, dtype=np.float32)
 
 
 def read(model: Any, first: int | None) -> Trees:
@@ -33,7 +33,7 @@ def read(model: Any, first: int | None) -> Trees:
     if isinstance(model, FrozenEstimator):
         return adapt(model.estimator).trees(first)
     if isinstance(model, Pipeline):
-        return pipelines.behind(model, adapt(model[-1]).trees(first))
+        return pipelines.with_preprocessing(model, adapt(model[-1]).trees(first))
     if hasattr(model, "best_estimator_"):
         return adapt(model.best_estimator_).trees(first)
     if isinstance(model, _FORESTS):
@@ -42,25 +42,39 @@ def read(model: Any, first: int | None) -> Trees:
 
 
 def _tree(estimator: Any, values: np.ndarray, output: int = 0) -> Tree:
-    own = estimator.tree_
-    fields = own.children_left, own.children_right, own.feature, own.threshold, own.missing_go_to_left
-    return Tree(*fields, own.weighted_n_node_samples, values, output)
+    nodes = estimator.tree_
+    return Tree(
+        left=nodes.children_left,
+        right=nodes.children_right,
+        column=nodes.feature,
+        threshold=nodes.threshold,
+        missing_left=nodes.missing_go_to_left,
+        cover=nodes.weighted_n_node_samples,
+        values=values,
+        output=output,
+    )
 
 
 def _forest(model: Any, first: int | None) -> Trees:
-    everyone = getattr(model, "estimators_", [model])
-    members, classifier = everyone[:first], is_classifier(model)
+    all_members = getattr(model, "estimators_", [model])
+    members = all_members[:first]
+    classifier = is_classifier(model)
     # Two classes have one output, the second.
     kept = slice(1, None) if classifier and len(model.classes_) == 2 else slice(None)
-    trees = [_tree(m, m.tree_.value.reshape(m.tree_.node_count, -1)[:, kept] / len(members)) for m in members]
-    own = functools.partial(_mean, [model] if len(members) == len(everyone) else members, kept=kept)
+    trees = [
+        _tree(member, member.tree_.value.reshape(member.tree_.node_count, -1)[:, kept] / len(members))
+        for member in members
+    ]
+    raw_output = functools.partial(_mean, [model] if len(members) == len(all_members) else members, kept=kept)
     base = np.zeros(trees[0].values.shape[1])
-    return Trees.of(trees, base, model.n_features_in_, _single, own, link="share" if classifier else "identity")
+    return Trees.of(
+        trees, base, model.n_features_in_, _as_float32, raw_output, link="share" if classifier else "identity"
+    )
 
 
 def _mean(members: list[Any], batch: Any, kept: slice) -> np.ndarray:
     if batches.is_frame(batch) and not hasattr(members[0], "feature_names_in_"):
-        batch = _single(batch, np.arange(batch.shape[1])).T
+        batch = _as_float32(batch, np.arange(batch.shape[1])).T
     answers = (
         member.predict_proba(batch)[:, kept] if is_classifier(member) else member.predict(batch) for member in members
     )
@@ -87,21 +101,22 @@ def _staged(model: Any, batch: Any, first: int | None) -> np.ndarray:
 
 def _boosting(model: Any, first: int | None) -> Trees:
     if not isinstance(model.init_, DummyClassifier | DummyRegressor | str):
-        raise inexact("This gradient boosting starts from another model's prediction")
+        raise no_tree_form("This gradient boosting starts from another model's prediction")
     rounds = model.estimators_[:first]
     trees = [
-        _tree(m, m.tree_.value[:, 0, 0] * model.learning_rate, output)
+        _tree(member, member.tree_.value[:, 0, 0] * model.learning_rate, output)
         for stage in rounds
-        for output, m in enumerate(stage)
+        for output, member in enumerate(stage)
     ]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_)))[0]
-    own = functools.partial(_staged, model, first=first and len(rounds))
-    return Trees.of(trees, base, model.n_features_in_, _single, own, **_link(model))
+    raw_output = functools.partial(_staged, model, first=first and len(rounds))
+    return Trees.of(trees, base, model.n_features_in_, _as_float32, raw_output, **_link(model))
 
 
 def _histograms(model: Any, first: int | None) -> Trees:
     """scikit-learn has no public view of these trees. The check against its own prediction guards this one."""
-    rounds, width = model._predictors[:first], model.n_features_in_
+    rounds = model._predictors[:first]
+    width = model.n_features_in_
     # Its encoder of categories puts their columns first.
     order = np.arange(width) if model._preprocessor is None else np.argsort(~model.is_categorical_, kind="stable")
     trees = []
@@ -115,11 +130,11 @@ def _histograms(model: Any, first: int | None) -> Trees:
         fields = order[nodes["feature_idx"]], nodes["num_threshold"], nodes["missing_go_to_left"], nodes["count"]
         trees.append(Tree(left, right, *fields, nodes["value"], output, categories))
     encode = functools.partial(_encode_histograms, model, places=np.argsort(order))
-    own = functools.partial(_staged, model, first=first and len(rounds))
-    return Trees.of(trees, model._baseline_prediction.ravel(), width, encode, own, **_link(model))
+    raw_output = functools.partial(_staged, model, first=first and len(rounds))
+    return Trees.of(trees, model._baseline_prediction.ravel(), width, encode, raw_output, **_link(model))
 
 
 def _encode_histograms(model: Any, batch: Any, columns: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return numbers(
-        batch if model._preprocessor is None else model._preprocessor.transform(batch), places[columns], np.float64
-    )
+    if model._preprocessor is not None:
+        batch = model._preprocessor.transform(batch)
+    return numbers(batch, places[columns], np.float64)

@@ -1,12 +1,14 @@
-"""The distinct questions that an ensemble asks of a row. This is the only place where they are answered."""
+"""The distinct splits of an ensemble. This is the only place where it is decided which way a row goes."""
 
+import itertools
+import math
 from typing import Self
 
 import attrs
 import numpy as np
 
-_CELLS = 2**21
-_FEW_ROWS = 16
+_MAX_CELLS = 2**21  # Of splits times rows in one comparison, which bounds the memory.
+_FEW_ROWS = 16  # Up to this, a call of NumPy for each column costs more than a copy of the values.
 
 
 @attrs.frozen(eq=False)
@@ -32,13 +34,15 @@ class Splits:
         tables: dict[int, np.ndarray],
     ) -> tuple[Self, np.ndarray]:
         """The splits, and each node's one; -1 at a leaf."""
-        split, numeric = np.full(len(inner), -1, np.int32), inner.copy()
+        split = np.full(len(inner), -1, np.int32)
+        numeric = inner.copy()
         numeric[list(tables)] = False
         nodes = np.flatnonzero(numeric)
         kinds = 2 * column[nodes].astype(np.int64) + missing_left[nodes]
         levels, ranks = np.unique(threshold[nodes], return_inverse=True)
         _, first, split[nodes] = np.unique(kinds * len(levels) + ranks, return_index=True, return_inverse=True)
-        examples, seen = nodes[first].tolist(), dict[tuple[int, bool, bytes], int]()
+        examples = nodes[first].tolist()  # A node for each distinct split.
+        seen: dict[tuple[int, bool, bytes], int] = {}
         for node, table in tables.items():
             key = column[node], missing_left[node], table.tobytes()
             if key not in seen:
@@ -47,29 +51,42 @@ class Splits:
             split[node] = seen[key]
         distinct = [tables[node] for node in examples[len(first) :]]
         sizes = np.array([len(table) for table in distinct], int)
-        own = column[examples].astype(int)
-        numbers = own, threshold[examples[: len(first)]], missing_left[examples], *np.unique(own, return_inverse=True)
-        return cls(*numbers, np.concatenate([np.zeros(0, bool), *distinct]), sizes.cumsum() - sizes, sizes - 1), split
+        split_columns = column[examples].astype(int)
+        used, place = np.unique(split_columns, return_inverse=True)
+        splits = cls(
+            column=split_columns,
+            threshold=threshold[examples[: len(first)]],
+            missing_left=missing_left[examples],
+            used=used,
+            place=place,
+            tables=np.concatenate([np.zeros(0, bool), *distinct]),
+            starts=sizes.cumsum() - sizes,
+            lasts=sizes - 1,
+        )
+        return splits, split
 
     def decide(self, values: np.ndarray) -> np.ndarray:
         """From the used columns' (columns, rows) values to (splits, words): bit i is set if row i goes left."""
-        rows, numeric = values.shape[1], len(self.threshold)
+        rows = values.shape[1]
+        numeric = len(self.threshold)
         values = values.astype(float, copy=False)
-        packed = np.zeros((len(self.column), -(-rows // 64) * 8), np.uint8)
+        packed = np.zeros((len(self.column), 8 * math.ceil(rows / 64)), np.uint8)
         missing = np.isnan(values)
         has_missing = missing.any(axis=1)
         # A few rows are answered for all columns at once; many, a column at a time, which copies nothing.
         ends = [numeric] if rows <= _FEW_ROWS else np.flatnonzero(np.diff(self.place[:numeric])) + 1
-        step = max(1, _CELLS // rows)
+        step = max(1, _MAX_CELLS // rows)
         edges = sorted({*ends, *range(0, len(self.column), step), numeric, len(self.column)})
-        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            place = self.place[start : start + 1 if rows > _FEW_ROWS and start < numeric else stop]
+        for start, stop in itertools.pairwise(edges):
+            one_column = rows > _FEW_ROWS and start < numeric
+            place = self.place[start : start + 1] if one_column else self.place[start:stop]
             if start < numeric:
                 left = values[place] <= self.threshold[start:stop, None]
             else:
                 starts, lasts = (part[start - numeric : stop - numeric, None] for part in (self.starts, self.lasts))
                 codes = values[place]
-                left = self.tables[starts + np.where((codes >= 0) & (codes < lasts), codes, lasts).astype(int)]
+                entries = np.where((codes >= 0) & (codes < lasts), codes, lasts).astype(int)
+                left = self.tables[starts + entries]
             if has_missing[place].any():
                 left = np.where(missing[place], self.missing_left[start:stop, None], left)
             packed[start:stop, : -(-rows // 8)] = np.packbits(left, axis=1, bitorder="little")

@@ -9,39 +9,40 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from pellucid.adapters.trees.form import Tree, Trees, coded, inexact, numbers
-from pellucid.data import batches
+from pellucid.adapters.trees.ensemble import Tree, Trees, no_tree_form, numbers
+from pellucid.data import batches, frames
 
 _SIGMOID = ("binary:logistic", "reg:logistic")
 _EXP = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_LINKS = {
+    **dict.fromkeys((*_SIGMOID, "binary:logitraw"), "sigmoid"),
+    **dict.fromkeys(_EXP, "exp"),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+    "binary:hinge": None,
+}
 
 
 def read(model: Any, first: int | None) -> Trees:
     native = isinstance(model, xgboost.Booster)
     booster = model if native else model.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
-    boosting, sizes, objective = (
-        learner["gradient_booster"],
-        learner["learner_model_param"],
-        learner["objective"]["name"],
-    )
+    boosting = learner["gradient_booster"]
+    sizes = learner["learner_model_param"]
+    objective = learner["objective"]["name"]
     ensemble = boosting.get("gbtree", boosting)["model"]
     # Only the scikit-learn estimators stop at their best round by themselves.
     best = None if native else booster.attr("best_iteration")
-    rounds = min(first or (np.inf if best is None else int(best) + 1), booster.num_boosted_rounds())
+    best_round = np.inf if best is None else int(best) + 1
+    rounds = min(first or best_round, booster.num_boosted_rounds())
     count = ensemble["iteration_indptr"][rounds]
     weights = boosting.get("weight_drop") or ensemble.get("weight_drop") or itertools.repeat(1.0)
     trees = list(map(_tree, ensemble["trees"][:count], ensemble["tree_info"], weights))
 
     base = np.float32(json.loads(sizes["base_score"])).astype(float)
-    link = "sigmoid" if objective in _SIGMOID else "exp" if objective in _EXP else "identity"
-    base = np.log(base / (1 - base)) if link == "sigmoid" else np.log(base) if link == "exp" else base
-    link = {
-        "multi:softprob": "softmax",
-        "multi:softmax": "softmax",
-        "binary:logitraw": "sigmoid",
-        "binary:hinge": "",
-    }.get(objective, link)
+    if objective in _SIGMOID:  # For these objectives, the base is stored on the scale of the prediction.
+        base = np.log(base / (1 - base))
+    elif objective in _EXP:
+        base = np.log(base)
     missing = np.nan if native or model.missing is None else model.missing
     return Trees.of(
         trees,
@@ -49,18 +50,19 @@ def read(model: Any, first: int | None) -> Trees:
         int(sizes["num_feature"]),
         functools.partial(_encode, missing=missing, stored=ensemble.get("cats", {}).get("enc")),
         functools.partial(_margin, model, rounds=(0, int(rounds))),
-        link=link or None,
+        link=_LINKS.get(objective, "identity"),
         precision=np.float32,
         offset_replaces_base=True,
     )
 
 
 def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
-    left, conditions = np.array(tree["left_children"]), np.array(tree["split_conditions"], np.float32)
+    left = np.array(tree["left_children"])
+    conditions = np.array(tree["split_conditions"], np.float32)
     values = conditions
     if (width := int(tree["tree_param"]["size_leaf_vector"])) > 1:
         if "sum_hessian" not in tree:
-            raise inexact("This XGBoost does not record how many rows reach the nodes of multi-output trees")
+            raise no_tree_form("This XGBoost does not record how many rows reach the nodes of multi-output trees")
         values = np.zeros((len(left), width), np.float32)
         values[left < 0] = np.reshape(tree["leaf_weights"], (-1, width))[np.array(tree["right_children"])[left < 0]]
     categories = {}
@@ -68,34 +70,40 @@ def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
         tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
     ):
         members = tree["categories"][start : start + size]
-        categories[node] = np.isin(np.arange(max(members) + 2), members, invert=True)  # Its members go right.
-    below = np.nextafter(conditions, np.float32(-np.inf))  # XGBoost goes left on <, among float32.
-    fields = tree["right_children"], tree["split_indices"], below, tree["default_left"], tree["sum_hessian"]
+        if left[node] >= 0:
+            categories[node] = np.isin(np.arange(max(members) + 2), members, invert=True)  # Its members go right.
     return Tree(
-        left, *fields, values * np.float64(weight), output, {n: t for n, t in categories.items() if left[n] >= 0}
+        left=left,
+        right=tree["right_children"],
+        column=tree["split_indices"],
+        threshold=np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost goes left on <, among float32.
+        missing_left=tree["default_left"],
+        cover=tree["sum_hessian"],
+        values=values * np.float64(weight),
+        output=output,
+        categories=categories,
     )
 
 
 def _encode(batch: Any, columns: np.ndarray, missing: float, stored: list[dict[str, Any]] | None) -> np.ndarray:
     if batches.is_frame(batch):
-        values = coded(
-            batch, columns, np.float32, lambda column, own: _categories(stored[column], own) if stored else None
+        values = frames.numbers_with_codes(
+            batch, columns, np.float32, lambda column, levels: _categories(stored[column], levels) if stored else None
         )
     else:
         values = numbers(batch, columns, np.float32, absent=np.nan)
     return np.where(values == np.float32(missing), np.nan, values)
 
 
-def _categories(stored: dict[str, Any], own: list[Any]) -> Sequence[Any] | None:
+def _categories(stored: dict[str, Any], frame_levels: list[Any]) -> Sequence[Any] | None:
     """The categories of training; None if they are the frame's own."""
     if "offsets" not in stored:
         return stored["values"]
-    text, offsets = bytes(value % 256 for value in stored["values"]), stored["offsets"]
+    text = bytes(value % 256 for value in stored["values"])
+    offsets = stored["offsets"]
     # XGBoost counts offsets in characters but keeps bytes, which garbles names beyond ASCII.
-    if not offsets or (
-        np.diff(offsets).tolist() == [len(str(name)) for name in own]
-        and "".join(map(str, own)).encode().startswith(text)
-    ):
+    same_lengths = np.diff(offsets).tolist() == [len(str(name)) for name in frame_levels]
+    if not offsets or (same_lengths and "".join(map(str, frame_levels)).encode().startswith(text)):
         return None
     return [text[start:stop].decode(errors="replace") for start, stop in itertools.pairwise(offsets)]
 

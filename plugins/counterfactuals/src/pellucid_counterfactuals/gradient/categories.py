@@ -4,7 +4,7 @@ import numpy as np
 
 from pellucid.data import Reference
 
-_MOST_LEVELS = 300  # A column with more keeps a distance of 1 between all of them.
+_MAX_LEVELS = 300  # A column with more keeps a distance of 1 between all of them.
 _LEAST = 0.05
 _DIMENSIONS = 3
 
@@ -47,7 +47,7 @@ def prices(reference: Reference, predictions: np.ndarray, share: float) -> dict[
     contexts = {
         position: own if feature.levels else quartiles(own)
         for position, (feature, own) in enumerate(zip(features, columns, strict=True))
-        if len(feature.levels) <= _MOST_LEVELS
+        if len(feature.levels) <= _MAX_LEVELS
     }
     for position in contexts:
         if (count := len(features[position].levels)) > 1:

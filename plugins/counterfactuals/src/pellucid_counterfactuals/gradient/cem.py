@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import NotFittedError, OptionError, options
-from pellucid.data import Coded, batches, level_key
+from pellucid.data import EncodedRows, batches, level_key
 from pellucid.toolkit import suggestion
 from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED, Descent
 from pellucid_counterfactuals.gradient.elastic import ElasticMethod
@@ -56,7 +56,7 @@ class Contrastive(ElasticMethod):
         elif isinstance(given, str) and given == "mean":
             blank[numeric] = np.ma.masked_invalid(self.fitted_points).mean(axis=0).filled(np.nan)[numeric]
         elif isinstance(given, Mapping):
-            if not isinstance(source, Coded):
+            if not isinstance(source, EncodedRows):
                 raise OptionError("Images have no columns. Give uninformative as a number or one image.")
             for key, value in given.items():
                 feature = source.features[position := source.places.tolist().index(source.table.position(key))]

@@ -16,7 +16,7 @@ from torch import Tensor
 Slope = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 _HALVINGS = 9
-_GROWTH, _MOST_WEIGHT = 1.4, 1e7
+_GROWTH, _MAX_WEIGHT = 1.4, 1e7
 _COOLING, _COOLING_BEFORE = 0.88, 0.98  # Of the step, after and before the goal was first met.
 _COLD, _STILL = 1e-2, 1e-4  # Shares of a lane's length at which its step, or its move, ends it.
 _OVERSHOOT = 0.03
@@ -57,7 +57,7 @@ class Optimiser:
             length * (weights.sqrt() / 4 if guided else 1) / self.l1,
             weights * self.l1 / (steepest if guided else 1),
         )
-        most, previous, momentum = weights * _MOST_WEIGHT, point, torch.zeros_like(step)
+        most, previous, momentum = weights * _MAX_WEIGHT, point, torch.zeros_like(step)
         for _ in range(self.steps):
             extra, pull = penalty(point, lanes) if penalty else (torch.zeros_like(step), torch.zeros_like(point))
             met = margins >= 0

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Essentials
-from pellucid.data import Coded
+from pellucid.data import EncodedRows
 from pellucid_counterfactuals import finishing
 from pellucid_counterfactuals.constrained import Task, said_of
 from pellucid_counterfactuals.goals import ClassGoal, Said
@@ -63,14 +63,14 @@ class PertinentPositive(Contrastive):
                 found=found,
                 instances=source.decode(points, rows),
                 kept=kept[:, np.argsort(source.places)]
-                if isinstance(source, Coded)
+                if isinstance(source, EncodedRows)
                 else kept.reshape(source.array.shape),
                 predictions=goal.predictions(after),
                 probabilities=goal.probabilities(after, rows),
                 reasons=tuple(
                     reason or (None if some.any() else nothing) for reason, some in zip(reasons, kept, strict=True)
                 ),
-                data=source.table.plain() if isinstance(source, Coded) else source.array.copy(),
+                data=source.table.plain() if isinstance(source, EncodedRows) else source.array.copy(),
                 **own._drawing(source),
             )
 

@@ -73,8 +73,8 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
     def _trains(self) -> bool:
         return self.autoencoder is True or (self.autoencoder is None and "images" in self.state)
 
-    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        learnt = super().learn(adapter, reference, table)
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        learnt = super().query_model(adapter, reference, table)
         said, share = learnt["said"], _SHARES.get(self.category_distance, self.category_distance)
         predictions = categories.quartiles(said.scores[:, 0]) if said.labels is None else said.labels.astype(str)
         return learnt | {"prices": categories.prices(reference, predictions, share)}
@@ -86,7 +86,7 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
             return coder.codes(design, points)
         numbers = points[:, design.numeric]
         parts = [np.nan_to_num((numbers - design.centre) / design.scale)]
-        for column, distances in self.cache["learnt"].get("prices", {}).items():
+        for column, distances in self.cache["model_facts"].get("prices", {}).items():
             table = np.pad(categories.embedded(distances), ((0, 1), (0, 0)))
             parts.append(table[np.nan_to_num(points[:, column], nan=-1).astype(int)])
         return np.hstack(parts)
@@ -98,7 +98,7 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
 
     def _prepared(self, problem: Problem) -> Problem:
         assert self.known is not None
-        space = attrs.evolve(problem.space, prices=self.cache["learnt"].get("prices", {}))
+        space = attrs.evolve(problem.space, prices=self.cache["model_facts"].get("prices", {}))
         if self.trust is None:
             return attrs.evolve(problem, space=space)
         coder, classes = self._coder(), problem.goal.scores_in(self.known).argmax(axis=1)

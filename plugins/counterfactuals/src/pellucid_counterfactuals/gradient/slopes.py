@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from pellucid import DataError, NetworkAdapter
-from pellucid.data import Coded, batches
+from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals.gradient.optimiser import Slope
 from pellucid_counterfactuals.problem import Problem
 
 _STEP, _RELATIVE_STEP = 1e-3, 1e-4  # Of a column's scale, and of a value's size: float32 must see the step.
 _FINER = 20
-_MOST_CELLS = 2**22
+_MAX_CELLS = 2**22
 
 
 def differentiated(function: Callable[[Tensor, Tensor], Tensor]) -> Slope:
@@ -34,7 +34,7 @@ def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> Slop
     if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities:
         return None
     batch, order = source.decode(starts, owners), np.arange(starts.shape[1])
-    if isinstance(source, Coded):
+    if isinstance(source, EncodedRows):
         positions = source.table.model_positions
         batch, order = batches.select(batch, positions.tolist()), np.argsort(source.places)[positions]
     try:
@@ -57,7 +57,7 @@ def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> Slop
 def by_differences(problem: Problem, starts: np.ndarray, owners: np.ndarray, movable: np.ndarray) -> Slope:
     """One probe for each (lanes, features) number that is `movable`, on the side that is inside the bounds."""
     space = problem.space[owners]
-    features = problem.source.features if isinstance(problem.source, Coded) else ()
+    features = problem.source.features if isinstance(problem.source, EncodedRows) else ()
     dates = np.array([feature.kind == "date" for feature in features] or False)
 
     def slope(shifts: Tensor, lanes: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,7 +92,7 @@ def _probed(problem: Problem, points: np.ndarray, rows: np.ndarray, steps: np.nd
     """For each cell that is set in `where`, the margin with that step taken."""
     lanes, columns = where.nonzero()
     margins = np.empty(len(lanes))
-    for part in batches.slices(len(lanes), max(1, _MOST_CELLS // points.shape[1])):
+    for part in batches.slices(len(lanes), max(1, _MAX_CELLS // points.shape[1])):
         probes = points[lanes[part]]
         probes[np.arange(len(probes)), columns[part]] += steps[lanes[part], columns[part]]
         margins[part] = problem.margins(probes, rows[lanes[part]], ruled=False)

@@ -6,7 +6,7 @@ from pellucid_counterfactuals.problem import Step
 from pellucid_counterfactuals.spaces import Space
 
 _SINGLES = 3
-_MOST_LEVELS = 200
+_MAX_LEVELS = 200
 
 
 def by_gain(space: Space) -> Step[np.ndarray]:
@@ -14,7 +14,7 @@ def by_gain(space: Space) -> Step[np.ndarray]:
     moves = [
         (column, level)
         for column, levels in space.allowed.items()
-        for level in np.flatnonzero(levels)[:_MOST_LEVELS]
+        for level in np.flatnonzero(levels)[:_MAX_LEVELS]
         if level != space.home[column]
     ]
     if not moves:

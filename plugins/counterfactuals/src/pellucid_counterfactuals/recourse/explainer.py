@@ -50,8 +50,8 @@ class Recourse(CounterfactualMethod):
     max_columns: int = attrs.field(default=10, validator=options.whole(1, 60))
     budget: int = attrs.field(default=20_000, validator=options.whole(100))
 
-    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        return super().learn(adapter, reference, table) | {"marks": moves.marks(adapter, reference, table)}
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        return super().query_model(adapter, reference, table) | {"marks": moves.marks(adapter, reference, table)}
 
     def _pixels(self, X: Any) -> Pixels:
         raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
@@ -71,7 +71,7 @@ class Recourse(CounterfactualMethod):
         for row in rows:
             space, peers = problem.space[row], self._peers(problem, row)
             real = peers.nearest(space.home, _REAL_VALUES)
-            own = moves.Moves.of(space, self.cache["learnt"]["marks"], self.spread.counts, real)
+            own = moves.Moves.of(space, self.cache["model_facts"]["marks"], self.spread.counts, real)
             searches[row] = Search(space, own, peers, self.count, self.budget, self.max_columns).run()
         return problem.run(searches)
 

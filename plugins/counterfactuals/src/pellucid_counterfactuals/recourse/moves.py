@@ -10,8 +10,8 @@ from pellucid_counterfactuals.spaces import Space, differ, on_grid
 
 _QUANTILES = np.linspace(0, 100, 41)
 _COARSE = 9  # Values on each side of a row's own, while the search looks for the columns to change.
-_MOST_LEVELS = 200
-_MOST_MOVES = 3000
+_MAX_LEVELS = 200
+_MAX_MOVES = 3000
 
 
 class Marks(NamedTuple):
@@ -91,11 +91,11 @@ class Moves(NamedTuple):
     @classmethod
     def of(cls, space: Space, marks: dict[int, Marks], counts: dict[int, np.ndarray], real: np.ndarray) -> Self:
         """`real` are nearby rows that have the target."""
-        lines, each = [np.empty((4, 0))], int(np.clip(_MOST_MOVES // (2 * len(space.home)), 2, _COARSE))
+        lines, each = [np.empty((4, 0))], int(np.clip(_MAX_MOVES // (2 * len(space.home)), 2, _COARSE))
         for column, (own, origin) in enumerate(zip(space.home, space.origin, strict=True)):
             if column in space.allowed:
                 common = np.argsort(-counts.get(column, np.empty(0)), kind="stable")
-                values = common[space.allowed[column][common] & (common != own)][:_MOST_LEVELS].astype(float)
+                values = common[space.allowed[column][common] & (common != own)][:_MAX_LEVELS].astype(float)
                 sizes, coarse = np.ones(len(values)), np.ones(len(values), bool)
             elif column in marks and space.low[column] < space.high[column]:
                 values, coarse = _numbers(own, marks[column], space, column, real[:, column], each)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from pellucid_counterfactuals.limits import Spread
 
-_MOST_ROWS, _MOST_MEASURED, _NEIGHBOURS = 2000, 300, 3
+_MAX_ROWS, _MAX_MEASURED, _NEIGHBOURS = 2000, 300, 3
 
 
 @attrs.frozen(eq=False)
@@ -22,11 +22,11 @@ class Peers:
 
     @classmethod
     def of(cls, rows: np.ndarray, spread: Spread, numeric: np.ndarray, seed: int) -> Self:
-        rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_MOST_ROWS]]
+        rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_MAX_ROWS]]
         peers = cls(rows, spread, numeric, np.empty(0))
         if len(rows) < 2:
             return peers
-        others = np.sort(peers.distances(rows[:_MOST_MEASURED]), axis=1)[:, 1:]
+        others = np.sort(peers.distances(rows[:_MAX_MEASURED]), axis=1)[:, 1:]
         return attrs.evolve(peers, usual=np.sort(others[:, :_NEIGHBOURS].mean(axis=1)))
 
     def distances(self, points: np.ndarray) -> np.ndarray:

@@ -15,10 +15,10 @@ from pellucid_counterfactuals.recourse.plausibility import Peers
 from pellucid_counterfactuals.spaces import Space, differ
 
 _SIMILAR = 1.03  # Within this factor of distance, the more plausible answer comes first.
-_MOST_CHILDREN = 60_000
+_MAX_CHILDREN = 60_000
 _PASSES = 3
 _REFINED = 5  # Sets of columns whose values are refined, beyond those asked for.
-_MOST_TIES = 12
+_MAX_TIES = 12
 _REAL_ROWS = 40
 
 
@@ -64,7 +64,7 @@ class Search:
     def _level(self, parents: np.ndarray) -> Step[np.ndarray]:
         """Try the parents with one more move each. Returns the failures, the most promising first."""
         moves, coarse = self.moves, np.flatnonzero(self.moves.coarse)
-        parents = parents[: max(1, _MOST_CHILDREN // max(1, len(coarse)))]
+        parents = parents[: max(1, _MAX_CHILDREN // max(1, len(coarse)))]
         effort = self.base[0] + self.efforts[parents].sum(axis=1)[:, None] + self.efforts[coarse]
         new = (effort <= self._bound()[0] + 1e-9) & (moves.columns[parents][..., None] != moves.columns[coarse]).all(
             axis=1
@@ -131,7 +131,7 @@ class Search:
             return
         columns = columns[np.isin(columns, self.moves.columns)]
         each = max(2, int((self.allowance * math.factorial(min(len(columns), 3)) / 2) ** (1 / len(columns))))
-        if each ** len(columns) > _MOST_CHILDREN:
+        if each ** len(columns) > _MAX_CHILDREN:
             return
         choices = [np.flatnonzero(self.moves.columns == column) for column in columns]
         for _ in range(3):
@@ -172,7 +172,7 @@ class Search:
             own = np.flatnonzero(sets == tag)
             key, nearest = changed[own[0]].tobytes(), float(distances[own].min())
             if (changed[own[0]] & ~self.forced).sum() <= self.most and nearest < self.options.get(key, (0, np.inf))[1]:
-                ties = points[own[distances[own] <= nearest + 1e-12][:_MOST_TIES]]
+                ties = points[own[distances[own] <= nearest + 1e-12][:_MAX_TIES]]
                 self.options[key] = Option(round(float(changed[own[0]] @ self.space.costs), 9), nearest, ties)
 
     def _ranked(self) -> list[Option]:

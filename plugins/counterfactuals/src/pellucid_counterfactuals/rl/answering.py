@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pellucid.data import Coded, batches
+from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals import finishing
 from pellucid_counterfactuals.goals import ClassGoal
 from pellucid_counterfactuals.problem import REFUSED, Answers, Problem, Step
@@ -15,7 +15,7 @@ from pellucid_counterfactuals.rl.policy import Policy, narrowed
 from pellucid_counterfactuals.spaces import Space, differ
 
 _DRAWS = 1, 8, 32, 128
-_MOST_CELLS = 2**20
+_MAX_CELLS = 2**20
 
 
 @attrs.define
@@ -39,7 +39,7 @@ class Answering:
         found: dict[int, dict[bytes, np.ndarray]] = {row: {} for row in rows}
         for attempt, draws in enumerate(_DRAWS):
             waiting = [row for row in rows if len(found[row]) < self.count and choices[row]]
-            for part in batches.slices(len(waiting), max(1, _MOST_CELLS // (draws * problem.space.home.shape[1]))):
+            for part in batches.slices(len(waiting), max(1, _MAX_CELLS // (draws * problem.space.home.shape[1]))):
                 owners = np.repeat(waiting[part], draws)
                 targets = np.array([choices[row][i % len(choices[row])] for row in waiting[part] for i in range(draws)])
                 points = self._proposals(waiting[part], attempt, own[owners], targets)
@@ -80,7 +80,7 @@ class Answering:
             noise = np.vstack(
                 [own.standard_normal(shape) * own.exponential(0.05 * attempt, (draws, 1)) for own in dice]
             )
-            if isinstance(self.problem.source, Coded):
+            if isinstance(self.problem.source, EncodedRows):
                 _narrow_half(space, draws, dice)
         view = self.policy.view(space, classes, targets)
         with torch.no_grad():

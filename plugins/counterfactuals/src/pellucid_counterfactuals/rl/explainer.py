@@ -22,7 +22,7 @@ from pellucid_counterfactuals.rl.training import Exercise, Training
 
 _HIDDEN = 256
 _ROWS_A_ROUND, _CELLS_A_ROUND = 1024, 2**18
-_MOST_CHANGED_LABELS = 0.01  # Rounding may tip a few.
+_MAX_CHANGED_LABELS = 0.01  # Rounding may tip a few.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -117,7 +117,7 @@ class Reinforced(CounterfactualMethod):
     def _refuse_other_model(self) -> None:
         assert self.known is not None and self.known.labels is not None
         changed = np.mean(self.known.labels != np.array(self.trained_labels, object))
-        if changed > _MOST_CHANGED_LABELS:
+        if changed > _MAX_CHANGED_LABELS:
             raise ModelError(
                 f"The model has changed since fit: it now gives {changed:.0%} of the fitted rows another class. "
                 "The policy was trained for the old one, so call fit again."
@@ -149,7 +149,7 @@ class Reinforced(CounterfactualMethod):
 
         def posed(rows: np.ndarray, explainer: Self, narrow: bool) -> Exercise:
             targets = (own[rows] + rng.integers(1, max(2, len(classes)), len(rows))) % len(classes)
-            labels, part, said = [classes[i] for i in targets], source.taken(rows), known.taken(rows)
+            labels, part, said = [classes[i] for i in targets], source.take(rows), known.take(rows)
             goal = ClassGoal.of(
                 attrs.evolve(run.adapter, classes=classes), labels, said, known, self.margin, self.probability
             )

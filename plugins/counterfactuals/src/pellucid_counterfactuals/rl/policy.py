@@ -90,7 +90,7 @@ def _processed(
     new = function(source.decode(points, rows), source.decode(space.origin, rows))
     if isinstance(source, Pixels):
         return space.snapped(batches.as_array(new).reshape(points.shape).astype(float))
-    table = source.table.holding(batches.aligned(new, source.table.names, None))
+    table = source.table.with_rows(batches.aligned(new, source.table.names, None))
     new = np.column_stack(
         [own.encode(table.column(place)) for own, place in zip(source.features, source.places, strict=True)]
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from pellucid.toolkit import compiled
 
-MOST_SPLITS = 64  # A row's answers are one word.
+MAX_SPLITS = 64  # A row's answers are one word.
 
 
 @compiled

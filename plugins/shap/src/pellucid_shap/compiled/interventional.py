@@ -10,7 +10,7 @@ import numpy as np
 from pellucid.toolkit import bit_count, compiled, lowest_bit
 from pellucid_shap.compiled.layout import DEPTH, DISTINCT, LEFT, PLAYER, RIGHT, SLOT, SPLIT
 
-MOST_SLOTS = 16  # `by_patterns` keeps a table of every pattern, for paths of at most this many distinct players.
+MAX_SLOTS = 16  # `by_patterns` keeps a table of every pattern, for paths of at most this many distinct players.
 _ROW, _BACKGROUND = 1, 2
 
 

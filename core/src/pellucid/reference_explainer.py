@@ -5,16 +5,16 @@ from typing import Any, Self
 import attrs
 
 from pellucid.adapters.base import Adapter
-from pellucid.caching import witness_rows
 from pellucid.data import Table
 from pellucid.data.reference import Reference
 from pellucid.errors import DataError, NotFittedError
 from pellucid.explainer import TableExplainer
+from pellucid.model_cache import evenly_spaced_rows
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class ReferenceExplainer(TableExplainer):
-    """`fit` keeps the rows as a `Reference`. What `learn` finds out about the model is kept too, but never saved."""
+    """`fit` keeps the rows as a `Reference`. What `query_model` finds out is kept too, but never saved."""
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Take rows like those that the model was trained on. Their labels are not needed."""
@@ -22,30 +22,30 @@ class ReferenceExplainer(TableExplainer):
         self.cache.clear()
         super().fit(X, categorical=categorical)
         table = self.read(X)[1]
-        if codes := _hidden_codes(self.adapter, table):
-            table = table.with_categorical(codes)
-            self.state["categorical"] |= {name: {} for name in codes}
+        if coded_columns := _hidden_codes(self.adapter, table):
+            table = table.with_categorical(coded_columns)
+            self.state["categorical"] |= {name: {} for name in coded_columns}
         self.state["reference"] = reference = Reference.of(table, self.seed)
         self.follow_model(reference.background.table)
         return self
 
-    def learn(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
         """Ask the model about the fitted rows, which `table` holds in a form that it takes."""
         return {}
 
-    def learnt(self, like: Table) -> dict[str, Any]:
-        """The outcome of `learn`. After `load`, the rows of `like` show which form the model takes."""
+    def model_facts(self, like: Table) -> dict[str, Any]:
+        """The outcome of `query_model`. After `load`, the rows of `like` show which form the model takes."""
         if "learnt" not in self.cache:
-            self.cache["learnt"] = self.learn(self.matched(), self.reference, self.fitted_like(like))
+            self.cache["learnt"] = self.query_model(self.matched(), self.reference, self.fitted_like(like))
         return self.cache["learnt"]
 
     def follow_model(self, like: Table) -> None:
         """Learn again if the model has changed. `explain` calls this before it uses what was learnt."""
         background = self.reference.background
-        sample = background.taken(witness_rows(background.table.rows))
-        witnesses = sample.like(like) if background.restored else sample.table
-        self.cache.follow(self.matched(), witnesses.batch())
-        self.learnt(like)
+        sample = background.take(evenly_spaced_rows(background.table.rows))
+        probe_rows = sample.like(like) if background.restored else sample.table
+        self.cache.follow(self.matched(), probe_rows.batch())
+        self.model_facts(like)
 
     @property
     def reference(self) -> Reference:
@@ -61,17 +61,18 @@ class ReferenceExplainer(TableExplainer):
     def with_categories(self, X: Any, categorical: Any) -> Self:
         """A copy that was fitted with these columns of `X` as categories too."""
         rows = self.fitted_like(self.read(X, categorical)[1])
-        return attrs.evolve(self).fit(
-            rows.batch(), categorical={rows.names[p]: own for p, own in rows.categorical.items()}
-        )
+        categories = {rows.names[position]: labels for position, labels in rows.categorical.items()}
+        return attrs.evolve(self).fit(rows.batch(), categorical=categories)
 
     def dump(self) -> dict[str, Any]:
-        return self.state | ({"reference": self.reference.dump()} if "reference" in self.state else {})
+        if "reference" not in self.state:
+            return dict(self.state)
+        return self.state | {"reference": self.reference.dump()}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.state.update(
-            saved | ({"reference": Reference.restore(saved["reference"])} if "reference" in saved else {})
-        )
+        self.state.update(saved)
+        if "reference" in saved:
+            self.state["reference"] = Reference.restore(saved["reference"])
 
 
 def _hidden_codes(adapter: Adapter, table: Table) -> list[Any]:

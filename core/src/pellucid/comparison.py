@@ -6,28 +6,35 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid.data import batches
-from pellucid.storage import containers
+from pellucid.data import batches, serialisation
 
 # These say how a result was made, or depend on its batch by design.
 _IGNORED = ("info", "value_range")
 
 
-def difference(a: Any, b: Any, tolerance: float = 0.0, where: str = "it") -> str | None:
+def first_difference(a: Any, b: Any, tolerance: float = 0.0, where: str = "it") -> str | None:
     """Where the two first differ, or None. Floats may differ by `tolerance` times the size of their array."""
     if attrs.has(type(a)) and type(a) is type(b):
-        a, b = (
-            {f.name: getattr(own, f.name) for f in attrs.fields(type(a)) if f.name not in _IGNORED} for own in (a, b)
-        )
+        a = _compared_fields(a)
+        b = _compared_fields(b)
     elif (batches.is_frame(a) or batches.is_sparse(a)) and type(a) is type(b):
-        a, b = containers.described(a), containers.described(b)
+        a = serialisation.to_plain(a)
+        b = serialisation.to_plain(b)
     if isinstance(a, Mapping) and isinstance(b, Mapping) and list(a) == list(b):
         parts = [(a[key], b[key], f"{where}.{key}") for key in a]
     elif isinstance(a, list | tuple) and isinstance(b, list | tuple) and len(a) == len(b):
         parts = [(x, y, f"{where}[{i}]") for i, (x, y) in enumerate(zip(a, b, strict=True))]
     else:
         return None if _alike(batches.as_array(a), batches.as_array(b), tolerance) else where
-    return next(filter(None, (difference(x, y, tolerance, place) for x, y, place in parts)), None)
+    for a_part, b_part, place in parts:
+        if place_of_difference := first_difference(a_part, b_part, tolerance, place):
+            return place_of_difference
+    return None
+
+
+def _compared_fields(record: Any) -> dict[str, Any]:
+    names = [field.name for field in attrs.fields(type(record))]
+    return {name: getattr(record, name) for name in names if name not in _IGNORED}
 
 
 def _alike(a: np.ndarray, b: np.ndarray, tolerance: float) -> bool:

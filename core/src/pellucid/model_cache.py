@@ -7,11 +7,11 @@ import numpy as np
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.snapshots import Snapshot
-from pellucid.comparing import difference
+from pellucid.comparison import first_difference
 
-_WITNESSES = 256
+_PROBE_ROWS = 256  # Few enough to cost little beside an explanation.
 _ROUNDING = 1e-5  # Threads may add up the same numbers in another order.
-_FOLLOWING = threading.Lock()
+_LOCK = threading.Lock()
 
 
 class ModelCache(dict[Any, Any]):
@@ -20,20 +20,21 @@ class ModelCache(dict[Any, Any]):
     snapshot: Snapshot | None = None
     answers: np.ndarray | None = None
 
-    def follow(self, adapter: Adapter, witnesses: Any = None) -> None:
+    def follow(self, adapter: Adapter, probe_rows: Any = None) -> None:
         """Look at the model's state, and at its answers for some rows that are the same in every call.
 
         The answers give away a change that no snapshot reaches, such as that of a model behind a web service.
         """
         snapshot = adapter.snapshot()
         adapter.check_current(snapshot)
-        answers = None if witnesses is None else adapter.predict(witnesses)
-        with _FOLLOWING:  # Or a second thread would throw away what the first has just computed again.
-            if snapshot != self.snapshot or difference(answers, self.answers, _ROUNDING):
+        answers = None if probe_rows is None else adapter.predict(probe_rows)
+        with _LOCK:  # Or a second thread would throw away what the first has just computed again.
+            if snapshot != self.snapshot or first_difference(answers, self.answers, _ROUNDING):
                 self.clear()
-                self.snapshot, self.answers = snapshot, answers
+                self.snapshot = snapshot
+                self.answers = answers
 
 
-def witness_rows(count: int, most: int = _WITNESSES) -> np.ndarray:
+def evenly_spaced_rows(count: int, most: int = _PROBE_ROWS) -> np.ndarray:
     """Some of `count` rows, spread evenly."""
     return np.linspace(0, count - 1, min(count, most)).astype(int)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from pellucid.data import dtypes
 from pellucid.data.batches import is_a, is_sparse
+from pellucid.data.frames import is_pandas
 from pellucid.errors import FileError
-from pellucid.storage import dtypes
 
 _ARRAY_ROWS = 100  # A shorter column of numbers is smaller as a list than as an entry of its own in the zip.
 
 
-def described(table: Any) -> dict[str, Any]:
+def to_plain(table: Any) -> dict[str, Any]:
     """All that it takes to make the table again, but for a pandas index."""
     if is_sparse(table):
         rows = table.tocsr()
@@ -23,13 +24,13 @@ def described(table: Any) -> dict[str, Any]:
             "shape": rows.shape,
             "matrix": is_a(table, "scipy.sparse", "spmatrix"),
         }
-    if is_a(table, "pandas", "DataFrame"):
+    if is_pandas(table):
         return {"library": "pandas", "columns": [(name, *_from_pandas(series)) for name, series in table.items()]}
-    return {"library": "polars", "columns": [(own.name, *_from_polars(own)) for own in table.get_columns()]}
+    return {"library": "polars", "columns": [(series.name, *_from_polars(series)) for series in table.get_columns()]}
 
 
-def rebuilt(saved: dict[str, Any]) -> Any:
-    """Undo `described`. Where the table's library is not installed, its values come as an array."""
+def from_plain(saved: dict[str, Any]) -> Any:
+    """Undo `to_plain`. Where the table's library is not installed, its values come as an array."""
     library = saved["library"]
     build = {"scipy": _sparse, "pandas": _pandas, "polars": _polars}[library]
     if importlib.util.find_spec(library):

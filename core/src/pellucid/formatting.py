@@ -7,7 +7,7 @@ from typing import Any
 Columns = Mapping[str, Sequence[Any]]
 
 
-def cell(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A value as people read it."""
     if value is None or value != value:
         return "missing"
@@ -16,17 +16,25 @@ def cell(value: Any) -> str:
     return str(value)
 
 
-def exact(value: Any) -> str:
-    """`cell`, with all the digits that someone who acts on the value needs."""
+def format_exact(value: Any) -> str:
+    """`format_value`, with all the digits that someone who acts on the value needs."""
     if isinstance(value, float) and value == value:
         return f"{value:.7g}" if abs(value) < 1e4 else f"{value:.13g}"
-    return cell(value)
+    return format_value(value)
+
+
+def scale_name(space: str, output_names: Sequence[Any]) -> str:
+    """Such as "probability of good"."""
+    if len(output_names) > 1 or output_names[0] == "output":
+        return space
+    name = output_names[0]
+    return f"{space} of {name}" if isinstance(name, str) else f"{space} of class {name}"
 
 
 def _rows(columns: Columns, most: int | None) -> tuple[list[list[str]], str]:
     count = len(next(iter(columns.values())))
     shown = count if most is None else min(count, most)
-    rows = [[cell(column[row]) for column in columns.values()] for row in range(shown)]
+    rows = [[format_value(column[row]) for column in columns.values()] for row in range(shown)]
     return rows, f"... and {count - shown} more rows" if shown < count else ""
 
 

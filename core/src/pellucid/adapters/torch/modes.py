@@ -11,15 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from pellucid.adapters.bridge import log_probabilities
+from pellucid.autocast import without_autocast
 from pellucid.errors import ModelError
-from pellucid.precision import without_autocast
-from pellucid.sharing import shared
+from pellucid.shared_settings import shared_setting
 
 
 @contextlib.contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Hold a module in evaluation mode and its own precision. Each of its parts gets its mode back afterwards."""
-    with without_autocast(), uncompiled(), shared(("evaluating", id(model)), functools.partial(_not_training, model)):
+    with (
+        without_autocast(),
+        uncompiled(),
+        shared_setting(("evaluating", id(model)), functools.partial(_not_training, model)),
+    ):
         yield
 
 
@@ -34,14 +38,15 @@ def _not_training(model: nn.Module) -> Iterator[None]:
                 undo.callback(setattr, module, "training", True)
         # cuDNN has no backward pass for recurrent layers in evaluation mode.
         if any(isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda for module in modules):
-            undo.enter_context(shared("cudnn", without_cudnn))
+            undo.enter_context(shared_setting("cudnn", without_cudnn))
         yield
 
 
 @contextlib.contextmanager
 def without_cudnn() -> Iterator[None]:
     """`cudnn.flags` would reset the user's other flags too, and fails once they have chosen a precision."""
-    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    enabled = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = False
     try:
         yield
     finally:
@@ -54,7 +59,7 @@ def uncompiled() -> Iterator[None]:
     if "torch._dynamo" not in sys.modules:  # Then nothing was compiled, and importing it takes seconds.
         yield
         return
-    with shared("uncompiled", functools.partial(torch.compiler.set_stance, "force_eager")):
+    with shared_setting("uncompiled", functools.partial(torch.compiler.set_stance, "force_eager")):
         yield
 
 
@@ -86,13 +91,15 @@ def _with_first(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
     """`value` with its first tensor changed, or None if it holds none."""
     if isinstance(value, Tensor):
         return change(value)
-    for key, item in (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, tuple | list) else ()
-    ):
-        if (changed := _with_first(item, change)) is not None:
-            if isinstance(value, dict):
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if (changed := _with_first(item, change)) is not None:
                 return type(value)(**{**value, key: changed})
-            return getattr(value, "_make", type(value))([*value[:key], changed, *value[key + 1 :]])
+    elif isinstance(value, tuple | list):
+        rebuild = getattr(value, "_make", type(value))  # A named tuple takes no iterable.
+        for position, item in enumerate(value):
+            if (changed := _with_first(item, change)) is not None:
+                return rebuild([*value[:position], changed, *value[position + 1 :]])
     return None
 
 
@@ -112,11 +119,11 @@ class LastActivation(torch.overrides.TorchFunctionMode):
 
     def logits(self, output: Tensor, rows: int) -> Tensor:
         """The logits behind the model's `output`, or else its logarithms."""
-        shares = output.reshape(rows, -1)
-        single = shares.shape[1] == 1
+        probabilities = output.reshape(rows, -1)
+        single = probabilities.shape[1] == 1
         if self.seen and self.seen[1] is output and self.seen[2] == ("sigmoid" if single else "softmax"):
-            return self.seen[0].reshape(shares.shape)
-        logs = log_probabilities(shares.float(), "probabilities")
+            return self.seen[0].reshape(probabilities.shape)
+        logs = log_probabilities(probabilities.float(), "probabilities")
         return logs[:, 1:] - logs[:, :1] if single else logs
 
 

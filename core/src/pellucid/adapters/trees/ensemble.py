@@ -9,8 +9,16 @@ import numpy as np
 
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
-from pellucid.data import batches
+from pellucid.data import batches, frames
 from pellucid.errors import ModelError
+
+_WORD_BITS = 64
+# These bound a chunk of rows at 64 MB of decisions, one bit each, and 64 MB of encoded columns in float64.
+_MAX_DECISIONS = 2**29
+_MAX_ENCODED_CELLS = 2**23
+_MAX_CHUNK_ROWS = 2**14
+_MIN_ROUNDING = 1e-12  # Sums in float64 are not held to their last digits.
+_TOLERATED_ROUNDINGS = 8
 
 
 class Tree(NamedTuple):
@@ -59,7 +67,7 @@ class Trees:
     splits: Splits
     sources: np.ndarray  # For each column that the trees see, the model's input column that it is made of.
     encode: Callable[[Any, np.ndarray], np.ndarray]  # From a batch and columns to their (columns, rows) numbers.
-    own_output: Callable[[Any], Any]  # The same raw output, from the library itself.
+    raw_output: Callable[[Any], Any]  # The same raw output, from the library itself.
     link: str | None = attrs.field(kw_only=True)
     slope: float = attrs.field(default=1.0, kw_only=True)
     precision: type = attrs.field(default=np.float64, kw_only=True)  # Of the library's own sums.
@@ -74,7 +82,7 @@ class Trees:
         base: Any,
         width: int,
         encode: Callable[[Any, np.ndarray], np.ndarray] | None,
-        own_output: Callable[[Any], Any],
+        raw_output: Callable[[Any], Any],
         **known: Any,
     ) -> Self:
         """Join a model's trees.
@@ -92,20 +100,32 @@ class Trees:
         sizes = np.array([len(tree.left) for tree in trees])
         roots = sizes.cumsum() - sizes
         left, right, column, threshold, missing_left, cover, values = (
-            np.concatenate(part) for part in list(zip(*trees, strict=True))[:7]
+            np.concatenate([getattr(tree, field) for tree in trees])
+            for field in ("left", "right", "column", "threshold", "missing_left", "cover", "values")
         )
-        inner, shift = left >= 0, roots.repeat(sizes)
-        left, right = (np.where(inner, children + shift, -1).astype(np.int32) for children in (left, right))
+        inner = left >= 0
+        root_of_node = roots.repeat(sizes)
         tables = {
             root + node: table
             for root, tree in zip(roots, trees, strict=True)
             for node, table in (tree.categories or {}).items()
         }
         splits, split = Splits.of(inner, column, threshold.astype(float), missing_left.astype(bool), tables)
-        outputs = np.array([tree.output for tree in trees])
-        values = np.ascontiguousarray(values.reshape(len(left), -1), float)
-        arrays = roots, outputs, left, right, split, cover.astype(float), values, np.array(base, float, ndmin=1)
-        return cls(*arrays, splits, np.arange(width), encode, own_output, **known)
+        return cls(
+            roots=roots,
+            outputs=np.array([tree.output for tree in trees]),
+            left=np.where(inner, left + root_of_node, -1).astype(np.int32),
+            right=np.where(inner, right + root_of_node, -1).astype(np.int32),
+            split=split,
+            cover=cover.astype(float),
+            values=np.ascontiguousarray(values.reshape(len(left), -1), float),
+            base=np.array(base, float, ndmin=1),
+            splits=splits,
+            sources=np.arange(width),
+            encode=encode,
+            raw_output=raw_output,
+            **known,
+        )
 
     def with_offset(self, offset: OffsetColumns) -> Self:
         """The same trees, for batches that hold offsets too."""
@@ -113,7 +133,7 @@ class Trees:
             self,
             base=self.base + self.shift(np.zeros(len(self.base))),
             encode=functools.partial(_encode_features, self, offset),
-            own_output=functools.partial(_output_with_offset, self, offset),
+            raw_output=functools.partial(_output_with_offset, self, offset),
             offset=offset,
         )
 
@@ -133,23 +153,24 @@ class Trees:
     @property
     def rows_at_once(self) -> int:
         """How many rows `decide` and the encoders before it can take in about 100 MB."""
-        return (
-            int(np.clip(min(2**29 // (len(self.splits.column) + 1), 2**23 // len(self.sources)), 64, 2**14)) // 64 * 64
-        )
+        rows = min(_MAX_DECISIONS // (len(self.splits.column) + 1), _MAX_ENCODED_CELLS // len(self.sources))
+        words = max(1, min(rows, _MAX_CHUNK_ROWS) // _WORD_BITS)
+        return words * _WORD_BITS
 
     @functools.cached_property
     def tolerance(self) -> float:
         """How far the library's own sums can be from the exact ones."""
-        largest = np.maximum.reduceat(np.abs(self.values).max(axis=1) * (self.left < 0), self.roots)
-        epsilon = max(float(np.finfo(self.precision).eps), 1e-12)
-        return float(8 * epsilon * (np.abs(self.base).max() + largest.sum())) + 1e-300
+        leaf_sizes = np.abs(self.values).max(axis=1) * (self.left < 0)
+        largest_sum = np.abs(self.base).max() + np.maximum.reduceat(leaf_sizes, self.roots).sum()
+        rounding = max(float(np.finfo(self.precision).eps), _MIN_ROUNDING)
+        return float(_TOLERATED_ROUNDINGS * rounding * largest_sum + np.finfo(float).tiny)
 
     def linked(self, raw: np.ndarray) -> np.ndarray:
         """What the model predicts, from raw outputs along the last axis."""
-        return linked(raw, self.link, self.slope)
+        return apply_link(raw, self.link, self.slope)
 
 
-def linked(raw: np.ndarray, link: str | None, slope: float) -> np.ndarray:
+def apply_link(raw: np.ndarray, link: str | None, slope: float) -> np.ndarray:
     if link == "sigmoid":
         return np.exp(-np.logaddexp(0, -slope * raw))
     if link == "softmax":
@@ -163,10 +184,10 @@ def _encode_features(trees: Trees, offset: OffsetColumns, batch: Any, columns: n
 
 def _output_with_offset(trees: Trees, offset: OffsetColumns, batch: Any) -> np.ndarray:
     offsets = offset.values(batch)
-    return np.reshape(trees.own_output(offset.features(batch)), offsets.shape) + trees.shift(offsets)
+    return np.reshape(trees.raw_output(offset.features(batch)), offsets.shape) + trees.shift(offsets)
 
 
-def inexact(what: str) -> ModelError:
+def no_tree_form(what: str) -> ModelError:
     return ModelError(f"{what}, so it has no exact tree form. Use kernel-shap, which works on any model.")
 
 
@@ -179,42 +200,8 @@ def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> 
         values[stored.col, stored.row] = stored.data
         return values
     if batches.is_frame(batch):
-        return np.array([column_numbers(series(batch, c)) for c in columns], dtype).reshape(len(columns), len(batch))
+        return frames.numbers(batch, columns, dtype)
     return batches.as_array(batch).T[columns].astype(dtype, order="C")
-
-
-def series(frame: Any, column: int) -> Any:
-    return getattr(frame, "iloc", frame)[:, int(column)]
-
-
-def column_numbers(values: Any) -> np.ndarray:
-    pandas = batches.is_a(values, "pandas", "Series")
-    return np.asarray(values.to_numpy(float, na_value=np.nan) if pandas else values.cast(float).to_numpy())
-
-
-def is_categorical(dtype: Any) -> bool:
-    return str(dtype).lower().startswith(("categor", "enum"))
-
-
-def coded(
-    batch: Any, columns: np.ndarray, dtype: type, categories: Callable[[int, Any], Sequence[Any] | None]
-) -> np.ndarray:
-    """`numbers` for a frame, with each categorical column as positions among the `categories` of training."""
-    rows = []
-    for column in columns:
-        values = series(batch, column)
-        if not is_categorical(values.dtype):
-            rows.append(column_numbers(values))
-            continue
-        pandas = batches.is_a(values, "pandas", "Series")
-        own = values.cat.categories.tolist() if pandas else values.drop_nulls().unique().to_list()
-        known = categories(column, own)
-        places = {level: place for place, level in enumerate(own if known is None else known)}
-        if pandas:
-            rows.append(np.array([*(places.get(level, np.nan) for level in own), np.nan])[values.cat.codes.to_numpy()])
-        else:
-            rows.append(np.array([places.get(level, np.nan) for level in values.to_list()]))
-    return np.array(rows, dtype).reshape(len(columns), len(batch))
 
 
 def bitset(words: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ _undo: dict[Hashable, contextlib.ExitStack] = {}
 
 
 @contextlib.contextmanager
-def shared(key: Hashable, setting: Callable[[], contextlib.AbstractContextManager[Any]]) -> Iterator[None]:
+def shared_setting(key: Hashable, setting: Callable[[], contextlib.AbstractContextManager[Any]]) -> Iterator[None]:
     """Enter `setting()` for the first holder of `key`, and leave it after the last.
 
     If each thread saved and restored the setting itself, the second would save the first one's temporary value.
@@ -20,7 +20,8 @@ def shared(key: Hashable, setting: Callable[[], contextlib.AbstractContextManage
         if key not in _holders:
             stack = contextlib.ExitStack()
             stack.enter_context(setting())
-            _holders[key], _undo[key] = 0, stack
+            _holders[key] = 0
+            _undo[key] = stack
         _holders[key] += 1
     try:
         yield

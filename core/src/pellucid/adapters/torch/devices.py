@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 
-def moved(tensor: Tensor, device: torch.device | str, dtype: torch.dtype) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device | str, dtype: torch.dtype) -> Tensor:
     """The tensor on `device` and in `dtype`. Between host and device, the dtype changes on the host."""
     if tensor.device.type == "cpu":
         return tensor.to(dtype).to(device)
     return tensor.to(device).to(dtype)
 
 
-def like(array: np.ndarray, tensor: Tensor) -> Tensor:
+def tensor_like(array: np.ndarray, tensor: Tensor) -> Tensor:
     """A copy of the array, on the tensor's device and in its dtype."""
-    return moved(torch.from_numpy(array.copy()), tensor.device, tensor.dtype)
+    return to_device(torch.from_numpy(array.copy()), tensor.device, tensor.dtype)

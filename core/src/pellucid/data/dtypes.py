@@ -98,5 +98,7 @@ def polars_dtype(kind: str, details: dict[str, Any]) -> Any:
         return pl.Array(polars_dtype(*details["inner"]), details["size"])
     if kind == "List":
         return pl.List(polars_dtype(*details["inner"]))
-    kinds = {name: own for name, own in vars(pl).items() if isinstance(own, type) and issubclass(own, pl.DataType)}
+    kinds = {
+        name: value for name, value in vars(pl).items() if isinstance(value, type) and issubclass(value, pl.DataType)
+    }
     return kinds[kind](**details)

@@ -1,0 +1,168 @@
+"""Tables in pandas and polars frames."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid.data import frames
+from pellucid.data.batches import as_array, is_a, is_frame
+from pellucid.data.column import Cells, missing_value_of
+from pellucid.data.container import Swap, cast_if_exact, sources
+
+
+def _columns(rows: Any, order: list[int]) -> list[Any]:
+    rows = rows if is_frame(rows) else as_array(rows)
+    return [frames.by_position(rows)[:, column] for column in order]
+
+
+def _needs_floats(values: np.ndarray, dtype: Any, missing: bool) -> bool:
+    """Whether a column of whole numbers cannot hold these values."""
+    if missing and isinstance(dtype, np.dtype):
+        return True
+    numpy_dtype = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))  # Of a nullable or sparse dtype.
+    return cast_if_exact(values, numpy_dtype).dtype.kind == "f"
+
+
+@attrs.frozen(eq=False)
+class Pandas:
+    series: list[Any]
+    header: Any
+
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        return cls([series for _, series in frame.items()], frame.columns)
+
+    @property
+    def row_size(self) -> int:
+        return len(self.series)
+
+    def read(self, column: int) -> Cells:
+        import pandas as pd
+
+        series = self.series[column]
+        missing = series.isna().to_numpy()
+        present = series[~missing]
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            declared = series.cat.categories.tolist()
+            return Cells(present.astype(object).to_numpy(), missing, declared, bool(series.cat.ordered))
+        if isinstance(series.dtype, pd.ArrowDtype) and str(series.dtype).startswith("dictionary"):
+            declared = series.array.__arrow_array__().combine_chunks().dictionary.drop_null().to_pylist()
+            return Cells(np.array(present.tolist(), object), missing, declared, series.dtype.pyarrow_dtype.ordered)
+        if isinstance(series.dtype, pd.DatetimeTZDtype):
+            return Cells(present.dt.tz_convert(None).to_numpy(), missing, zoned=True)
+        return Cells(
+            present.to_numpy(),
+            missing,
+            missing_value=missing_value_of(series[missing]) if series.dtype == object else None,
+        )
+
+    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
+        import pandas as pd
+
+        series = list(self.series)
+        for column, new in values.items():
+            existing = series[column]
+            tail = pd.Series(new)
+            if isinstance(existing.dtype, pd.DatetimeTZDtype):
+                tail = tail.dt.tz_localize("UTC")
+            elif existing.dtype == object:
+                tail = pd.Series(new.tolist(), dtype=object)
+            elif new.dtype.kind == "f" and existing.dtype.kind in "iu":
+                existing = existing.astype("float64" if isinstance(existing.dtype, np.dtype) else "Float64")
+            series[column] = pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True)
+        return type(self)(series, self.header)
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        import pandas as pd
+
+        series = []
+        for existing, new in zip(self.series, _columns(rows, order), strict=True):
+            if is_a(new, "pandas", "Series") and new.dtype == existing.dtype:
+                series.append(pd.concat([existing, new], ignore_index=True))
+                continue
+            tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new), dtype=new.dtype)
+            tail = tail if existing.dtype == object else tail.infer_objects()
+            if isinstance(existing.dtype, pd.DatetimeTZDtype):
+                tail = pd.to_datetime(tail, utc=True)
+            elif isinstance(existing.dtype, pd.CategoricalDtype):
+                named = {
+                    str(level): level for level in existing.cat.categories if not isinstance(level, str | int | float)
+                }
+                tail = pd.Series([named.get(value, value) for value in tail], dtype=object) if named else tail
+                unseen = pd.Index(tail.dropna().unique().tolist()).difference(existing.cat.categories)
+                existing = existing.cat.add_categories(unseen) if len(unseen) else existing
+            elif existing.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), existing.dtype, tail.hasnans):
+                existing = existing.astype("float64" if isinstance(existing.dtype, np.dtype) else "Float64")
+            series.append(pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True))
+        return type(self)(series, self.header)
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
+        import pandas as pd
+
+        plain, changed = sources(rows, copies, swaps)
+        # Naming the dtype stops pandas from inferring another one for a column of objects.
+        columns = {
+            column: pd.Series(series.array.take(changed.get(column, plain)), dtype=series.dtype, copy=False)
+            for column, series in enumerate(self.series)
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        frame.columns = self.header
+        return frame
+
+
+@attrs.frozen(eq=False)
+class Polars:
+    series: list[Any]
+
+    @property
+    def row_size(self) -> int:
+        return len(self.series)
+
+    def read(self, column: int) -> Cells:
+        import polars as pl
+
+        series = self.series[column]
+        missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
+        kept = series.filter(~missing)
+        beyond_numpy = series.dtype.is_nested() or str(series.dtype) in ("Int128", "UInt128")
+        present = np.fromiter(kept.to_list(), object) if beyond_numpy else kept.to_numpy()
+        if isinstance(series.dtype, pl.Enum):
+            return Cells(present, missing.to_numpy(), series.dtype.categories.to_list(), ordered=True)
+        return Cells(present, missing.to_numpy(), zoned=bool(getattr(series.dtype, "time_zone", None)))
+
+    def extended(self, values: Mapping[int, np.ndarray]) -> Self:
+        import polars as pl
+
+        series = list(self.series)
+        for column, new in values.items():
+            existing = series[column]
+            if new.dtype.kind == "f" and not existing.dtype.is_float():
+                existing = existing.cast(pl.Float64)
+            tail = pl.Series(new.tolist() if new.dtype == object else new)
+            series[column] = pl.concat([existing, tail.cast(existing.dtype)])
+        return type(self)(series)
+
+    def stacked(self, rows: Any, order: list[int]) -> Self:
+        import polars as pl
+
+        series = []
+        for existing, new in zip(self.series, _columns(rows, order), strict=True):
+            tail = new if isinstance(new, pl.Series) else pl.Series(np.asarray(new).tolist())
+            if tail.dtype.is_float() and not existing.dtype.is_float():
+                tail = tail.fill_nan(None)
+            if (
+                existing.dtype.is_integer()
+                and tail.dtype != existing.dtype
+                and _needs_floats(tail.drop_nulls().to_numpy(), existing[:0].to_numpy().dtype, False)
+            ):
+                existing = existing.cast(pl.Float64)
+            series.append(pl.concat([existing, tail.cast(existing.dtype)]))
+        return type(self)(series)
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
+        import polars as pl
+
+        plain, changed = sources(rows, copies, swaps)
+        return pl.DataFrame([series.gather(changed.get(column, plain)) for column, series in enumerate(self.series)])

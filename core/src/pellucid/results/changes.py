@@ -1,0 +1,102 @@
+"""The counterfactuals of one row, and the changes that they are made of."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid.formatting import format_exact, format_value
+from pellucid.storage.records import record
+
+
+@record
+@attrs.frozen(repr=False)
+class Change:
+    """One column's change.
+
+    Attributes:
+        feature: The column's name.
+        old: Its value in the row.
+        new: Its value in the answer.
+        size: The change in the column's standard deviations. A change of category counts about 1.
+        ordered: Whether it is a step from one number or date to another.
+    """
+
+    feature: Any
+    old: Any
+    new: Any
+    size: float
+    ordered: bool
+
+    def __repr__(self) -> str:
+        return f"{self.feature}: {format_exact(self.old)} → {format_exact(self.new)}"
+
+
+@record
+@attrs.frozen(eq=False, kw_only=True, repr=False)
+class Counterfactual:
+    """The answers for one row: only those that the model itself confirmed, best first.
+
+    Attributes:
+        original: The row or image that was explained.
+        original_prediction: The model's label or value for it.
+        original_probability: Its probability of the target; NaN if the model gives none.
+        target: A class or a range. For a choice of classes, their names joined by "or".
+        instances: (answers, ...): the answers, in the input's own form.
+        predictions: (answers,): the model's label or value for each.
+        probabilities: (answers,): its probability of the target.
+        distances: (answers,): how far each lies from the original.
+        reason: Why there are no answers, or why the original is its own answer.
+        changes: For a table, the changes of each answer.
+        plausibility: (answers,): the percentage of real rows with the target that lie at least as far from their
+            neighbours.
+        favoured: (answers,): of a choice of classes, the one whose probability is given.
+        extras: What else the method says of them.
+    """
+
+    original: Any
+    original_prediction: Any
+    original_probability: float
+    target: Any
+    instances: Any
+    predictions: np.ndarray
+    probabilities: np.ndarray
+    distances: np.ndarray
+    reason: str | None = None
+    changes: tuple[tuple[Change, ...], ...] = ()
+    plausibility: np.ndarray | None = None
+    favoured: np.ndarray | None = None
+    extras: dict[str, Any] = attrs.Factory(dict)
+
+    @property
+    def found(self) -> bool:
+        return len(self.predictions) > 0
+
+    def outcome(self, answer: int) -> str:
+        """What the model says of an answer."""
+        prediction = self.predictions.tolist()[answer]
+        probability = self.probabilities[answer]
+        if math.isnan(probability):
+            return format_value(prediction)
+        favoured = self.target if self.favoured is None else self.favoured.tolist()[answer]
+        if favoured == prediction:
+            return f"{format_value(prediction)} (p = {probability:.2f})"
+        return f"{format_value(prediction)} (p of {format_value(favoured)} = {probability:.2f})"
+
+    def sentence(self, answer: int = 0) -> str:
+        """One answer in words, or why there is none."""
+        if self.reason:
+            return self.reason if self.found else f"None found. {self.reason}"
+        what = f"the input changed by a distance of {self.distances[answer]:.3g}"
+        if self.changes:
+            changes = self.changes[answer]
+            parts = [
+                f"{change.feature} were {format_exact(change.new)} instead of {format_exact(change.old)}"
+                for change in changes
+            ]
+            what = " and ".join(parts)
+        return f"If {what}, the model would predict {self.outcome(answer)}."
+
+    def __repr__(self) -> str:
+        return "\n".join(map(self.sentence, range(max(1, len(self.predictions)))))
