@@ -60,3 +60,8 @@ none = Check(lambda value: value is None, "None")
 function = Check(callable, "a function")
 channel_axis = one_of("first", "last") | none
 workers = Check(lambda value: _is(value, Integral) and value != 0, "a number of workers (-1 for every core)")
+
+
+def field(default: Any, check: Check, description: str) -> Any:
+    """An option that several methods declare. `help` shows its description, so that is written only once."""
+    return attrs.field(default=default, validator=check, metadata={"description": description})

@@ -35,9 +35,9 @@ class ReferenceExplainer(TableExplainer):
 
     def model_facts(self, like: Table) -> dict[str, Any]:
         """The outcome of `query_model`. After `load`, the rows of `like` show which form the model takes."""
-        if "learnt" not in self.cache:
-            self.cache["learnt"] = self.query_model(self.matched(), self.reference, self.fitted_like(like))
-        return self.cache["learnt"]
+        if "model_facts" not in self.cache:
+            self.cache["model_facts"] = self.query_model(self.matched(), self.reference, self.fitted_like(like))
+        return self.cache["model_facts"]
 
     def follow_model(self, like: Table) -> None:
         """Learn again if the model has changed. `explain` calls this before it uses what was learnt."""

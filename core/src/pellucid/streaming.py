@@ -154,6 +154,8 @@ def _claim(folder: Path, plan: dict[str, Any]) -> None:
     """Start a run in the folder, or make sure that the one there is this one."""
     if (folder / _PLAN).exists():
         saved = archive.read_file(folder / _PLAN)[1]
+        # An option that the method no longer has, or did not have yet, is no difference.
+        saved["options"] = {name: saved["options"].get(name, value) for name, value in plan["options"].items()}
         if changed := [name for name in plan if first_difference(saved[name], plan[name], _ROUNDING)]:
             raise FileError(
                 f"{folder} holds results of another run, which differs in its {' and '.join(changed)}. "

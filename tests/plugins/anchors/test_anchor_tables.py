@@ -16,7 +16,7 @@ from sklearn.preprocessing import OrdinalEncoder
 import pellucid
 from helpers import Spy, drawn_texts, method
 from pellucid import DataError, ModelError, NotFittedError, OptionError
-from pellucid_anchors import confirming
+from pellucid_anchors import confidence_bounds
 
 rng = np.random.default_rng(0)
 UNIFORM = rng.random((3000, 4))
@@ -95,17 +95,17 @@ def test_the_bound_is_rarely_wrong_over_many_attempts():
     """Rules just under the threshold are tried ten times each, with every look taken."""
     wrong = np.zeros(3000, bool)
     for attempt in range(1, 11):
-        sizes, risk = confirming.looks(0.95, 0.1, attempt)
+        sizes, risk = confidence_bounds.looks(0.95, 0.1, attempt)
         hits = rng.binomial(np.diff([0, *sizes]), 0.9499, (len(wrong), len(sizes))).cumsum(axis=1)
-        wrong |= (np.vectorize(confirming.lower_bound)(hits, sizes, risk) >= 0.95).any(axis=1)
+        wrong |= (np.vectorize(confidence_bounds.lower_bound)(hits, sizes, risk) >= 0.95).any(axis=1)
     assert 0.01 < wrong.mean() <= 0.1
 
 
 @given(st.integers(1, 200), st.integers(0, 50), st.floats(1e-4, 0.3))
 def test_the_bound_is_the_exact_binomial_one(hits, misses, risk):
-    assert stats.binom.sf(hits - 1, hits + misses, confirming.lower_bound(hits, hits + misses, risk)) == pytest.approx(
-        risk
-    )
+    assert stats.binom.sf(
+        hits - 1, hits + misses, confidence_bounds.lower_bound(hits, hits + misses, risk)
+    ) == pytest.approx(risk)
 
 
 def test_a_nearly_constant_model_needs_no_condition():

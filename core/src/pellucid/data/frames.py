@@ -116,11 +116,12 @@ def polars_categories_as_text(X: Any) -> Any:
     return frame.with_columns(nw.col(name).cast(nw.String) for name in names).to_native()
 
 
-def series_like(series: Any, values: Sequence[Any]) -> Any:
-    """A new series of the same library and name."""
+def texts_like(series: Any, texts: Sequence[str]) -> Any:
+    """These texts as a series of the same library and name."""
     import narwhals as nw
 
-    return nw.new_series(series.name, values, backend=nw.get_native_namespace(series)).to_native()
+    dtype = None if is_a(series, "pandas", "Series") else nw.String()  # pandas has its own default for texts.
+    return nw.new_series(series.name, texts, dtype, backend=nw.get_native_namespace(series)).to_native()
 
 
 def from_array(rows: np.ndarray, names: Sequence[str]) -> Any:

@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+import attrs
+
 from pellucid import registry
 from pellucid.errors import FileError, OptionError, describe_error, format_list
 from pellucid.results import Result
@@ -34,7 +36,11 @@ def load(
                 f"The explainer in {path} had code as {format_list(missing)}, which a file does not keep. "
                 f"Pass it again: pellucid.load(path, adapter, {missing[0]}=...)."
             )
-        explainer = registry.get(method)(adapter, **(saved | options))
+        explainer_class = registry.get(method)
+        # A file may hold a setting that its method has since fixed, such as the `channels` of recourse.
+        fixed = {field.alias for field in attrs.fields(explainer_class) if not field.init}
+        saved = {name: value for name, value in saved.items() if name not in fixed}
+        explainer = explainer_class(adapter, **(saved | options))
         explainer.restore(state)
     except (KeyError, TypeError) as error:
         if isinstance(error, OptionError):

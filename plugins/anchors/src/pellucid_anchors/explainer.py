@@ -11,14 +11,15 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Anchor, Anchors, DataError, Explainer, OptionError, Run, options
-from pellucid.data import batches
 from pellucid.toolkit import together
-from pellucid_anchors.asking import Asker, Batch
+from pellucid_anchors.model_queries import Batch, ModelQueries
 from pellucid_anchors.neighbourhood import Neighbourhood, Rule
 from pellucid_anchors.outcomes import Outcomes
-from pellucid_anchors.search import Found, Search, Settings
+from pellucid_anchors.search import Search, SearchResult, Settings
 
 _REPEATS = 4  # How often a row is sent again, to see that the model is steady.
+_MAX_THRESHOLD = 0.9999
+_DEFAULT_TOLERANCE = 0.3  # Of the way from the threshold to 1.
 _range = options.Check(
     lambda v: isinstance(v, tuple | list) and len(v) == 2 and all(isinstance(end, Real) for end in v) and v[0] < v[1],
     "a range (low, high)",
@@ -62,24 +63,24 @@ class AnchorMethod(Explainer):
         super().__attrs_post_init__()
         if self.threshold + (self.tolerance or 0) >= 1:
             raise OptionError("threshold + tolerance must stay under 1. Lower one of them.")
-        if self.threshold > 0.9999:
-            raise OptionError("A threshold over 0.9999 takes too many samples to confirm. Lower it.")
+        if self.threshold > _MAX_THRESHOLD:
+            raise OptionError(f"A threshold over {_MAX_THRESHOLD} takes too many samples to confirm. Lower it.")
         if self.adapter.returns != "values" and (self.within is not None or self.output is not None):
             raise OptionError("within and output are for regression. A classifier's rule keeps the row's own class.")
 
     def perturb(self, X: Any, anchor: Anchor, count: int = 1000, *, seed: int = 1) -> Any:
         """`count` fresh samples that meet the anchor of the one row in `X`, to measure its precision yourself."""
         options.whole(1).verify("count", count)
-        batch = self._whole(X)
+        batch = self._as_batch(X)
         if batch.count != 1:
             raise DataError(f"Pass the one row that the anchor explains, not {batch.count}.")
-        (around,) = batch.neighbourhoods(lambda answers, row: np.zeros(len(answers), bool))
-        rule = around.rule_of(anchor.conditions)
-        if len(_parts(around, rule)) != len(anchor.conditions):
+        (neighbourhood,) = batch.neighbourhoods(lambda answers, row: np.zeros(len(answers), bool))
+        rule = neighbourhood.rule_of(anchor.conditions)
+        if len(_parts(neighbourhood, rule)) != len(anchor.conditions):
             raise DataError("This anchor was not found for this row by this explainer.")
-        return batch.build(np.zeros(count, int), around.draw(rule, count, np.random.default_rng(seed)).plans)
+        return batch.build(np.zeros(count, int), neighbourhood.draw(rule, count, np.random.default_rng(seed)).plans)
 
-    def _whole(self, X: Any) -> Batch:
+    def _as_batch(self, X: Any) -> Batch:
         raise NotImplementedError
 
     def _outcomes(self) -> Outcomes:
@@ -93,26 +94,25 @@ class AnchorMethod(Explainer):
     def _search(self, run: Run, outcomes: Outcomes, rows: int, size: int, make: Callable[[slice], Batch]) -> Anchors:
         """The anchors of all rows, in batches of at most `size`."""
         deadline = time.time() + (self.max_seconds or math.inf)
-        work = functools.partial(self._together, outcomes=outcomes, deadline=deadline)
-        parts = list(batches.slices(rows, min(size, -(-rows // run.workers))))
-        found = tuple(anchor for anchors in run.map(work, parts, make) for anchor in anchors)
-        return Anchors(info=run.info(), rows=found)
+        work = functools.partial(self._explain_batch, outcomes=outcomes, deadline=deadline)
+        parts = run.map(work, run.split_rows(rows, size), make)
+        anchors = tuple(anchor for part in parts for anchor in part)
+        return Anchors(info=run.info(), rows=anchors)
 
-    def _together(self, adapter: Adapter, batch: Batch, outcomes: Outcomes, deadline: float) -> list[Anchor]:
+    def _explain_batch(self, adapter: Adapter, batch: Batch, outcomes: Outcomes, deadline: float) -> list[Anchor]:
         rows = np.arange(batch.count)
-        own = outcomes.answers(adapter, batch.originals(rows))
+        predictions = outcomes.answers(adapter, batch.originals(rows))
         if time.time() < deadline:
-            outcomes.check_steady(
-                own.repeat(_REPEATS), outcomes.answers(adapter, batch.originals(rows.repeat(_REPEATS)))
-            )
+            again = outcomes.answers(adapter, batch.originals(rows.repeat(_REPEATS)))
+            outcomes.check_steady(predictions.repeat(_REPEATS), again)
 
         def kept(answers: np.ndarray, row: int) -> np.ndarray:
-            return outcomes.kept(answers, own[row])
+            return outcomes.kept(answers, predictions[row])
 
         settings = Settings(
             threshold=self.threshold,
             delta=self.delta,
-            aim=self.threshold + (self.tolerance or 0.3 * (1 - self.threshold)),
+            aim=self.threshold + (self.tolerance or _DEFAULT_TOLERANCE * (1 - self.threshold)),
             beam=self.beam,
             samples=self.samples,
             max_conditions=self.max_conditions,
@@ -120,26 +120,30 @@ class AnchorMethod(Explainer):
             widen=not self.stop_at_first,
         )
         searches = [
-            Search(around, settings, self.row_random(batch.fingerprint(row)))
-            for row, around in enumerate(batch.neighbourhoods(kept))
+            Search(neighbourhood, settings, self.row_random(batch.fingerprint(row)))
+            for row, neighbourhood in enumerate(batch.neighbourhoods(kept))
         ]
-        asker = Asker(adapter, batch, outcomes, kept, deadline)
-        found = together([search.run() for search in searches], asker.ask)
+        queries = ModelQueries(adapter, batch, outcomes, kept, deadline)
+        found = together([search.run() for search in searches], queries.ask)
         return [
             self._anchor(searches[row], found[row], batch, row, prediction, outcomes.range_of(prediction))
-            for row, prediction in enumerate(own.tolist())
+            for row, prediction in enumerate(predictions.tolist())
         ]
 
-    def _anchor(self, search: Search, found: Found, batch: Batch, row: int, prediction: Any, within: Any) -> Anchor:
-        around, parts = search.around, _parts(search.around, found.rule)
-        conditions, steps = [], list[Rule]([()])
+    def _anchor(
+        self, search: Search, found: SearchResult, batch: Batch, row: int, prediction: Any, within: Any
+    ) -> Anchor:
+        neighbourhood = search.neighbourhood
+        parts = _parts(search.neighbourhood, found.rule)
+        conditions = []
+        steps: list[Rule] = [()]
         while parts:  # The condition that adds most comes first.
             best = max(parts, key=lambda part: search.pool.estimate(tuple(sorted(steps[-1] + part))).precision)
             parts.remove(best)
-            conditions.append(around.condition(best))
+            conditions.append(neighbourhood.condition(best))
             steps.append(tuple(sorted(steps[-1] + best)))
 
-        def some(wanted: np.ndarray) -> Any:
+        def examples_where(wanted: np.ndarray) -> Any:
             plans = found.plans[wanted][: self.examples]
             return batch.build(np.full(len(plans), row), plans)
 
@@ -150,19 +154,19 @@ class AnchorMethod(Explainer):
             precision=found.precision,
             precision_lower=found.lower,
             samples=found.samples,
-            coverage=around.coverage(found.rule),
+            coverage=neighbourhood.coverage(found.rule),
             holds=found.reason is None,
             reason=found.reason,
             cut_short=found.cut_short,
             precisions=np.array([*(search.pool.estimate(step).precision for step in steps[:-1]), found.precision]),
-            coverages=np.array([around.coverage(step) for step in steps]),
-            examples=some(found.hits),
-            counterexamples=some(~found.hits),
-            **around.fields(found.rule),
+            coverages=np.array([neighbourhood.coverage(step) for step in steps]),
+            examples=examples_where(found.hits),
+            counterexamples=examples_where(~found.hits),
+            **neighbourhood.fields(found.rule),
         )
 
 
-def _parts(around: Neighbourhood, rule: Rule) -> list[Rule]:
+def _parts(neighbourhood: Neighbourhood, rule: Rule) -> list[Rule]:
     """The rule by owner."""
-    owners = dict.fromkeys(around.owners[test] for test, _ in rule)
-    return [tuple(pair for pair in rule if around.owners[pair[0]] == owner) for owner in owners]
+    owners = dict.fromkeys(neighbourhood.owners[test] for test, _ in rule)
+    return [tuple(pair for pair in rule if neighbourhood.owners[pair[0]] == owner) for owner in owners]

@@ -16,17 +16,20 @@ Spans = Sequence[tuple[int, int]]
 
 _TOKENS_AT_ONCE = 1024  # Each has a score for the whole vocabulary.
 _SHARPNESS = 10  # From a cosine to a log-probability.
+_CHARACTERS_PER_TOKEN = 3  # A low guess, to size batches without tokenising.
+_ANY_WORDS = 1000  # Spread over the vocabulary, for a word that has no vector.
 _ONE_AT_A_TIME = threading.Lock()  # A fast tokenizer keeps its padding as state.
 
 
 class Filler(Protocol):
-    def filled(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
+    def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
         """For each row of (samples, words) `kept`, the text with the other words replaced."""
 
 
 def spliced(text: str, spans: Spans, replacements: Mapping[int, str]) -> str:
     """The text with some words replaced, which are given in order. A replacement never joins its neighbours."""
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for word, new in replacements.items():
         start, end = spans[word]
         before = " " if start and not text[start - 1].isspace() else ""
@@ -37,11 +40,13 @@ def spliced(text: str, spans: Spans, replacements: Mapping[int, str]) -> str:
 
 
 @attrs.frozen
-class Blank:
+class BlankFiller:
     placeholder: str
 
-    def filled(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
-        return [spliced(text, spans, dict.fromkeys(np.flatnonzero(~own).tolist(), self.placeholder)) for own in kept]
+    def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
+        return [
+            spliced(text, spans, dict.fromkeys(np.flatnonzero(~sample).tolist(), self.placeholder)) for sample in kept
+        ]
 
 
 @attrs.frozen
@@ -74,7 +79,9 @@ class LanguageModel:
         words = np.array([word.strip() for word in tokenizer.batch_decode(tokens[:, None].tolist())], object)
         # A piece of a word is another token once it stands alone.
         again = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
-        whole = [own == [token] and word.isalnum() for own, token, word in zip(again, tokens, words, strict=True)]
+        whole = [
+            encoded == [token] and word.isalnum() for encoded, token, word in zip(again, tokens, words, strict=True)
+        ]
         return cls(source.model, tokenizer, words[whole], tokens[whole])
 
     def scores(self, masked: list[str]) -> list[np.ndarray]:
@@ -103,30 +110,31 @@ def _loaded(name: str) -> LanguageModel:
 
 
 @attrs.frozen(eq=False)
-class Proposed:
+class LanguageModelFiller:
     source: LanguageModel
     choice: Choice
     together: bool
 
-    def filled(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
+    def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
         mask = self.source.tokenizer.mask_token
         if mask in text:
             raise DataError(f"A text holds {mask}, which the language model takes for a gap. Remove it.")
-        samples = [dict.fromkeys(np.flatnonzero(~own).tolist(), mask) for own in kept]
-        dice = [np.random.default_rng(seed) for seed in seeds]
-        for part in batches.slices(len(samples), max(1, _TOKENS_AT_ONCE // (len(text) // 3 + 2))):
+        samples = [dict.fromkeys(np.flatnonzero(~sample).tolist(), mask) for sample in kept]
+        rngs = [np.random.default_rng(seed) for seed in seeds]
+        tokens = len(text) // _CHARACTERS_PER_TOKEN + 2
+        for part in batches.slices(len(samples), max(1, _TOKENS_AT_ONCE // tokens)):
             while waiting := [i for i in range(part.start, part.stop) if mask in samples[i].values()]:
                 scores = self.source.scores([spliced(text, spans, samples[i]) for i in waiting])
-                for i, own in zip(waiting, scores, strict=True):
+                for i, text_scores in zip(waiting, scores, strict=True):
                     gaps = [word for word, new in samples[i].items() if new == mask]
-                    for word, logits in zip(gaps if self.together else gaps[:1], own, strict=self.together):
+                    for word, logits in zip(gaps if self.together else gaps[:1], text_scores, strict=self.together):
                         best, totals = self.choice.among(logits)
-                        samples[i][word] = self.source.words[best[totals.searchsorted(dice[i].random())]]
+                        samples[i][word] = self.source.words[best[totals.searchsorted(rngs[i].random())]]
         return [spliced(text, spans, sample) for sample in samples]
 
 
 @attrs.frozen(eq=False)
-class Similar:
+class SimilarWordFiller:
     """A word without a vector is replaced by any word."""
 
     words: list[str]
@@ -140,28 +148,32 @@ class Similar:
         if vectors is None:
             source = LanguageModel.of(language_model)
             table = batches.as_array(source.model.get_input_embeddings().weight)[source.tokens]
-            words, table = source.words.tolist(), table - table.mean(axis=0)
+            words = source.words.tolist()
+            table = table - table.mean(axis=0)
         elif isinstance(vectors, Mapping) and len(vectors) > 1:
-            words, table = list(vectors), batches.as_array(list(vectors.values())).astype(np.float32)
+            words = list(vectors)
+            table = batches.as_array(list(vectors.values())).astype(np.float32)
         else:
             raise OptionError("vectors must be a mapping from two or more words to their vectors.")
         table = table / np.linalg.norm(table, axis=1, keepdims=True).clip(1e-12)
         return cls(words, {word: place for place, word in enumerate(words)}, table, choice)
 
-    def filled(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
-        near, strings = [self._near(text[start:end]) for start, end in spans], []
-        for own, seed in zip(kept, seeds, strict=True):
-            dice = np.random.default_rng(seed).random(len(spans))
-            picks = {
-                word: near[word][0][near[word][1].searchsorted(dice[word])] for word in np.flatnonzero(~own).tolist()
-            }
-            strings.append(spliced(text, spans, {word: self.words[pick] for word, pick in picks.items()}))
+    def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
+        neighbours = [self._near(text[start:end]) for start, end in spans]
+        strings = []
+        for sample, seed in zip(kept, seeds, strict=True):
+            draws = np.random.default_rng(seed).random(len(spans))
+            replacements = {}
+            for word in np.flatnonzero(~sample).tolist():
+                candidates, cumulative = neighbours[word]
+                replacements[word] = self.words[candidates[cumulative.searchsorted(draws[word])]]
+            strings.append(spliced(text, spans, replacements))
         return strings
 
     def _near(self, word: str) -> tuple[np.ndarray, np.ndarray]:
         if word not in self.neighbours:
             if (place := self.places.get(word, self.places.get(word.lower()))) is None:
-                some = np.unique(np.linspace(0, len(self.words) - 1, 1000).astype(int))
+                some = np.unique(np.linspace(0, len(self.words) - 1, _ANY_WORDS).astype(int))
                 return some, np.arange(1, len(some) + 1) / len(some)
             scores = _SHARPNESS * (self.vectors @ self.vectors[place])
             scores[place] = -np.inf

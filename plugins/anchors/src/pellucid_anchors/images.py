@@ -16,6 +16,7 @@ from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
 
 MAX_SEGMENTS = 2000
+# Images whose searches share their calls of the model. Each keeps its samples in memory.
 _MAX_PIXELS_TOGETHER = 2**18
 _MAX_IMAGES_TOGETHER = 32
 _SEGMENTERS = "slic", "quickshift", "felzenszwalb"
@@ -64,7 +65,7 @@ class AnchorImage(AnchorMethod):
         size = int(np.clip(_MAX_PIXELS_TOGETHER // math.prod(layout.shape), 1, _MAX_IMAGES_TOGETHER))
         with self.running() as run:
             return self._search(
-                run, self._outcomes(), len(images), size, lambda part: self._whole(images[part], part.start)
+                run, self._outcomes(), len(images), size, lambda part: self._as_batch(images[part], part.start)
             )
 
     def _read(self, X: Any) -> tuple[np.ndarray, ImageLayout]:
@@ -75,14 +76,17 @@ class AnchorImage(AnchorMethod):
             raise DataError("Images must hold finite numbers, and these hold something else.")
         return images, layout
 
-    def _whole(self, X: Any, first: int = 0) -> "_Images":
+    def _as_batch(self, X: Any, first: int = 0) -> "_Images":
         images, layout = self._read(X)
-        background, pictures = self._background(images.dtype, layout), []
+        background = self._background(images.dtype, layout)
+        pictures = []
         for number, image in enumerate(images, first):
             segments = self._segments(image, layout)
-            if not 1 < (count := len(np.unique(segments))) <= MAX_SEGMENTS:
+            count = len(np.unique(segments))
+            if not 1 < count <= MAX_SEGMENTS:
+                has = "only one segment" if count == 1 else f"{count:,} segments"
                 raise DataError(
-                    f"Image {number} has {'only one segment' if count == 1 else f'{count:,} segments'}, and a rule "
+                    f"Image {number} has {has}, and a rule "
                     f"needs 2 to {MAX_SEGMENTS:,}. Choose another segmenter, or other segmenter_options."
                 )
             pictures.append(Picture(image, layout, segments, background, self.rate))
@@ -91,15 +95,19 @@ class AnchorImage(AnchorMethod):
     def _background(self, dtype: np.dtype[Any], layout: ImageLayout) -> np.ndarray | None:
         if self.background is None:
             return None
-        given = batches.as_array(self.background)
-        if given.dtype.kind not in "biuf" or not given.size or (given.ndim and given.shape[1:] != layout.shape):
+        background = batches.as_array(self.background)
+        if (
+            background.dtype.kind not in "biuf"
+            or not background.size
+            or (background.ndim and background.shape[1:] != layout.shape)
+        ):
             raise OptionError(
-                f"background must be a number or a batch of {layout.shape} images, not {given.dtype} of shape "
-                f"{given.shape}."
+                f"background must be a number or a batch of {layout.shape} images, not {background.dtype} of shape "
+                f"{background.shape}."
             )
-        if not np.isfinite(given).all() or cast_if_exact(given, dtype).dtype != dtype:
+        if not np.isfinite(background).all() or cast_if_exact(background, dtype).dtype != dtype:
             raise OptionError(f"background has values that images of {dtype} cannot hold. Give it on their scale.")
-        return given
+        return background
 
     def _segments(self, image: np.ndarray, layout: ImageLayout) -> np.ndarray:
         if callable(self.segmenter):
@@ -129,10 +137,13 @@ class Picture(Parts):
     def __init__(
         self, image: np.ndarray, layout: ImageLayout, segments: np.ndarray, background: np.ndarray | None, rate: float
     ) -> None:
-        self.image, self.layout, self.segments = image.copy(), layout, segments
+        self.image = image.copy()
+        self.layout = layout
+        self.segments = segments
         self.labels, self.numbers = np.unique(segments, return_inverse=True)
         if background is None:
-            flat, channels = self.numbers.ravel(), layout.to_first(image[None])[0]
+            flat = self.numbers.ravel()
+            channels = layout.to_first(image[None])[0]
             means = np.array([np.bincount(flat, channel.ravel()) for channel in channels]) / np.bincount(flat)
             background = layout.from_first(means[None, :, self.numbers])
         background = background if background.ndim else np.full((1, *layout.shape), background)
@@ -141,7 +152,7 @@ class Picture(Parts):
         super().__init__(len(self.labels), rate, len(self.background) > 1)
 
     def build(self, plans: np.ndarray) -> np.ndarray:
-        kept, seeds = self.unpacked(plans)
+        kept, seeds = self.unpack(plans)
         shown = self.layout.from_first(kept[:, None, self.numbers])
         return np.where(shown, self.image, self.background[seeds % len(self.background)])
 
@@ -155,7 +166,9 @@ class Picture(Parts):
 
 class _Images:
     def __init__(self, pictures: list[Picture]) -> None:
-        self.pictures, self.count, self.row_size = pictures, len(pictures), pictures[0].image.size
+        self.pictures = pictures
+        self.count = len(pictures)
+        self.row_size = pictures[0].image.size
         self.repeats = not pictures[0].random_filling
 
     def neighbourhoods(self, kept: Any) -> list[Picture]:

@@ -1,5 +1,6 @@
 """What the search needs to know of the inputs around one row."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,14 +11,15 @@ from pellucid import Condition
 # A test is a ladder of ever stricter conditions that the row meets, such as age > 20, age > 25, age > 30. A rule is
 # a sorted tuple of (test, rung), and a sample's depth on a test is the highest rung that it meets.
 Rule = tuple[tuple[int, int], ...]
+_SEED_BYTES = 4
 
 
-def changed(rule: Rule, test: int, rung: int) -> Rule:
+def with_rung(rule: Rule, test: int, rung: int) -> Rule:
     """The rule with this rung for this test. Rung 0 drops the test."""
     return tuple(sorted(pair for pair in (dict(rule) | {test: rung}).items() if pair[1]))
 
 
-def meeting(depths: np.ndarray, rule: Rule) -> np.ndarray:
+def meets_rule(depths: np.ndarray, rule: Rule) -> np.ndarray:
     """Which of the (tests, samples) depths meet the rule."""
     inside = np.ones(depths.shape[1], bool)
     for test, rung in rule:
@@ -71,19 +73,23 @@ class Parts(Neighbourhood):
     """
 
     def __init__(self, count: int, rate: float, random_filling: bool) -> None:
-        self.rungs, self.owners = np.ones(count, int), np.arange(count)
-        self.rate, self.random_filling = rate, random_filling
+        self.rungs = np.ones(count, int)
+        self.owners = np.arange(count)
+        self.rate = rate
+        self.random_filling = random_filling
 
     def draw(self, rule: Rule, count: int, rng: np.random.Generator) -> Draw:
         kept = rng.random((count, len(self.rungs)), np.float32) >= self.rate
         kept[:, [test for test, _ in rule]] = True
-        seeds = rng.integers(256 if self.random_filling else 1, size=(count, 4), dtype=np.uint8)
+        seeds = rng.integers(256 if self.random_filling else 1, size=(count, _SEED_BYTES), dtype=np.uint8)
         return Draw(np.hstack([np.packbits(kept, axis=1), seeds]), kept.T.view(np.uint8), self.coverage(rule))
 
-    def unpacked(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def unpack(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(samples, parts): which are kept; and (samples,) seeds."""
-        kept = np.unpackbits(plans[:, -4 - (len(self.rungs) + 7) // 8 : -4], axis=1, count=len(self.rungs)).view(bool)
-        return kept, plans[:, -4:].copy().view("<u4")[:, 0]
+        parts = len(self.rungs)
+        bits = plans[:, -_SEED_BYTES - math.ceil(parts / 8) : -_SEED_BYTES]
+        kept = np.unpackbits(bits, axis=1, count=parts).view(bool)
+        return kept, plans[:, -_SEED_BYTES:].copy().view("<u4")[:, 0]
 
     def coverage(self, rule: Rule) -> float:
         return (1 - self.rate) ** len(rule)

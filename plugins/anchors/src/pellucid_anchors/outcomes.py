@@ -9,6 +9,7 @@ from pellucid import Adapter, ModelError, OptionError
 from pellucid.toolkit import format_list, suggestion
 
 _ROUNDING = 1e-3  # Of the width of a range.
+_MAX_CHANGED_SHARE = 0.01  # Rounding may tip a few answers, but no more.
 
 
 @attrs.frozen
@@ -34,19 +35,19 @@ class Outcomes:
             raise OptionError(f"The model has no output {self.output!r}. {suggestion(self.output, names)}")
         return values[:, names.index(self.output) if self.output in names else self.output or 0]
 
-    def range_of(self, own: Any) -> tuple[float, float] | None:
+    def range_of(self, prediction: Any) -> tuple[float, float] | None:
         if self.within is None:
             return None
-        low, high = self.within if np.ndim(self.within) else (own - self.within, own + self.within)
-        if not low <= own <= high:
+        low, high = self.within if np.ndim(self.within) else (prediction - self.within, prediction + self.within)
+        if not low <= prediction <= high:
             raise OptionError(
-                f"A row's prediction is {own:.4g}, outside within={self.within}. Widen it, or leave it out."
+                f"A row's prediction is {prediction:.4g}, outside within={self.within}. Widen it, or leave it out."
             )
         return float(low), float(high)
 
-    def kept(self, answers: np.ndarray, own: Any) -> np.ndarray:
-        ends = self.range_of(own)
-        return answers == own if ends is None else (answers >= ends[0]) & (answers <= ends[1])
+    def kept(self, answers: np.ndarray, prediction: Any) -> np.ndarray:
+        ends = self.range_of(prediction)
+        return answers == prediction if ends is None else (answers >= ends[0]) & (answers <= ends[1])
 
     def check_steady(self, first: np.ndarray, again: np.ndarray) -> None:
         """Refuse a model that gave two answers for the same inputs."""
@@ -59,8 +60,7 @@ class Outcomes:
 
 
 def refuse_unsteady(differ: np.ndarray) -> None:
-    """Rounding may tip one answer in a hundred, but no more."""
-    if differ.sum() > 0.01 * len(differ):
+    if differ.sum() > _MAX_CHANGED_SHARE * len(differ):
         raise ModelError(
             f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
             "a steady model: turn off its randomness."

@@ -17,9 +17,14 @@ import numpy as np
 
 from pellucid import Condition
 from pellucid.data import Feature, Reference, level_key
-from pellucid_anchors.neighbourhood import Draw, Neighbourhood, Rule, meeting
+from pellucid_anchors.neighbourhood import Draw, Neighbourhood, Rule, meets_rule
 
-_FEW_ROWS = 10
+_FEW_ROWS = 10  # A rule that covers fewer real rows gets more noise.
+# The unconditional samples, which the model answers once for all rows.
+_MAX_SHARED_SAMPLES = 4000
+_MAX_SHARED_CELLS = 2**20
+_STEPS_PER_QUARTILE_RANGE = 50  # Cuts are rounded to a power of ten that leaves at least so many, to read well.
+_MIN_DISTINCT_CUTS = 0.75  # As a share of the percentiles.
 
 
 @attrs.frozen(eq=False)
@@ -39,12 +44,16 @@ class Population:
     def of(cls, reference: Reference, percentiles: np.ndarray, noise: float, seed: int) -> Self:
         columns = reference.matrix.T
         order = np.argsort(columns, axis=1, kind="stable").astype(np.int32)
-        values, ranks = np.take_along_axis(columns, order, axis=1), np.argsort(order, axis=1).astype(np.int32)
-        cuts, steps = zip(
-            *(_cuts(f, own, percentiles) for f, own in zip(reference.features, values, strict=True)), strict=True
-        )
-        rng, shape = np.random.default_rng(seed), (min(4000, 2**20 // len(columns)), len(columns))
-        bases, others = rng.integers(order.shape[1], size=(shape[0], 1)), rng.integers(order.shape[1], size=shape)
+        values = np.take_along_axis(columns, order, axis=1)
+        ranks = np.argsort(order, axis=1).astype(np.int32)
+        by_column = [
+            _cuts(feature, column, percentiles) for feature, column in zip(reference.features, values, strict=True)
+        ]
+        cuts, steps = zip(*by_column, strict=True)
+        rng = np.random.default_rng(seed)
+        shape = min(_MAX_SHARED_SAMPLES, _MAX_SHARED_CELLS // len(columns)), len(columns)
+        bases = rng.integers(order.shape[1], size=(shape[0], 1))
+        others = rng.integers(order.shape[1], size=shape)
         plans = np.where(rng.random(shape) < noise, others, bases).astype(np.int32)
         return cls(reference.features, order, ranks, values, list(cuts), list(steps), noise, plans)
 
@@ -55,10 +64,11 @@ def _cuts(feature: Feature, ascending: np.ndarray, percentiles: np.ndarray) -> t
         return np.empty(0), 1.0
     levels = np.unique(present)
     low, high = np.percentile(levels, [25, 75])
-    step = 10.0 ** math.floor(math.log10((high - low) / 50)) if high > low else 0
+    step = 10.0 ** math.floor(math.log10((high - low) / _STEPS_PER_QUARTILE_RANGE)) if high > low else 0
     step = feature.step if feature.kind == "date" else max(feature.step, step)
     cuts = np.percentile(present, percentiles, method="lower")
-    if len(np.unique(cuts)) < 0.75 * len(cuts):  # Ties hide the other values, as in a column of mostly zeros.
+    # Ties hide the other values, as in a column of mostly zeros.
+    if len(np.unique(cuts)) < _MIN_DISTINCT_CUTS * len(cuts):
         cuts = np.append(cuts, np.percentile(levels, percentiles, method="lower"))
     return np.unique(_rounded(feature, np.ceil(cuts / step - 1e-3), step)), step
 
@@ -78,7 +88,9 @@ class _Test(NamedTuple):
 
 
 def _tests(population: Population, column: int, value: float) -> list[_Test]:
-    feature, values, step = population.features[column], population.values[column], population.steps[column]
+    feature = population.features[column]
+    values = population.values[column]
+    step = population.steps[column]
     present = int(values.searchsorted(np.nan))
     if math.isnan(value):
         return [_Test(column, "missing", np.zeros(1), [(present, len(values))])]
@@ -86,7 +98,8 @@ def _tests(population: Population, column: int, value: float) -> list[_Test]:
         span = int(values.searchsorted(value)), int(values.searchsorted(value, "right"))
         return [_Test(column, "equal", np.array([value]), [span])]
     cuts = np.union1d(population.cuts[column], _rounded(feature, np.round(value / step) + np.arange(-1, 2), step))
-    lows, highs = cuts[cuts < value], cuts[cuts >= value][::-1]
+    lows = cuts[cuts < value]
+    highs = cuts[cuts >= value][::-1]
     return [
         _Test(column, "low", lows, [(start, present) for start in values.searchsorted(lows, "right").tolist()]),
         _Test(column, "high", highs, [(0, stop) for stop in values.searchsorted(highs, "right").tolist()]),
@@ -96,8 +109,8 @@ def _tests(population: Population, column: int, value: float) -> list[_Test]:
 class RowNeighbourhood(Neighbourhood):
     """A plan names, for each column, the fitted row whose value it takes. The one after the last is the row itself.
 
-    `places` holds each feature's name and its position among the model's columns, and `right` whether the fitted
-    rows and the shared samples have this row's prediction.
+    `places` holds each feature's name and its position among the model's columns. `fitted_hits` and `shared_hits` say
+    which fitted rows, and which shared samples, have this row's prediction.
     """
 
     def __init__(
@@ -106,9 +119,14 @@ class RowNeighbourhood(Neighbourhood):
         point: np.ndarray,
         cells: np.ndarray,
         places: list[tuple[Any, int]],
-        right: tuple[np.ndarray, np.ndarray],
+        fitted_hits: np.ndarray,
+        shared_hits: np.ndarray,
     ) -> None:
-        self.population, self.cells, self.places, self.right = population, cells, places, right
+        self.population = population
+        self.cells = cells
+        self.places = places
+        self.fitted_hits = fitted_hits
+        self.shared_hits = shared_hits
         self.size = size = population.order.shape[1]
         self.tests = [
             test for column, value in enumerate(point) for test in _tests(population, column, value) if test.spans
@@ -124,12 +142,16 @@ class RowNeighbourhood(Neighbourhood):
             depths[:size] = ascending.take(population.ranks[test.column])
 
     def draw(self, rule: Rule, count: int, rng: np.random.Generator) -> Draw:
-        noise, size, order = self.population.noise, self.size, self.population.order
+        noise = self.population.noise
+        size = self.size
+        order = self.population.order
         if not count:
             return Draw(np.empty((0, len(order)), np.int32), self.depths[:, :0], 1.0)
-        spans, inside = dict[int, tuple[int, int]](), dict[int, Any]()
+        spans: dict[int, tuple[int, int]] = {}
+        inside: dict[int, Any] = {}
         for test, rung in rule:
-            column, (start, stop) = self.tests[test].column, self.tests[test].spans[rung - 1]
+            column = self.tests[test].column
+            (start, stop) = self.tests[test].spans[rung - 1]
             before = spans.get(column, (0, size))
             spans[column] = max(start, before[0]), min(stop, before[1])
             inside[column] = inside.get(column, True) & (self.depths[test] >= rung)
@@ -144,8 +166,10 @@ class RowNeighbourhood(Neighbourhood):
 
         totals = chances(noise)
         mass = totals[-1] / size
-        if (support := self.on_data(rule)[0]) < _FEW_ROWS:
-            totals = chances(noise := 1 - (1 - noise) * support / _FEW_ROWS)
+        support, _ = self.on_data(rule)
+        if support < _FEW_ROWS:
+            noise = 1 - (1 - noise) * support / _FEW_ROWS
+            totals = chances(noise)
         bases = totals.searchsorted(rng.random(count) * totals[-1]).clip(max=size - 1)
         coins, picks = rng.random((2, len(order), count))
         donors = np.where(coins < noise, (picks * (size + 1)).astype(int), bases)
@@ -160,18 +184,19 @@ class RowNeighbourhood(Neighbourhood):
         return self.depths.take(donors[self.owners] + (self.size + 1) * np.arange(len(self.owners))[:, None])
 
     def known(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._depths_of(self.population.plans.T), self.right[1]
+        return self._depths_of(self.population.plans.T), self.shared_hits
 
     def coverage(self, rule: Rule) -> float:
         return self.on_data(rule)[0] / self.size
 
     def on_data(self, rule: Rule) -> tuple[int, int]:
-        inside = meeting(self.depths, rule)[:-1]
-        return int(np.count_nonzero(inside)), int(np.count_nonzero(inside & self.right[0]))
+        inside = meets_rule(self.depths, rule)[:-1]
+        return int(np.count_nonzero(inside)), int(np.count_nonzero(inside & self.fitted_hits))
 
     def condition(self, part: Rule) -> Condition:
         first = self.tests[part[0][0]]
-        feature, (name, position) = self.population.features[first.column], self.places[first.column]
+        feature = self.population.features[first.column]
+        (name, position) = self.places[first.column]
         where: dict[str, Any] = {"feature": name, "position": position}
         name = f"x{position}" if name is None else name
         if first.side == "missing":
@@ -181,14 +206,19 @@ class RowNeighbourhood(Neighbourhood):
             value = feature.levels[code] if code < len(feature.levels) else level_key(self.cells[first.column])
             return Condition(kind="equal", text=f"{name} = {feature.labels.get(value, value)}", value=value, **where)
         ends = {self.tests[test].side: feature.value(self.tests[test].bounds[rung - 1]) for test, rung in part}
-        low, high = ends.get("low"), ends.get("high")
-        text = (
-            f"{name} <= {high}" if low is None else f"{name} > {low}" if high is None else f"{low} < {name} <= {high}"
-        )
+        low = ends.get("low")
+        high = ends.get("high")
+        if low is None:
+            text = f"{name} <= {high}"
+        elif high is None:
+            text = f"{name} > {low}"
+        else:
+            text = f"{low} < {name} <= {high}"
         return Condition(kind="range", text=text, low=low, high=high, **where)
 
     def rule_of(self, conditions: Iterable[Condition]) -> Rule:
-        by_position, rule = {condition.position: condition for condition in conditions}, []
+        by_position = {condition.position: condition for condition in conditions}
+        rule = []
         for number, test in enumerate(self.tests):
             if wanted := by_position.get(self.places[test.column][1]):
                 field = test.side if test.side in ("low", "high") else "text"
@@ -198,5 +228,5 @@ class RowNeighbourhood(Neighbourhood):
         return tuple(rule)
 
     def fields(self, rule: Rule) -> dict[str, Any]:
-        support, right = self.on_data(rule)
-        return {"support": support, "data_precision": right / support if support else math.nan}
+        support, hits = self.on_data(rule)
+        return {"support": support, "data_precision": hits / support if support else math.nan}

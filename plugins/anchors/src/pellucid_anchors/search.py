@@ -12,18 +12,24 @@ from typing import NamedTuple, TypeVar
 import attrs
 import numpy as np
 
-from pellucid_anchors import confirming
-from pellucid_anchors.neighbourhood import Neighbourhood, Rule, changed
-from pellucid_anchors.pool import Pool
+from pellucid_anchors import confidence_bounds
+from pellucid_anchors.neighbourhood import Neighbourhood, Rule, with_rung
+from pellucid_anchors.sample_pool import SamplePool
 
 Value = TypeVar("Value")
-Step = Generator[np.ndarray, np.ndarray | None, Value]
+SearchSteps = Generator[np.ndarray, np.ndarray | None, Value]
 
 _ARMS = 3  # Candidates in the bandit for each place in the beam.
 _PRIOR = 4  # Samples' worth of belief that a new condition changes nothing.
-_FIRST_PRICE, _INFLATION = 1.5, 1.25  # The log-coverage that a unit of log-odds is worth, and its rise by level.
-_WORTH_WIDENING = 1.03
-_MIN_MASS = 1e-150
+_FIRST_PRICE = 1.5  # The log-coverage that a unit of the precision's log-odds is worth.
+_INFLATION = 1.25  # Its rise with each condition, so that the search comes to an end.
+_MAX_INFLATED_LEVELS = 40  # Keeps the price finite.
+_PAST_AIM = 0.3  # In log-odds. More precision than this earns no merit.
+_PAST_FAILED = 0.7  # The same, beyond a rule that failed although it looked precise enough.
+_USELESS = 1000  # Taken off the merit of a rung that excludes nothing.
+_WORTH_WIDENING = 1.03  # The least gain in coverage for which a bound is loosened.
+_DECISIVE_ERRORS = 1.3  # An estimate so many standard errors from the aim needs no more samples.
+_MIN_MASS = 1e-150  # Weights are reciprocals of masses, and their squares must stay finite.
 
 
 @attrs.frozen(kw_only=True)
@@ -38,7 +44,7 @@ class Settings:
     widen: bool
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     rule: Rule
     precision: float
     lower: float
@@ -58,100 +64,115 @@ class _OutOfTime(Exception):
 
 
 class Search:
-    def __init__(self, around: Neighbourhood, settings: Settings, rng: np.random.Generator) -> None:
-        self.around, self.settings, self.rng = around, settings, rng
-        self.pool, self.left, self.attempts = Pool(around.rungs), float(settings.max_samples), 0
+    def __init__(self, neighbourhood: Neighbourhood, settings: Settings, rng: np.random.Generator) -> None:
+        self.neighbourhood = neighbourhood
+        self.settings = settings
+        self.rng = rng
+        self.pool = SamplePool(neighbourhood.rungs)
+        self.samples_left = float(settings.max_samples)
+        self.attempts = 0
         self.rejected: set[Rule] = set()
         self.best: Rule = ()
-        if (known := around.known()) is not None:
+        if (known := neighbourhood.known()) is not None:
             self.pool.add([((), known[0], 1.0)], known[1])
 
-    def run(self) -> Step[Found]:
+    def run(self) -> SearchSteps[SearchResult]:
         try:
             try:
-                if found := (yield from self._grow()):
+                found = yield from self._grow()
+                if found:
                     return found
                 reason = "no further condition is allowed or left"
             except _OutOfSamples:
                 reason = f"the search used up max_samples={self.settings.max_samples:,}"
-            self.left = math.inf
+            self.samples_left = math.inf
             found = yield from self._confirm(self.best)
             return found._replace(reason=found.reason and f"{found.reason}, and {reason}")
         except _OutOfTime:
-            none = self.around.draw((), 0, self.rng).plans, np.empty(0, bool)
+            no_plans = self.neighbourhood.draw((), 0, self.rng).plans
+            precision = self.pool.estimate(self.best).precision
             reason = "max_seconds ended the search before any rule was confirmed"
-            return Found(self.best, self.pool.estimate(self.best).precision, 0.0, 0, *none, reason, cut_short=True)
+            return SearchResult(self.best, precision, 0.0, 0, no_plans, np.empty(0, bool), reason, cut_short=True)
 
-    def _grow(self) -> Step[Found | None]:
+    def _grow(self) -> SearchSteps[SearchResult | None]:
         beam: list[Rule] = [()]
         yield from self._top_up(beam, self.settings.samples)
         for level in itertools.count():
             for rule in beam:  # A narrower rule becomes the best only if it is clearly more precise.
-                if self._cautious(rule, 2) > self._cautious(self.best):
+                if self._cautious_precision(rule, 2) > self._cautious_precision(self.best):
                     self.best = rule
-            for rule in sorted(beam, key=lambda own: -self.pool.estimate(own).mass):
+            for rule in sorted(beam, key=lambda rule: -self.pool.estimate(rule).mass):
                 while (yield from self._passes(rule)):
                     self.best = rule
                     self.best = yield from self._widen(rule)
-                    if (found := (yield from self._confirm(self.best))).reason is None:
+                    found = yield from self._confirm(self.best)
+                    if found.reason is None:
                         return found
                     self.rejected.add(self.best)
-            beam = yield from self._next_beam(beam, _FIRST_PRICE * _INFLATION ** min(level, 40))
+            price = _FIRST_PRICE * _INFLATION ** min(level, _MAX_INFLATED_LEVELS)
+            beam = yield from self._next_beam(beam, price)
             if not beam:
                 break
         return None
 
-    def _next_beam(self, beam: list[Rule], price: float) -> Step[list[Rule]]:
+    def _next_beam(self, beam: list[Rule], price: float) -> SearchSteps[list[Rule]]:
         """The best extensions, by successive elimination: all arms get a few samples, and the better ones more."""
-        # A rule that failed although it looked precise enough needs more than the aim.
-        goal = max(_log_odds(self.settings.aim) + 0.3, *(_log_odds(self._cautious(rule)) + 0.7 for rule in beam))
+        past_failed = [_log_odds(self._cautious_precision(rule)) + _PAST_FAILED for rule in beam]
+        goal = max(_log_odds(self.settings.aim) + _PAST_AIM, *past_failed)
 
         def merit(precision: np.ndarray, mass: np.ndarray) -> np.ndarray:
             return np.log(mass + _MIN_MASS) + price * np.minimum(_log_odds(precision), goal)
 
         merits: dict[Rule, float] = {}
         for rule in beam:
-            own, (shares, hits) = self.pool.estimate(rule), self.pool.narrowed(rule)
-            if own.mass < _MIN_MASS:
+            estimate = self.pool.estimate(rule)
+            (shares, hits) = self.pool.narrowed(rule)
+            if estimate.mass < _MIN_MASS:
                 continue
-            precision = _shrunk(hits * own.size, shares * own.size, self._cautious(rule))
-            table = np.where(self._allowed(rule), merit(precision, (shares + 0.1 / own.size) * own.mass), -np.inf)
-            table[shares > 1 - 1e-9] -= 1000  # Such a rung excludes nothing.
+            precision = _shrunk(hits * estimate.size, shares * estimate.size, self._cautious_precision(rule))
+            table = np.where(
+                self._allowed(rule), merit(precision, (shares + 0.1 / estimate.size) * estimate.mass), -np.inf
+            )
+            table[shares > 1 - 1e-9] -= _USELESS
             for test in np.argsort(-table.max(axis=1), kind="stable")[: _ARMS * self.settings.beam].tolist():
                 if np.isfinite(table[test].max()):
-                    merits[changed(rule, test, int(table[test].argmax()))] = table[test].max()
+                    merits[with_rung(rule, test, int(table[test].argmax()))] = table[test].max()
         arms = sorted(merits, key=lambda arm: -merits[arm])[: _ARMS * self.settings.beam]
         yield from self._top_up(arms, self.settings.samples // _ARMS)
-        precisions, masses = np.array([[self._cautious(a) for a in arms], [self.pool.estimate(a).mass for a in arms]])
+        precisions = np.array([self._cautious_precision(arm) for arm in arms])
+        masses = np.array([self.pool.estimate(arm).mass for arm in arms])
         arms = [arms[i] for i in np.argsort(-merit(precisions, masses), kind="stable")[: self.settings.beam]]
         yield from self._top_up(arms, self.settings.samples)
         return arms
 
     def _allowed(self, rule: Rule) -> np.ndarray:
         """(tests, rungs): those that would make the rule stricter."""
-        owners, now = self.around.owners, np.zeros(len(self.around.rungs), int)
+        owners = self.neighbourhood.owners
+        now = np.zeros(len(self.neighbourhood.rungs), int)
         for test, rung in rule:
             now[test] = rung
-        rungs, used = np.arange(self.pool.height), set(owners[now > 0].tolist())
-        allowed = (rungs > now[:, None]) & (rungs <= self.around.rungs[:, None])
+        rungs = np.arange(self.pool.height)
+        used = set(owners[now > 0].tolist())
+        allowed = (rungs > now[:, None]) & (rungs <= self.neighbourhood.rungs[:, None])
         if len(used) == self.settings.max_conditions:
             allowed &= np.isin(owners, list(used))[:, None]
         return allowed
 
-    def _widen(self, rule: Rule) -> Step[Rule]:
+    def _widen(self, rule: Rule) -> SearchSteps[Rule]:
         """Drop the conditions that are not needed, and loosen the others."""
         refused: set[Rule] = set()
         for _ in range(2 * len(rule) + 2):
-            without = [changed(rule, test, 0) for test, _ in rule]
+            without = [with_rung(rule, test, 0) for test, _ in rule]
             yield from self._top_up(without, self.settings.samples // 2)
             gains: dict[Rule, float] = {}
             for (test, rung), rest in zip(rule, without, strict=True):
                 shares, hits = (part[0] for part in self.pool.narrowed(rest, slice(test, test + 1)))
                 for lower in range(rung if self.settings.widen else 1):
-                    wider, gain = changed(rule, test, lower), shares[lower] / (shares[rung] + 1e-12)
+                    wider = with_rung(rule, test, lower)
+                    gain = shares[lower] / (shares[rung] + 1e-12)
                     if hits[lower] < self.settings.aim * shares[lower] or wider in refused:
                         continue
-                    if (gain > _WORTH_WIDENING or not lower) and self._right_on_data(wider):
+                    if (gain > _WORTH_WIDENING or not lower) and self._precise_on_data(wider):
                         gains[wider] = gain * (1 if lower else 2)
                         break
             if not gains:
@@ -163,65 +184,69 @@ class Search:
                 refused.add(wider)
         return rule
 
-    def _passes(self, rule: Rule) -> Step[bool]:
+    def _passes(self, rule: Rule) -> SearchSteps[bool]:
         """Whether the rule seems to reach the aim. It is sampled while that is in doubt."""
-        if rule in self.rejected or not self._right_on_data(rule):
+        if rule in self.rejected or not self._precise_on_data(rule):
             return False
         aim, wanted = self.settings.aim, self.settings.samples
         yield from self._top_up([rule], wanted)
         while True:
-            own = self.pool.estimate(rule)
-            enough = own.size >= 0.8 * max(3 * self.settings.samples, 10 / (1 - aim))
-            if enough or abs(own.precision - aim) > 1.3 * math.sqrt(aim * (1 - aim) / own.size):
-                return own.precision >= aim
+            estimate = self.pool.estimate(rule)
+            enough = estimate.size >= 0.8 * max(3 * self.settings.samples, 10 / (1 - aim))
+            stderr = math.sqrt(aim * (1 - aim) / estimate.size)
+            if enough or abs(estimate.precision - aim) > _DECISIVE_ERRORS * stderr:
+                return estimate.precision >= aim
             wanted *= 3
             yield from self._top_up([rule], wanted)
 
-    def _confirm(self, rule: Rule) -> Step[Found]:
+    def _confirm(self, rule: Rule) -> SearchSteps[SearchResult]:
         """Measure the rule on samples that had no part in choosing it."""
         self.attempts += 1
         threshold = self.settings.threshold
-        sizes, risk = confirming.looks(threshold, self.settings.delta, self.attempts)
-        plans, hits = self.around.draw((), 0, self.rng).plans, np.empty(0, bool)
+        sizes, risk = confidence_bounds.looks(threshold, self.settings.delta, self.attempts)
+        plans = self.neighbourhood.draw((), 0, self.rng).plans
+        hits = np.empty(0, bool)
         for size in sizes:
-            new = yield from self._sample([(rule, size - len(hits))])
-            plans, hits = np.concatenate([plans, new[0]]), np.append(hits, new[1])
-            lower = confirming.lower_bound(int(hits.sum()), size, risk)
+            new_plans, new_hits = yield from self._sample([(rule, size - len(hits))])
+            plans = np.concatenate([plans, new_plans])
+            hits = np.append(hits, new_hits)
+            lower = confidence_bounds.lower_bound(int(hits.sum()), size, risk)
             if lower >= threshold or hits.mean() < threshold - math.sqrt(threshold * (1 - threshold) / size):
                 break
         reason = None
         if lower < threshold:
             reason = f"its precision could not be shown to reach {threshold:.4g}"
-        elif not self._right_on_data(rule):
+        elif not self._precise_on_data(rule):
             reason = f"its precision on the fitted rows is under {threshold:.4g}"
-        return Found(rule, float(hits.mean()), lower, len(hits), plans, hits, reason)
+        return SearchResult(rule, float(hits.mean()), lower, len(hits), plans, hits, reason)
 
-    def _top_up(self, rules: Sequence[Rule], size: int) -> Step[None]:
+    def _top_up(self, rules: Sequence[Rule], size: int) -> SearchSteps[None]:
         """Sample each rule that has much less than `size` samples' worth of evidence."""
         lacking = [(rule, size - int(self.pool.estimate(rule).size)) for rule in rules]
         if wanted := [(rule, count) for rule, count in lacking if count > size // 5]:
             yield from self._sample(wanted)
 
-    def _sample(self, wanted: Sequence[tuple[Rule, int]]) -> Step[tuple[np.ndarray, np.ndarray]]:
-        self.left -= sum(count for _, count in wanted)
-        if self.left < 0:
+    def _sample(self, wanted: Sequence[tuple[Rule, int]]) -> SearchSteps[tuple[np.ndarray, np.ndarray]]:
+        self.samples_left -= sum(count for _, count in wanted)
+        if self.samples_left < 0:
             raise _OutOfSamples
-        draws = [(rule, self.around.draw(rule, count, self.rng)) for rule, count in wanted]
+        draws = [(rule, self.neighbourhood.draw(rule, count, self.rng)) for rule, count in wanted]
         plans = np.concatenate([draw.plans for _, draw in draws])
-        if (hits := (yield plans)) is None:
+        hits = yield plans
+        if hits is None:
             raise _OutOfTime
         self.pool.add([(rule, draw.depths, max(draw.mass, _MIN_MASS / 2)) for rule, draw in draws], hits)
         return plans, hits
 
-    def _right_on_data(self, rule: Rule) -> bool:
-        support, right = self.around.on_data(rule)
-        return right >= self.settings.threshold * support
+    def _precise_on_data(self, rule: Rule) -> bool:
+        support, hits = self.neighbourhood.on_data(rule)
+        return hits >= self.settings.threshold * support
 
-    def _cautious(self, rule: Rule, errors: float = 0) -> float:
+    def _cautious_precision(self, rule: Rule, errors: float = 0) -> float:
         """Its precision, kept from 0 and 1, less so many standard errors."""
-        own = self.pool.estimate(rule)
-        precision = (own.precision * own.size + 0.5) / (own.size + 1) if own.size else 0.0
-        return precision - errors * math.sqrt(precision * (1 - precision) / (own.size + 1))
+        estimate = self.pool.estimate(rule)
+        precision = (estimate.precision * estimate.size + 0.5) / (estimate.size + 1) if estimate.size else 0.0
+        return precision - errors * math.sqrt(precision * (1 - precision) / (estimate.size + 1))
 
 
 def _shrunk(hits: np.ndarray, sizes: np.ndarray, before: float) -> np.ndarray:

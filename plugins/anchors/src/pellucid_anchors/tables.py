@@ -13,8 +13,10 @@ from pellucid_anchors.explainer import AnchorMethod
 from pellucid_anchors.outcomes import Outcomes
 from pellucid_anchors.rows import Population, RowNeighbourhood
 
+# Rows whose searches share their calls of the model. Each holds a number for every cell of its samples.
 _MAX_ROWS_TOGETHER = 50
 _MAX_CELLS_TOGETHER = 2**26
+_USUAL_SAMPLES = 20_000
 _percentiles = options.Check(
     lambda v: (
         isinstance(v, list | tuple)
@@ -55,7 +57,9 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
     def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
         population = Population.of(reference, np.array(self.percentiles), self.noise, self.seed)
         plans = population.plans[:, np.argsort(reference.places(table))]
-        answers = [Outcomes(output=self.output).answers(adapter, own) for own in (table.batch(), table.gather(plans))]
+        answers = [
+            Outcomes(output=self.output).answers(adapter, batch) for batch in (table.batch(), table.gather(plans))
+        ]
         return {"population": population, "answers": answers}
 
     def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
@@ -65,37 +69,41 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         adapter, table = self.read(X)
         with self.running(adapter) as run:
             self.follow_model(table)
-            others, outcomes = self.fitted_like(table), self._outcomes_for(table)
-            rows = evenly_spaced_rows(others.rows)
+            fitted_rows = self.fitted_like(table)
+            outcomes = self._outcomes_for(table)
+            rows = evenly_spaced_rows(fitted_rows.rows)
             fitted = self.model_facts(table)["answers"][0]
-            outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, others.mix(rows, 1)))
-            size = int(
-                np.clip(_MAX_CELLS_TOGETHER // ((others.rows + 20_000) * len(table.names)), 1, _MAX_ROWS_TOGETHER)
+            outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, fitted_rows.mix(rows, 1)))
+            cells_per_search = (fitted_rows.rows + _USUAL_SAMPLES) * len(table.names)
+            size = int(np.clip(_MAX_CELLS_TOGETHER // cells_per_search, 1, _MAX_ROWS_TOGETHER))
+            return self._search(
+                run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), fitted_rows)
             )
-            return self._search(run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), others))
 
     def _outcomes_for(self, table: Table) -> Outcomes:
         if self.adapter.returns == "values" and self.within is None:
             return Outcomes(float(self.model_facts(table)["answers"][0].std() / 2) or 1e-9, self.output)
         return self._outcomes()
 
-    def _whole(self, X: Any) -> "_Rows":
+    def _as_batch(self, X: Any) -> "_Rows":
         table = self.read(X)[1]
         self.follow_model(table)
         return self._batch(table, self.fitted_like(table))
 
-    def _batch(self, table: Table, others: Table) -> "_Rows":
-        learnt, reference = self.model_facts(table), self.reference
-        places, in_model = reference.places(table), np.argsort(table.model_positions)
+    def _batch(self, table: Table, fitted_rows: Table) -> "_Rows":
+        facts = self.model_facts(table)
+        reference = self.reference
+        places = reference.places(table)
+        in_model = np.argsort(table.model_positions)
         names = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
         return _Rows(
-            table.stacked(others),
+            table.stacked(fitted_rows),
             reference.encode(table),
             table.plain()[:, places],
             names,
             np.argsort(places),
-            learnt["population"],
-            learnt["answers"],
+            facts["population"],
+            facts["answers"],
         )
 
 
@@ -112,9 +120,14 @@ class _Rows:
         population: Population,
         answers: list[np.ndarray],
     ) -> None:
-        self.table, self.points, self.cells, self.places = table, points, cells, places
-        self.population, self.answers = population, answers
-        self.count, self.row_size = table.rows, len(places)
+        self.table = table
+        self.points = points
+        self.cells = cells
+        self.places = places
+        self.population = population
+        self.answers = answers
+        self.count = table.rows
+        self.row_size = len(places)
         self.columns = columns
 
     def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
@@ -124,7 +137,8 @@ class _Rows:
                 point,
                 self.cells[row],
                 self.places,
-                (kept(self.answers[0], row), kept(self.answers[1], row)),
+                kept(self.answers[0], row),
+                kept(self.answers[1], row),
             )
             for row, point in enumerate(self.points)
         ]

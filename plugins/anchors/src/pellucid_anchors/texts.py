@@ -1,5 +1,6 @@
 """Anchors for texts."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import regex
 
 from pellucid import Anchors, Condition, DataError, OptionError, options
-from pellucid.data import batches, texts
+from pellucid.data import batches, frames, texts
 from pellucid_anchors import fillers
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
@@ -78,16 +79,17 @@ class AnchorText(AnchorMethod):
 
     def explain(self, X: Any) -> Anchors:
         """A rule for each text of a list."""
-        whole = self._whole(X)
+        whole = self._as_batch(X)
         size = int(np.clip(4 * MAX_WORDS // whole.row_size, 1, _MAX_TEXTS_TOGETHER))
         with self.running() as run:
             return self._search(run, self._outcomes(), whole.count, size, whole.part)
 
-    def _whole(self, X: Any) -> "_Texts":
+    def _as_batch(self, X: Any) -> "_Texts":
         batches.length(X)
         if (strings := texts.as_texts(X)) is None:
             raise DataError("anchor-text takes a list of strings. For a table, use anchor-tabular.")
-        protected, passages = {word.casefold() for word in self.protect}, []
+        protected = {word.casefold() for word in self.protect}
+        passages = []
         for number, text in enumerate(strings):
             words = list(itertools.islice(_WORD.finditer(text), MAX_WORDS + 1))
             if len(words) > MAX_WORDS:
@@ -106,17 +108,20 @@ class AnchorText(AnchorMethod):
     def _filler(self) -> fillers.Filler:
         if self.replace == "blank":
             unknown = getattr(getattr(self.adapter, "tokenizer", None), "unk_token", None) or "UNK"
-            return fillers.Blank(unknown if self.placeholder is None else self.placeholder)
+            return fillers.BlankFiller(unknown if self.placeholder is None else self.placeholder)
         choice = fillers.Choice(self.candidates, self.temperature)
         if self.replace == "similar":
-            return fillers.Similar.of(self.vectors, self.language_model, choice)
-        return fillers.Proposed(fillers.LanguageModel.of(self.language_model), choice, self.filling == "together")
+            return fillers.SimilarWordFiller.of(self.vectors, self.language_model, choice)
+        return fillers.LanguageModelFiller(
+            fillers.LanguageModel.of(self.language_model), choice, self.filling == "together"
+        )
 
 
 class Passage(Parts):
     def __init__(self, text: str, spans: list[tuple[int, int]], rate: float, random_filling: bool) -> None:
         super().__init__(len(spans), rate, random_filling)
-        self.text, self.spans = text, spans
+        self.text = text
+        self.spans = spans
 
     def condition(self, part: Rule) -> Condition:
         start, end = self.spans[part[0][0]]
@@ -131,20 +136,21 @@ class Passage(Parts):
 
 def _form(X: Any) -> Callable[[list[str]], Any]:
     """How to put texts in the container of `X`."""
-    if batches.is_a(X, "pandas", "Series"):
-        kind, name = type(X), X.name
-        return lambda strings: kind(strings, name=name)
-    if batches.is_a(X, "polars", "Series"):
-        kind, name = type(X), X.name
-        return lambda strings: kind(name, strings, str)
-    return (lambda strings: np.array(strings, object)) if isinstance(X, np.ndarray) else list
+    if frames.is_series(X):
+        return functools.partial(frames.texts_like, X[:0])
+    if isinstance(X, np.ndarray):
+        return functools.partial(np.array, dtype=object)
+    return list
 
 
 class _Texts:
     def __init__(self, passages: list[Passage], filler: fillers.Filler, form: Callable[[list[str]], Any]) -> None:
-        self.passages, self.filler, self.form = passages, filler, form
-        self.count, self.row_size = len(passages), max(len(passage.text) for passage in passages)
-        self.repeats = isinstance(filler, fillers.Blank)
+        self.passages = passages
+        self.filler = filler
+        self.form = form
+        self.count = len(passages)
+        self.row_size = max(len(passage.text) for passage in passages)
+        self.repeats = isinstance(filler, fillers.BlankFiller)
 
     def part(self, rows: slice) -> "_Texts":
         return _Texts(self.passages[rows], self.filler, self.form)
@@ -162,5 +168,5 @@ class _Texts:
         strings: list[str] = []
         for row in dict.fromkeys(rows.tolist()):  # The samples of a row come together.
             passage = self.passages[row]
-            strings += self.filler.filled(passage.text, passage.spans, *passage.unpacked(plans[rows == row]))
+            strings += self.filler.fill(passage.text, passage.spans, *passage.unpack(plans[rows == row]))
         return self.form(strings)

@@ -1,7 +1,6 @@
-"""The user's constraints: checked against the columns, and turned into each row's space."""
+"""The user's constraints, checked against the columns and turned into each row's search space."""
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -9,35 +8,12 @@ import numpy as np
 
 from pellucid import OptionError, options
 from pellucid.data import EncodedRows, Feature, Reference, level_key
-from pellucid.toolkit import format_list, suggestion
-from pellucid_counterfactuals.spaces import Pixels, Space, on_grid
+from pellucid.toolkit import suggestion
+from pellucid_counterfactuals.constraints import Constraints, as_columns, check_consistent
+from pellucid_counterfactuals.spaces import Pixels, SearchSpace, on_grid
 
 
-def as_columns(columns: Any) -> tuple[Any, ...]:
-    """One column, several or None, as a tuple."""
-    if isinstance(columns, Mapping):
-        raise OptionError("frozen, increase and decrease are lists of columns, not dicts. For limits, see ranges.")
-    return (columns,) if isinstance(columns, str | int | np.integer) else tuple(() if columns is None else columns)
-
-
-def or_empty(by_column: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
-    return {} if by_column is None else by_column
-
-
-is_by_column = options.Check(lambda value: isinstance(value, Mapping), "a dict with columns as keys")
-
-
-def check_apart(named: Mapping[str, Sequence[Any]]) -> None:
-    """Refuse a column that is in two lists which contradict each other."""
-    pairs = [("increase", "decrease"), *(("frozen", other) for other in named if other != "frozen")]
-    for first, second in pairs:
-        if both := [column for column in named[first] if column in named[second]]:
-            raise OptionError(
-                f"The constraints contradict each other: {format_list(both)} is in both {first} and {second}."
-            )
-
-
-class Spread(NamedTuple):
+class ColumnStatistics(NamedTuple):
     """What the fitted rows show of each feature."""
 
     low: np.ndarray
@@ -48,7 +24,8 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, reference: Reference) -> Self:
-        lines, counts = list[tuple[Any, ...]](), {}
+        lines = list[tuple[Any, ...]]()
+        counts = {}
         for position, (feature, values) in enumerate(zip(reference.features, reference.matrix.T, strict=True)):
             present = values[~np.isnan(values)]
             if not len(present):
@@ -74,122 +51,163 @@ class Limits:
     costs: np.ndarray
 
     @classmethod
-    def of(cls, coded: EncodedRows, given: Any, costs: Mapping[Any, float]) -> Self:
-        """`given` has the constraints as attributes."""
-        features, count = coded.features, len(coded.features)
-        names = "frozen", "increase", "decrease", "ranges", "max_change"
-        places = {place: position for position, place in enumerate(coded.places.tolist())}
-        at = {name: {places[coded.table.position(key)]: key for key in getattr(given, name)} for name in names}
-        check_apart({name: [features[position].name for position in own] for name, own in at.items()})
-        bounds, moves = np.full((count, 2), np.nan), np.tile([-np.inf, np.inf], (count, 1))
-        levels, weights = {}, np.ones(count)
-        for position, key in at["ranges"].items():
+    def of(cls, encoded: EncodedRows, constraints: Constraints) -> Self:
+        features = encoded.features
+        feature_at = {place: position for position, place in enumerate(encoded.places.tolist())}
+        # For each constraint: the position of each feature that it names, and the user's key for it.
+        keys = {
+            name: {feature_at[encoded.table.position(key)]: key for key in columns}
+            for name, columns in constraints.columns().items()
+        }
+        check_consistent({name: [features[position].name for position in keys[name]] for name in keys})
+
+        bounds = np.full((len(features), 2), np.nan)
+        levels = {}
+        for position, key in keys["ranges"].items():
             if features[position].kind == "category":
-                levels[position] = _levels(features[position], given.ranges[key])
+                levels[position] = _levels(features[position], constraints.ranges[key])
             else:
-                bounds[position] = _ends(features[position], given.ranges[key])
-        for position, key in at["max_change"].items():
-            moves[position] = _moves(features[position], given.max_change[key])
-        for position in (*at["increase"], *at["decrease"]):
+                bounds[position] = _ends(features[position], constraints.ranges[key])
+
+        moves = np.tile([-np.inf, np.inf], (len(features), 1))
+        for position, key in keys["max_change"].items():
+            moves[position] = _moves(features[position], constraints.max_change[key])
+        for position in (*keys["increase"], *keys["decrease"]):
             if not features[position].ordered:
                 raise OptionError(
                     f"The categories of {features[position].name!r} have no order, so it cannot only rise or fall. "
                     "List those that it may take in ranges, or give it an ordered dtype."
                 )
-        moves[[*at["frozen"], *at["increase"]], 0] = 0
-        moves[[*at["frozen"], *at["decrease"]], 1] = 0
-        for key, cost in costs.items():
+        moves[[*keys["frozen"], *keys["increase"]], 0] = 0
+        moves[[*keys["frozen"], *keys["decrease"]], 1] = 0
+
+        costs = np.ones(len(features))
+        for key, cost in constraints.costs.items():
             options.positive.verify(f"The cost of {key!r}", cost)
-            weights[places[coded.table.position(key)]] = cost
-        return cls(bounds, moves, levels, weights)
+            costs[feature_at[encoded.table.position(key)]] = cost
+        return cls(bounds, moves, levels, costs)
 
     def __and__(self, other: "Limits") -> "Limits":
         bounds, moves = (
             np.column_stack([np.fmax(a[:, 0], b[:, 0]), np.fmin(a[:, 1], b[:, 1])])
             for a, b in ((self.bounds, other.bounds), (self.moves, other.moves))
         )
-        levels = {column: own & other.levels.get(column, True) for column, own in self.levels.items()}
+        levels = {column: allowed & other.levels.get(column, True) for column, allowed in self.levels.items()}
         return Limits(bounds, moves, other.levels | levels, self.costs)
 
-    def space(self, coded: EncodedRows, spread: Spread | None, rounded: bool) -> tuple[Space, list[str | None]]:
+    def space(
+        self, encoded: EncodedRows, statistics: ColumnStatistics | None, rounded: bool
+    ) -> tuple[SearchSpace, list[str | None]]:
         """Each row's space, and why it has none. `rounded` puts every number on its column's own grid."""
-        origin, features = coded.matrix, coded.features
-        kinds = np.array([dtype.kind for dtype in coded.dtypes])
-        gridded = kinds != "f" if spread is None else np.array([rounded or feature.whole for feature in features])
+        origin, features = encoded.matrix, encoded.features
+        kinds = np.array([dtype.kind for dtype in encoded.dtypes])
+        gridded = kinds != "f" if statistics is None else np.array([rounded or feature.whole for feature in features])
         step = np.array([feature.step for feature in features]) * gridded
-        single = np.array([dtype == np.float32 for dtype in coded.dtypes])
-        seen = (-np.inf, np.inf) if spread is None else (np.fmin(spread.low, origin), np.fmax(spread.high, origin))
+        is_float32 = np.array([dtype == np.float32 for dtype in encoded.dtypes])
+        data_range = (
+            (-np.inf, np.inf)
+            if statistics is None
+            else (np.fmin(statistics.low, origin), np.fmax(statistics.high, origin))
+        )
         # An open end of a range reaches as far as the data, or else as the other end.
-        low = np.where(np.isnan(self.bounds[:, 0]), np.fmin(seen[0], self.bounds[:, 1]), self.bounds[:, 0])
-        high = np.where(np.isnan(self.bounds[:, 1]), np.fmax(seen[1], self.bounds[:, 0]), self.bounds[:, 1])
-        low, high = np.fmax(low, origin + self.moves[:, 0]), np.fmin(high, origin + self.moves[:, 1])
+        low = np.where(np.isnan(self.bounds[:, 0]), np.fmin(data_range[0], self.bounds[:, 1]), self.bounds[:, 0])
+        high = np.where(np.isnan(self.bounds[:, 1]), np.fmax(data_range[1], self.bounds[:, 0]), self.bounds[:, 1])
+        low = np.fmax(low, origin + self.moves[:, 0])
+        high = np.fmin(high, origin + self.moves[:, 1])
         stuck = np.isnan(origin) & np.isfinite(self.moves).any(axis=1)  # A gap can neither rise nor fall.
         inside = np.where(np.isnan(origin), np.isnan(self.bounds).all(axis=1), (low <= origin) & (origin <= high))
-        if single.any():  # A float32 column holds 0.1 as a little more, which must still be within a range up to 0.1.
-            inside |= single & (low.astype(np.float32) <= origin) & (origin <= high.astype(np.float32))
-        low, high = _inward(low, high, step, single)
+        if (
+            is_float32.any()
+        ):  # A float32 column holds 0.1 as a little more, which must still be within a range up to 0.1.
+            inside |= is_float32 & (low.astype(np.float32) <= origin) & (origin <= high.astype(np.float32))
+        low, high = _inward(low, high, step, is_float32)
         blocked = ~inside & ((low > high) | stuck)
-        typical = np.zeros(len(features)) if spread is None else np.nan_to_num(spread.typical)
-        home = np.where(inside | blocked, origin, np.where(np.isnan(origin), typical, origin).clip(low, high))
+        typical = np.zeros(len(features)) if statistics is None else np.nan_to_num(statistics.typical)
+        start = np.where(inside | blocked, origin, np.where(np.isnan(origin), typical, origin).clip(low, high))
         fixed = (low > high) | stuck
-        low, high = np.where(fixed, home, np.fmin(low, home)), np.where(fixed, home, np.fmax(high, home))
+        low = np.where(fixed, start, np.fmin(low, start))
+        high = np.where(fixed, start, np.fmax(high, start))
         allowed = {}
         for position, feature in enumerate(features):
             if feature.kind == "category":
-                counts = None if spread is None else spread.counts.get(position)
-                allowed[position], home[:, position], blocked[:, position] = self._categories(
+                counts = None if statistics is None else statistics.counts.get(position)
+                allowed[position], start[:, position], blocked[:, position] = self._categories(
                     position, feature, origin[:, position], counts
                 )
-                low[:, position] = high[:, position] = home[:, position]
-        scale = np.broadcast_to(np.maximum(step, 1) if spread is None else spread.scale, origin.shape)
+                low[:, position] = high[:, position] = start[:, position]
+        scale = np.broadcast_to(np.maximum(step, 1) if statistics is None else statistics.scale, origin.shape)
         reasons = [
-            f"No value of {features[own.argmax()].name!r} meets all of its constraints." if own.any() else None
-            for own in blocked
+            f"No value of {features[row_blocked.argmax()].name!r} meets all of its constraints."
+            if row_blocked.any()
+            else None
+            for row_blocked in blocked
         ]
-        shared: dict[str, Any] = {"step": step, "single": single, "costs": self.costs}
-        return Space(origin=origin, home=home, low=low, high=high, scale=scale, allowed=allowed, **shared), reasons
+        space = SearchSpace(
+            origin=origin,
+            start=start,
+            low=low,
+            high=high,
+            scale=scale,
+            allowed=allowed,
+            step=step,
+            is_float32=is_float32,
+            costs=self.costs,
+        )
+        return space, reasons
 
     def _categories(
-        self, position: int, feature: Feature, own: np.ndarray, counts: np.ndarray | None
+        self, position: int, feature: Feature, codes: np.ndarray, counts: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The (rows, levels) that may be taken, each row's home, and whether it has none."""
-        count, (down, up) = len(feature.levels), self.moves[position]
-        steps = np.arange(count) - np.where(own < count, own, np.nan)[:, None]
+        """The (rows, levels) that may be taken, each row's start, and whether it has none."""
+        count = len(feature.levels)
+        down, up = self.moves[position]
+        steps = np.arange(count) - np.where(codes < count, codes, np.nan)[:, None]
         allowed = (steps >= down) & (steps <= up) if np.isfinite([down, up]).any() else np.ones(steps.shape, bool)
         if position not in self.levels:
             # Without fitted rows, the other categories would be those that happen to be in the batch.
-            return allowed if counts is not None else steps == 0, own, np.zeros(len(own), bool)
+            return allowed if counts is not None else steps == 0, codes, np.zeros(len(codes), bool)
         allowed &= self.levels[position]
-        stays, stuck = (allowed & (steps == 0)).any(axis=1), ~allowed.any(axis=1)
+        stays = (allowed & (steps == 0)).any(axis=1)
+        stuck = ~allowed.any(axis=1)
         commonest = (allowed * (1 if counts is None else counts)).argmax(axis=1)
-        return allowed, np.where(stays | stuck, own, commonest), stuck
+        return allowed, np.where(stays | stuck, codes, commonest), stuck
 
 
-def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> Space:
+def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> SearchSpace:
     """Values stay in the fitted range, or without one in each image's own."""
     origin, dtype = pixels.matrix, pixels.array.dtype
-    low, high = origin.min(axis=1, keepdims=True), origin.max(axis=1, keepdims=True)
+    low = origin.min(axis=1, keepdims=True)
+    high = origin.max(axis=1, keepdims=True)
     span = high - low if seen is None else np.array([[seen[1] - seen[0]]])
     if seen is not None:
-        low, high = np.minimum(low, seen[0]), np.maximum(high, seen[1])
-    low, high, scale = (np.broadcast_to(own, origin.shape) for own in (low, high, np.where(span > 0, span, 1)))
-    ones = np.ones(origin.shape[1])
-    shared: dict[str, Any] = {
-        "step": ones * (dtype.kind != "f"),
-        "single": (ones > 0) & (dtype == np.float32),
-        "costs": ones,
-    }
-    return Space(origin=origin, home=origin, low=low, high=high, scale=scale, allowed={}, **shared)
+        low = np.minimum(low, seen[0])
+        high = np.maximum(high, seen[1])
+    low, high, scale = (np.broadcast_to(array, origin.shape) for array in (low, high, np.where(span > 0, span, 1)))
+    size = origin.shape[1]
+    return SearchSpace(
+        origin=origin,
+        start=origin,
+        low=low,
+        high=high,
+        scale=scale,
+        allowed={},
+        step=np.full(size, 0.0 if dtype.kind == "f" else 1.0),
+        is_float32=np.full(size, dtype == np.float32),
+        costs=np.ones(size),
+    )
 
 
-def _inward(low: np.ndarray, high: np.ndarray, step: np.ndarray, single: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _inward(
+    low: np.ndarray, high: np.ndarray, step: np.ndarray, is_float32: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The outermost values within the bounds that the columns can hold."""
-    ends, unit = [], np.where(step > 0, step, 1)
+    ends = []
+    unit = np.where(step > 0, step, 1)
     for end, sign in ((low, 1), (high, -1)):
         rounded = np.where(step > 0, on_grid(sign * np.ceil(sign * end / unit - 1e-9), step), end)
         narrow = rounded.astype(np.float32)
         narrow = np.where(sign * narrow < sign * end, np.nextafter(narrow, np.float32(sign * np.inf)), narrow)
-        ends.append(np.where(single, narrow, rounded))
+        ends.append(np.where(is_float32, narrow, rounded))
     return ends[0], ends[1]
 
 

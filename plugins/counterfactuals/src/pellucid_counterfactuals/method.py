@@ -15,10 +15,10 @@ from pellucid import (
     ModelError,
     options,
 )
-from pellucid_counterfactuals.constrained import ConstrainedMethod, Task, needs_probabilities, said_of
-from pellucid_counterfactuals.goals import ClassGoal, Goal, RangeGoal
+from pellucid_counterfactuals.confirmation import confirmed
+from pellucid_counterfactuals.constrained import ConstrainedMethod, Task, needs_probabilities, predict_source
+from pellucid_counterfactuals.goals import ClassGoal, Goal, Predictions, RangeGoal
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.reporting import confirmed
 from pellucid_counterfactuals.spaces import differ
 
 _probability = options.between(0, 1) | options.Check(
@@ -54,53 +54,53 @@ class CounterfactualMethod(ConstrainedMethod):
                 class but the row's own. For regression, a range (low, high), of which one end may be None.
             request: More constraints for this call, or another `margin`, `probability` or `count`.
         """
-        own = self._requested(X, categorical, request)
-        adapter, source = own._source(X, categorical)
-        with own.running(adapter) as run:
-            said = said_of(run.adapter, source)
-            goal: Goal
-            if adapter.returns == "values":
-                goal = RangeGoal.of(adapter, target, said)
-            else:
-                goal = ClassGoal.of(adapter, target, said, own.known, own.margin, own.probability)
-            offered = adapter.capabilities
-            goal = attrs.evolve(goal, exact="smooth" not in offered or (own.rounded and "gradient" not in offered))
-            rows = tuple(row for rows in own._each(run, source, goal, said, own._rows) for row in rows)
-            return Counterfactuals(info=run.info(), rows=rows, **own._drawing(source))
+        explainer = self._for_call(X, categorical, request)
+        adapter, source = explainer._source(X, categorical)
+        with explainer.running(adapter) as run:
+            predicted = predict_source(run.adapter, source)
+            goal = explainer._goal(adapter, target, predicted)
+            parts = explainer._map_tasks(run, source, goal, predicted, explainer._explain_task)
+            rows = tuple(row for part in parts for row in part)
+            return Counterfactuals(info=run.info(), rows=rows, **explainer._plot_fields(source))
 
-    def _rows(self, adapter: Adapter, task: Task) -> list[Counterfactual]:
+    def _goal(self, adapter: Adapter, target: Any, predicted: Predictions) -> Goal:
+        goal: Goal
+        if adapter.returns == "values":
+            goal = RangeGoal.of(adapter, target, predicted)
+        else:
+            goal = ClassGoal.of(adapter, target, predicted, self.fitted_predictions, self.margin, self.probability)
+        offered = adapter.capabilities
+        return attrs.evolve(goal, exact="smooth" not in offered or (self.rounded and "gradient" not in offered))
+
+    def _explain_task(self, adapter: Adapter, task: Task) -> list[Counterfactual]:
         problem, reasons = self._problem(adapter, task)
-        space, rows = problem.space, np.arange(len(reasons))
-        settled = task.goal.met(task.said, rows) & ~differ(space.home, space.origin).any(axis=1)
-        settled[settled] = problem.allows(space.origin[settled], rows[settled])
-        free: Any = (space.low < space.high).any(axis=1) | differ(space.home, space.origin).any(axis=1)
-        for column, levels in space.allowed.items():
-            free |= (levels & (np.arange(levels.shape[1]) != space.home[:, [column]])).any(axis=1)
-        answers: dict[int, Answers] = {}
-        for row, reason in enumerate(reasons):
-            if reason or settled[row]:
-                answers[row] = reason or space.origin[[row]]
-            elif not free[row]:
-                answers[row] = "The constraints and the range of the data leave nothing that may change."
+        answers = _without_search(problem, reasons)
         problem = self._prepared(problem)
-        if waiting := [row for row in rows.tolist() if row not in answers]:
+        rows = range(len(reasons))
+        if waiting := [row for row in rows if row not in answers]:
             answers |= self._solve(problem, waiting)
-            answers |= self._from_beyond(problem, [row for row in waiting if isinstance(answers[row], str)])
-        return confirmed(
-            problem, [answers[row] for row in rows.tolist()], functools.partial(self._plausibility, problem)
-        )
+            failed = [row for row in waiting if isinstance(answers[row], str)]
+            answers |= self._from_beyond(problem, failed)
+        plausibility = functools.partial(self._plausibility, problem)
+        return confirmed(problem, [answers[row] for row in rows], plausibility)
 
     def _from_beyond(self, problem: Problem, failed: list[int]) -> dict[int, Answers]:
-        """A search can leap over a narrow range. Aimed past its near end, tightening leads back into it."""
-        goal, found = problem.goal, dict[int, Answers]()
-        if isinstance(goal, RangeGoal) and (
-            rows := [row for row in failed if np.isfinite(goal.wanted[row]).all(1).any()]
-        ):
-            wider = attrs.evolve(problem, goal=goal.one_sided(problem.said))
-            for row, own in self._solve(wider, rows).items():
-                if not isinstance(own, str) and len(inside := own[problem.margins(own, np.full(len(own), row)) >= 0]):
-                    found[row] = inside
-        return found
+        """A search can leap over a narrow range. Aimed past its near end, shortening leads back into it."""
+        goal = problem.goal
+        if not isinstance(goal, RangeGoal):
+            return {}
+        two_sided = [row for row in failed if np.isfinite(goal.wanted[row]).all(1).any()]
+        if not two_sided:
+            return {}
+        wider = attrs.evolve(problem, goal=goal.one_sided(problem.predicted))
+        answers: dict[int, Answers] = {}
+        for row, points in self._solve(wider, two_sided).items():
+            if isinstance(points, str):
+                continue
+            inside = problem.margins(points, np.full(len(points), row)) >= 0
+            if inside.any():
+                answers[row] = points[inside]
+        return answers
 
     def _prepared(self, problem: Problem) -> Problem:
         return problem
@@ -110,3 +110,25 @@ class CounterfactualMethod(ConstrainedMethod):
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray | None:
         return None
+
+
+def _without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Answers]:
+    """The answers of the rows that are impossible, have their target already, or may not change at all."""
+    space = problem.space
+    rows = np.arange(len(reasons))
+    forced = differ(space.start, space.origin).any(axis=1)
+    settled = problem.goal.met(problem.predicted, rows) & ~forced
+    settled[settled] = problem.allows(space.origin[settled], rows[settled])
+    can_change: Any = (space.low < space.high).any(axis=1) | forced
+    for column, levels in space.allowed.items():
+        is_other_level = np.arange(levels.shape[1]) != space.start[:, [column]]
+        can_change |= (levels & is_other_level).any(axis=1)
+    answers: dict[int, Answers] = {}
+    for row, reason in enumerate(reasons):
+        if reason:
+            answers[row] = reason
+        elif settled[row]:
+            answers[row] = space.origin[[row]]
+        elif not can_change[row]:
+            answers[row] = "The constraints and the range of the data leave nothing that may change."
+    return answers

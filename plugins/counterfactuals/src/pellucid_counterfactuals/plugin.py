@@ -35,11 +35,11 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             ExplainerSpec(
                 name,
                 f"pellucid_counterfactuals.{path}",
-                question=asks,
+                question=its_question,
                 data={"table", "image"},
                 needs=needs,
                 report=None,
             )
-            for name, path, asks, needs in _METHODS
+            for name, path, its_question, needs in _METHODS
         ),
     ]

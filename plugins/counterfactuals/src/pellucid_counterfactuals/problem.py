@@ -10,16 +10,16 @@ import numpy as np
 from pellucid import Adapter, DataError, NetworkAdapter, OptionError
 from pellucid.data import EncodedRows, batches
 from pellucid.toolkit import describe_error, together
-from pellucid_counterfactuals.goals import Goal, Said
-from pellucid_counterfactuals.spaces import Pixels, Space
+from pellucid_counterfactuals.goals import Goal, Predictions
+from pellucid_counterfactuals.spaces import Pixels, SearchSpace
 
 Value = TypeVar("Value")
 # One row's search. It yields (points, features), and is sent their margins.
-Step = Generator[np.ndarray, np.ndarray, Value]
+SearchSteps = Generator[np.ndarray, np.ndarray, Value]
 # For a row: its answers as (points, features), best first; or why it has none.
 Answers = np.ndarray | str
 
-_JOLTS = 4
+_JOLTS = 4  # Random changes of the last bits, from which a network's rounding is estimated.
 REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user's rule.
 
 
@@ -27,20 +27,22 @@ REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user
 class Problem:
     adapter: Adapter
     source: EncodedRows | Pixels
-    space: Space
+    space: SearchSpace
     goal: Goal
-    said: Said  # Of the rows as they are.
+    predicted: Predictions  # Of the rows as they are.
     rule: Callable[..., Any] | None
     trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of points and scores.
-    caution: np.ndarray | None = None  # (rows,): taken off each margin
-    notes: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.
+    rounding_margin: np.ndarray | None = None  # (rows,): taken off each margin
+    cache: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.
 
-    def cautious(self) -> "Problem":
+    def with_rounding_margin(self) -> "Problem":
         """The problem with room for a network's own rounding, which differs from batch to batch.
 
         That is about as large as the effect of the last bits of its input, which large raw values magnify.
         """
-        adapter, space, rows = self.adapter, self.space, np.arange(len(self.space.origin))
+        adapter = self.adapter
+        space = self.space
+        rows = np.arange(len(self.space.origin))
         if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities:
             return self
         try:
@@ -52,19 +54,22 @@ class Problem:
         signs = np.random.default_rng(0).choice([-2, 2], (_JOLTS, 1, len(space.step))) * space.numeric
         points = np.vstack([space.origin, *space.origin * (1 + signs * adapter.site(inputs).precision)])
         margins = self.margins(points, np.tile(rows, _JOLTS + 1), ruled=False).reshape(-1, len(rows))
-        return attrs.evolve(self, caution=2 * np.abs(margins - margins[0]).max(axis=0))
+        return attrs.evolve(self, rounding_margin=2 * np.abs(margins - margins[0]).max(axis=0))
 
     def margins(self, points: np.ndarray, rows: np.ndarray, ruled: bool = True) -> np.ndarray:
         """At least 0 where the real model meets the goal of the point's row, and the rule allows it."""
         margins = np.empty(len(points))
         for part in batches.slices(len(points), self.adapter.rows_per_call(points.shape[1])):
-            own, owners = points[part], rows[part]
-            scores = self.goal.scores(self.adapter, self.source.decode(own, owners))
-            margins[part] = self.goal.margins(scores, owners) - (0 if self.caution is None else self.caution[owners])
+            batch = points[part]
+            owners = rows[part]
+            scores = self.goal.scores(self.adapter, self.source.decode(batch, owners))
+            margins[part] = self.goal.margins(scores, owners) - (
+                0 if self.rounding_margin is None else self.rounding_margin[owners]
+            )
             if ruled and len(met := np.flatnonzero(margins[part] >= 0)):
-                allowed = self.allows(own[met], owners[met])
+                allowed = self.allows(batch[met], owners[met])
                 if self.trusted is not None:
-                    allowed = allowed & self.trusted(own[met], scores[met])
+                    allowed = allowed & self.trusted(batch[met], scores[met])
                 margins[part.start + met[~allowed]] = REFUSED
         return margins
 
@@ -72,9 +77,14 @@ class Problem:
         """The user's rule, which gets the new rows and, if it takes two arguments, their originals."""
         if self.rule is None or not len(points):
             return np.ones(len(points), bool)
-        needed = [own for own in inspect.signature(self.rule).parameters.values() if own.default is own.empty]
-        given = [points, self.space.origin[rows]][: 2 if len(needed) == 2 else 1]
-        arguments = [self.source.decode(own, rows) for own in given]
+        needed = [
+            parameter
+            for parameter in inspect.signature(self.rule).parameters.values()
+            if parameter.default is parameter.empty
+        ]
+        arguments = [self.source.decode(points, rows)]
+        if len(needed) == 2:
+            arguments.append(self.source.decode(self.space.origin[rows], rows))
         try:
             verdict = batches.as_array(self.rule(*arguments))
         except Exception as error:
@@ -84,14 +94,15 @@ class Problem:
                 f"rule must return one boolean for each of {len(points)} rows, not shape {verdict.shape}."
             )
         # A comparison with a missing value may give neither True nor False.
-        return np.array([isinstance(own, int | float) and own == 1 for own in verdict.tolist()])
+        return np.array([isinstance(value, int | float) and value == 1 for value in verdict.tolist()])
 
-    def run(self, searches: Mapping[int, Step[Value]]) -> dict[int, Value]:
+    def run(self, searches: Mapping[int, SearchSteps[Value]]) -> dict[int, Value]:
         """Each row's search, with shared calls of the model."""
         rows = np.array(list(searches), int)
 
         def ask(numbers: list[int], points: list[np.ndarray]) -> list[np.ndarray]:
-            sizes = [len(own) for own in points]
-            return np.split(self.margins(np.concatenate(points), rows[numbers].repeat(sizes)), np.cumsum(sizes)[:-1])
+            sizes = [len(question) for question in points]
+            margins = self.margins(np.concatenate(points), rows[numbers].repeat(sizes))
+            return np.split(margins, np.cumsum(sizes)[:-1])
 
         return dict(zip(searches, together(list(searches.values()), ask), strict=True))

@@ -1,78 +1,24 @@
 """Contrastive explanations (Dhurandhar et al., 2018): what, if added, would change the class."""
 
-import functools
 from collections.abc import Mapping
-from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
 
-from pellucid import NotFittedError, OptionError, options
-from pellucid.data import EncodedRows, batches, level_key
-from pellucid.toolkit import suggestion
-from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED, Descent
-from pellucid_counterfactuals.gradient.elastic import ElasticMethod
+from pellucid_counterfactuals import autoencoders
+from pellucid_counterfactuals.autoencoders import Autoencoder
+from pellucid_counterfactuals.gradient import contrastive, shared_options
+from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.spaces import Pixels
+from pellucid_counterfactuals.spaces import SearchSpace
 
-_uninformative = options.one_of("median", "mean") | options.Check(
-    lambda v: isinstance(v, Real | Mapping | list) or hasattr(v, "shape"), "a number, an array, or a dict of columns"
-)
-
-
-@attrs.frozen(eq=False, kw_only=True, slots=False)
-class Contrastive(ElasticMethod):
-    """Adds to, or takes from, an input relative to values that say nothing.
-
-    Args:
-        uninformative: The "median" or "mean" of each fitted column, or of all pixels; or a number, one input, or a
-            dict from some columns to their values. For categories it is the commonest, unless the dict names another.
-    """
-
-    needs_fit: ClassVar[bool] = False
-
-    uninformative: Any = attrs.field(default="median", validator=_uninformative)
-
-    def _descent(self, problem: Problem) -> Descent:
-        if self.autoencoder is not None and not self.state:
-            raise NotFittedError(f"With an autoencoder, {self.name} needs data: call fit(X) first.")
-        terms = self._realism(self._coder())
-        return Descent(
-            optimiser=self._optimiser(), penalty=functools.partial(self._penalty, problem, terms), slack=0.03
-        )
-
-    def _blank(self, problem: Problem) -> np.ndarray:
-        """(features,): the uninformative point."""
-        given, source, numeric = self.uninformative, problem.source, problem.space.numeric
-        if not self.state and isinstance(given, str | Mapping):
-            raise NotFittedError(
-                f"{self.name} needs to know which values say nothing: call fit(X), or pass uninformative=0."
-            )
-        blank = np.full(len(numeric), np.nan) if self.spread is None else self.spread.typical.copy()
-        if isinstance(given, str) and isinstance(source, Pixels):
-            blank[:] = getattr(np, given)(self.fitted_points[:1000])
-        elif isinstance(given, str) and given == "mean":
-            blank[numeric] = np.ma.masked_invalid(self.fitted_points).mean(axis=0).filled(np.nan)[numeric]
-        elif isinstance(given, Mapping):
-            if not isinstance(source, EncodedRows):
-                raise OptionError("Images have no columns. Give uninformative as a number or one image.")
-            for key, value in given.items():
-                feature = source.features[position := source.places.tolist().index(source.table.position(key))]
-                if feature.kind == "category" and level_key(value) not in feature.levels:
-                    raise OptionError(f"{key!r} has no category {value!r}. {suggestion(value, feature.levels)}")
-                blank[position] = feature.levels.index(level_key(value)) if feature.levels else feature.number(value)
-        elif not isinstance(given, str):
-            values = batches.as_array(given).ravel()
-            if len(values) not in (1, len(numeric)) or values.dtype.kind not in "iuf":
-                raise OptionError(f"uninformative must be one number or {len(numeric)}, or a dict of columns.")
-            blank[numeric] = np.broadcast_to(values, len(numeric))[numeric]
-        return blank
+_ONE_WAY = " cem only moves values away from the uninformative ones; counterfactual moves them either way."
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class PertinentNegative(Contrastive, CounterfactualMethod):
+class PertinentNegative(CounterfactualMethod):
     """A counterfactual that only adds: no value ends nearer to the uninformative one, unless its range demands it.
 
     Only if nothing else works may a value cross over, to at least as far on the other side.
@@ -90,26 +36,51 @@ class PertinentNegative(Contrastive, CounterfactualMethod):
         ```
     """
 
+    needs_fit: ClassVar[bool] = False
+
+    uninformative: Any = shared_options.uninformative()
+    l2: float = shared_options.l2()
+    autoencoder: Any = shared_options.autoencoder()
+    realism: float = shared_options.realism()
+    steps: int = shared_options.steps()
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Take rows or images like those of training, and train an autoencoder on them if one is wanted."""
+        super().fit(X, categorical=categorical)
+        if self.autoencoder is True:
+            with self.running() as run:
+                autoencoders.train_small(self, run)
+        return self
+
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        space, blank = problem.space, self._blank(problem)
-        allowed = {
-            column: levels
-            & ((np.arange(levels.shape[1]) != blank[column]) | (space.home[:, [column]] == blank[column]))
-            for column, levels in space.allowed.items()
-        }
-        low, high = (
-            np.where(space.home > blank, space.home, space.low),
-            np.where(space.home < blank, space.home, space.high),
-        )
-        descent, further = self._descent(problem), attrs.evolve(space, low=low, high=high, allowed=allowed)
-        answers = descent.solve(attrs.evolve(problem, space=further), rows, self.count)
-        mirror = 2 * blank - space.home
-        crosses = space.numeric & (space.low <= mirror) & (mirror <= space.high) & (mirror != space.home)
-        if failed := [
-            row for row in rows if isinstance(answers[row], str) and answers[row] is not FLAT and crosses[row].any()
-        ]:
-            low, high = np.where(crosses, space.low, low), np.where(crosses, space.high, high)
-            across = attrs.evolve(further, low=low, high=high, leap=np.where(crosses, mirror, space.home))
-            answers |= descent.solve(attrs.evolve(problem, space=across), failed, self.count)
-        note = " cem only moves values away from the uninformative ones; counterfactual moves them either way."
-        return {row: NOT_REACHED + note if own is NOT_REACHED else own for row, own in answers.items()}
+        space = problem.space
+        blank = contrastive.uninformative_point(self, self.uninformative, problem)
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        descent = contrastive.descent(self, problem, autoencoder, l2=self.l2, realism=self.realism, steps=self.steps)
+        outward = _away_from(space, blank)
+        answers = descent.solve(attrs.evolve(problem, space=outward), rows, self.count)
+
+        mirror = 2 * blank - space.start
+        can_cross = space.numeric & (space.low <= mirror) & (mirror <= space.high) & (mirror != space.start)
+        failed = [row for row in rows if isinstance(answers[row], str) and answers[row] is not FLAT]
+        if retried := [row for row in failed if can_cross[row].any()]:
+            across = attrs.evolve(
+                outward,
+                low=np.where(can_cross, space.low, outward.low),
+                high=np.where(can_cross, space.high, outward.high),
+                min_crossing=np.where(can_cross, mirror, space.start),
+            )
+            answers |= descent.solve(attrs.evolve(problem, space=across), retried, self.count)
+        return {row: NOT_REACHED + _ONE_WAY if answer is NOT_REACHED else answer for row, answer in answers.items()}
+
+
+def _away_from(space: SearchSpace, blank: np.ndarray) -> SearchSpace:
+    """The part of the space in which no value is nearer to the uninformative one than at the start."""
+    allowed = {}
+    for column, levels in space.allowed.items():
+        is_informative = np.arange(levels.shape[1]) != blank[column]
+        starts_blank = space.start[:, [column]] == blank[column]
+        allowed[column] = levels & (is_informative | starts_blank)
+    low = np.where(space.start > blank, space.start, space.low)
+    high = np.where(space.start < blank, space.start, space.high)
+    return attrs.evolve(space, low=low, high=high, allowed=allowed)

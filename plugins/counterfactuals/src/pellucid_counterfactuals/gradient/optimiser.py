@@ -13,19 +13,47 @@ import torch
 from torch import Tensor
 
 # From (lanes, features) shifts and the numbers of their lanes, to a value and its gradient.
-Slope = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+ValueAndGradient = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
-_HALVINGS = 9
-_GROWTH, _MAX_WEIGHT = 1.4, 1e7
-_COOLING, _COOLING_BEFORE = 0.88, 0.98  # Of the step, after and before the goal was first met.
-_COLD, _STILL = 1e-2, 1e-4  # Shares of a lane's length at which its step, or its move, ends it.
-_OVERSHOOT = 0.03
+_HALVINGS = 9  # Of the bisection in a proximal step, which ends with an interpolation.
+_GROWTH = 1.4  # Of a lane's weight, in each step that ends short of the goal.
+_STUCK_GROWTH = 8  # The same, for a lane that has stopped moving.
+_MAX_WEIGHT = 1e7  # As a multiple of the first.
+_COOLING = 0.88  # Of the step, once the goal has been met.
+_COOLING_BEFORE = 0.98
+_COLD = 1e-2  # A step below this share of a lane's length ends it.
+_STILL = 1e-4  # So does a move below this share.
+_OVERSHOOT = 0.03  # Of a step, aimed past the boundary so that it is crossed and not only approached.
+_MAX_FIRST_LENGTH = 3  # In deviations. A nearly flat model would otherwise suggest a huge length.
+_TINY = 1e-300  # Keeps a divisor from zero.
 
 
 class Outcome(NamedTuple):
     shifts: Tensor  # The best that met the goal, or else the nearest to it.
     losses: Tensor  # Infinite where none did.
     flat: Tensor
+
+
+@attrs.define
+class _Lanes:
+    """The lanes that are still running. Each field has a row for each."""
+
+    numbers: Tensor
+    point: Tensor  # Where the slope is taken: ahead of the last iterate, by the momentum.
+    previous: Tensor  # The last iterate.
+    low: Tensor
+    high: Tensor
+    length: Tensor  # A first guess at the distance to the goal, which sets the scale of the steps.
+    reach: Tensor  # The farthest that the box lets a value move.
+    step: Tensor
+    weights: Tensor
+    max_weights: Tensor
+    momentum: Tensor
+
+    def without(self, done: Tensor) -> "_Lanes":
+        if not done.any():
+            return self
+        return _Lanes(*(field[~done] for field in attrs.astuple(self, recurse=False)))
 
 
 @attrs.frozen(kw_only=True)
@@ -35,73 +63,114 @@ class Optimiser:
     steps: int
 
     def run(
-        self, margin: Slope, penalty: Slope | None, low: Tensor, high: Tensor, weights: Tensor, guided: bool = True
+        self,
+        margin: ValueAndGradient,
+        penalty: ValueAndGradient | None,
+        low: Tensor,
+        high: Tensor,
+        weights: Tensor,
+        guided: bool = True,
     ) -> Outcome:
         """`weights` are relative to the least that moves a lane at all. Unless `guided`, they weigh the penalty."""
-        lanes, point = torch.arange(len(low)), torch.zeros_like(low)
-        best, losses, nearest = (
-            point.clone(),
-            low.new_full((len(low),), torch.inf),
-            low.new_full((len(low),), -torch.inf),
-        )
-        margins, slopes = margin(point, lanes)
-        steepest = (slopes.abs() * torch.where(slopes > 0, high > 0, low < 0)).amax(1).clamp_min(1e-300)
-        flat, reach = ~slopes.any(1), torch.maximum(high, -low).amax(1)
-        length = (
-            torch.minimum(margins.abs() / steepest, reach.clamp_max(3).where(reach.isfinite(), reach))
-            if guided
-            else reach
-        )
-        length = length.clamp(1e-9, 1e9)
-        step, weights = (
-            length * (weights.sqrt() / 4 if guided else 1) / self.l1,
-            weights * self.l1 / (steepest if guided else 1),
-        )
-        most, previous, momentum = weights * _MAX_WEIGHT, point, torch.zeros_like(step)
+        numbers = torch.arange(len(low))
+        best = torch.zeros_like(low)
+        losses = low.new_full((len(low),), torch.inf)
+        nearest = low.new_full((len(low),), -torch.inf)
+        margins, slopes = margin(torch.zeros_like(low), numbers)
+        flat = ~slopes.any(1)
+        lanes = self._first_lanes(margins, slopes, low, high, weights, guided)
         for _ in range(self.steps):
-            extra, pull = penalty(point, lanes) if penalty else (torch.zeros_like(step), torch.zeros_like(point))
+            point, numbers = lanes.point, lanes.numbers
+            if penalty:
+                penalties, pull = penalty(point, numbers)
+            else:
+                penalties = torch.zeros_like(lanes.step)
+                pull = torch.zeros_like(point)
             met = margins >= 0
-            loss = (self.l1 * point.abs().sum(1) + self.l2 * point.square().sum(1) + extra * guided).where(
-                met, torch.inf
-            )
-            better = (loss < losses[lanes]) | (losses[lanes].isinf() & (margins > nearest[lanes]))
-            best[lanes[better]], losses[lanes[better]], nearest[lanes[better]] = (
-                point[better],
-                loss[better],
-                margins[better],
-            )
-            ever = losses[lanes].isfinite()
+            loss = self.l1 * point.abs().sum(1) + self.l2 * point.square().sum(1) + penalties * guided
+            loss = loss.where(met, torch.inf)
+            better = (loss < losses[numbers]) | (losses[numbers].isinf() & (margins > nearest[numbers]))
+            best[numbers[better]] = point[better]
+            losses[numbers[better]] = loss[better]
+            nearest[numbers[better]] = margins[better]
+            ever_met = losses[numbers].isfinite()
+
             if not guided:
-                extra, pull = extra * weights, pull * weights[:, None]
-            # A longer step than this would overshoot the penalty's own minimum.
-            rate = torch.minimum(step, extra / pull.square().sum(1).clamp_min(1e-300)).where(pull.any(1), step)[:, None]
-            box = torch.maximum(low, point - 2 * length[:, None]), torch.minimum(high, point + 2 * length[:, None])
-            need = _OVERSHOOT * step * self.l1 * slopes.abs().amax(1) - margins + (slopes * point).sum(1)
-            moved = self._proximal(point - rate * pull, rate, slopes, need, weights * guided, box)
-            change = moved - previous
-            momentum = (momentum + 1) * (((moved - point) * change).sum(1) > 0)  # It starts again when it turns.
-            ahead = (moved + ((momentum - 1).clamp_min(0) / (momentum + 2))[:, None] * change).clamp(low, high)
-            still = change.abs().amax(1) < _STILL * length
-            done = (ever & ((step * self.l1 < _COLD * length) | (still & met) | (not guided))) | (
-                still & (weights >= most)
-            )
-            done |= ~(slopes.any(1) | pull.any(1)) | (reach == 0)
-            weights = weights.where(ever & met, torch.minimum(weights * torch.where(still, 8, _GROWTH), most))
-            step = step * torch.where(ever, _COOLING, _COOLING_BEFORE)
-            state = lanes, ahead, moved, low, high, length, reach, step, weights, most, momentum
-            lanes, point, previous, low, high, length, reach, step, weights, most, momentum = (
-                (own[~done] for own in state) if done.any() else state
-            )
-            if not len(lanes):
+                penalties = penalties * lanes.weights
+                pull = pull * lanes.weights[:, None]
+            still = self._advance(lanes, margins, slopes, penalties, pull, guided)
+
+            cold = lanes.step * self.l1 < _COLD * lanes.length
+            converged = ever_met & (cold | (still & met)) if guided else ever_met
+            stuck = still & (lanes.weights >= lanes.max_weights)
+            cannot_move = ~(slopes.any(1) | pull.any(1)) | (lanes.reach == 0)
+            grown = torch.minimum(lanes.weights * torch.where(still, _STUCK_GROWTH, _GROWTH), lanes.max_weights)
+            lanes.weights = lanes.weights.where(ever_met & met, grown)
+            lanes.step = lanes.step * torch.where(ever_met, _COOLING, _COOLING_BEFORE)
+            lanes = lanes.without(converged | stuck | cannot_move)
+            if not len(lanes.numbers):
                 break
-            margins, slopes = margin(point, lanes)
+            margins, slopes = margin(lanes.point, lanes.numbers)
         return Outcome(best, losses, flat)
+
+    def _first_lanes(
+        self, margins: Tensor, slopes: Tensor, low: Tensor, high: Tensor, weights: Tensor, guided: bool
+    ) -> _Lanes:
+        reach = torch.maximum(high, -low).amax(1)
+        if guided:
+            has_room = torch.where(slopes > 0, high > 0, low < 0)
+            steepest = (slopes.abs() * has_room).amax(1).clamp_min(_TINY)
+            longest = reach.clamp_max(_MAX_FIRST_LENGTH).where(reach.isfinite(), reach)
+            length = torch.minimum(margins.abs() / steepest, longest).clamp(1e-9, 1e9)
+            step = length * (weights.sqrt() / 4) / self.l1
+            weights = weights * self.l1 / steepest
+        else:
+            length = reach.clamp(1e-9, 1e9)
+            step = length / self.l1
+            weights = weights * self.l1
+        no_shift = torch.zeros_like(low)
+        return _Lanes(
+            numbers=torch.arange(len(low)),
+            point=no_shift,
+            previous=no_shift,
+            low=low,
+            high=high,
+            length=length,
+            reach=reach,
+            step=step,
+            weights=weights,
+            max_weights=weights * _MAX_WEIGHT,
+            momentum=torch.zeros_like(step),
+        )
+
+    def _advance(
+        self, lanes: _Lanes, margins: Tensor, slopes: Tensor, penalties: Tensor, pull: Tensor, guided: bool
+    ) -> Tensor:
+        """One step of FISTA, in place. `pull` is the gradient of `penalties`. Returns which lanes hardly moved."""
+        point = lanes.point
+        # A longer step than this would overshoot the penalty's own minimum.
+        longest = penalties / pull.square().sum(1).clamp_min(_TINY)
+        rate = torch.minimum(lanes.step, longest).where(pull.any(1), lanes.step)[:, None]
+        radius = 2 * lanes.length[:, None]  # The slope is trusted only this far.
+        box = torch.maximum(lanes.low, point - radius), torch.minimum(lanes.high, point + radius)
+        need = _OVERSHOOT * lanes.step * self.l1 * slopes.abs().amax(1) - margins + (slopes * point).sum(1)
+        moved = self._proximal(point - rate * pull, rate, slopes, need, lanes.weights * guided, box)
+
+        change = moved - lanes.previous
+        keeps_direction = ((moved - point) * change).sum(1) > 0
+        lanes.momentum = (lanes.momentum + 1) * keeps_direction
+        inertia = (lanes.momentum - 1).clamp_min(0) / (lanes.momentum + 2)
+        lanes.point = (moved + inertia[:, None] * change).clamp(lanes.low, lanes.high)
+        lanes.previous = moved
+        return change.abs().amax(1) < _STILL * lanes.length
 
     def _proximal(
         self, start: Tensor, rate: Tensor, slopes: Tensor, need: Tensor, weights: Tensor, box: tuple[Tensor, Tensor]
     ) -> Tensor:
         """Shrink towards no shift, with just enough of the weight on the slope that `slopes @ shift` reaches `need`."""
-        push, shrink, damping = rate * slopes, rate * self.l1, 1 + 2 * rate * self.l2
+        push = rate * slopes
+        shrink = rate * self.l1
+        damping = 1 + 2 * rate * self.l2
 
         def moved(share: Tensor) -> tuple[Tensor, Tensor]:
             pushed = torch.addcmul(start, share[:, None], push)
@@ -111,11 +180,14 @@ class Optimiser:
         if not weights.any():
             return moved(weights)[0]
         # Bisection on the logarithm, since the weight may be far larger than what is needed.
-        low, high = torch.minimum(weights, 1e-2 * self.l1 / slopes.abs().amax(1).clamp_min(1e-300)), weights
+        low = torch.minimum(weights, 1e-2 * self.l1 / slopes.abs().amax(1).clamp_min(_TINY))
+        high = weights
         for _ in range(_HALVINGS):
             middle = (low * high).sqrt()
             enough = moved(middle)[1] >= need
-            low, high = low.where(enough, middle), middle.where(enough, high)
-        (short, less), (long, more) = moved(low), moved(high)
-        share = ((need - less) / (more - less).clamp_min(1e-300)).clamp(0, 1)
+            low = low.where(enough, middle)
+            high = middle.where(enough, high)
+        short, short_gain = moved(low)
+        long, long_gain = moved(high)
+        share = ((need - short_gain) / (long_gain - short_gain).clamp_min(_TINY)).clamp(0, 1)
         return short.lerp(long, share[:, None])

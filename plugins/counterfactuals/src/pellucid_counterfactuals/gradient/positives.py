@@ -1,32 +1,36 @@
 """Pertinent positives (Dhurandhar et al., 2018): the least of an input that keeps its class."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from pellucid import Adapter, Essentials
 from pellucid.data import EncodedRows
-from pellucid_counterfactuals import finishing
-from pellucid_counterfactuals.constrained import Task, said_of
-from pellucid_counterfactuals.goals import ClassGoal, Said
-from pellucid_counterfactuals.gradient import starts
-from pellucid_counterfactuals.gradient.cem import Contrastive
-from pellucid_counterfactuals.gradient.descent import FLAT, Reached
-from pellucid_counterfactuals.problem import Step
-from pellucid_counterfactuals.reporting import UNCONFIRMED
-from pellucid_counterfactuals.spaces import Space, differ
+from pellucid_counterfactuals import autoencoders, pruning
+from pellucid_counterfactuals.autoencoders import Autoencoder
+from pellucid_counterfactuals.confirmation import UNCONFIRMED
+from pellucid_counterfactuals.constrained import ConstrainedMethod, Task, predict_source
+from pellucid_counterfactuals.goals import ClassGoal, Predictions
+from pellucid_counterfactuals.gradient import contrastive, shared_options, starts
+from pellucid_counterfactuals.gradient.descent import FLAT, Candidates
+from pellucid_counterfactuals.problem import Problem, SearchSteps
+from pellucid_counterfactuals.spaces import SearchSpace, differ
+
+_NOTHING_NEEDED = "Nothing is needed: the uninformative input has this class."
+_NOTHING_ENOUGH = "Not even the whole input keeps its class within the margin and the constraints."
+_MAX_RANKINGS = 3  # Of the optimiser's points, each of which ranks the values.
 
 
 class _Kept(NamedTuple):
     points: np.ndarray
     kept: np.ndarray
-    said: Said
+    predicted: Predictions
     reasons: list[str | None]
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class PertinentPositive(Contrastive):
+class PertinentPositive(ConstrainedMethod):
     """Replaces as many values as it can by uninformative ones. A value is kept whole, or not at all.
 
     Example:
@@ -42,102 +46,142 @@ class PertinentPositive(Contrastive):
         ```
     """
 
+    needs_fit: ClassVar[bool] = False
+
+    uninformative: Any = shared_options.uninformative()
+    l2: float = shared_options.l2()
+    autoencoder: Any = shared_options.autoencoder()
+    realism: float = shared_options.realism()
+    steps: int = shared_options.steps()
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Take rows or images like those of training, and train an autoencoder on them if one is wanted."""
+        super().fit(X, categorical=categorical)
+        if self.autoencoder is True:
+            with self.running() as run:
+                autoencoders.train_small(self, run)
+        return self
+
     def explain(self, X: Any, *, categorical: Any = None, **request: Any) -> Essentials:
         """The least of each row or image that keeps its class. `request` holds more constraints for this call."""
-        own = self._requested(X, categorical, request)
-        adapter, source = own._source(X, categorical)
-        with own.running(adapter) as run:
-            said = said_of(run.adapter, source)
-            goal = ClassGoal.of(adapter, said.labels, said, own.known, own.margin, None)
-            parts: list[_Kept] = list(own._each(run, source, goal, said, own._rows))
-            points, reasons = (
-                np.concatenate([part.points for part in parts]),
-                [r for part in parts for r in part.reasons],
-            )
-            after = Said(*(np.concatenate(field) for field in zip(*(part.said for part in parts), strict=True)))
-            kept, rows = np.concatenate([part.kept for part in parts]), np.arange(len(points))
+        explainer = self._for_call(X, categorical, request)
+        adapter, source = explainer._source(X, categorical)
+        with explainer.running(adapter) as run:
+            before = predict_source(run.adapter, source)
+            goal = ClassGoal.of(adapter, before.labels, before, explainer.fitted_predictions, explainer.margin, None)
+            parts: list[_Kept] = list(explainer._map_tasks(run, source, goal, before, explainer._explain_task))
+            points = np.concatenate([part.points for part in parts])
+            kept = np.concatenate([part.kept for part in parts])
+            after = Predictions.concatenate([part.predicted for part in parts])
+            reasons = [reason for part in parts for reason in part.reasons]
             found = np.array([reason is None for reason in reasons])
-            nothing = "Nothing is needed: the uninformative input has this class."
+            for row in np.flatnonzero(found & ~kept.any(axis=1)):
+                reasons[row] = _NOTHING_NEEDED
+            if isinstance(source, EncodedRows):
+                kept = kept[:, np.argsort(source.places)]
+                data = source.table.plain()
+            else:
+                kept = kept.reshape(source.array.shape)
+                data = source.array.copy()
+            rows = np.arange(len(points))
             return Essentials(
                 info=run.info(),
                 found=found,
                 instances=source.decode(points, rows),
-                kept=kept[:, np.argsort(source.places)]
-                if isinstance(source, EncodedRows)
-                else kept.reshape(source.array.shape),
+                kept=kept,
                 predictions=goal.predictions(after),
                 probabilities=goal.probabilities(after, rows),
-                reasons=tuple(
-                    reason or (None if some.any() else nothing) for reason, some in zip(reasons, kept, strict=True)
-                ),
-                data=source.table.plain() if isinstance(source, EncodedRows) else source.array.copy(),
-                **own._drawing(source),
+                reasons=tuple(reasons),
+                data=data,
+                **explainer._plot_fields(source),
             )
 
-    def _rows(self, adapter: Adapter, task: Task) -> _Kept:
+    def _explain_task(self, adapter: Adapter, task: Task) -> _Kept:
         problem, reasons = self._problem(adapter, task)
-        space, blank, everyone = problem.space, self._blank(problem), np.arange(len(reasons))
-        whole = space.home
-        # The range of the data is no reason to keep a value, but the user's constraints are.
-        bound = (
-            np.zeros(len(blank), bool)
-            if task.limits is None
-            else np.isfinite(np.c_[task.limits.moves, task.limits.bounds]).any(axis=1)
-        )
-        open_space = attrs.evolve(
-            space, low=np.where(bound, space.low, -np.inf), high=np.where(bound, space.high, np.inf)
-        )
-        empty = open_space.snapped(np.where(np.isnan(blank) | (np.isnan(whole) & bound), whole, blank))
-        for column, levels in space.allowed.items():
-            empty[:, column] = (
-                whole[:, column]
-                if np.isnan(blank[column])
-                else np.where(levels[:, int(blank[column])], blank[column], whole[:, column])
-            )
-        # From the empty input, each value moves towards the row's own, and the whole way counts 1.
-        span = np.nan_to_num(np.abs(whole - empty))
-        ends: dict[str, Any] = {
-            "low": np.fmin(empty, whole),
-            "high": np.fmax(empty, whole),
-            "scale": np.where(span > 0, span, 1),
-        }
-        problem = attrs.evolve(problem, space=attrs.evolve(space, home=empty, **ends))
-        rows = [row for row, reason in enumerate(reasons) if reason is None]
-        chosen = {
-            row: starts.unique([empty[row], np.where(space.numeric & ~np.isnan(whole[row]), empty[row], whole[row])])
-            for row in rows
-        }
-        reached = self._descent(problem).reach(problem, rows, chosen) if rows else {}
-        least = problem.run(
-            {row: _least(attrs.evolve(problem.space[row], origin=empty[row]), whole[row], reached[row]) for row in rows}
-        )
+        space = problem.space
+        blank = contrastive.uninformative_point(self, self.uninformative, problem)
+        bounded = np.zeros(len(blank), bool)
+        if task.limits is not None:
+            bounded = np.isfinite(np.c_[task.limits.moves, task.limits.bounds]).any(axis=1)
+        empty = _emptied(space, blank, bounded)
+
         points = space.origin.copy()
-        for row, point in least.items():
-            points[row], reasons[row] = (points[row], point) if isinstance(point, str) else (point, None)
-        said = Said.of(adapter, task.source.decode(points, everyone))
-        for row in np.flatnonzero(~(task.goal.met(said, everyone) & problem.allows(points, everyone))).tolist():
-            points[row], reasons[row] = space.origin[row], reasons[row] or UNCONFIRMED
+        possible = [row for row, reason in enumerate(reasons) if reason is None]
+        for row, outcome in self._search(problem, empty, possible).items():
+            if isinstance(outcome, str):
+                reasons[row] = outcome
+            else:
+                points[row] = outcome
+
+        rows = np.arange(len(reasons))
+        predicted = Predictions.of(adapter, task.source.decode(points, rows))
+        confirmed = task.goal.met(predicted, rows) & problem.allows(points, rows)
+        for row in np.flatnonzero(~confirmed).tolist():
+            points[row] = space.origin[row]
+            reasons[row] = reasons[row] or UNCONFIRMED
         failed = np.array([reason is not None for reason in reasons])
         if failed.any():
-            said = Said.of(adapter, task.source.decode(points, everyone))
-        kept = ~differ(points, space.origin) & differ(points, blank) & (differ(points, empty) | bound | ~space.numeric)
-        return _Kept(points, kept | failed[:, None], said, reasons)
+            predicted = Predictions.of(adapter, task.source.decode(points, rows))
+        unchanged = ~differ(points, space.origin)
+        informative = differ(points, blank) & (differ(points, empty) | bounded | ~space.numeric)
+        return _Kept(points, (unchanged & informative) | failed[:, None], predicted, reasons)
+
+    def _search(self, problem: Problem, empty: np.ndarray, rows: list[int]) -> dict[int, np.ndarray | str]:
+        """From the empty input, each value moves towards the row's own, and the whole way counts 1."""
+        if not rows:
+            return {}
+        whole = problem.space.start
+        span = np.nan_to_num(np.abs(whole - empty))
+        space = attrs.evolve(
+            problem.space,
+            start=empty,
+            low=np.fmin(empty, whole),
+            high=np.fmax(empty, whole),
+            scale=np.where(span > 0, span, 1),
+        )
+        problem = attrs.evolve(problem, space=space)
+        with_categories = np.where(space.numeric & ~np.isnan(whole), empty, whole)
+        chosen = {row: starts.unique([empty[row], with_categories[row]]) for row in rows}
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        descent = contrastive.descent(self, problem, autoencoder, l2=self.l2, realism=self.realism, steps=self.steps)
+        reached = descent.reach(problem, rows, chosen)
+        searches = {
+            row: _fewest_values(attrs.evolve(space[row], origin=empty[row]), whole[row], reached[row]) for row in rows
+        }
+        return problem.run(searches)
 
 
-def _least(space: Space, whole: np.ndarray, reached: Reached) -> Step[np.ndarray | str]:
+def _emptied(space: SearchSpace, blank: np.ndarray, bounded: np.ndarray) -> np.ndarray:
+    """Each row with all values uninformative. The data's range is no reason to keep one, but the user's bounds are."""
+    whole = space.start
+    low = np.where(bounded, space.low, -np.inf)
+    high = np.where(bounded, space.high, np.inf)
+    stays = np.isnan(blank) | (np.isnan(whole) & bounded)
+    empty = attrs.evolve(space, low=low, high=high).snap(np.where(stays, whole, blank))
+    for column, levels in space.allowed.items():
+        empty[:, column] = whole[:, column]
+        if not np.isnan(blank[column]):
+            empty[levels[:, int(blank[column])], column] = blank[column]
+    return empty
+
+
+def _fewest_values(space: SearchSpace, whole: np.ndarray, reached: Candidates) -> SearchSteps[np.ndarray | str]:
     """Keep values in the order of how far the optimiser moved them, then undo those that are not needed."""
     if reached.flat and not reached.met.any():
         return FLAT
     best: np.ndarray | None = None
-    for point in starts.unique(list(reached.points[:3])):
-        sizes = np.abs(space.sizes(point))
-        order, moved = np.argsort(-sizes, kind="stable"), int(np.count_nonzero(sizes))
-        counts = np.unique(
-            np.r_[np.linspace(0, moved, 6), np.geomspace(max(1, moved), len(whole), 8)].round().astype(int)
-        )
-        tries = np.where(np.argsort(order) < counts[:, None], whole, space.home)
-        if (valid := (yield tries) >= 0).any():
-            own = yield from finishing.undone(space, tries[valid.argmax()])
-            if best is None or differ(own, space.home).sum() < differ(best, space.home).sum():
-                best = own
-    return "Not even the whole input keeps its class within the margin and the constraints." if best is None else best
+    for point in starts.unique(list(reached.points[:_MAX_RANKINGS])):
+        sizes = np.abs(space.change_sizes(point))
+        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+        moved = int(np.count_nonzero(sizes))
+        # Even steps through the values that moved, and then ever longer ones through the rest.
+        counts = np.r_[np.linspace(0, moved, 6), np.geomspace(max(1, moved), len(whole), 8)]
+        counts = np.unique(counts.round().astype(int))
+        tries = np.where(ranks < counts[:, None], whole, space.start)
+        margins = yield tries
+        valid = margins >= 0
+        if valid.any():
+            pruned = yield from pruning.prune_changes(space, tries[valid.argmax()])
+            if best is None or differ(pruned, space.start).sum() < differ(best, space.start).sum():
+                best = pruned
+    return _NOTHING_ENOUGH if best is None else best

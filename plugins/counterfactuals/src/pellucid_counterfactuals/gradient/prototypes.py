@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -12,18 +12,24 @@ from torch import Tensor
 
 from pellucid import Adapter, ModelError, OptionError, options
 from pellucid.data import Reference, Table
-from pellucid_counterfactuals.autoencoders import Coder, Design
-from pellucid_counterfactuals.gradient import categories
+from pellucid_counterfactuals import autoencoders
+from pellucid_counterfactuals.autoencoders import Autoencoder, Encoding
+from pellucid_counterfactuals.gradient import categories, penalties, shared_options
 from pellucid_counterfactuals.gradient.descent import Descent, Penalty
-from pellucid_counterfactuals.gradient.elastic import ElasticMethod
+from pellucid_counterfactuals.gradient.optimiser import Optimiser
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
 
-_SHARES = {"abdm": 1.0, "mvdm": 0.0}
+_ABDM_SHARES = {"abdm": 1.0, "mvdm": 0.0}
+# An image's pull must outweigh the L1 norm on many faint pixels at once; a table's only breaks ties.
+_TABLE_PULL = 0.2
+_IMAGE_PULL = 8
+_SLACK = 0.05  # The share of the loss that it is worth to change one column less.
+_NO_PROTOTYPE = "The model gives the target to none of the fitted inputs, so there is no prototype."
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Prototypes(ElasticMethod, CounterfactualMethod):
+class Prototypes(CounterfactualMethod):
     """Pulls the search towards nearby fitted inputs that have the target.
 
     They are found in the encoder's space, and without an encoder in k-d trees of the scaled columns. Images get a
@@ -56,9 +62,15 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
     neighbours: int = attrs.field(default=5, validator=options.whole(1))
     prototype: str = attrs.field(default="mean", validator=options.one_of("mean", "last"))
     pull: float | None = attrs.field(default=None, validator=options.positive | options.none)
-    category_distance: Any = attrs.field(default="abdm", validator=options.one_of(*_SHARES) | options.between(0, 1))
+    category_distance: Any = attrs.field(
+        default="abdm", validator=options.one_of(*_ABDM_SHARES) | options.between(0, 1)
+    )
     trust: float | None = attrs.field(default=None, validator=options.positive | options.none)
     prediction_term: bool = attrs.field(default=True, validator=options.flag)
+    l2: float = shared_options.l2()
+    autoencoder: Any = shared_options.autoencoder()
+    realism: float = shared_options.realism()
+    steps: int = shared_options.steps()
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -70,91 +82,130 @@ class Prototypes(ElasticMethod, CounterfactualMethod):
         if self.trust is not None and self.adapter.returns == "values":
             raise OptionError("trust compares classes, so it needs a classifier.")
 
-    def _trains(self) -> bool:
-        return self.autoencoder is True or (self.autoencoder is None and "images" in self.state)
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Take rows or images like those of training. For images, or if one is wanted, train an autoencoder."""
+        super().fit(X, categorical=categorical)
+        if self.autoencoder is True or (self.autoencoder is None and "images" in self.state):
+            with self.running() as run:
+                autoencoders.train_small(self, run)
+        return self
 
     def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        learnt = super().query_model(adapter, reference, table)
-        said, share = learnt["said"], _SHARES.get(self.category_distance, self.category_distance)
-        predictions = categories.quartiles(said.scores[:, 0]) if said.labels is None else said.labels.astype(str)
-        return learnt | {"prices": categories.prices(reference, predictions, share)}
+        facts = super().query_model(adapter, reference, table)
+        predicted = facts["predictions"]
+        outcomes = (
+            categories.quartiles(predicted.scores[:, 0]) if predicted.labels is None else predicted.labels.astype(str)
+        )
+        share = _ABDM_SHARES.get(self.category_distance, self.category_distance)
+        return facts | {"category_distances": categories.category_distances(reference, outcomes, share)}
 
-    def _places(self, coder: Coder, points: np.ndarray) -> np.ndarray:
+    def _embed(self, autoencoder: Autoencoder, points: np.ndarray) -> np.ndarray:
         """Points in the space where neighbours are sought. Without an encoder, the standard numbers come first."""
-        design = Design.of(self)
-        if coder.encode is not None:
-            return coder.codes(design, points)
-        numbers = points[:, design.numeric]
-        parts = [np.nan_to_num((numbers - design.centre) / design.scale)]
-        for column, distances in self.cache["model_facts"].get("prices", {}).items():
+        encoding = Encoding.of(self.fitted_data)
+        if autoencoder.encode is not None:
+            return autoencoder.codes(encoding, points)
+        numbers = points[:, encoding.numeric]
+        parts = [np.nan_to_num((numbers - encoding.centre) / encoding.scale)]
+        for column, distances in self.cache["model_facts"].get("category_distances", {}).items():
             table = np.pad(categories.embedded(distances), ((0, 1), (0, 0)))
             parts.append(table[np.nan_to_num(points[:, column], nan=-1).astype(int)])
         return np.hstack(parts)
 
-    def _fitted_places(self, coder: Coder) -> np.ndarray:
-        if "places" not in self.cache:
-            self.cache["places"] = self._places(coder, self.fitted_points)
-        return self.cache["places"]
+    def _fitted_embedding(self, autoencoder: Autoencoder) -> np.ndarray:
+        if "embedding" not in self.cache:
+            self.cache["embedding"] = self._embed(autoencoder, self.fitted_data.points)
+        return self.cache["embedding"]
 
     def _prepared(self, problem: Problem) -> Problem:
-        assert self.known is not None
-        space = attrs.evolve(problem.space, prices=self.cache["model_facts"].get("prices", {}))
+        assert self.fitted_predictions is not None
+        space = attrs.evolve(problem.space, category_distances=self.cache["model_facts"].get("category_distances", {}))
         if self.trust is None:
             return attrs.evolve(problem, space=space)
-        coder, classes = self._coder(), problem.goal.scores_in(self.known).argmax(axis=1)
-        trees = {own: KDTree(self._fitted_places(coder)[classes == own]) for own in np.unique(classes).tolist()}
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        classes = problem.goal.scores_in(self.fitted_predictions).argmax(axis=1)
+        fitted = self._fitted_embedding(autoencoder)
+        trees = {position: KDTree(fitted[classes == position]) for position in np.unique(classes).tolist()}
 
         def trusted(points: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            places = self._places(coder, points)
+            embedded = self._embed(autoencoder, points)
             # The second neighbour, so that one stray input does not decide (Jiang et al., 2018).
-            distances = np.column_stack([tree.query(places, [min(2, tree.n)])[0][:, 0] for tree in trees.values()])
-            own = scores.argmax(axis=1)[:, None] == np.array(list(trees))
-            near, other = (np.where(which, distances, np.inf).min(axis=1) for which in (own, ~own))
-            return other >= self.trust * near
+            distances = np.column_stack([tree.query(embedded, [min(2, tree.n)])[0][:, 0] for tree in trees.values()])
+            is_predicted = scores.argmax(axis=1)[:, None] == np.array(list(trees))
+            to_predicted = np.where(is_predicted, distances, np.inf).min(axis=1)
+            to_others = np.where(is_predicted, np.inf, distances).min(axis=1)
+            return to_others >= self.trust * to_predicted
 
         return attrs.evolve(problem, space=space, trusted=trusted)
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        assert self.known is not None
-        coder, goal = self._coder(), problem.goal
-        fitted, classes = self._fitted_places(coder), goal.scores_in(self.known).argmax(axis=1)
-        centres, examples, trees = np.zeros((len(goal.wanted), fitted.shape[1])), {}, {}
-        for row, place in zip(rows, self._places(coder, problem.space.home[rows]), strict=True):
-            if (key := goal.wanted[row].tobytes()) not in trees:
-                met = goal.met(self.known, np.full(len(fitted), row))
-                groups = [np.flatnonzero(met & (classes == own)) for own in np.unique(classes[met])]
-                trees[key] = [(members, KDTree(fitted[members])) for members in groups]
-            found = [
-                members[tree.query(place, range(1, min(self.neighbours, tree.n) + 1))[1]]
-                for members, tree in trees[key]
-            ]
-            if found:
-                means = [fitted[near].mean(axis=0) if self.prototype == "mean" else fitted[near[-1]] for near in found]
-                nearest = int(np.square(means - place).sum(axis=1).argmin())
-                centres[row], examples[row] = means[nearest], self.fitted_points[found[nearest][0]].astype(float)
-        penalty = self._pulled(problem, coder, centres)
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        prototypes, examples = self._prototypes(problem, autoencoder, rows)
         descent = Descent(
-            optimiser=self._optimiser(), penalty=penalty, guided=self.prediction_term, examples=examples, slack=0.05
+            optimiser=Optimiser(l1=1, l2=self.l2, steps=self.steps),
+            penalty=self._penalty(problem, autoencoder, prototypes),
+            guided=self.prediction_term,
+            examples=examples,
+            slack=_SLACK,
         )
-        lacking = "The model gives the target to none of the fitted inputs, so there is no prototype."
-        answers: dict[int, Answers] = dict.fromkeys(rows, lacking)
-        return answers | (descent.solve(problem, list(examples), self.count) if examples else {})
+        answers: dict[int, Answers] = dict.fromkeys(rows, _NO_PROTOTYPE)
+        if examples:
+            answers |= descent.solve(problem, list(examples), self.count)
+        return answers
 
-    def _pulled(self, problem: Problem, coder: Coder, centres: np.ndarray) -> Penalty:
+    def _prototypes(
+        self, problem: Problem, autoencoder: Autoencoder, rows: list[int]
+    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        """Each row's nearest prototype, embedded; and for the rows that have one, its nearest fitted input."""
+        assert self.fitted_predictions is not None
+        goal = problem.goal
+        fitted = self._fitted_embedding(autoencoder)
+        fitted_points = self.fitted_data.points
+        classes = goal.scores_in(self.fitted_predictions).argmax(axis=1)
+        prototypes = np.zeros((len(goal.wanted), fitted.shape[1]))
+        examples = {}
+        trees = {}  # For each goal, the members and the k-d tree of each class that meets it.
+        for row, embedded in zip(rows, self._embed(autoencoder, problem.space.start[rows]), strict=True):
+            key = goal.wanted[row].tobytes()
+            if key not in trees:
+                met = goal.met(self.fitted_predictions, np.full(len(fitted), row))
+                groups = [np.flatnonzero(met & (classes == position)) for position in np.unique(classes[met])]
+                trees[key] = [(members, KDTree(fitted[members])) for members in groups]
+            neighbours = []
+            for members, tree in trees[key]:
+                _, nearest = tree.query(embedded, range(1, min(self.neighbours, tree.n) + 1))
+                neighbours.append(members[nearest])
+            if not neighbours:
+                continue
+            by_class = [
+                fitted[near].mean(axis=0) if self.prototype == "mean" else fitted[near[-1]] for near in neighbours
+            ]
+            best = int(np.square(by_class - embedded).sum(axis=1).argmin())
+            prototypes[row] = by_class[best]
+            examples[row] = fitted_points[neighbours[best][0]].astype(float)
+        return prototypes, examples
+
+    def _penalty(self, problem: Problem, autoencoder: Autoencoder, prototypes: np.ndarray) -> Penalty:
         """The squared distance to each row's prototype, and the autoencoder's term."""
-        count, wanted, homes = len(Design.of(self).numeric), torch.tensor(centres).float(), problem.space.home
+        encoding = Encoding.of(self.fitted_data)
+        numbers = len(encoding.numeric)
+        wanted = torch.tensor(prototypes).float()
+        starts = problem.space.start
 
-        def apart(standard: Tensor, rows: Tensor) -> Tensor:
-            if coder.encode is None:
-                return (standard[:, :count] - wanted[rows, :count]).square().sum(1)
-            return (coder.encode(standard) - wanted[rows]).square().sum(1)
+        def squared_distance(standard: Tensor, rows: Tensor) -> Tensor:
+            if autoencoder.encode is None:
+                return (standard[:, :numbers] - wanted[rows, :numbers]).square().sum(1)
+            return (autoencoder.encode(standard) - wanted[rows]).square().sum(1)
 
+        pull = self.pull or (_IMAGE_PULL if "images" in self.state else _TABLE_PULL)
+        if not self.prediction_term:
+            pull = 1
         # An encoder's units are arbitrary, so the term is scaled by its gradient at the row itself.
         with torch.inference_mode(False):
-            alone = self._penalty(problem, [apart], homes, np.arange(len(homes)))
-            assert alone is not None
-            first = alone(torch.zeros(homes.shape, dtype=torch.float64), torch.arange(len(homes)))[1].abs().amax(1)
-            pull = (self.pull or (8 if "images" in self.state else 0.2)) if self.prediction_term else 1
-            weights = (pull / first).where(first > 0, 0).float()
-        terms = [lambda standard, rows: weights[rows] * apart(standard, rows), *self._realism(coder)]
-        return functools.partial(self._penalty, problem, terms)
+            unscaled = penalties.total(problem, encoding, [squared_distance], starts, np.arange(len(starts)))
+            _, gradient = unscaled(torch.zeros(starts.shape, dtype=torch.float64), torch.arange(len(starts)))
+            steepest = gradient.abs().amax(1)
+            weights = (pull / steepest).where(steepest > 0, 0).float()
+        terms = [lambda standard, rows: weights[rows] * squared_distance(standard, rows)]
+        return functools.partial(
+            penalties.total, problem, encoding, [*terms, *penalties.realism_terms(autoencoder, self.realism)]
+        )

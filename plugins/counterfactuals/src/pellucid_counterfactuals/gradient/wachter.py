@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import attrs
 
-from pellucid import options
+from pellucid_counterfactuals.gradient import shared_options
 from pellucid_counterfactuals.gradient.descent import Descent
 from pellucid_counterfactuals.gradient.optimiser import Optimiser
 from pellucid_counterfactuals.method import CounterfactualMethod
@@ -15,9 +15,6 @@ from pellucid_counterfactuals.problem import Answers, Problem
 @attrs.frozen(eq=False, kw_only=True)
 class Wachter(CounterfactualMethod):
     """Minimises the L1 distance. Without `fit`, numbers are unbounded, count in their own units, and categories stay.
-
-    Args:
-        steps: The most steps of the optimiser.
 
     Example:
         ```python
@@ -34,7 +31,7 @@ class Wachter(CounterfactualMethod):
 
     needs_fit: ClassVar[bool] = False
 
-    steps: int = attrs.field(default=150, validator=options.whole(1))
+    steps: int = shared_options.steps()
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         return Descent(optimiser=Optimiser(l1=1, l2=0, steps=self.steps)).solve(problem, rows, self.count)

@@ -8,15 +8,16 @@ import numpy as np
 
 from pellucid import Adapter, DataError, options
 from pellucid.data import Reference, Table
-from pellucid_counterfactuals import limits
+from pellucid_counterfactuals import constraints
+from pellucid_counterfactuals.constraints import Constraints
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
 from pellucid_counterfactuals.recourse import moves
-from pellucid_counterfactuals.recourse.plausibility import Peers
+from pellucid_counterfactuals.recourse.plausibility import TargetRows
 from pellucid_counterfactuals.recourse.search import Search
 from pellucid_counterfactuals.spaces import Pixels
 
-_REAL_VALUES = 5
+_NEARBY_ROWS = 5  # The values of so many real rows with the target are tried too.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -46,34 +47,45 @@ class Recourse(CounterfactualMethod):
     cells_at_once: ClassVar[int] = 2**11
     rounded: ClassVar[bool] = True
 
-    costs: Mapping[Any, float] = attrs.field(factory=dict, converter=limits.or_empty, validator=limits.is_by_column)
+    costs: Mapping[Any, float] = attrs.field(
+        factory=dict, converter=constraints.or_empty, validator=constraints.by_column
+    )
     max_columns: int = attrs.field(default=10, validator=options.whole(1, 60))
     budget: int = attrs.field(default=20_000, validator=options.whole(100))
+    channels: None = attrs.field(default=None, init=False, repr=False)  # No option here, since it takes no images.
+
+    def _constraints(self) -> Constraints:
+        return attrs.evolve(super()._constraints(), costs=self.costs)
 
     def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        return super().query_model(adapter, reference, table) | {"marks": moves.marks(adapter, reference, table)}
+        return super().query_model(adapter, reference, table) | {
+            "breakpoints": moves.breakpoints(adapter, reference, table)
+        }
 
     def _pixels(self, X: Any) -> Pixels:
         raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
 
-    def _peers(self, problem: Problem, row: int) -> Peers:
+    def _target_rows(self, problem: Problem, row: int) -> TargetRows:
         """Rows with the same goal share them."""
         key = problem.goal.wanted[row].tobytes()
-        if key not in problem.notes:
-            assert self.known is not None and self.spread is not None
-            met = problem.goal.met(self.known, np.full(len(self.known.scores), row))
-            problem.notes[key] = Peers.of(self.reference.matrix[met], self.spread, problem.space.numeric, self.seed)
-        return problem.notes[key]
+        if key not in problem.cache:
+            assert self.fitted_predictions is not None and self.statistics is not None
+            met = problem.goal.met(self.fitted_predictions, np.full(len(self.reference.matrix), row))
+            problem.cache[key] = TargetRows.of(
+                self.reference.matrix[met], self.statistics, problem.space.numeric, self.seed
+            )
+        return problem.cache[key]
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        assert self.spread is not None
+        assert self.statistics is not None
         searches = {}
         for row in rows:
-            space, peers = problem.space[row], self._peers(problem, row)
-            real = peers.nearest(space.home, _REAL_VALUES)
-            own = moves.Moves.of(space, self.cache["model_facts"]["marks"], self.spread.counts, real)
-            searches[row] = Search(space, own, peers, self.count, self.budget, self.max_columns).run()
+            space = problem.space[row]
+            target_rows = self._target_rows(problem, row)
+            nearby = target_rows.nearest(space.start, _NEARBY_ROWS)
+            row_moves = moves.Moves.of(space, self.cache["model_facts"]["breakpoints"], self.statistics.counts, nearby)
+            searches[row] = Search(space, row_moves, target_rows, self.count, self.budget, self.max_columns).run()
         return problem.run(searches)
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray:
-        return self._peers(problem, row).plausibility(points)
+        return self._target_rows(problem, row).plausibility(points)

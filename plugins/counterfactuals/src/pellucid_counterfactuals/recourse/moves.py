@@ -6,15 +6,19 @@ import numpy as np
 
 from pellucid import Adapter, ModelError
 from pellucid.data import Reference, Table, batches
-from pellucid_counterfactuals.spaces import Space, differ, on_grid
+from pellucid_counterfactuals.spaces import SearchSpace, differ, on_grid
 
 _QUANTILES = np.linspace(0, 100, 41)
+_EVEN_STEPS = 21  # Between a column's ends, for where the data is thin.
 _COARSE = 9  # Values on each side of a row's own, while the search looks for the columns to change.
-_MAX_LEVELS = 200
-_MAX_MOVES = 3000
+_MAX_LEVELS = 200  # The commonest categories of a column.
+_MAX_MOVES = 3000  # Coarse ones for a row. A wide table gets fewer values for each column.
+_TRACED_ROWS = 2000  # Sent through a pipeline, to see what it does to each column.
+_LINEARITY = 1e-4  # How far a pipeline may be from a straight line, as a share of the column's range.
+_ENDLESS = 1e30  # A larger threshold only separates missing values from the rest.
 
 
-class Marks(NamedTuple):
+class Breakpoints(NamedTuple):
     """For a column of numbers: the values to which it may usefully rise, and those to which it may fall."""
 
     up: np.ndarray
@@ -22,9 +26,10 @@ class Marks(NamedTuple):
     exact: bool  # Whether the model is known to change nowhere else.
 
 
-def marks(adapter: Adapter, reference: Reference, table: Table) -> dict[int, Marks]:
+def breakpoints(adapter: Adapter, reference: Reference, table: Table) -> dict[int, Breakpoints]:
     """Just past each split of a tree model; otherwise quantiles and even steps."""
-    thresholds, found = _thresholds(adapter, reference, table), {}
+    thresholds = _thresholds(adapter, reference, table)
+    by_position = {}
     for position, (feature, values) in enumerate(zip(reference.features, reference.matrix.T, strict=True)):
         if feature.kind == "category" or not len(present := values[~np.isnan(values)]):
             continue
@@ -35,12 +40,16 @@ def marks(adapter: Adapter, reference: Reference, table: Table) -> dict[int, Mar
             up = np.union1d(np.ceil(counts - rounding), np.floor(counts + rounding) + 1)
             down = np.union1d(np.floor(counts + rounding), np.ceil(counts - rounding) - 1)
         else:
-            spread = np.percentile(present, _QUANTILES), np.percentile(np.unique(present), _QUANTILES)
-            up = down = np.unique(
-                np.round(np.r_[*spread, np.linspace(present.min(), present.max(), 21)] / feature.step)
-            )
-        found[position] = Marks(on_grid(up, feature.step), on_grid(down, feature.step), position in thresholds)
-    return found
+            values_to_try = np.r_[
+                np.percentile(present, _QUANTILES),
+                np.percentile(np.unique(present), _QUANTILES),
+                np.linspace(present.min(), present.max(), _EVEN_STEPS),
+            ]
+            up = down = np.unique(np.round(values_to_try / feature.step))
+        by_position[position] = Breakpoints(
+            on_grid(up, feature.step), on_grid(down, feature.step), position in thresholds
+        )
+    return by_position
 
 
 def _thresholds(adapter: Adapter, reference: Reference, table: Table) -> dict[int, np.ndarray]:
@@ -49,35 +58,42 @@ def _thresholds(adapter: Adapter, reference: Reference, table: Table) -> dict[in
         trees = adapter.trees()
     except ModelError:
         return {}
-    splits, rows = (
-        trees.splits,
-        np.unique(np.r_[: min(table.rows, 2000), np.nan_to_num(reference.matrix).argmax(axis=0)]),
-    )
-    encoded = trees.encode(batches.select(table.mix(rows, 1), table.model_positions.tolist()), splits.used)
+    splits = trees.splits
+    rows = np.unique(np.r_[: min(table.rows, _TRACED_ROWS), np.nan_to_num(reference.matrix).argmax(axis=0)])
+    batch = batches.select(table.mix(rows, 1), table.model_positions.tolist())
+    encoded = trees.encode(batch, splits.used).astype(float)
     in_reference = np.argsort(reference.places(table))[table.model_positions]
     features = in_reference[trees.sources]
-    found = {position: [np.empty(0)] for position, own in enumerate(reference.features) if own.kind == "number"}
+    threshold_columns, category_columns = np.split(splits.column, [len(splits.threshold)])
+    thresholds = {
+        position: [np.empty(0)] for position, feature in enumerate(reference.features) if feature.kind == "number"
+    }
     for column in trees.offset.positions if trees.offset else ():  # It acts everywhere, not only at splits.
-        found.pop(int(in_reference[column]), None)
-    for column, seen in zip(splits.used, encoded.astype(float), strict=True):
-        if (position := int(features[column])) not in found:
+        thresholds.pop(int(in_reference[column]), None)
+    for column, tree_values in zip(splits.used, encoded, strict=True):
+        position = int(features[column])
+        if position not in thresholds:
             continue
-        own = reference.matrix[rows, position]
-        both = ~np.isnan(own) & ~np.isnan(seen)
-        if not both.any() or not np.ptp(seen[both]):  # Such as a flag for missing values.
+        user_values = reference.matrix[rows, position]
+        present = ~np.isnan(user_values) & ~np.isnan(tree_values)
+        if not present.any() or not np.ptp(tree_values[present]):  # Such as a flag for missing values.
             continue
-        cuts = splits.threshold[splits.column[: len(splits.threshold)] == column]
-        slope, offset = (
-            (1.0, 0.0) if np.allclose(seen[both], own[both], 1e-6, 0) else np.polyfit(seen[both], own[both], 1)
-        )
-        if (
-            np.abs(slope * seen[both] + offset - own[both]).max() > 1e-4 * np.ptp(own[both])
-            or (splits.column[len(splits.threshold) :] == column).any()
-        ):
-            del found[position]  # The pipeline bends it.
-        else:
-            found[position].append(slope * cuts[np.abs(cuts) < 1e30] + offset)
-    return {position: np.concatenate(parts) for position, parts in found.items()}
+        line = _straight_line(tree_values[present], user_values[present])
+        if line is None or column in category_columns:
+            del thresholds[position]
+            continue
+        slope, intercept = line
+        cuts = splits.threshold[threshold_columns == column]
+        thresholds[position].append(slope * cuts[np.abs(cuts) < _ENDLESS] + intercept)
+    return {position: np.concatenate(parts) for position, parts in thresholds.items()}
+
+
+def _straight_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float] | None:
+    """The slope and intercept that lead from `x` to `y`, if there are any."""
+    slope, intercept = (1.0, 0.0) if np.allclose(x, y, rtol=1e-6, atol=0) else np.polyfit(x, y, 1)
+    if np.abs(slope * x + intercept - y).max() > _LINEARITY * np.ptp(y):
+        return None
+    return slope, intercept
 
 
 class Moves(NamedTuple):
@@ -89,47 +105,50 @@ class Moves(NamedTuple):
     coarse: np.ndarray
 
     @classmethod
-    def of(cls, space: Space, marks: dict[int, Marks], counts: dict[int, np.ndarray], real: np.ndarray) -> Self:
-        """`real` are nearby rows that have the target."""
-        lines, each = [np.empty((4, 0))], int(np.clip(_MAX_MOVES // (2 * len(space.home)), 2, _COARSE))
-        for column, (own, origin) in enumerate(zip(space.home, space.origin, strict=True)):
+    def of(
+        cls, space: SearchSpace, breakpoints: dict[int, Breakpoints], counts: dict[int, np.ndarray], nearby: np.ndarray
+    ) -> Self:
+        """`nearby` are real rows that have the target."""
+        lines = [np.empty((4, 0))]
+        per_side = int(np.clip(_MAX_MOVES // (2 * len(space.start)), 2, _COARSE))
+        for column, (start, origin) in enumerate(zip(space.start, space.origin, strict=True)):
             if column in space.allowed:
                 common = np.argsort(-counts.get(column, np.empty(0)), kind="stable")
-                values = common[space.allowed[column][common] & (common != own)][:_MAX_LEVELS].astype(float)
-                sizes, coarse = np.ones(len(values)), np.ones(len(values), bool)
-            elif column in marks and space.low[column] < space.high[column]:
-                values, coarse = _numbers(own, marks[column], space, column, real[:, column], each)
+                values = common[space.allowed[column][common] & (common != start)][:_MAX_LEVELS].astype(float)
+                sizes = np.ones(len(values))
+                coarse = np.ones(len(values), bool)
+            elif column in breakpoints and space.low[column] < space.high[column]:
+                values, coarse = _numbers(start, breakpoints[column], space, column, nearby[:, column], per_side)
                 sizes = np.ones(len(values)) if np.isnan(origin) else np.abs(values - origin) / space.scale[column]
             else:
                 continue
-            if differ(own, origin):  # The user's range has already moved it.
-                sizes = sizes - (
-                    1 if column in space.allowed or np.isnan(origin) else abs(own - origin) / space.scale[column]
-                )
-            order = np.argsort(sizes, kind="stable")
-            lines.append(
-                np.array([np.full(len(values), column), values, sizes * space.costs[column], coarse])[:, order]
-            )
+            if differ(start, origin):  # The user's range has already moved it.
+                counts_one = column in space.allowed or np.isnan(origin)
+                sizes = sizes - (1 if counts_one else abs(start - origin) / space.scale[column])
+            fields = np.array([np.full(len(values), column), values, sizes * space.costs[column], coarse])
+            lines.append(fields[:, np.argsort(sizes, kind="stable")])
         columns, values, sizes, coarse = np.hstack(lines)
         return cls(columns.astype(int), values, sizes, coarse > 0)
 
 
 def _numbers(
-    own: float, marks: Marks, space: Space, column: int, real: np.ndarray, each: int
+    start: float, breakpoints: Breakpoints, space: SearchSpace, column: int, nearby: np.ndarray, per_side: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values within reach, and a few of them from the nearest to the farthest."""
-    low, high, step = space.low[column], space.high[column], space.step[column]
-    more = np.empty(0) if marks.exact else np.r_[low, high, on_grid(np.round(real / step), step)]
+    low = space.low[column]
+    high = space.high[column]
+    step = space.step[column]
+    more = np.empty(0) if breakpoints.exact else np.r_[low, high, on_grid(np.round(nearby / step), step)]
     sides = []
-    for values, sign in ((marks.up, 1), (marks.down, -1)):
+    for values, sign in ((breakpoints.up, 1), (breakpoints.down, -1)):
         values = np.union1d(values, more) if len(more) else values
-        values = values.astype(np.float32).astype(float) if space.single[column] else values
-        sides.append(values[(values >= low) & (values <= high) & ~(sign * values <= sign * own)][::sign])
-    if np.isnan(own):
+        values = values.astype(np.float32).astype(float) if space.is_float32[column] else values
+        sides.append(values[(values >= low) & (values <= high) & ~(sign * values <= sign * start)][::sign])
+    if np.isnan(start):
         sides = [np.union1d(*sides)]
     picks = []
     for values in sides:
         coarse = np.zeros(len(values), bool)
-        coarse[np.linspace(0, len(values) - 1, min(len(values), each)).round().astype(int)] = True
+        coarse[np.linspace(0, len(values) - 1, min(len(values), per_side)).round().astype(int)] = True
         picks.append(coarse)
     return np.concatenate(sides), np.concatenate(picks)

@@ -6,33 +6,35 @@ import attrs
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pellucid_counterfactuals.limits import Spread
+from pellucid_counterfactuals.limits import ColumnStatistics
 
-_MAX_ROWS, _MAX_MEASURED, _NEIGHBOURS = 2000, 300, 3
+_MAX_ROWS = 2000  # Every answer is compared with each of them.
+_MAX_MEASURED = 300  # Enough for a percentage.
+_NEIGHBOURS = 3  # Several, so that one stray row does not make a point plausible.
 
 
 @attrs.frozen(eq=False)
-class Peers:
+class TargetRows:
     """A sample of the fitted rows that have a target, and for some of them the distance to their own neighbours."""
 
     rows: np.ndarray
-    spread: Spread
+    statistics: ColumnStatistics
     numeric: np.ndarray
     usual: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, spread: Spread, numeric: np.ndarray, seed: int) -> Self:
+    def of(cls, rows: np.ndarray, statistics: ColumnStatistics, numeric: np.ndarray, seed: int) -> Self:
         rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_MAX_ROWS]]
-        peers = cls(rows, spread, numeric, np.empty(0))
+        target_rows = cls(rows, statistics, numeric, np.empty(0))
         if len(rows) < 2:
-            return peers
-        others = np.sort(peers.distances(rows[:_MAX_MEASURED]), axis=1)[:, 1:]
-        return attrs.evolve(peers, usual=np.sort(others[:, :_NEIGHBOURS].mean(axis=1)))
+            return target_rows
+        others = np.sort(target_rows.distances(rows[:_MAX_MEASURED]), axis=1)[:, 1:]
+        return attrs.evolve(target_rows, usual=np.sort(others[:, :_NEIGHBOURS].mean(axis=1)))
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """(points, rows): deviations for numbers, and 1 for each category that differs. Gaps count as typical."""
-        typical = np.where(self.numeric, np.nan_to_num(self.spread.typical), -1)
-        a, b = (np.where(np.isnan(own), typical, own) / self.spread.scale for own in (points, self.rows))
+        typical = np.where(self.numeric, np.nan_to_num(self.statistics.typical), -1)
+        a, b = (np.where(np.isnan(array), typical, array) / self.statistics.scale for array in (points, self.rows))
         total = cdist(a[:, self.numeric], b[:, self.numeric], "cityblock")
         if categories := int((~self.numeric).sum()):
             total += categories * cdist(a[:, ~self.numeric], b[:, ~self.numeric], "hamming")
@@ -46,5 +48,5 @@ class Peers:
         if not (len(self.usual) and len(points)):
             return np.full(len(points), np.nan)
         count = min(_NEIGHBOURS, len(self.rows) - 1)
-        own = np.partition(self.distances(points), count - 1, axis=1)[:, :count].mean(axis=1)
-        return 100 * (1 - self.usual.searchsorted(own - 1e-9) / len(self.usual))
+        distances = np.partition(self.distances(points), count - 1, axis=1)[:, :count].mean(axis=1)
+        return 100 * (1 - self.usual.searchsorted(distances - 1e-9) / len(self.usual))

@@ -8,18 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pellucid_counterfactuals import finishing
-from pellucid_counterfactuals.problem import REFUSED, Step
+from pellucid_counterfactuals import pruning
+from pellucid_counterfactuals.problem import REFUSED, SearchSteps
 from pellucid_counterfactuals.recourse.moves import Moves
-from pellucid_counterfactuals.recourse.plausibility import Peers
-from pellucid_counterfactuals.spaces import Space, differ
+from pellucid_counterfactuals.recourse.plausibility import TargetRows
+from pellucid_counterfactuals.spaces import SearchSpace, differ
 
 _SIMILAR = 1.03  # Within this factor of distance, the more plausible answer comes first.
-_MAX_CHILDREN = 60_000
-_PASSES = 3
+_MAX_CHILDREN = 60_000  # Nodes that are held at once.
+_PASSES = 3  # Over a level's nodes. Each pass tightens the bound for the next.
+_PASSES_IN_BUDGET = 16  # One pass may use this fraction of the budget.
 _REFINED = 5  # Sets of columns whose values are refined, beyond those asked for.
-_MAX_TIES = 12
-_REAL_ROWS = 40
+_SHORTENED = 2  # The same for the last shortening.
+_COARSE_SLACK = 1.5  # A coarse value may lie well past the one that is needed, so the bound on distance is this loose.
+_HEAD_START = 8  # Keeps the runners-up of the very best sets of columns from crowding out other sets.
+_MAX_TIES = 12  # Equally near points, among which plausibility decides.
+_REAL_ROWS = 40  # Copied from, where single changes find too few answers.
+_ROUNDING = 1e-9  # Of sums of costs.
 
 
 class Option(NamedTuple):
@@ -31,23 +36,33 @@ class Option(NamedTuple):
 class Search:
     """A node is a row of numbers of moves, at most one for a column."""
 
-    def __init__(self, space: Space, moves: Moves, peers: Peers, count: int, budget: int, most: int) -> None:
-        self.space, self.moves, self.peers, self.count, self.most = space, moves, peers, count, most
-        self.left, self.allowance = budget, max(1, budget // 16)
-        self.forced = differ(space.home, space.origin)
+    def __init__(
+        self, space: SearchSpace, moves: Moves, target_rows: TargetRows, count: int, budget: int, max_columns: int
+    ) -> None:
+        self.space = space
+        self.moves = moves
+        self.target_rows = target_rows
+        self.count = count
+        self.max_columns = max_columns
+        self.budget_left = budget
+        self.pass_budget = max(1, budget // _PASSES_IN_BUDGET)
+        self.forced = differ(space.start, space.origin)
         self.efforts = np.where(self.forced, 0, space.costs)[moves.columns]
-        self.base = float(space.costs[self.forced].sum()), float(space.distances(space.home))
+        self.forced_effort = float(space.costs[self.forced].sum())
+        self.forced_distance = float(space.distances(space.start))
         rng = np.random.default_rng(0)  # A node's tags add up to a number that stands for it, in any order.
-        self.tags, self.column_tags = (rng.integers(2**56, size=size) for size in (len(moves.columns), len(space.home)))
+        self.tags, self.column_tags = (
+            rng.integers(2**56, size=size) for size in (len(moves.columns), len(space.start))
+        )
         self.options: dict[bytes, Option] = {}
         self.refused = False
 
-    def run(self) -> Step[np.ndarray | str]:
+    def run(self) -> SearchSteps[np.ndarray | str]:
         if self.forced.any():
-            yield from self._ask(self.space.home[None])
+            yield from self._evaluate(self.space.start[None])
         parents = np.empty((1, 0), int)
-        for level in range(self.most):
-            if not len(parents) or self.left <= 0:
+        for level in range(self.max_columns):
+            if not len(parents) or self.budget_left <= 0:
                 break
             parents = yield from self._level(parents)
             if level == 0 and len(self.options) < self.count:
@@ -55,51 +70,68 @@ class Search:
         for option in self._ranked()[: self.count + _REFINED]:
             if option.effort <= self._bound()[0]:
                 yield from self._refine(option.points[0])
-        for option in self._ranked()[: self.count + 2]:
+        for option in self._ranked()[: self.count + _SHORTENED]:
             if option.effort <= self._bound()[0]:
-                point = yield from finishing.undone(self.space, option.points[0])
-                self._note((yield from finishing.tightened(self.space, point))[None])
+                point = yield from pruning.prune_changes(self.space, option.points[0])
+                point = yield from pruning.shorten_changes(self.space, point)
+                self._record(point[None])
         return self._chosen() if self.options else self._why_not()
 
-    def _level(self, parents: np.ndarray) -> Step[np.ndarray]:
+    def _level(self, parents: np.ndarray) -> SearchSteps[np.ndarray]:
         """Try the parents with one more move each. Returns the failures, the most promising first."""
-        moves, coarse = self.moves, np.flatnonzero(self.moves.coarse)
-        parents = parents[: max(1, _MAX_CHILDREN // max(1, len(coarse)))]
-        effort = self.base[0] + self.efforts[parents].sum(axis=1)[:, None] + self.efforts[coarse]
-        new = (effort <= self._bound()[0] + 1e-9) & (moves.columns[parents][..., None] != moves.columns[coarse]).all(
-            axis=1
-        )
-        parent, move = new.nonzero()
-        nodes = np.column_stack([parents[parent], coarse[move]])
-        nodes = nodes[np.sort(np.unique(self.tags[nodes].sum(axis=1), return_index=True)[1])]
-        effort, distance = self.base[0] + self.efforts[nodes].sum(axis=1), self.base[1] + moves.sizes[nodes].sum(axis=1)
+        nodes = self._children(parents)
+        is_first_level = not parents.shape[1]
+        effort = self.forced_effort + self.efforts[nodes].sum(axis=1)
+        distance = self.forced_distance + self.moves.sizes[nodes].sum(axis=1)
         margins = np.full(len(nodes), np.nan)
         for _ in range(_PASSES):
-            # A coarse value may lie well past the one that is needed, so there is slack in the bound.
-            bound = self._bound()
-            worth = (effort < bound[0] - 1e-9) | ((effort < bound[0] + 1e-9) & (distance <= 1.5 * bound[1]))
-            size = min(self.left, self.allowance if parents.shape[1] else len(nodes))
-            if not len(chosen := np.flatnonzero(np.isnan(margins) & worth & ~self._redundant(nodes))[: max(0, size)]):
+            max_effort, max_distance = self._bound()
+            cheaper = effort < max_effort - _ROUNDING
+            nearer = (effort < max_effort + _ROUNDING) & (distance <= _COARSE_SLACK * max_distance)
+            untried = np.flatnonzero(np.isnan(margins) & (cheaper | nearer) & ~self._redundant(nodes))
+            size = min(self.budget_left, len(nodes) if is_first_level else self.pass_budget)
+            chosen = untried[: max(0, size)]
+            if not len(chosen):
                 break
-            margins[chosen] = yield from self._ask(self._points(nodes[chosen]))
-        if not parents.shape[1]:
+            margins[chosen] = yield from self._evaluate(self._points(nodes[chosen]))
+        if is_first_level:
             yield from self._scan_singly()
         failed = np.flatnonzero(margins < 0)
         failed = failed[np.lexsort((distance[failed], -margins[failed]))]
-        # The best of every set of columns comes before the second best of any.
-        sets = np.unique(self.column_tags[moves.columns[nodes[failed]]].sum(axis=1), return_inverse=True)[1]
-        order = np.argsort(sets, kind="stable")
-        rank = np.empty(len(sets))
-        rank[order] = np.arange(len(sets)) - sets[order].searchsorted(sets[order])
-        return nodes[failed[np.argsort((rank + 1) * (np.arange(len(sets)) + 8), kind="stable")]]
+        return self._varied(nodes[failed])
 
-    def _scan_singly(self) -> Step[None]:
+    def _children(self, parents: np.ndarray) -> np.ndarray:
+        """The distinct nodes that add a coarse move of a new column to a parent, within the bound on effort."""
+        coarse = np.flatnonzero(self.moves.coarse)
+        parents = parents[: max(1, _MAX_CHILDREN // max(1, len(coarse)))]
+        effort = self.forced_effort + self.efforts[parents].sum(axis=1)[:, None] + self.efforts[coarse]
+        affordable = effort <= self._bound()[0] + _ROUNDING
+        new_column = (self.moves.columns[parents][..., None] != self.moves.columns[coarse]).all(axis=1)
+        parent, move = (affordable & new_column).nonzero()
+        nodes = np.column_stack([parents[parent], coarse[move]])
+        _, firsts = np.unique(self.tags[nodes].sum(axis=1), return_index=True)
+        return nodes[np.sort(firsts)]
+
+    def _varied(self, nodes: np.ndarray) -> np.ndarray:
+        """Nodes that come best first, reordered to favour the best of each set of columns over the second best."""
+        set_tags = self.column_tags[self.moves.columns[nodes]].sum(axis=1)
+        _, sets = np.unique(set_tags, return_inverse=True)
+        order = np.argsort(sets, kind="stable")
+        rank_in_set = np.empty(len(sets))
+        rank_in_set[order] = np.arange(len(sets)) - sets[order].searchsorted(sets[order])
+        priority = (rank_in_set + 1) * (np.arange(len(sets)) + _HEAD_START)
+        return nodes[np.argsort(priority, kind="stable")]
+
+    def _scan_singly(self) -> SearchSteps[None]:
         """Try the finer single moves that could beat what was found: a tree can flip in a narrow band."""
-        effort, distance = self._bound()
-        own = self.base[0] + self.efforts
-        worth = (own < effort - 1e-9) | ((own < effort + 1e-9) & (self.base[1] + self.moves.sizes < distance))
-        if len(fine := _thinned(np.flatnonzero(worth & ~self.moves.coarse), min(self.left, self.allowance // 2))):
-            yield from self._ask(self._points(fine[:, None]))
+        max_effort, max_distance = self._bound()
+        effort = self.forced_effort + self.efforts
+        cheaper = effort < max_effort - _ROUNDING
+        nearer = (effort < max_effort + _ROUNDING) & (self.forced_distance + self.moves.sizes < max_distance)
+        fine = np.flatnonzero((cheaper | nearer) & ~self.moves.coarse)
+        fine = _thinned(fine, min(self.budget_left, self.pass_budget // 2))
+        if len(fine):
+            yield from self._evaluate(self._points(fine[:, None]))
 
     def _redundant(self, nodes: np.ndarray) -> np.ndarray:
         """Which nodes change all the columns of an answer, and more."""
@@ -110,70 +142,83 @@ class Search:
                 redundant |= changed[self.moves.columns[nodes]].sum(axis=1) == changed.sum()
         return redundant
 
-    def _from_real_rows(self) -> Step[None]:
+    def _from_real_rows(self) -> SearchSteps[None]:
         """Copy what the constraints allow from nearby rows that have the target, then undo all that is not needed."""
-        space, real = self.space, self.peers.nearest(self.space.home, _REAL_ROWS)
-        points = np.where(np.isnan(real), space.home, real)
+        space = self.space
+        real = self.target_rows.nearest(self.space.start, _REAL_ROWS)
+        points = np.where(np.isnan(real), space.start, real)
         for column, levels in space.allowed.items():
-            own = np.nan_to_num(points[:, column], nan=len(levels)).astype(int)
-            points[:, column] = np.where(np.append(levels, False)[own], own, space.home[column])
-        if len(points := space.snapped(points)):
-            self.left -= len(points)
+            codes = np.nan_to_num(points[:, column], nan=len(levels)).astype(int)
+            points[:, column] = np.where(np.append(levels, False)[codes], codes, space.start[column])
+        if len(points := space.snap(points)):
+            self.budget_left -= len(points)
             margins = yield points
             self.refused |= bool((margins == REFUSED).any())
             for point in points[margins >= 0][: self.count + 1]:
-                self._note((yield from finishing.undone(space, point))[None])
+                point = yield from pruning.prune_changes(space, point)
+                self._record(point[None])
 
-    def _refine(self, point: np.ndarray) -> Step[None]:
+    def _refine(self, point: np.ndarray) -> SearchSteps[None]:
         """Trade one column against another: a grid over the finer values of the same columns, narrowed twice."""
-        columns, key = np.flatnonzero(differ(point, self.space.origin)), differ(point, self.space.origin).tobytes()
+        columns = np.flatnonzero(differ(point, self.space.origin))
+        key = differ(point, self.space.origin).tobytes()
         if not (np.isin(columns, self.moves.columns) & self.space.numeric[columns]).any():
             return
         columns = columns[np.isin(columns, self.moves.columns)]
-        each = max(2, int((self.allowance * math.factorial(min(len(columns), 3)) / 2) ** (1 / len(columns))))
-        if each ** len(columns) > _MAX_CHILDREN:
+        # Only a corner of the grid is nearer than the best point, so the grid may exceed the budget by that factor.
+        grid_size = self.pass_budget * math.factorial(min(len(columns), 3)) / 2
+        per_column = max(2, int(grid_size ** (1 / len(columns))))
+        if per_column ** len(columns) > _MAX_CHILDREN:
             return
         choices = [np.flatnonzero(self.moves.columns == column) for column in columns]
         for _ in range(3):
-            limit = self.options[key].distance - self.base[1]
-            choices = [own[self.moves.sizes[own] <= limit] for own in choices]
-            nodes = np.stack(np.meshgrid(*(_thinned(own, each) for own in choices)), axis=-1).reshape(-1, len(columns))
-            if len(nodes := nodes[self.moves.sizes[nodes].sum(axis=1) < limit - 1e-12]):
-                yield from self._ask(self._points(nodes))
-            if all(len(own) <= each for own in choices):
+            limit = self.options[key].distance - self.forced_distance
+            choices = [moves[self.moves.sizes[moves] <= limit] for moves in choices]
+            grid = np.meshgrid(*(_thinned(moves, per_column) for moves in choices))
+            nodes = np.stack(grid, axis=-1).reshape(-1, len(columns))
+            nodes = nodes[self.moves.sizes[nodes].sum(axis=1) < limit - 1e-12]
+            if len(nodes):
+                yield from self._evaluate(self._points(nodes))
+            if all(len(moves) <= per_column for moves in choices):
                 return
             best = self.options[key].points[0]
             choices = [
-                own[
-                    np.sort(
-                        np.argsort(np.abs(self.moves.values[own] - best[column]))[: max(each, 4 * len(own) // each)]
-                    )
-                ]
-                for own, column in zip(choices, columns, strict=True)
+                self._around(moves, best[column], per_column) for moves, column in zip(choices, columns, strict=True)
             ]
 
+    def _around(self, moves: np.ndarray, value: float, per_column: int) -> np.ndarray:
+        """The moves within about two steps of the last grid from `value`."""
+        nearest_first = np.argsort(np.abs(self.moves.values[moves] - value))
+        count = max(per_column, 4 * len(moves) // per_column)
+        return moves[np.sort(nearest_first[:count])]
+
     def _points(self, nodes: np.ndarray) -> np.ndarray:
-        points = np.tile(self.space.home, (len(nodes), 1))
+        points = np.tile(self.space.start, (len(nodes), 1))
         np.put_along_axis(points, self.moves.columns[nodes], self.moves.values[nodes], axis=1)
         return points
 
-    def _ask(self, points: np.ndarray) -> Step[np.ndarray]:
-        self.left -= len(points)
+    def _evaluate(self, points: np.ndarray) -> SearchSteps[np.ndarray]:
+        self.budget_left -= len(points)
         margins = yield points
         self.refused |= bool((margins == REFUSED).any())
-        self._note(points[margins >= 0])
+        self._record(points[margins >= 0])
         return margins
 
-    def _note(self, points: np.ndarray) -> None:
+    def _record(self, points: np.ndarray) -> None:
         """Keep the nearest of these valid points for each set of columns."""
-        changed, distances = differ(points, self.space.origin), self.space.distances(points)
+        changed = differ(points, self.space.origin)
+        distances = self.space.distances(points)
         sets = changed @ self.column_tags
         for tag in np.unique(sets):
-            own = np.flatnonzero(sets == tag)
-            key, nearest = changed[own[0]].tobytes(), float(distances[own].min())
-            if (changed[own[0]] & ~self.forced).sum() <= self.most and nearest < self.options.get(key, (0, np.inf))[1]:
-                ties = points[own[distances[own] <= nearest + 1e-12][:_MAX_TIES]]
-                self.options[key] = Option(round(float(changed[own[0]] @ self.space.costs), 9), nearest, ties)
+            members = np.flatnonzero(sets == tag)
+            columns = changed[members[0]]
+            key = columns.tobytes()
+            nearest = float(distances[members].min())
+            to_beat = self.options[key].distance if key in self.options else np.inf
+            if (columns & ~self.forced).sum() <= self.max_columns and nearest < to_beat:
+                ties = members[distances[members] <= nearest + 1e-12]
+                effort = round(float(columns @ self.space.costs), 9)
+                self.options[key] = Option(effort, nearest, points[ties[:_MAX_TIES]])
 
     def _ranked(self) -> list[Option]:
         """The best first, without those that only add columns to a better one."""
@@ -194,26 +239,31 @@ class Search:
     def _chosen(self) -> np.ndarray:
         scored = []
         for option in self._ranked():
-            scores = np.nan_to_num(self.peers.plausibility(option.points))
+            scores = np.nan_to_num(self.target_rows.plausibility(option.points))
             scored.append((option, float(scores.max()), option.points[scores.argmax()]))
         chosen: list[np.ndarray] = []
         while scored and len(chosen) < self.count:
             best = scored[0][0]
             similar = [
                 i
-                for i, (own, _, _) in enumerate(scored)
-                if own.effort == best.effort and own.distance <= _SIMILAR * best.distance
+                for i, (option, _, _) in enumerate(scored)
+                if option.effort == best.effort and option.distance <= _SIMILAR * best.distance
             ]
-            chosen.append(scored.pop(max(similar, key=lambda i: scored[i][1]))[2])
+            most_plausible = max(similar, key=lambda i: scored[i][1])
+            _, _, point = scored.pop(most_plausible)
+            chosen.append(point)
         return np.array(chosen)
 
     def _why_not(self) -> str:
         if self.refused:
             return "The rule rejected every change that reached the target."
-        if not len(self.peers.rows):
+        if not len(self.target_rows.rows):
             return "No change reached the target, and the model gives it to none of the fitted rows either."
-        return f"No change of up to {self.most} columns reached the target, within the constraints and the budget."
+        return (
+            f"No change of up to {self.max_columns} columns reached the target, within the constraints and the budget."
+        )
 
 
-def _thinned(items: np.ndarray, most: int) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, max(0, min(len(items), most))).round().astype(int)]
+def _thinned(items: np.ndarray, max_count: int) -> np.ndarray:
+    count = max(0, min(len(items), max_count))
+    return items[np.linspace(0, len(items) - 1, count).round().astype(int)]

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from pellucid_counterfactuals.rl.policy import Policy, View
 
-_MEMORY = 2**24  # Numbers in the replay buffer.
+# The replay buffer holds at most so many numbers, and so many tries. Older ones say little of the present actor.
+_MAX_NUMBERS = 2**24
+_MAX_TRIES = 30_000
 
 
 class Replay:
@@ -22,11 +24,12 @@ class Replay:
 
     def add(self, *fields: Tensor) -> None:
         if not self.fields:
-            size = int(np.clip(_MEMORY // sum(own[0].numel() for own in fields), len(fields[0]), 30_000))
-            self.fields = [own.new_empty(size, *own.shape[1:]) for own in fields]
+            row_size = sum(field[0].numel() for field in fields)
+            size = int(np.clip(_MAX_NUMBERS // row_size, len(fields[0]), _MAX_TRIES))
+            self.fields = [field.new_empty(size, *field.shape[1:]) for field in fields]
         places = (self.count + torch.arange(len(fields[0]))) % len(self.fields[0])
-        for store, own in zip(self.fields, fields, strict=True):
-            store[places] = own
+        for store, field in zip(self.fields, fields, strict=True):
+            store[places] = field
         self.count += len(places)
 
     def sample(self, size: int, rng: np.random.Generator) -> list[Tensor]:
@@ -39,7 +42,8 @@ class Learner:
     policy: Policy
     actor: nn.Module
     critic: nn.Module
-    optimisers: tuple[Any, Any]
+    actor_optimiser: Any
+    critic_optimiser: Any
     sparsity: tuple[float, float]  # For numbers, and for categories.
     consistency: float
     replay: Replay = attrs.Factory(Replay)
@@ -58,29 +62,34 @@ class Learner:
             sizes = noise * rng.exponential(size=(len(actions), 1))
             actions = (actions + torch.from_numpy(sizes * rng.standard_normal(actions.shape)).float()).clamp(-1, 1)
             points, rewards = judge(actions)
-            design = self.policy.design
-            reached = self.policy.encode(design.standard(design(points)))
+            encoding = self.policy.encoding
+            reached = self.policy.encode(encoding.standard(encoding(points)))
         self.replay.add(*view, actions, reached, torch.tensor(rewards, dtype=torch.float32))
 
     def step(self, size: int, rng: np.random.Generator, acting: bool) -> dict[str, float]:
         """One update of the critic and, if `acting`, of the actor. Returns the losses."""
         state, codes, standard, error, actions, reached, rewards = self.replay.sample(size, rng)
-        losses = {"critic": (self.critic(torch.cat([state, actions], 1))[:, 0] - rewards).square().mean()}
-        self._descend(1, losses["critic"], self.critic)
+        expected_rewards = self.critic(torch.cat([state, actions], 1))[:, 0]
+        losses = {"critic": (expected_rewards - rewards).square().mean()}
+        _descend(self.critic_optimiser, losses["critic"], self.critic)
         if acting:
-            policy, chosen = self.policy, self.policy.act(self.actor, state)
+            policy = self.policy
+            chosen = policy.act(self.actor, state)
             moved = policy.moved(codes, chosen)
-            (numbers, shares), (own, hot) = policy.design.parts(policy.decode(moved)), policy.design.parts(standard)
-            changes = self.sparsity[0] * (numbers + error - own).abs().sum(1)
-            for new, old in zip(shares, hot, strict=True):
-                changes = changes + self.sparsity[1] * (1 - (new * old).sum(1))
-            losses["sparsity"] = changes.mean() / (own.shape[1] + len(hot))
+            new_numbers, new_categories = policy.encoding.parts(policy.decode(moved))
+            old_numbers, old_categories = policy.encoding.parts(standard)
+            number_weight, category_weight = self.sparsity
+            changes = number_weight * (new_numbers + error - old_numbers).abs().sum(1)
+            for new, old in zip(new_categories, old_categories, strict=True):
+                changes = changes + category_weight * (1 - (new * old).sum(1))
+            losses["sparsity"] = changes.mean() / (old_numbers.shape[1] + len(old_categories))
             losses["consistency"] = self.consistency * (moved - reached).square().mean()
             losses["actor"] = -self.critic(torch.cat([state, chosen], 1)).clamp_max(1).mean()
-            self._descend(0, losses["actor"] + losses["sparsity"] + losses["consistency"], self.actor)
+            _descend(self.actor_optimiser, losses["actor"] + losses["sparsity"] + losses["consistency"], self.actor)
         return {name: loss.item() for name, loss in losses.items()}
 
-    def _descend(self, which: int, loss: Tensor, network: nn.Module) -> None:
-        self.optimisers[which].zero_grad()
-        loss.backward(inputs=list(network.parameters()))  # The user's autoencoder gets no gradients.
-        self.optimisers[which].step()
+
+def _descend(optimiser: Any, loss: Tensor, network: nn.Module) -> None:
+    optimiser.zero_grad()
+    loss.backward(inputs=list(network.parameters()))  # The user's autoencoder gets no gradients.
+    optimiser.step()

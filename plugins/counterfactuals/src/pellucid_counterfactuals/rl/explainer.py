@@ -10,18 +10,24 @@ from torch import nn
 
 from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, options
 from pellucid_counterfactuals import autoencoders
-from pellucid_counterfactuals.autoencoders import Coder, Design
+from pellucid_counterfactuals.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.constrained import Task
 from pellucid_counterfactuals.goals import ClassGoal
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.rl.answering import Answering
 from pellucid_counterfactuals.rl.ddpg import Learner
 from pellucid_counterfactuals.rl.policy import Policy, narrowed
-from pellucid_counterfactuals.rl.training import Exercise, Training
+from pellucid_counterfactuals.rl.proposals import Proposer
+from pellucid_counterfactuals.rl.training import Episodes, Training
 
-_HIDDEN = 256
-_ROWS_A_ROUND, _CELLS_A_ROUND = 1024, 2**18
+_HIDDEN = 256  # Units in each of the two hidden layers, as in the paper.
+_LEARNING_RATE = 1e-3
+_MIN_ROWS = 10  # Of the fitted data, of which a fifth is held out.
+# A round of exploring takes as many rows as these allow.
+_MIN_ROUND_ROWS = 16
+_MAX_ROUND_ROWS = 1024
+_MAX_ROUND_CELLS = 2**18
+_MIN_CODE_SPREAD = 0.1  # Of the widest code's deviation, so that an unused code is not blown up.
 _MAX_CHANGED_LABELS = 0.01  # Rounding may tip a few.
 
 
@@ -84,26 +90,26 @@ class Reinforced(CounterfactualMethod):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        if self.autoencoder not in (None, True) and not (
-            isinstance(self.autoencoder, tuple) and self.autoencoder[1] is not None
-        ):
+        has_decoder = isinstance(self.autoencoder, tuple) and self.autoencoder[1] is not None
+        if self.autoencoder not in (None, True) and not has_decoder:
             raise OptionError("counterfactual-rl needs both halves: pass autoencoder=(encoder, decoder).")
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state."""
         super().fit(X, categorical=categorical)
-        if len(points := self.fitted_points) < 10:
+        points = self.fitted_data.points
+        if len(points) < _MIN_ROWS:
             raise DataError(f"counterfactual-rl learns from data, and {len(points)} rows are too few. Pass hundreds.")
         with (
             self.running(self.adapter if "images" in self.state else self.matched()) as run,
             torch.inference_mode(False),
             torch.enable_grad(),
         ):
-            design = Design.of(self)
             if self.autoencoder in (None, True):
-                self.state["autoencoder"] = autoencoders.trained(design, points, self.seed, run)
-            codes = Coder.of(self.autoencoder, design, self.state.get("autoencoder")).codes(design, points)
-            self.state["codes"] = codes.mean(axis=0), codes.std(axis=0).clip(0.1 * codes.std(axis=0).max() + 1e-12)
+                autoencoders.train_small(self, run)
+            codes = Autoencoder.of(self, self.autoencoder).codes(Encoding.of(self.fitted_data), points)
+            deviations = codes.std(axis=0)
+            self.state["codes"] = codes.mean(axis=0), deviations.clip(_MIN_CODE_SPREAD * deviations.max() + 1e-12)
             self._train(run)
         return self
 
@@ -115,8 +121,8 @@ class Reinforced(CounterfactualMethod):
         return super().explain(X, target, categorical=categorical, **request)
 
     def _refuse_other_model(self) -> None:
-        assert self.known is not None and self.known.labels is not None
-        changed = np.mean(self.known.labels != np.array(self.trained_labels, object))
+        assert self.fitted_predictions is not None and self.fitted_predictions.labels is not None
+        changed = np.mean(self.fitted_predictions.labels != np.array(self.trained_labels, object))
         if changed > _MAX_CHANGED_LABELS:
             raise ModelError(
                 f"The model has changed since fit: it now gives {changed:.0%} of the fitted rows another class. "
@@ -124,58 +130,72 @@ class Reinforced(CounterfactualMethod):
             )
 
     def _policy(self) -> Policy:
-        design, (centre, spread) = Design.of(self), map(torch.tensor, self.state["codes"])
-        coder = Coder.of(self.autoencoder, design, self.state.get("autoencoder"))
-        return Policy(design, coder, centre, spread, self.state["classes"], self.postprocess)
+        centre, deviations = map(torch.tensor, self.state["codes"])
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        return Policy(
+            Encoding.of(self.fitted_data), autoencoder, centre, deviations, self.state["classes"], self.postprocess
+        )
 
-    def _network(self, given: Callable[[int, int], nn.Module] | None, inputs: int, outputs: int) -> nn.Module:
-        if given is None:
+    def _network(self, factory: Callable[[int, int], nn.Module] | None, inputs: int, outputs: int) -> nn.Module:
+        if factory is None:
             return autoencoders.perceptron(
                 [inputs, _HIDDEN, _HIDDEN, outputs], torch.Generator().manual_seed(self.seed)
             )
         with torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
-            return given(inputs, outputs)
+            return factory(inputs, outputs)
 
     def _train(self, run: Run) -> None:
-        rng, known, images = np.random.default_rng(self.seed), self.known, self.state.get("images")
-        assert known is not None and known.labels is not None
-        self.trained_labels[:] = known.labels.tolist()
+        rng = np.random.default_rng(self.seed)
+        fitted = self.fitted_predictions
+        images = self.state.get("images")
+        assert fitted is not None and fitted.labels is not None
+        self.trained_labels[:] = fitted.labels.tolist()
         source = self.reference.coded(self.reference.background.table) if images is None else self._pixels(images)
-        self.state["classes"] = classes = ClassGoal.of(run.adapter, None, known, None, 0, None).classes
-        policy, own = self._policy(), np.array([classes.index(label) for label in known.labels.tolist()])
-        size = int(np.clip(_CELLS_A_ROUND // self.fitted_points.shape[1], 16, _ROWS_A_ROUND))
-        held, rest = np.split(rng.permutation(len(own)), [min(size, len(own) // 5)])
+        self.state["classes"] = classes = ClassGoal.of(run.adapter, None, fitted, None, 0, None).classes
+        policy = self._policy()
+        row_classes = np.array([classes.index(label) for label in fitted.labels.tolist()])
+        width = self.fitted_data.points.shape[1]
+        round_rows = int(np.clip(_MAX_ROUND_CELLS // width, _MIN_ROUND_ROWS, _MAX_ROUND_ROWS))
+        held_out_count = min(round_rows, len(row_classes) // 5)
+        held_out, training_rows = np.split(rng.permutation(len(row_classes)), [held_out_count])
 
-        def posed(rows: np.ndarray, explainer: Self, narrow: bool) -> Exercise:
-            targets = (own[rows] + rng.integers(1, max(2, len(classes)), len(rows))) % len(classes)
-            labels, part, said = [classes[i] for i in targets], source.take(rows), known.take(rows)
-            goal = ClassGoal.of(
-                attrs.evolve(run.adapter, classes=classes), labels, said, known, self.margin, self.probability
-            )
-            problem = explainer._problem(run.adapter, Task(part, goal, said, explainer._limits(part)))[0]
-            problem = attrs.evolve(problem, space=narrowed(problem.space, rng)) if narrow else problem
-            return Exercise(problem, policy.view(problem.space, own[rows], targets), np.array(labels))
+        def with_random_targets(rows: np.ndarray, explainer: Self, narrow: bool) -> Episodes:
+            targets = (row_classes[rows] + rng.integers(1, max(2, len(classes)), len(rows))) % len(classes)
+            labels = [classes[target] for target in targets]
+            part = source.take(rows)
+            predicted = fitted.take(rows)
+            adapter = attrs.evolve(run.adapter, classes=classes)
+            goal = ClassGoal.of(adapter, labels, predicted, fitted, self.margin, self.probability)
+            problem, _ = explainer._problem(run.adapter, Task(part, goal, predicted, explainer._limits(part)))
+            if narrow:
+                problem = attrs.evolve(problem, space=narrowed(problem.space, rng))
+            return Episodes(problem, policy.view(problem.space, row_classes[rows], targets), np.array(labels))
 
-        def exercise() -> Exercise:
+        def next_round() -> Episodes:
+            rows = rng.choice(training_rows, round_rows)
             if self.conditions is None:
-                return posed(rng.choice(rest, size), self, narrow=images is None)
-            return posed(rng.choice(rest, size), self._requested(None, None, self.conditions(rng)), narrow=False)
+                return with_random_targets(rows, self, narrow=images is None)
+            return with_random_targets(rows, self._for_call(None, None, self.conditions(rng)), narrow=False)
 
-        exam, latent = posed(held, self, narrow=False), len(policy.centre)
-        actor, critic = (
-            self._network(self.actor, policy.width, latent),
-            self._network(self.critic, policy.width + latent, 1),
-        )
-        make = self.optimiser or (lambda parameters: torch.optim.Adam(parameters, 1e-3))
-        sparsity = self.sparsity if isinstance(self.sparsity, tuple) else (self.sparsity, self.sparsity)
+        validation = with_random_targets(held_out, self, narrow=False)
+        latent = len(policy.centre)
+        actor = self._network(self.actor, policy.width, latent)
+        critic = self._network(self.critic, policy.width + latent, 1)
+        make_optimiser = self.optimiser or (lambda parameters: torch.optim.Adam(parameters, _LEARNING_RATE))
         learner = Learner(
-            policy, actor, critic, (make(actor.parameters()), make(critic.parameters())), sparsity, self.consistency
+            policy=policy,
+            actor=actor,
+            critic=critic,
+            actor_optimiser=make_optimiser(actor.parameters()),
+            critic_optimiser=make_optimiser(critic.parameters()),
+            sparsity=self.sparsity if isinstance(self.sparsity, tuple) else (self.sparsity, self.sparsity),
+            consistency=self.consistency,
         )
         training = Training(
             learner=learner,
-            exercise=exercise,
-            exam=exam,
+            next_round=next_round,
+            validation=validation,
             reward=self.reward,
             max_steps=self.max_steps,
             patience=self.patience,
@@ -194,4 +214,4 @@ class Reinforced(CounterfactualMethod):
         policy = self._policy()
         actor = self._network(self.actor, policy.width, len(policy.centre)).eval()
         autoencoders.load_weights(actor, self.state["actor"])
-        return Answering(problem, policy, actor, self.count, self.row_random).run(rows)
+        return Proposer(problem, policy, actor, self.count, self.row_random).run(rows)

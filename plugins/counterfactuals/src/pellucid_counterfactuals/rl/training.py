@@ -13,12 +13,16 @@ from pellucid_counterfactuals.problem import REFUSED, Problem
 from pellucid_counterfactuals.rl.ddpg import Learner
 from pellucid_counterfactuals.rl.policy import View
 
-_BATCH, _STEPS_A_ROUND, _STEPS_A_CHECK = 128, 10, 200
+_BATCH = 128
+_STEPS_A_ROUND = 10  # Steps of learning between two rounds of tries.
+_STEPS_A_CHECK = 200
 _WARM_UP = 200  # Steps in which only the critic learns, from wide tries.
-_RISE = 0.002
+_WARM_UP_NOISE = 0.3
+_NOISE = 0.1
+_MIN_RISE = 0.002  # Of validity, for a check to count as progress.
 
 
-class Exercise(NamedTuple):
+class Episodes(NamedTuple):
     """Some fitted rows, each with another class as its target."""
 
     problem: Problem
@@ -29,8 +33,8 @@ class Exercise(NamedTuple):
 @attrs.frozen(kw_only=True)
 class Training:
     learner: Learner
-    exercise: Callable[[], Exercise]
-    exam: Exercise
+    next_round: Callable[[], Episodes]
+    validation: Episodes
     reward: Callable[..., Any] | None
     max_steps: int
     patience: int
@@ -40,35 +44,39 @@ class Training:
         best, stale = -1.0, 0
         for step in run.steps(range(1, self.max_steps + 1), "training"):
             if step % _STEPS_A_ROUND == 1:
-                self._explore(self.exercise(), 0.3 if step < _WARM_UP else 0.1, rng)
+                self._explore(self.next_round(), _WARM_UP_NOISE if step < _WARM_UP else _NOISE, rng)
             losses = self.learner.step(_BATCH, rng, acting=step > min(_WARM_UP, self.max_steps // 4))
             if (step % _STEPS_A_CHECK == 0 and step > _WARM_UP) or step == self.max_steps:
                 validity = self._validity()
                 yield {"step": step, "validity": validity} | losses, validity >= best
-                best, stale = max(best, validity), 0 if validity > best + _RISE else stale + 1
+                stale = 0 if validity > best + _MIN_RISE else stale + 1
+                best = max(best, validity)
                 if stale >= self.patience:
                     return
 
-    def _points(self, exercise: Exercise, actions: torch.Tensor) -> np.ndarray:
-        problem = exercise.problem
-        return self.learner.policy.points(problem, problem.space, np.arange(len(actions)), exercise.view, actions)
+    def _points(self, episodes: Episodes, actions: torch.Tensor) -> np.ndarray:
+        problem = episodes.problem
+        return self.learner.policy.points(problem, problem.space, np.arange(len(actions)), episodes.view, actions)
 
     def _validity(self) -> float:
         with torch.no_grad():
-            points = self._points(self.exam, self.learner.policy.act(self.learner.actor, self.exam.view.state))
-        return float((self.exam.problem.margins(points, np.arange(len(points))) >= 0).mean())
+            points = self._points(
+                self.validation, self.learner.policy.act(self.learner.actor, self.validation.view.state)
+            )
+        return float((self.validation.problem.margins(points, np.arange(len(points))) >= 0).mean())
 
-    def _explore(self, exercise: Exercise, noise: float, rng: np.random.Generator) -> None:
+    def _explore(self, episodes: Episodes, noise: float, rng: np.random.Generator) -> None:
         def judge(actions: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-            points = self._points(exercise, actions)
-            return points, self._rewards(exercise, points)
+            points = self._points(episodes, actions)
+            return points, self._rewards(episodes, points)
 
-        self.learner.explore(exercise.view, noise, judge, rng)
+        self.learner.explore(episodes.view, noise, judge, rng)
 
-    def _rewards(self, exercise: Exercise, points: np.ndarray) -> np.ndarray:
-        problem, rows = exercise.problem, np.arange(len(points))
+    def _rewards(self, episodes: Episodes, points: np.ndarray) -> np.ndarray:
+        problem = episodes.problem
+        rows = np.arange(len(points))
         if self.reward is not None:
-            rewards = batches.as_array(self.reward(problem.source.decode(points, rows), exercise.targets)).astype(float)
+            rewards = batches.as_array(self.reward(problem.source.decode(points, rows), episodes.targets)).astype(float)
             if rewards.shape != (len(points),):
                 raise OptionError(f"reward must return one number for each of {len(points)} rows, not {rewards.shape}.")
             if not np.isfinite(rewards).all():

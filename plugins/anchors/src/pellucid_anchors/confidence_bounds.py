@@ -4,7 +4,7 @@ import math
 
 from scipy.special import betaincinv
 
-_GROWTH = 1, 3, 9, 27
+_GROWTH = 1, 3, 9, 27  # Of the sample, from look to look. Each further look would take a share of the risk.
 
 
 def lower_bound(hits: int, samples: int, risk: float) -> float:
