@@ -83,6 +83,10 @@ class Explainer:
         """Explain a batch."""
         raise NotImplementedError(f"{type(self).__name__} must define explain")
 
+    def matched(self) -> Adapter:
+        """The adapter, with all that `fit` has found out about the model's columns. By default that is nothing."""
+        return self.adapter
+
     @contextlib.contextmanager
     def running(self, adapter: Adapter | None = None) -> Iterator[Run]:
         """Start a run, with this explainer's adapter or a variant of it."""

@@ -14,7 +14,7 @@ from pellucid import options
 from pellucid.comparison import first_difference
 from pellucid.data import batches, frames
 from pellucid.errors import DataError, FileError, OptionError, describe_error, require
-from pellucid.explainer import Explainer, TableExplainer
+from pellucid.explainer import Explainer
 from pellucid.storage import archive
 from pellucid.storage.loading import load
 
@@ -117,8 +117,7 @@ def _complete(
     if record and digest and record["digest"] == digest:
         return
     batch = read()
-    adapter = explainer.matched() if isinstance(explainer, TableExplainer) else explainer.adapter
-    answers = adapter.predict(copy.deepcopy(batch))  # A model may overwrite its input.
+    answers = explainer.matched().predict(copy.deepcopy(batch))  # A model may overwrite its input.
     if record:
         _refuse_other_model(path, record["answers"], answers)
         return

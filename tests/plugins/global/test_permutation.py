@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from helpers import method
 from pellucid import DataError, OptionError, adapt
 from pellucid_global import Metric
-from pellucid_global.metrics import NAMED
+from pellucid_global.named_metrics import NAMED
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(203, 3))

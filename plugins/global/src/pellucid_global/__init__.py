@@ -6,7 +6,7 @@ from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_global.ale import AccumulatedLocalEffects
-    from pellucid_global.metric import Metric
+    from pellucid_global.custom_metric import Metric
     from pellucid_global.partial_dependence import PartialDependence
     from pellucid_global.pd_variance import PartialDependenceVariance
     from pellucid_global.permutation import PermutationImportance
@@ -24,7 +24,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "AccumulatedLocalEffects": "ale",
-        "Metric": "metric",
+        "Metric": "custom_metric",
         "PartialDependence": "partial_dependence",
         "PartialDependenceVariance": "pd_variance",
         "PermutationImportance": "permutation",

@@ -45,7 +45,7 @@ class AccumulatedLocalEffects(TableExplainer):
     """
 
     bins: int = attrs.field(default=40, validator=options.whole(1, grids.MAX_POINTS - 1))
-    pair_bins: int = attrs.field(default=10, validator=options.whole(1, 198))
+    pair_bins: int = attrs.field(default=10, validator=options.whole(1, grids.MAX_PAIR_SIDE - 1))
     min_rows: int = attrs.field(default=4, validator=options.whole(1))
 
     def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Effects:
@@ -58,23 +58,27 @@ class AccumulatedLocalEffects(TableExplainer):
             bins = {term: self.bins if len(term) == 1 else self.pair_bins for term in terms}
             effects: dict[Term, Effect] = {}
             while bins:
-                offset, measured = self._measured(run, table, bins, grid)
+                offset, measured = self._measure(run, table, bins, grid)
                 effects |= measured
-                free = {
-                    term: effect for term, effect in measured.items() if term[0] not in map(table.position, grid or ())
-                }
-                bins = _fewer_bins(free, bins, offset) if run.adapter.output_space in _SHARES else {}
-            return Effects(info=run.info(), offset=offset, **curves.naming(run.adapter, table, list(effects.values())))
+                if run.adapter.output_space not in _SHARES:
+                    break
+                with_users_grid = set(map(table.position, grid or ()))
+                adjustable = {term: effect for term, effect in measured.items() if term[0] not in with_users_grid}
+                bins = _fewer_bins(adjustable, bins, offset)
+            return Effects(
+                info=run.info(), offset=offset, **curves.common_fields(run.adapter, table, list(effects.values()))
+            )
 
-    def _measured(
+    def _measure(
         self, run: Run, table: Table, bins: dict[Term, int], grid: Any
     ) -> tuple[np.ndarray, dict[Term, Effect]]:
         """The mean prediction, and the effect of each term with at most so many bins."""
-        maker, profiles = grids.Grids(table, grid), functools.cache(lambda: ordering.profiles(table))
+        maker = grids.GridMaker(table, grid)
+        profiles = functools.cache(lambda: ordering.profiles(table))
         groups = np.random.default_rng(self.seed).permutation(table.rows) % _GROUPS
         probes = []
-        for term, most in bins.items():
-            choose = functools.partial(grids.edges, bins=most, least_rows=self.min_rows)
+        for term, max_bins in bins.items():
+            choose = functools.partial(grids.edges, bins=max_bins, min_rows=self.min_rows)
             axes = [_axis(column, maker.of(column, choose), profiles) for column in map(table.column, term)]
             grids.check_pair([axis.grid for axis in axes])
             probes.append(Differences(axes, [axis.steps for axis in axes], groups, min(_GROUPS, table.rows)))
@@ -95,7 +99,8 @@ def _fewer_bins(effects: dict[Term, Effect], bins: dict[Term, int], offset: np.n
     """
     fewer = {}
     for term, effect in effects.items():
-        overshoots = np.abs(offset + effect.values - 0.5).max() > 0.5 + _OVERSHOOT or np.abs(effect.values).max() > 1
+        leaves_scale = np.abs(offset + effect.values - 0.5).max() > 0.5 + _OVERSHOOT
+        overshoots = leaves_scale or np.abs(effect.values).max() > 1
         if effect.kinds in (("number",), ("date",)) and overshoots and bins[term] > 1:
             fewer[term] = max(1, min(bins[term], len(effect.values) - 1) // 2)
     return fewer
@@ -128,5 +133,6 @@ def _effect(axes: Sequence[Axis], tally: Tally, groups: np.ndarray) -> Effect:
     support = local_effects.weights([axis.grid.size for axis in axes], [axis.corners() for axis in axes], groups)
     estimates = local_effects.accumulated(axes, tally.means(), support, groups)
     back = np.ix_(*(np.argsort(axis.order) for axis in axes))
-    values, stderr = estimates[0][back], curves.jackknife(estimates[1:])[back]
+    values = estimates[0][back]
+    stderr = curves.jackknife(estimates[1:])[back]
     return curves.effect([axis.grid for axis in axes], values=values, stderr=stderr, support=support[0][back])

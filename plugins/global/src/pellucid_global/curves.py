@@ -21,15 +21,15 @@ def terms(table: Table, features: Any) -> list[tuple[int, ...]]:
             f"features has an entry for each of the {table.rows} rows, so it seems to hold labels. This method needs "
             "none: call explain(X), or name some columns as a list in features=[...]."
         )
-    found: dict[frozenset[int], tuple[int, ...]] = {}
+    by_members: dict[frozenset[int], tuple[int, ...]] = {}
     for feature in [features] if isinstance(features, str | int | np.integer | tuple) else features:
         term = tuple(table.positions(feature))
         if len(term) not in (1, 2) or len(set(term)) != len(term):
             raise OptionError(f"A tuple in features is a pair of two different features; {feature!r} is not.")
-        found.setdefault(frozenset(term), term)
-    if not found:
+        by_members.setdefault(frozenset(term), term)
+    if not by_members:
         raise OptionError("features is empty. Name at least one, or leave it out for all.")
-    return list(found.values())
+    return list(by_members.values())
 
 
 def _are_labels(features: Any, table: Table) -> bool:
@@ -51,13 +51,13 @@ def effect(grids: Sequence[Grid], **numbers: Any) -> Effect:
     return Effect(
         features=tuple(grid.name for grid in grids),
         kinds=tuple(grid.kind for grid in grids),
-        grids=tuple(grid.shown() for grid in grids),
+        grids=tuple(grid.displayed_points() for grid in grids),
         rugs=tuple(grid.deciles for grid in grids),
         **numbers,
     )
 
 
-def naming(adapter: Adapter, table: Table, effects: Sequence[Effect]) -> dict[str, Any]:
+def common_fields(adapter: Adapter, table: Table, effects: Sequence[Effect]) -> dict[str, Any]:
     """The fields that every `Effects` has."""
     return {
         "effects": tuple(effects),

@@ -10,10 +10,13 @@ from pellucid import Adapter, DataError, OptionError
 from pellucid.data import Column, Table
 from pellucid.toolkit import format_list, suggestion
 
+# Each point costs a prediction for every row.
 MAX_POINTS = 2000
 MAX_PAIR_POINTS = 40_000
-_FEW_LEVELS = 10
-_MIN_SHARED_POINTS = 8
+MAX_PAIR_SIDE = 199  # With a point for missing values on each side, a square of these fits.
+_FEW_LEVELS = 10  # Up to this many values each get a point, however rare.
+_MIN_SHARED_POINTS = 8  # A smaller grid has none to spare for equal steps.
+_CAPPING_ROUNDS = 20  # Capping the weights lowers their sum, and so the cap. This many rounds settle it.
 
 
 @attrs.frozen(eq=False)
@@ -36,47 +39,51 @@ class Grid:
     def has_missing(self) -> bool:
         return self.size > len(self.points)
 
-    def shown(self) -> np.ndarray:
+    def displayed_points(self) -> np.ndarray:
         """The points as the result gives them."""
         if self.kind == "category":
-            names = [self.labels.get(point, point) for point in self.points.tolist()] + [None] * self.has_missing
+            names = [self.labels.get(point, point) for point in self.points.tolist()]
+            if self.has_missing:
+                names.append(None)
             # Dates and intervals, as from pandas.cut, are named by their text, which every file can hold.
             names = [name if isinstance(name, str | int | float | None) else str(name) for name in names]
-            return np.array(names, dtype=None if {type(name) for name in names} in ({bool}, {int}, {float}) else object)
+            one_type = {type(name) for name in names} in ({bool}, {int}, {float})
+            return np.array(names, dtype=None if one_type else object)
         if not self.has_missing:
             return self.points
         return np.append(self.points, np.array("NaT", self.points.dtype) if self.kind == "date" else np.nan)
 
 
-def spread(column: Column, size: int, percentiles: tuple[float, float] = (0, 1)) -> np.ndarray:
+def quantile_points(column: Column, size: int, percentiles: tuple[float, float] = (0, 1)) -> np.ndarray:
     """Up to `size` of the column's own values, with about equally many rows between them."""
     levels, counts = _finite(column)
     if len(levels) <= size:
         return levels
     low, high = _span(counts, percentiles)
-    levels, counts = levels[low : high + 1], counts[low : high + 1]
+    levels = levels[low : high + 1]
+    counts = counts[low : high + 1]
     if len(levels) <= size:
         return levels
     # A value that many rows share is worth one point, not the many that its quantiles would take.
     weights = counts.astype(float)
-    for _ in range(20):
+    for _ in range(_CAPPING_ROUNDS):
         weights = np.minimum(counts, max(1.0, weights.sum() / size))
     reached = np.cumsum(weights)
     chosen = np.searchsorted(reached, np.linspace(reached[0], reached[-1], size)).clip(max=len(levels) - 1)
     return np.asarray(levels[np.unique(chosen)])
 
 
-def covering(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
-    """`spread`, in which some of the points go at equal steps instead. The few rows of a long tail then have some."""
+def mixed_points(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
+    """Half at quantiles and half at equal steps, so that the few rows of a long tail get some points."""
     levels, _ = _finite(column)
     if len(levels) <= size or size < _MIN_SHARED_POINTS:
-        return spread(column, size, percentiles)
-    by_rows = spread(column, size - size // 2, percentiles)
-    by_steps = evenly(column, size // 2 + 2, percentiles)[1:-1]
+        return quantile_points(column, size, percentiles)
+    by_rows = quantile_points(column, size - size // 2, percentiles)
+    by_steps = even_points(column, size // 2 + 2, percentiles)[1:-1]
     return np.union1d(by_rows, levels[np.searchsorted(levels, by_steps).clip(max=len(levels) - 1)])
 
 
-def evenly(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
+def even_points(column: Column, size: int, percentiles: tuple[float, float]) -> np.ndarray:
     """`size` equally spaced points, or the column's own values if it has no more than that."""
     levels, counts = _finite(column)
     if len(levels) <= size:
@@ -87,16 +94,17 @@ def evenly(column: Column, size: int, percentiles: tuple[float, float]) -> np.nd
     return np.linspace(float(low), float(high), size)
 
 
-def edges(column: Column, bins: int, least_rows: int) -> np.ndarray:
+def edges(column: Column, bins: int, min_rows: int) -> np.ndarray:
     """The edges of up to `bins` bins that each hold `least_rows` rows. A column of few values keeps them all."""
     levels, counts = _finite(column)
     if len(levels) <= min(_FEW_LEVELS, bins + 1):
         return levels
-    candidates = spread(column, bins + 1)
+    candidates = quantile_points(column, bins + 1)
     reached = np.cumsum(counts)[np.searchsorted(levels, candidates)]
-    kept, before = [0], 0
+    kept = [0]
+    before = 0
     for edge in range(1, len(candidates) - 1):
-        if min(reached[edge] - before, reached[-1] - reached[edge]) >= least_rows:
+        if min(reached[edge] - before, reached[-1] - reached[edge]) >= min_rows:
             kept.append(edge)
             before = reached[edge]
     return candidates[[*kept, -1]]
@@ -113,28 +121,30 @@ def _span(counts: np.ndarray, percentiles: tuple[float, float]) -> tuple[int, in
     return (int(low), int(high)) if low < high else (0, len(counts) - 1)
 
 
-class Grids:
+class GridMaker:
     """Makes each column's grids, and the table that holds their points."""
 
-    def __init__(self, table: Table, given: Mapping[Any, Sequence[Any]] | None) -> None:
-        if not isinstance(given, Mapping | None):
-            raise OptionError(f"grid must map features to their points, such as {{'age': [20, 40]}}, not {given!r}.")
+    def __init__(self, table: Table, grid: Mapping[Any, Sequence[Any]] | None) -> None:
+        if not isinstance(grid, Mapping | None):
+            raise OptionError(f"grid must map features to their points, such as {{'age': [20, 40]}}, not {grid!r}.")
         self._table = table
-        self._given = {table.position(feature): points for feature, points in (given or {}).items()}
+        self._given = {table.position(feature): points for feature, points in (grid or {}).items()}
         self._added: dict[int, np.ndarray] = {}
 
     def of(self, column: Column, choose: Callable[[Column], np.ndarray]) -> Grid:
         """The user's grid for this column, or else all its categories, or else the points that `choose` picks."""
-        given = self._given.get(column.position)
+        users_points = self._given.get(column.position)
         if column.kind == "category":
-            points = _categories(column, given)
+            points = _categories(column, users_points)
             places = {level: place for place, level in enumerate(column.levels.tolist())}
-            found = np.array([places.get(point, -1) for point in points.tolist()], int)
+            level_of_point = np.array([places.get(point, -1) for point in points.tolist()], int)
             deciles = np.empty(0)
         else:
-            points = _representable(column, choose(column) if given is None else _given_points(column, given))
-            found = np.searchsorted(column.levels, points)
-            found[found == np.searchsorted(column.levels, points, side="right")] = -1
+            points = _representable(
+                column, choose(column) if users_points is None else _given_points(column, users_points)
+            )
+            level_of_point = np.searchsorted(column.levels, points)
+            level_of_point[level_of_point == np.searchsorted(column.levels, points, side="right")] = -1
             levels, counts = _finite(column)
             tenths = np.arange(1, 10 if len(levels) else 0) / 10
             deciles = levels[np.searchsorted(np.cumsum(counts), tenths * counts.sum())]
@@ -143,9 +153,9 @@ class Grids:
                 f"{column.name!r} has {len(points):,} points to try, past the limit of {MAX_POINTS:,}. "
                 "Leave it out with features=[...], or choose some with grid={...}."
             )
-        donors = column.examples[found]
-        donors[found < 0] = self._add(column.position, points[found < 0])
-        if column.has_missing and given is None:
+        donors = column.examples[level_of_point]
+        donors[level_of_point < 0] = self._add(column.position, points[level_of_point < 0])
+        if column.has_missing and users_points is None:
             donors = np.append(donors, column.examples[-1])
         if not len(donors):
             raise DataError(f"{column.name!r} has no finite value to try. Leave it out with features=[...].")
@@ -162,13 +172,17 @@ class Grids:
         return self._table.rows + len(before) + np.arange(len(points))
 
 
-def check_known(given: Any, table: Table, adapter: Adapter) -> None:
+def check_known(grid: Any, table: Table, adapter: Adapter) -> None:
     """Refuse a category in the user's grid that is neither in the rows nor known to the model: a likely typo."""
-    if not given or not isinstance(given, Mapping) or not adapter.categorical:
+    if not grid or not isinstance(grid, Mapping) or not adapter.categorical:
         return
-    known = {int(table.model_positions[place]): own.levels for place, own in adapter.vocabularies().items()}
-    for feature, points in given.items():
-        if (levels := known.get(position := table.position(feature))) is None:
+    known = {
+        int(table.model_positions[place]): vocabulary.levels for place, vocabulary in adapter.vocabularies().items()
+    }
+    for feature, points in grid.items():
+        position = table.position(feature)
+        levels = known.get(position)
+        if levels is None:
             continue
         column = table.column(position)
         allowed = [*levels, *column.levels.tolist(), *column.labels.values()]
@@ -186,16 +200,18 @@ def check_pair(grids: Sequence[Grid]) -> None:
         )
 
 
-def _categories(column: Column, given: Sequence[Any] | None) -> np.ndarray:
-    if given is None:
+def _categories(column: Column, users_points: Sequence[Any] | None) -> np.ndarray:
+    if users_points is None:
         return np.array([False, True]) if tuple(column.allowed) == (False, True) else column.levels
     known = {level: level for level in [*column.allowed, *column.levels.tolist()]}
     known |= {name: code for code, name in column.labels.items() if code in known}
-    wanted = list(dict.fromkeys([given] if isinstance(given, str) else given))
+    wanted = list(dict.fromkeys([users_points] if isinstance(users_points, str) else users_points))
     # The model may know a category that these rows lack, unless their dtype lists all that there are.
-    open_to = () if column.allowed else str if any(isinstance(level, str) for level in known) else int | np.integer
+    new_type: Any = ()
+    if not column.allowed:
+        new_type = str if any(isinstance(level, str) for level in known) else int | np.integer
     for point in wanted:
-        if point not in known and (column.labels or not isinstance(point, open_to)):
+        if point not in known and (column.labels or not isinstance(point, new_type)):
             raise OptionError(f"{column.name!r} has no category {point!r}. {suggestion(point, known)}")
     if not wanted:
         raise OptionError(f"The grid of {column.name!r} is empty. Give it at least one category.")
@@ -203,13 +219,13 @@ def _categories(column: Column, given: Sequence[Any] | None) -> np.ndarray:
     return points if column.levels.dtype == object else np.array(points.tolist(), column.levels.dtype.type)
 
 
-def _given_points(column: Column, given: Sequence[Any]) -> np.ndarray:
+def _given_points(column: Column, users_points: Sequence[Any]) -> np.ndarray:
     try:
-        points = np.array(given, f"{column.levels.dtype.kind}8" if column.kind == "date" else float)
+        points = np.array(users_points, f"{column.levels.dtype.kind}8" if column.kind == "date" else float)
     except (TypeError, ValueError):
         points = np.empty(0)
     if points.ndim != 1 or not points.size or not np.isfinite(points).all():
-        raise OptionError(f"The grid of {column.name!r} must be a list of finite {column.kind}s, not {given!r}.")
+        raise OptionError(f"The grid of {column.name!r} must be a list of finite {column.kind}s, not {users_points!r}.")
     return points
 
 
@@ -226,7 +242,9 @@ def locate(column: Column, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarr
     Levels off the grid have -1 for both points.
     """
     count = len(column.levels)
-    left, right, along = np.full(count + 1, -1), np.full(count + 1, -1), np.zeros(count + 1)
+    left = np.full(count + 1, -1)
+    right = np.full(count + 1, -1)
+    along = np.zeros(count + 1)
     if grid.kind == "category":
         places = {point: place for place, point in enumerate(grid.points.tolist())}
         left[:count] = right[:count] = [places.get(level, -1) for level in column.levels.tolist()]
@@ -235,7 +253,9 @@ def locate(column: Column, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarr
         right[inside] = np.searchsorted(grid.points, column.levels[inside]).clip(min=min(1, len(grid.points) - 1))
         left[inside] = (right[inside] - 1).clip(min=0)
         if len(grid.points) > 1:
-            levels, low, high = column.levels[inside], grid.points[left[inside]], grid.points[right[inside]]
+            levels = column.levels[inside]
+            low = grid.points[left[inside]]
+            high = grid.points[right[inside]]
             if grid.kind == "number" and levels.dtype.itemsize < 8:  # Differences of small types overflow.
                 levels, low, high = (values.astype(float) for values in (levels, low, high))
             along[inside] = (levels - low) / (high - low)

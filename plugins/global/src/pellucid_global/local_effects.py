@@ -17,8 +17,8 @@ import numpy as np
 from pellucid.data import Column
 from pellucid_global.grids import Grid, locate
 
-_BORROWED_ROWS = 8
-_TIED_SHARE = 0.5
+_BORROWED_ROWS = 8  # Enough for a mean, at little cost: a pair's grid can have many empty cells.
+_TIED_SHARE = 0.5  # Of a bin's rows. With more of them on its edge, they measure the next bin too.
 
 Corners = list[tuple[np.ndarray, np.ndarray]]  # Each row's place, and its weight there.
 
@@ -39,7 +39,8 @@ class Axis:
     def of(cls, column: Column, grid: Grid, order: np.ndarray) -> "Axis":
         left, right, along = locate(column, grid)
         places = np.append(np.argsort(order), -1).astype(np.int16)
-        left, right = places[left][column.codes], places[right][column.codes]
+        left = places[left][column.codes]
+        right = places[right][column.codes]
         starts = np.arange(grid.size - 1)
         if grid.kind != "category":
             steps = _numeric_steps(right, along[column.codes], len(grid.points))
@@ -74,12 +75,12 @@ def _numeric_steps(right: np.ndarray, along: np.ndarray, points: int) -> np.ndar
     Otherwise, on a column of few values, one kind of row would measure each step up to a value and another kind the
     step down from it. Their differences would pile up along the curve, though no row's prediction moves that far.
     """
-    own = (right - 1).clip(min=-1)
-    in_inner_bin = (own >= 0) & (right < points - 1)
+    bins = (right - 1).clip(min=-1)
+    in_inner_bin = (bins >= 0) & (right < points - 1)
     on_edge = in_inner_bin & (along == 1)
-    rows, tied = (np.bincount(own[chosen], minlength=points + 1) for chosen in (in_inner_bin, on_edge))
-    shared = on_edge & ((tied > 1) & (tied > _TIED_SHARE * rows))[own]
-    return np.column_stack([own, np.where(shared, right, -1)]) if shared.any() else own[:, None]
+    rows, tied = (np.bincount(bins[chosen], minlength=points + 1) for chosen in (in_inner_bin, on_edge))
+    shared = on_edge & ((tied > 1) & (tied > _TIED_SHARE * rows))[bins]
+    return np.column_stack([bins, np.where(shared, right, -1)]) if shared.any() else bins[:, None]
 
 
 @attrs.frozen(eq=False)
@@ -94,8 +95,10 @@ class Tally:
 
     def means(self) -> np.ndarray:
         """(estimates, steps..., outputs): the mean change on each step."""
-        sums, counts = self.sums.sum(axis=0), self.counts.sum(axis=0)[..., None]
-        mean, rest = sums / counts, counts - self.counts[..., None]
+        sums = self.sums.sum(axis=0)
+        counts = self.counts.sum(axis=0)[..., None]
+        mean = sums / counts
+        rest = counts - self.counts[..., None]
         deviations = np.where(rest > 0, (sums - self.sums) / rest.clip(min=1) - mean, 0)
         # A step that one group measures alone shows no scatter. It is given that of a row on the other steps.
         alone = (rest == 0).any(axis=0)[..., 0]
@@ -124,17 +127,17 @@ class Differences:
         return math.prod(self._shape)
 
     def donors(self, at: slice) -> Mapping[int, np.ndarray]:
-        found = {}
+        by_column = {}
         for number, (axis, steps) in enumerate(zip(self.axes, self.steps, strict=True)):
-            ends = axis.grid.donors[
-                axis.order[np.stack([np.append(axis.starts, 0)[steps[at]], steps[at] + 1], axis=-1)]
-            ]
+            step_starts = np.append(axis.starts, 0)[steps[at]]
+            points = np.stack([step_starts, steps[at] + 1], axis=-1)
+            ends = axis.grid.donors[axis.order[points]]
             # A row that measures no step keeps its own value.
             ends = np.where(steps[at, :, None] < 0, np.arange(at.start, at.stop)[:, None, None], ends)
             if len(self.axes) == 2:
                 ends = ends[:, :, :, None, None] if number == 0 else ends[:, None, None]
-            found[axis.grid.position] = np.broadcast_to(ends, (len(ends), *self._shape)).reshape(len(ends), -1)
-        return found
+            by_column[axis.grid.position] = np.broadcast_to(ends, (len(ends), *self._shape)).reshape(len(ends), -1)
+        return by_column
 
     def summarise(self, at: slice, answers: np.ndarray) -> Tally:
         changes = answers.reshape(len(answers), *self._shape, -1)
@@ -147,7 +150,8 @@ class Differences:
         where = list(np.broadcast_arrays(*where))
         measured = np.min(where, axis=0) >= 0
         shape = self.group_count, *(len(axis.starts) for axis in self.axes)
-        sums, counts = np.zeros((*shape, changes.shape[-1])), np.zeros(shape)
+        sums = np.zeros((*shape, changes.shape[-1]))
+        counts = np.zeros(shape)
         cells = tuple(index[measured] for index in where)
         np.add.at(sums, cells, changes[measured])
         np.add.at(counts, cells, 1)
@@ -160,7 +164,8 @@ def borrowed(axes: Sequence[Axis], counts: np.ndarray, rng: np.random.Generator)
     Returns the rows, and for each axis the step that each is to measure.
     """
     order = rng.permutation(len(axes[0].steps))
-    rows, cells = [], []
+    rows = []
+    cells = []
     for steps in itertools.product(*(axis.steps[order].T for axis in axes)):
         measured = np.min(steps, axis=0) >= 0
         rows.append(order[measured])
@@ -169,13 +174,12 @@ def borrowed(axes: Sequence[Axis], counts: np.ndarray, rng: np.random.Generator)
     sizes = counts.ravel().astype(int)
     first = sizes.cumsum() - sizes
 
-    empty, full = np.argwhere(counts == 0), np.argwhere(counts > 0)
+    empty = np.argwhere(counts == 0)
+    full = np.argwhere(counts > 0)
     nearest = np.flatnonzero(sizes)[[np.square(full - cell).sum(axis=1).argmin() for cell in empty]]
-    taken = sizes[nearest].clip(max=_BORROWED_ROWS)
-    chosen = np.concatenate(
-        [by_cell[start : start + count] for start, count in zip(first[nearest], taken, strict=True)]
-    )
-    return chosen, [np.repeat(steps, taken)[:, None] for steps in empty.T]
+    lent = sizes[nearest].clip(max=_BORROWED_ROWS)
+    chosen = np.concatenate([by_cell[start : start + count] for start, count in zip(first[nearest], lent, strict=True)])
+    return chosen, [np.repeat(steps, lent)[:, None] for steps in empty.T]
 
 
 def weights(shape: Sequence[int], corners: Sequence[Corners], groups: np.ndarray) -> np.ndarray:
@@ -209,12 +213,12 @@ def accumulated(axes: Sequence[Axis], changes: np.ndarray, support: np.ndarray, 
     return np.asarray(heights - (heights * shares).sum(axis=points, keepdims=True))
 
 
-def _main_effect(own: Axis, other: Axis, surface: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _main_effect(axis: Axis, other: Axis, surface: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The accumulated effect of the feature on axis 1, in the interpolated surface itself."""
-    rows = weights((len(own.starts), other.grid.size), [own.step_corners(), other.corners()], groups)
+    rows = weights((len(axis.starts), other.grid.size), [axis.step_corners(), other.corners()], groups)
     shares = _shares(rows, (2,), rows[:1].sum(axis=1, keepdims=True))
-    changes = surface[:, 1:] - surface[:, own.starts]
-    return own.accumulate(np.einsum("espo,esp->eso", changes, shares), 1)
+    changes = surface[:, 1:] - surface[:, axis.starts]
+    return axis.accumulate(np.einsum("espo,esp->eso", changes, shares), 1)
 
 
 def _shares(rows: np.ndarray, axes: tuple[int, ...], otherwise: np.ndarray) -> np.ndarray:

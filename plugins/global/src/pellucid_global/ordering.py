@@ -6,12 +6,12 @@ import numpy as np
 
 from pellucid.data import Column, Table
 
-_BINS = 20
+_BINS = 20  # Of each other column. Few enough that a rare category's rows still show their distribution.
 
 
 def profiles(table: Table) -> list[tuple[np.ndarray, bool]]:
     """Each column as a few bins a row, and whether the bins have an order."""
-    found = []
+    by_column = []
     for position in range(len(table.names)):
         column = table.column(position)
         counts = column.counts
@@ -19,8 +19,8 @@ def profiles(table: Table) -> list[tuple[np.ndarray, bool]]:
             bins = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_BINS - 1)
         else:
             bins = (counts.cumsum() - counts) * _BINS // table.rows
-        found.append((bins.astype(np.int8)[column.codes], column.kind != "category"))
-    return found
+        by_column.append((bins.astype(np.int8)[column.codes], column.kind != "category"))
+    return by_column
 
 
 def similarity_order(

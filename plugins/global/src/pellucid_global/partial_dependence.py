@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -11,9 +11,11 @@ import numpy as np
 from pellucid import Effects, OptionError, Run, TableExplainer, options
 from pellucid.data import Column, Table
 from pellucid_global import curves, grids
+from pellucid_global.overwrite import Overwrite
 from pellucid_global.sweep import sweep
 from pellucid_global.tree_sweep import tree_sweep
 
+# The rows' own curves are held in the result. By default they take at most 64 MiB, and never more than 1 GiB.
 _DEFAULT_INDIVIDUAL_ROWS = 1000
 _DEFAULT_INDIVIDUAL_VALUES = 2**23
 _MAX_INDIVIDUAL_VALUES = 2**27
@@ -25,52 +27,6 @@ def _is_span(value: Any) -> bool:
         return bool(0 <= low < high <= 1)
     except (TypeError, ValueError):
         return False
-
-
-@attrs.frozen(eq=False)
-class Moments:
-    """The count, mean and summed squared deviation of some rows' answers, and those answers that are kept whole."""
-
-    count: int
-    mean: np.ndarray
-    squares: np.ndarray
-    kept: tuple[np.ndarray, ...]
-
-    def __add__(self, other: "Moments") -> "Moments":
-        # The update of Chan et al., which stays accurate when the mean dwarfs the spread.
-        count, gap = self.count + other.count, other.mean - self.mean
-        squares = self.squares + other.squares + gap**2 * (self.count * other.count / count)
-        return Moments(count, self.mean + gap * (other.count / count), squares, self.kept + other.kept)
-
-    def stderr(self) -> np.ndarray:
-        if self.count < 2:
-            return np.full_like(self.mean, np.nan)
-        return np.asarray(np.sqrt(self.squares / (self.count * (self.count - 1))))
-
-
-@attrs.frozen(eq=False)
-class Overwrite:
-    """A probe that sets one or two columns to every point of their grids."""
-
-    points: Mapping[int, np.ndarray]
-    copies: int
-    keep: np.ndarray  # For each row, whether its own curve is kept.
-
-    @classmethod
-    def of(cls, axes: Sequence[grids.Grid], keep: np.ndarray) -> "Overwrite":
-        mesh = np.meshgrid(*(axis.donors for axis in axes), indexing="ij")
-        return cls(
-            {axis.position: part.reshape(1, -1) for axis, part in zip(axes, mesh, strict=True)}, mesh[0].size, keep
-        )
-
-    def donors(self, at: slice) -> Mapping[int, np.ndarray]:
-        return self.points
-
-    def summarise(self, at: slice, answers: np.ndarray) -> Moments:
-        mean = answers.mean(axis=0)
-        deviations = answers - mean
-        kept = (answers[self.keep[at]],) if self.keep[at].any() else ()
-        return Moments(len(answers), mean, np.einsum("r...,r...->...", deviations, deviations), kept)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -85,7 +41,7 @@ class GridMethod(TableExplainer):
     """
 
     grid_size: int = attrs.field(default=50, validator=options.whole(2, grids.MAX_POINTS))
-    pair_grid_size: int = attrs.field(default=15, validator=options.whole(2, 199))
+    pair_grid_size: int = attrs.field(default=15, validator=options.whole(2, grids.MAX_PAIR_SIDE))
     spacing: str = attrs.field(default="quantile", validator=options.one_of("quantile", "even"))
     percentiles: tuple[float, float] = attrs.field(
         default=(0.0, 1.0), validator=options.Check(_is_span, "two rising shares from 0 to 1, such as (0.05, 0.95)")
@@ -97,8 +53,9 @@ class GridMethod(TableExplainer):
         """The partial dependence on each term, with the curves of `individual` rows."""
         run.know_classes(table)
         grids.check_known(grid, table, run.adapter)
-        maker = grids.Grids(table, grid)
-        axes, supports = [], []
+        maker = grids.GridMaker(table, grid)
+        axes = []
+        supports = []
         for term in terms:
             size = self.grid_size if len(term) == 1 else self.pair_grid_size
             columns = [table.column(position) for position in term]
@@ -109,24 +66,26 @@ class GridMethod(TableExplainer):
         rows = self._individual_rows(run, table, sum(support.size for support in supports), individual)
         keep = np.zeros(table.rows, bool)
         keep[rows] = True
-        source, probes = maker.table(), [Overwrite.of(pair, keep) for pair in axes]
+        source = maker.table()
+        probes = [Overwrite.of(pair, keep) for pair in axes]
         from_trees = tree_sweep(run, source, probes)
         totals = from_trees or sweep(run, source, probes)
         effects = []
         for pair, support, total in zip(axes, supports, totals, strict=True):
             shape = *support.shape, -1
-            own = np.concatenate(total.kept).reshape(len(rows), *shape) if len(rows) else None
-            values, stderr = total.mean.reshape(shape), total.stderr().reshape(shape)
-            effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=own))
-        named = curves.naming(run.adapter, table, effects)
+            row_curves = np.concatenate(total.kept).reshape(len(rows), *shape) if len(rows) else None
+            values = total.mean.reshape(shape)
+            stderr = total.stderr().reshape(shape)
+            effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=row_curves))
+        named = curves.common_fields(run.adapter, table, effects)
         return Effects(info=run.info(from_trees=bool(from_trees)), individual_rows=rows if len(rows) else None, **named)
 
-    def axis(self, maker: grids.Grids, column: Column, size: int) -> grids.Grid:
+    def axis(self, maker: grids.GridMaker, column: Column, size: int) -> grids.Grid:
         """A column's grid, of at most `size` points unless the user gave one."""
         return maker.of(column, functools.partial(self.points, size=size))
 
     def points(self, column: Column, size: int) -> np.ndarray:
-        place = grids.spread if self.spacing == "quantile" else grids.evenly
+        place = grids.quantile_points if self.spacing == "quantile" else grids.even_points
         return place(column, size, self.percentiles)
 
     def _individual_rows(self, run: Run, table: Table, points: int, wanted: int | bool | None) -> np.ndarray:
@@ -148,7 +107,8 @@ class GridMethod(TableExplainer):
 def _support(columns: Sequence[Any], axes: Sequence[grids.Grid]) -> np.ndarray:
     """How many rows have each point as their nearest."""
     nearest = list(map(grids.nearest, columns, axes))
-    shape, inside = [axis.size for axis in axes], np.min(nearest, axis=0) >= 0
+    shape = [axis.size for axis in axes]
+    inside = np.min(nearest, axis=0) >= 0
     flat = np.ravel_multi_index([points[inside] for points in nearest], shape)
     return np.bincount(flat, minlength=math.prod(shape)).reshape(shape).astype(float)
 

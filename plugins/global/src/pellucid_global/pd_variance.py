@@ -1,6 +1,7 @@
 """Importance and interaction strength from the spread of partial dependence (Greenwell et al., 2018)."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -25,7 +26,7 @@ def spread(values: np.ndarray, axis: int, kind: str, weights: np.ndarray | None)
         deviations = values - np.average(values, axis=-1, weights=weights, keepdims=True)
         return np.asarray(np.sqrt(np.average(deviations**2, axis=-1, weights=weights)))
     if kind == "category" or values.shape[-1] == 1:
-        return np.asarray(np.ptp(values, axis=-1) / 4)
+        return np.asarray(np.ptp(values, axis=-1) / 4)  # The paper's rule of thumb for a deviation.
     return np.asarray(values.std(axis=-1, ddof=1))
 
 
@@ -63,15 +64,12 @@ class PartialDependenceVariance(GridMethod):
             effects = self.dependence(run, table, [(position,) for position in singles], grid, _SAMPLE_ROWS)
             surfaces = self.dependence(run, table, pairs, grid, False).effects if pairs else ()
             values = np.array([self._spread(effect.values, effect, 0, 0) for effect in effects])
-            maker, stderr = grids.Grids(table, grid), []
+            maker = grids.GridMaker(table, grid)
+            stderr = []
             for column, effect in zip(map(table.column, singles), effects, strict=True):
                 points = grids.nearest(column, self.axis(maker, column, self.grid_size))
                 stderr.append(self._stderr(effect, points[effects.individual_rows], table.rows))
-            conditional = np.full((len(singles), *values.shape), np.nan) if pairs else None
-            for pair, surface in zip(pairs, surfaces, strict=True):
-                for own, other in ((0, 1), (1, 0)):
-                    strength = self._spread(self._spread(surface.values, surface, own, own), surface, other, 0)
-                    conditional[singles.index(pair[own]), singles.index(pair[other])] = strength  # type: ignore[index]
+            conditional = self._conditional(singles, pairs, surfaces) if pairs else None
             kept = (*(attrs.evolve(effect, individual=None) for effect in effects), *surfaces)
             return Importance(
                 info=run.info(**effects.info.details),
@@ -88,8 +86,20 @@ class PartialDependenceVariance(GridMethod):
     def points(self, column: Column, size: int) -> np.ndarray:
         """A row counts as its nearest point. With quantiles alone, those of a long tail would be far from theirs."""
         if self.weighted and self.spacing == "quantile":
-            return grids.covering(column, size, self.percentiles)
+            return grids.mixed_points(column, size, self.percentiles)
         return super().points(column, size)
+
+    def _conditional(
+        self, features: list[int], pairs: Sequence[tuple[int, ...]], surfaces: Sequence[Effect]
+    ) -> np.ndarray:
+        """(features, features, outputs): at [i, j], how much the importance of i varies with j."""
+        conditional = np.full((len(features), len(features), surfaces[0].values.shape[-1]), np.nan)
+        for pair, surface in zip(pairs, surfaces, strict=True):
+            for first, second in ((0, 1), (1, 0)):
+                importance = self._spread(surface.values, surface, first, first)
+                strength = self._spread(importance, surface, second, 0)
+                conditional[features.index(pair[first]), features.index(pair[second])] = strength
+        return conditional
 
     def _spread(self, values: np.ndarray, effect: Effect, feature: int, axis: int) -> np.ndarray:
         support = np.moveaxis(effect.support, feature, 0)

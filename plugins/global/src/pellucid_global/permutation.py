@@ -10,11 +10,11 @@ from pellucid import DataError, Importance, OptionError, Run, TableExplainer, op
 from pellucid.data import Table
 from pellucid_global import row_noise, scoring
 from pellucid_global.row_noise import Answers, RowNoise
-from pellucid_global.scoring import ASK, Chosen, Truth
+from pellucid_global.scoring import ASK, BoundMetric, Truth
 from pellucid_global.sweep import sweep
 
 _HELD_ANSWERS = 2**23  # A metric needs every row's answer at once, so shuffles are scored in rounds of this many.
-_MAX_EXACT_ANSWERS = 2**25
+_MAX_EXACT_ANSWERS = 2**25  # 256 MiB of answers for one feature.
 
 
 @attrs.frozen(eq=False)
@@ -77,7 +77,8 @@ class PermutationImportance(TableExplainer):
             raise DataError("permutation-importance needs the true answers: explain(X, y). pd-variance needs none.")
         if table.rows < 2:
             raise DataError("Shuffling needs at least two rows. Pass more data.")
-        groups, metrics = _groups(table, features), scoring.choose(self.metrics, adapter)
+        groups = _groups(table, features)
+        metrics = scoring.choose(self.metrics, adapter)
         with self.running(adapter) as run:
             kinds = dict.fromkeys(metric.takes for metric in metrics)
             unchanged = Shuffle((), np.zeros((table.rows, 1), np.int8))
@@ -104,26 +105,37 @@ class PermutationImportance(TableExplainer):
             )
 
     def _shuffled(
-        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, unchanged: Answers
+        self,
+        run: Run,
+        table: Table,
+        groups: list[list[int]],
+        metrics: list[BoundMetric],
+        truth: Truth,
+        unchanged: Answers,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (groups, repeats, metrics) scores, and the (groups, metrics) error from the sample of rows."""
         scores = np.empty((len(groups), self.repeats, len(metrics)))
-        errors, baseline = np.empty_like(scores[:, 0]), _scores(metrics, truth, unchanged)
+        errors = np.empty_like(scores[:, 0])
+        baseline = _scores(metrics, truth, unchanged)
         room = max(1, _HELD_ANSWERS // (table.rows * _width(unchanged)))
         repeats_at_once = min(room, self.repeats)
         groups_at_once = room // repeats_at_once
         rounds = [
-            (r, g) for r in range(0, self.repeats, repeats_at_once) for g in range(0, len(groups), groups_at_once)
+            (repeat, group)
+            for repeat in range(0, self.repeats, repeats_at_once)
+            for group in range(0, len(groups), groups_at_once)
         ]
         for first_repeat, first_group in run.steps(rounds):
             repeats = range(first_repeat, min(first_repeat + repeats_at_once, self.repeats))
             # All features get the same shuffles, so a feature's figure does not depend on which others are asked for.
-            sources = np.stack([np.random.default_rng([self.seed, r]).permutation(table.rows) for r in repeats], axis=1)
+            sources = np.stack(
+                [np.random.default_rng([self.seed, repeat]).permutation(table.rows) for repeat in repeats], axis=1
+            )
             probes = [Shuffle(columns, sources) for columns in groups[first_group : first_group + groups_at_once]]
             answers = {kind: _answers(run, table, probes, kind) for kind in {metric.takes for metric in metrics}}
             for group, copy in np.ndindex(len(probes), len(repeats)):
-                one = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
-                scores[first_group + group, repeats[copy]] = _scores(metrics, truth, one)
+                of_copy = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
+                scores[first_group + group, repeats[copy]] = _scores(metrics, truth, of_copy)
             if first_repeat == 0:
                 noise = RowNoise.of(metrics, truth, unchanged, sources, self.seed)
                 for group in range(len(probes)):
@@ -133,10 +145,17 @@ class PermutationImportance(TableExplainer):
         return scores, errors
 
     def _all_pairs(
-        self, run: Run, table: Table, groups: list[list[int]], metrics: list[Chosen], truth: Truth, unchanged: Answers
+        self,
+        run: Run,
+        table: Table,
+        groups: list[list[int]],
+        metrics: list[BoundMetric],
+        truth: Truth,
+        unchanged: Answers,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (metrics,) baseline, and over all pairs of different rows, what `_shuffled` gives for one repeat."""
-        others, width = table.rows - 1, _width(unchanged)
+        others = table.rows - 1
+        width = _width(unchanged)
         if table.rows * others * width > _MAX_EXACT_ANSWERS:
             raise DataError(
                 f"exact=True tries every pair of rows, and takes at most {int((_MAX_EXACT_ANSWERS / width) ** 0.5):,} "
@@ -150,29 +169,34 @@ class PermutationImportance(TableExplainer):
         baseline = _scores(
             metrics, truth, {kind: answers.repeat(others, axis=0) for kind, answers in unchanged.items()}
         )
-        scores, errors = [], []
+        scores = []
+        errors = []
         for columns in run.steps(groups):
             answers = {kind: _answers(run, table, [Shuffle(columns, sources)], kind)[0] for kind in unchanged}
-            scores.append(_scores(metrics, truth, {kind: a.reshape(-1, *a.shape[2:]) for kind, a in answers.items()}))
+            flat = {kind: array.reshape(-1, *array.shape[2:]) for kind, array in answers.items()}
+            scores.append(_scores(metrics, truth, flat))
             errors.append(noise.stderr(answers, *self._slopes(metrics, baseline, scores[-1])))
         return baseline, np.array(scores)[:, None], np.array(errors)
 
-    def _slopes(self, metrics: list[Chosen], baseline: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _slopes(
+        self, metrics: list[BoundMetric], baseline: np.ndarray, score: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Near these values, the importance varies as `(score - ratio * baseline) / scale`. Returns those two."""
         if self.compare == "difference" or (baseline <= 0).any() or (score <= 0).any():
             return np.ones(len(metrics)), np.ones(len(metrics))
-        rising = np.array([metric.higher_is_better for metric in metrics])
-        return score / baseline, np.where(rising, score**2 / baseline, baseline)
+        higher_is_better = np.array([metric.higher_is_better for metric in metrics])
+        return score / baseline, np.where(higher_is_better, score**2 / baseline, baseline)
 
-    def _compared(self, metrics: list[Chosen], baseline: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        rising = np.array([metric.higher_is_better for metric in metrics])
-        larger, smaller = np.where(rising, baseline, scores), np.where(rising, scores, baseline)
+    def _compared(self, metrics: list[BoundMetric], baseline: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        higher_is_better = np.array([metric.higher_is_better for metric in metrics])
+        larger = np.where(higher_is_better, baseline, scores)
+        smaller = np.where(higher_is_better, scores, baseline)
         if self.compare == "difference":
             return np.asarray(larger - smaller)
-        for metric, least in zip(metrics, np.minimum(larger, smaller).min(axis=(0, 1)), strict=True):
-            if least <= 0:
+        for metric, lowest in zip(metrics, np.minimum(larger, smaller).min(axis=(0, 1)), strict=True):
+            if lowest <= 0:
                 raise OptionError(
-                    f"A ratio needs a positive metric, and {metric.name} is {least:.3g}. Use 'difference'."
+                    f"A ratio needs a positive metric, and {metric.name} is {lowest:.3g}. Use 'difference'."
                 )
         return np.asarray(larger / smaller)
 
@@ -191,8 +215,11 @@ def _groups(table: Table, features: Any) -> dict[Any, list[int]]:
     if isinstance(features, Mapping):
         groups = {name: positions(group) for name, group in features.items()}
     else:
-        found = map(positions, [features] if isinstance(features, str | int | np.integer | tuple) else features)
-        groups = {table.names[g[0]] if len(g) == 1 else " + ".join(str(table.names[i]) for i in g): g for g in found}
+        groups = {}
+        for feature in [features] if isinstance(features, str | int | np.integer | tuple) else features:
+            members = positions(feature)
+            names = [table.names[position] for position in members]
+            groups[names[0] if len(names) == 1 else " + ".join(map(str, names))] = members
     if not groups or not all(groups.values()):
         raise OptionError("features, or a group in it, is empty. Name at least one feature, or leave it out for all.")
     return groups
@@ -202,7 +229,7 @@ def _answers(run: Run, table: Table, probes: list[Shuffle], kind: str) -> list[n
     return [np.concatenate(parts) for parts in sweep(run, table, probes, ask=ASK[kind])]
 
 
-def _scores(metrics: list[Chosen], truth: Truth, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+def _scores(metrics: list[BoundMetric], truth: Truth, answers: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.array([truth.score(metric, answers[metric.takes]) for metric in metrics])
 
 

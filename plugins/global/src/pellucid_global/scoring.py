@@ -10,39 +10,40 @@ from pellucid import Adapter, DataError, ModelError, OptionError
 from pellucid.adapters import answers
 from pellucid.data import Table, as_array, checked_weights
 from pellucid.toolkit import describe_error, format_list, suggestion
-from pellucid_global.metric import Metric
-from pellucid_global.metrics import NAMED
+from pellucid_global.custom_metric import Metric
+from pellucid_global.named_metrics import NAMED
 
 
 @attrs.frozen
-class Chosen:
+class BoundMetric:
     """A named metric, or the user's own."""
 
     name: str
     takes: str
     higher_is_better: bool
-    own: Metric | None = None
+    custom: Metric | None = None
 
 
-def choose(wanted: Any, adapter: Adapter) -> list[Chosen]:
+def choose(wanted: Any, adapter: Adapter) -> list[BoundMetric]:
     """The metrics that the user asked for, or the one that suits the model."""
     offered = ["values"] if adapter.returns == "values" else ["labels"]
-    offered += ["probabilities"] if "probabilities" in adapter.capabilities else []
+    if "probabilities" in adapter.capabilities:
+        offered.append("probabilities")
     if wanted is None:
         wanted = {"values": "mean_squared_error", "labels": "accuracy", "probabilities": "brier"}[offered[-1]]
     chosen = []
     for metric in wanted if isinstance(wanted, list | tuple) else [wanted]:
         if isinstance(metric, Metric):
-            chosen.append(Chosen(metric.name, metric.takes or offered[0], metric.higher_is_better, metric))
+            chosen.append(BoundMetric(metric.name, metric.takes or offered[0], metric.higher_is_better, metric))
         elif not isinstance(metric, str):
             raise OptionError(
                 f"A metric is a name, or pellucid_global.Metric(function, higher_is_better=...), not {metric!r}."
             )
         elif metric == "roc_auc" and adapter.returns == "scores":  # It needs only an order.
-            chosen.append(Chosen(metric, "scores", True))
+            chosen.append(BoundMetric(metric, "scores", True))
             continue
         elif metric in NAMED:
-            chosen.append(Chosen(metric, NAMED[metric].takes, NAMED[metric].higher_is_better))
+            chosen.append(BoundMetric(metric, NAMED[metric].takes, NAMED[metric].higher_is_better))
         else:
             raise OptionError(f"There is no metric {metric!r}. {suggestion(metric, NAMED)}")
         if chosen[-1].takes not in offered:
@@ -79,7 +80,7 @@ ASK = {"values": _predict, "scores": _scores, "labels": _labels, "probabilities"
 class Truth:
     """The true answers: as the user gave them, and as the named metrics take them."""
 
-    given: np.ndarray
+    raw: np.ndarray
     coded: np.ndarray
     weights: np.ndarray | None
     classes: Sequence[Any]
@@ -87,7 +88,8 @@ class Truth:
     @classmethod
     def of(cls, y: Any, weights: Any, adapter: Adapter, answers: dict[str, np.ndarray], table: Table) -> Self:
         """Check `y` and the weights against the model's `answers` to the unchanged rows."""
-        rows, y = table.rows, as_array(y)
+        rows = table.rows
+        y = as_array(y)
         if y.ndim not in (1, 2) or len(y) != rows:
             raise DataError(f"y must hold the true answer for each of the {rows} rows, but its shape is {y.shape}.")
         y = y[:, 0] if y.shape[1:] == (1,) else y
@@ -109,28 +111,29 @@ class Truth:
     def repeated(self, times: int) -> Self:
         """The truth for `times` adjacent copies of each row."""
         weights = None if self.weights is None else self.weights.repeat(times)
-        return type(self)(self.given.repeat(times, axis=0), self.coded.repeat(times, axis=0), weights, self.classes)
+        return type(self)(self.raw.repeat(times, axis=0), self.coded.repeat(times, axis=0), weights, self.classes)
 
     def take(self, rows: np.ndarray) -> Self:
         weights = None if self.weights is None else self.weights[rows]
-        return type(self)(self.given[rows], self.coded[rows], weights, self.classes)
+        return type(self)(self.raw[rows], self.coded[rows], weights, self.classes)
 
-    def score(self, metric: Chosen, answers: np.ndarray) -> float:
+    def score(self, metric: BoundMetric, answers: np.ndarray) -> float:
         """The metric of these answers."""
-        if metric.own is not None:
-            return self._own_score(metric.own, metric.takes, answers)
+        if metric.custom is not None:
+            return self._custom_score(metric.custom, metric.takes, answers)
         if metric.takes == "labels":
-            labels, answers = answers, np.full(len(answers), len(self.classes))
+            labels = answers
+            answers = np.full(len(answers), len(self.classes))
             for place, label in enumerate(self.classes):
                 answers[labels == label] = place
         weights = np.ones(len(answers)) if self.weights is None else self.weights
         return NAMED[metric.name].function(self.coded, np.ascontiguousarray(answers), weights, len(self.classes))
 
-    def _own_score(self, metric: Metric, takes: str, answers: np.ndarray) -> float:
+    def _custom_score(self, metric: Metric, takes: str, answers: np.ndarray) -> float:
         if takes != "labels" and answers.shape[1] == (2 if takes == "probabilities" else 1):
             answers = answers[:, -1]
         weighted = {} if self.weights is None else {"sample_weight": self.weights.copy()}
-        y = self.coded if takes == "probabilities" else self.given  # Positions say which column is whose.
+        y = self.coded if takes == "probabilities" else self.raw  # Positions say which column is whose.
         try:
             score = float(metric.function(y.copy(), answers.copy(), **weighted))
         except Exception as error:

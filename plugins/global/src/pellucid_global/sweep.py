@@ -6,6 +6,7 @@ each other in a batch, where they take the same branches through a tree and so a
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ import numpy as np
 from pellucid import Adapter, Run
 from pellucid.data import Swap, Table
 
+# Of one batch. Larger ones predict no faster.
 _MAX_ROWS = 2**16
 _MAX_CELLS = 2**22
 _MAX_TASKS = 64  # Fixed, so that sums are added in the same order with any number of workers.
@@ -64,8 +66,8 @@ def sweep(
     tasks = []
     for group in groups:
         step = max(1, room // sum(probes[i].copies for i in group))
-        steps = -(-len(rows) // step)
-        span = step * -(-steps // max(1, _MAX_TASKS // len(groups)))
+        batch_count = math.ceil(len(rows) / step)
+        span = step * math.ceil(batch_count / max(1, _MAX_TASKS // len(groups)))
         tasks += [(group, range(start, min(start + span, len(rows)), step)) for start in range(0, len(rows), span)]
     work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask, room=room)
     totals: dict[int, Any] = {}
@@ -74,13 +76,14 @@ def sweep(
     return [totals[i] for i in range(len(probes))]
 
 
-def _groups(probes: Sequence[Probe], most: int) -> Iterator[list[int]]:
+def _groups(probes: Sequence[Probe], max_copies: int) -> Iterator[list[int]]:
     group: list[int] = []
     copies = 0
     for number, probe in enumerate(probes):
-        if group and copies + probe.copies > most:
+        if group and copies + probe.copies > max_copies:
             yield group
-            group, copies = [], 0
+            group = []
+            copies = 0
         group.append(number)
         copies += probe.copies
     yield group

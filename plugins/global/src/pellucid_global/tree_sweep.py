@@ -2,8 +2,9 @@
 
 import functools
 import importlib.util
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,31 +12,26 @@ import numpy as np
 from pellucid import Adapter, ModelError, Run
 from pellucid.adapters import Trees
 from pellucid.data import Swap, Table, batches
-
-if TYPE_CHECKING:
-    from pellucid_global.partial_dependence import Overwrite
+from pellucid_global.overwrite import Overwrite
 
 _MIN_PREDICTIONS = 200_000  # Fewer take less time than loading the compiled code.
-_MAX_ENTRIES = 2**24
-_CELLS = 2**21
+_MAX_ENTRIES = 2**24  # In a plan: 256 MiB.
+_CELLS = 2**21  # Of the curves of one chunk of rows.
 
 
-def tree_sweep(run: Run, table: Table, probes: Sequence["Overwrite"]) -> list[Any] | None:
+def tree_sweep(run: Run, table: Table, probes: Sequence[Overwrite]) -> list[Any] | None:
     """Each probe's summary; or None where the shortcut does not apply, or does not match the model itself."""
     adapter = run.adapter
     worthwhile = table.rows * sum(probe.copies for probe in probes) >= _MIN_PREDICTIONS
-    if (
-        not worthwhile
-        or "trees" not in adapter.capabilities
-        or adapter.returns == "labels"
-        or not importlib.util.find_spec("numba")
-    ):
+    possible = "trees" in adapter.capabilities and adapter.returns != "labels"
+    if not (worthwhile and possible and importlib.util.find_spec("numba")):
         return None
     try:
         trees = adapter.trees()
     except ModelError:
         return None
-    if trees.offset is not None or (plan := _Plan.of(adapter, trees, table, probes)) is None:
+    plan = _Plan.of(adapter, trees, table, probes) if trees.offset is None else None
+    if plan is None:
         return None
     size = max(1, min(trees.rows_at_once, _CELLS // (64 * plan.strip_count * len(trees.base))))
     work = functools.partial(_summaries, plan=plan, table=table, probes=probes)
@@ -68,36 +64,44 @@ class _Plan:
     strip_count: int
 
     @classmethod
-    def of(cls, adapter: Adapter, trees: Trees, table: Table, probes: Sequence["Overwrite"]) -> "_Plan | None":
+    def of(cls, adapter: Adapter, trees: Trees, table: Table, probes: Sequence[Overwrite]) -> "_Plan | None":
         columns = table.model_positions[trees.sources[trees.splits.column]]
-        counts = np.array([-(-probe.copies // 64) for probe in probes])
-        chosen = [np.flatnonzero(np.isin(columns, list(probe.points))) for probe in probes]
-        if counts @ [len(own) for own in chosen] > _MAX_ENTRIES:
+        counts = np.array([math.ceil(probe.copies / 64) for probe in probes])
+        first_strips = counts.cumsum() - counts
+        affected = [np.flatnonzero(np.isin(columns, list(probe.points))) for probe in probes]
+        if counts @ [len(probe_splits) for probe_splits in affected] > _MAX_ENTRIES:
             return None
-        splits, strips, masks = [], [], []
-        for probe, own, first, count in zip(probes, chosen, counts.cumsum() - counts, counts, strict=True):
-            masks.append(
-                _decide(adapter, trees, table.mix(np.zeros(1, int), probe.copies, _swaps(probe.points)))[own].ravel()
-            )
-            splits.append(own.repeat(count))
-            strips.append(np.tile(first + np.arange(count), len(own)))
+        splits = []
+        strips = []
+        masks = []
+        for probe, probe_splits, first, count in zip(probes, affected, first_strips, counts, strict=True):
+            points = table.mix(np.zeros(1, int), probe.copies, _swaps(probe.points))
+            masks.append(_decide(adapter, trees, points)[probe_splits].ravel())
+            splits.append(probe_splits.repeat(count))
+            strips.append(np.tile(first + np.arange(count), len(probe_splits)))
         order = np.argsort(np.concatenate(splits), kind="stable")
         bounds = np.searchsorted(np.concatenate(splits)[order], np.arange(len(columns) + 1))
         nodes = np.column_stack([trees.split, trees.left, trees.right, bounds[trees.split], bounds[trees.split + 1]])
-        entries = np.concatenate(strips)[order], np.concatenate(masks)[order]
-        return cls(trees, nodes.astype(np.int32), *entries, counts.cumsum() - counts, int(counts.sum()))
+        return cls(
+            trees=trees,
+            nodes=nodes.astype(np.int32),
+            strips=np.concatenate(strips)[order],
+            masks=np.concatenate(masks)[order],
+            first_strips=first_strips,
+            strip_count=int(counts.sum()),
+        )
 
 
-def _summaries(
-    adapter: Adapter, at: slice, plan: _Plan, table: Table, probes: Sequence["Overwrite"]
-) -> list[Any] | None:
+def _summaries(adapter: Adapter, at: slice, plan: _Plan, table: Table, probes: Sequence[Overwrite]) -> list[Any] | None:
     from pellucid_global.tree_walk import walk
 
-    trees, rows = plan.trees, np.arange(at.start, at.stop)
+    trees = plan.trees
+    rows = np.arange(at.start, at.stop)
     decisions = np.ascontiguousarray(_decide(adapter, trees, table.mix(rows, 1)).T)
-    own, steps = np.tile(trees.base, (len(rows), 1)), np.zeros((len(rows), plan.strip_count, 64, len(trees.base)))
-    walk(decisions, plan.nodes, trees.roots, trees.outputs, trees.values, own, plan.strips, plan.masks, steps)
-    raw = (steps.cumsum(axis=2) + own[:, None, None]).reshape(len(rows), -1, len(trees.base))
+    unchanged = np.tile(trees.base, (len(rows), 1))
+    steps = np.zeros((len(rows), plan.strip_count, 64, len(trees.base)))
+    walk(decisions, plan.nodes, trees.roots, trees.outputs, trees.values, unchanged, plan.strips, plan.masks, steps)
+    raw = (steps.cumsum(axis=2) + unchanged[:, None, None]).reshape(len(rows), -1, len(trees.base))
     answers = [
         raw[:, 64 * first : 64 * first + probe.copies] for first, probe in zip(plan.first_strips, probes, strict=True)
     ]
@@ -106,14 +110,14 @@ def _summaries(
     # The model itself confirms every curve of the chunk's first row.
     ends = np.cumsum([probe.copies for probe in probes])
     swaps = [
-        Swap(c, slice(end - p.copies, end), donors)
-        for p, end in zip(probes, ends, strict=True)
-        for c, donors in p.points.items()
+        Swap(column, slice(end - probe.copies, end), donors)
+        for probe, end in zip(probes, ends, strict=True)
+        for column, donors in probe.points.items()
     ]
-    real, ours = (
-        adapter.outputs(table.mix(rows[:1], int(ends[-1]), swaps)),
-        np.concatenate([part[0] for part in answers]),
-    )
-    if real.shape != ours.shape or not np.allclose(ours, real, rtol=trees.tolerance, atol=trees.tolerance):
+    from_model = adapter.outputs(table.mix(rows[:1], int(ends[-1]), swaps))
+    from_trees = np.concatenate([part[0] for part in answers])
+    if from_model.shape != from_trees.shape or not np.allclose(
+        from_trees, from_model, rtol=trees.tolerance, atol=trees.tolerance
+    ):
         return None
     return [probe.summarise(at, part) for probe, part in zip(probes, answers, strict=True)]

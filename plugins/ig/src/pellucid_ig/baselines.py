@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import DataError, OptionError
-from pellucid.data import Inputs, as_array, batches
+from pellucid.data import Inputs, as_array, batches, frames
 from pellucid.toolkit import format_list
 
 
@@ -15,26 +15,27 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
     """For each input, a view of shape (rows, baselines, ...)."""
     if baseline is not None and baselines is not None:
         raise OptionError("Pass either baseline, or a set to average over as baselines, not both.")
-    given, arrays = baseline if baselines is None else baselines, inputs.arrays[: inputs.explained]
+    chosen = baseline if baselines is None else baselines
+    arrays = inputs.arrays[: inputs.explained]
     names = inputs.names[: inputs.explained]
     if columns is not None:
-        parts = [columns.in_model_order(given)]
-    elif isinstance(given, Mapping) or batches.is_frame(given) or batches.is_a(given, "pandas", "Series"):
-        if missing := [name for name in names if name not in given]:
+        parts = [columns.in_model_order(chosen)]
+    elif frames.is_named_row(chosen) or frames.is_frame(chosen):
+        if missing := [name for name in names if name not in chosen]:
             raise DataError(f"The baseline lacks the input {format_list(missing)}. Give it in the same form as X.")
-        parts = [given[name] for name in names]
-        if batches.is_frame(given):
+        parts = [chosen[name] for name in names]
+        if batches.is_frame(chosen):
             parts = [as_array(part).reshape(-1, *array.shape[1:]) for part, array in zip(parts, arrays, strict=True)]
-    elif len(arrays) > 1 and isinstance(given, tuple | list):
-        parts = list(given)
+    elif len(arrays) > 1 and isinstance(chosen, tuple | list):
+        parts = list(chosen)
     else:
-        parts = [given] * len(arrays)
+        parts = [chosen] * len(arrays)
     if len(parts) != len(arrays):
         raise DataError(f"There are {len(arrays)} inputs, but the baseline has {len(parts)}. Give one for each.")
-    found = [_one(part, array, baselines is not None) for part, array in zip(parts, arrays, strict=True)]
-    if len({array.shape[1] for array in found}) > 1:
+    starts = [_broadcast(part, array, baselines is not None) for part, array in zip(parts, arrays, strict=True)]
+    if len({array.shape[1] for array in starts}) > 1:
         raise DataError("The set of baselines must be equally large for every input.")
-    return found
+    return starts
 
 
 def typical(starts: np.ndarray) -> np.ndarray:
@@ -49,7 +50,8 @@ def refuse_labels(baseline: Any, x: np.ndarray, classifier: bool) -> None:
         return
     values = as_array(baseline)
     stretched = len(x) == 1 and x.shape[1] > 1
-    named = not all(isinstance(name, Integral) for name in getattr(baseline, "keys", tuple)())
+    index = baseline.keys() if frames.is_named_row(baseline) else ()
+    named = not all(isinstance(name, Integral) for name in index)
     if stretched or (classifier and values.dtype.kind in "biu" and values.any() and not named):
         raise OptionError(
             "baseline has an entry for each row, so it seems to hold labels. Pass those as target=, and a baseline "
@@ -57,9 +59,11 @@ def refuse_labels(baseline: Any, x: np.ndarray, classifier: bool) -> None:
         )
 
 
-def _one(given: Any, x: np.ndarray, is_set: bool) -> np.ndarray:
+def _broadcast(baseline: Any, x: np.ndarray, is_set: bool) -> np.ndarray:
     text = x.dtype.kind in "OUS"
-    value = as_array(("" if text else 0) if given is None else given)
+    if baseline is None:
+        baseline = "" if text else 0
+    value = as_array(baseline)
     row = x.shape[1:]
     if not text and (value.dtype.kind not in "biuf" or not np.isfinite(value).all()):
         raise DataError("The baseline must hold finite numbers.")
@@ -80,25 +84,27 @@ class Columns:
     """A table's columns, which the model may take in another order than the user's."""
 
     def __init__(self, X: Any, model_names: Any) -> None:
-        frame = batches.is_frame(X)
-        width = np.shape(X)[1] if not hasattr(X, "shape") else X.shape[1]
-        self.given = list(X.columns) if frame else list(model_names or (f"x{i}" for i in range(width)))
+        width = np.shape(X)[1]
+        if frames.is_frame(X):
+            self.in_data = list(frames.column_names(X))
+        else:
+            self.in_data = list(model_names or (f"x{i}" for i in range(width)))
         self.order = batches.column_order(X, model_names) or list(range(width))
         self.back = np.argsort(self.order)
-        self.names = tuple(self.given[position] for position in sorted(self.order))
+        self.names = tuple(self.in_data[position] for position in sorted(self.order))
+        self.in_model = [self.in_data[position] for position in self.order]
 
-    def in_model_order(self, given: Any) -> Any:
+    def in_model_order(self, baseline: Any) -> Any:
         """A baseline with names is matched by them; one without is in the order of the data."""
-        wanted = [self.given[position] for position in self.order]
-        if isinstance(given, Mapping) or batches.is_a(given, "pandas", "Series"):
-            if missing := [name for name in wanted if name not in given]:
+        if frames.is_named_row(baseline):
+            if missing := [name for name in self.in_model if name not in baseline]:
                 raise DataError(f"The baseline lacks the column {format_list(missing)}. Give a value for each.")
-            return np.array([given[name] for name in wanted])
-        if batches.is_frame(given):
-            return batches.as_numbers(batches.aligned(given, wanted, None))
-        if given is None or np.ndim(given) == 0:
-            return given
-        values = as_array(given)
-        if values.shape[-1] == len(self.given):
+            return np.array([baseline[name] for name in self.in_model])
+        if frames.is_frame(baseline):
+            return batches.as_numbers(batches.aligned(baseline, self.in_model, None))
+        if baseline is None or np.ndim(baseline) == 0:
+            return baseline
+        values = as_array(baseline)
+        if values.shape[-1] == len(self.in_data):
             return values[..., self.order]
         return values[..., np.argsort(self.back)] if values.shape[-1] == len(self.order) else values

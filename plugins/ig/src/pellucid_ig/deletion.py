@@ -8,7 +8,7 @@ import numpy as np
 
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
-from pellucid.data import Swap, Table, as_array, batches
+from pellucid.data import Swap, Table, as_array, batches, frames
 from pellucid.toolkit import format_list, output_positions
 from pellucid_ig.targets import SPACES, Targets
 
@@ -49,7 +49,7 @@ def faithfulness(
     column = 0 if output is None else output_positions([output], result.output_names)[0]
     adapter = pellucid.adapt(model)
     if baseline is None:
-        baseline = _own_baseline(result, X)
+        baseline = _path_baseline(result, X)
     if adapter.feature_names is None and result.feature_names is not None:  # It took the columns in this order then.
         adapter = attrs.evolve(adapter, feature_names=result.info.details.get("columns", result.feature_names))
     explainer = Explainer(adapter, seed=seed)
@@ -79,7 +79,7 @@ def faithfulness(
         )
 
 
-def _own_baseline(result: Attribution, X: Any) -> Any:
+def _path_baseline(result: Attribution, X: Any) -> Any:
     """Where integrated gradients started, with a table's columns in the order in which `_columns` reads them."""
     start = result.info.details.get("baseline", 0)
     names = result.feature_names
@@ -87,15 +87,15 @@ def _own_baseline(result: Attribution, X: Any) -> Any:
         return start
     if len(start) == 1:
         return dict(zip(names, start[0].tolist(), strict=True))
-    order = list(X.columns) if batches.is_frame(X) else result.info.details["columns"]
+    order = frames.column_names(X) if frames.is_frame(X) else result.info.details["columns"]
     return start[:, [names.index(name) for name in order if name in names]]
 
 
 def _explained(result: Attribution, adapter: Adapter, batch: Any, row: int, column: int) -> np.ndarray:
     if result.targets is None:
         return adapter.outputs(batch)[:, column]
-    given = adapter.predict(batch)
-    return Targets.of(adapter, given, result.targets[row : row + 1]).pick(given)
+    outputs = adapter.predict(batch)
+    return Targets.of(adapter, outputs, result.targets[row : row + 1]).pick(outputs)
 
 
 def _features(
@@ -106,17 +106,23 @@ def _features(
     if batches.length(X) != len(result):
         raise DataError(f"The result has {len(result)} rows, and X has {batches.length(X)}. Pass the explained rows.")
     if result.spans is not None:
-        spans, strings = result.spans, list(X)
+        spans = result.spans
+        strings = list(X)
 
         def without_words(row: int, hidden: np.ndarray) -> list[str]:
-            edges = ([0, *spans[row][flags].ravel().tolist(), len(strings[row])] for flags in hidden)
-            return [" ".join(strings[row][a:b] for a, b in zip(e[::2], e[1::2], strict=True)) for e in edges]
+            text = strings[row]
+            shortened = []
+            for flags in hidden:
+                edges = [0, *spans[row][flags].ravel().tolist(), len(text)]
+                shortened.append(" ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
+            return shortened
 
-        return [own[: len(words)] for own, words in zip(values, spans, strict=True)], without_words
+        return [row_values[: len(words)] for row_values, words in zip(values, spans, strict=True)], without_words
     if result.feature_names is not None:
         return _columns(result, adapter, X, baseline, values)
 
-    x, layout = as_array(X), result.layout
+    x = as_array(X)
+    layout = result.layout
     if np.shape(baseline) not in ((), x.shape[1:], (1, *x.shape[1:]), x.shape):
         raise DataError(f"The baseline has shape {np.shape(baseline)}: pass a number, one row, or one for each row.")
     starts = np.broadcast_to(as_array(baseline), x.shape)
@@ -139,16 +145,11 @@ def _columns(
         X = as_array(X)[:, positions]
     table = Table.of(X, adapter)
     if np.ndim(baseline) < 2:
-        by_name = batches.is_a(baseline, "pandas", "Series") or isinstance(baseline, dict)
-        given = (
-            baseline
-            if by_name
-            else dict(zip(names, np.broadcast_to(np.array(baseline, object), len(names)), strict=True))
-        )
-        if missing := [name for name in table.names if name in names and name not in given]:
+        if not frames.is_named_row(baseline):
+            baseline = dict(zip(names, np.broadcast_to(np.array(baseline, object), len(names)), strict=True))
+        if missing := [name for name in table.names if name in names and name not in baseline]:
             raise DataError(f"The baseline lacks the column {format_list(missing)}. Give a value for each.")
-        row = [given[name if name in names else names[i]] for i, name in enumerate(table.names)]
-        baseline = [row]
+        baseline = [[baseline[name if name in names else names[i]] for i, name in enumerate(table.names)]]
     starts = Table.of(baseline, adapter if batches.is_frame(baseline) else Adapter(None))
     if starts.rows not in (1, table.rows) or len(table.names) != len(names):
         raise DataError(f"Pass the result's {len(names)} columns, and one baseline row or one for each row.")
@@ -157,8 +158,7 @@ def _columns(
 
     def without_columns(row: int, hidden: np.ndarray) -> Any:
         donors = np.where(hidden, table.rows + row % starts.rows, row)
-        return both.mix(
-            np.array([row]), len(hidden), [Swap(j, slice(None), donors[None, :, j]) for j in range(len(names))]
-        )
+        swaps = [Swap(column, slice(None), donors[None, :, column]) for column in range(len(names))]
+        return both.mix(np.array([row]), len(hidden), swaps)
 
     return list(values[:, order]), without_columns

@@ -9,18 +9,20 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid import Attribution, DataError, NetworkAdapter, OptionError, Run, TableExplainer, options
-from pellucid.data import ImageLayout, Inputs, batches, texts
+from pellucid import Adapter, Attribution, DataError, Explainer, NetworkAdapter, OptionError, Run, options
+from pellucid.data import ImageLayout, Inputs, Table, batches, texts
 from pellucid_ig import baselines as baseline_reader
 from pellucid_ig import quadrature
 from pellucid_ig.solver import Solver, Task
 from pellucid_ig.targets import SPACES, Targets
 
 _MAX_STEPS = 2**15
+_MAX_BLOCK_CELLS = 2**19  # Of the points of one call of the model. On a GPU, each of a task's paths gets more points.
+_MIN_POINTS = 16  # A task has so few paths that one call holds this many points of each.
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class IntegratedGradients(TableExplainer):
+class IntegratedGradients(Explainer):
     """Credits each feature with its gradient along the straight path from a baseline.
 
     Args:
@@ -65,7 +67,14 @@ class IntegratedGradients(TableExplainer):
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Needs no data. Given a frame, it notes the order of the columns."""
-        return super().fit(X, y, categorical=categorical) if batches.is_frame(X) else self
+        if batches.is_frame(X):
+            self.state["columns"] = list(Table.of(X, self.adapter, categorical).names)
+        return self
+
+    def matched(self) -> Adapter:
+        if self.state and self.adapter.feature_names is None:
+            return attrs.evolve(self.adapter, feature_names=self.state["columns"])
+        return self.adapter
 
     def explain(
         self, X: Any, baseline: Any = None, target: Any = None, *, baselines: Any = None, extra: Any = None
@@ -83,8 +92,8 @@ class IntegratedGradients(TableExplainer):
         strings = None if isinstance(X, Mapping) or adapter.tokenizer is None else texts.as_texts(X)
         with self.running(adapter) as run:
             inputs = adapter.inputs(X, extra)
-            given = run.adapter.predict(inputs)
-            targets = Targets.of(adapter, given, target)
+            outputs = run.adapter.predict(inputs)
+            targets = Targets.of(adapter, outputs, target)
             if strings is None:
                 fields = self._of_arrays(run, X, inputs, targets, baseline, baselines)
             elif baselines is None and extra is None:
@@ -93,7 +102,7 @@ class IntegratedGradients(TableExplainer):
                 raise OptionError("Texts take one token as baseline, and neither baselines nor extra.")
             labels = targets.labels.tolist()
             return Attribution(
-                predictions=targets.pick(given)[:, None],
+                predictions=targets.pick(outputs)[:, None],
                 output_names=(labels[0] if len(set(labels)) == 1 else "target",),
                 targets=targets.labels,
                 space=SPACES[adapter.returns],
@@ -103,38 +112,32 @@ class IntegratedGradients(TableExplainer):
     def _of_arrays(
         self, run: Run, X: Any, inputs: Inputs, targets: Targets, baseline: Any, baselines: Any
     ) -> dict[str, Any]:
-        adapter, explained = NetworkAdapter.of(run.adapter), inputs.arrays[: inputs.explained]
-        if self.layer is None and any(map(adapter.are_tokens, explained)):
-            hint = "" if adapter.embedding() is None else f", such as layer={adapter.layer_name(adapter.embedding())!r}"
-            raise DataError(f"Integer tokens have no gradient. Attribute to the layer that embeds them{hint}.")
-        if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
-            raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
-        if len(explained) == 1 and explained[0].ndim == 1 and explained[0].dtype.kind == "f":
-            raise DataError(f"The data has shape {explained[0].shape}. Keep a single row as a batch, such as X[:1].")
-        table = len(explained) == 1 and explained[0].ndim == 2 and not isinstance(X, tuple | Mapping)
-        columns = (
-            baseline_reader.Columns(X, adapter.feature_names)
-            if table and not adapter.are_tokens(explained[0])
-            else None
-        )
+        adapter = NetworkAdapter.of(run.adapter)
+        explained = inputs.arrays[: inputs.explained]
+        self._check_inputs(adapter, explained)
+        is_table = len(explained) == 1 and explained[0].ndim == 2 and not isinstance(X, tuple | Mapping)
+        columns = None
+        if is_table and not adapter.are_tokens(explained[0]):
+            columns = baseline_reader.Columns(X, adapter.feature_names)
         baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
         starts = baseline_reader.read(inputs, baseline, baselines, columns)
         count = starts[0].shape[1]
 
         def task(part: slice) -> Task:
             rows, which = np.divmod(np.arange(part.start, part.stop), count)
-            own = inputs[rows]
+            row_inputs = inputs[rows]
             parts = [_like(start[rows, which], array, adapter) for start, array in zip(starts, explained, strict=True)]
-            return Task(rows, own, own.replaced(parts), targets[rows])
+            return Task(rows, row_inputs, row_inputs.replaced(parts), targets[rows])
 
-        size = inputs.row_size if self.layer is None else max(inputs.row_size, self._size(adapter, inputs))
-        block = max(1, min(adapter.rows_per_call(size), 2**19 // size) // 16)
+        size = inputs.row_size if self.layer is None else max(inputs.row_size, self._layer_size(adapter, inputs))
+        block = max(1, min(adapter.rows_per_call(size), _MAX_BLOCK_CELLS // size) // _MIN_POINTS)
         tasks = list(batches.slices(len(inputs) * count, block))
-        fields, shapes = self._gathered(run, tasks, task, len(inputs), count, self.layer)
+        fields, shapes = self._integrate(run, tasks, task, len(inputs), count, self.layer)
         values = fields.pop("values")
         if len(shapes) > 1 and batches.is_frame(X):  # A network with an input for each column.
             columns = baseline_reader.Columns(X, inputs.names[: len(shapes)])
-            explained, shapes = (np.column_stack(explained),), [(len(shapes),)]
+            explained = (np.column_stack(explained),)
+            shapes = [(len(shapes),)]
         if len(shapes) > 1:
             names = [name or number for number, name in enumerate(inputs.names)]
             return fields | {"values": values[..., None], "shapes": dict(zip(names, shapes, strict=False))}
@@ -145,7 +148,7 @@ class IntegratedGradients(TableExplainer):
             start = baseline_reader.typical(starts[0])
             fields["info"].details["baseline"] = start if columns is None else start[:, columns.back]
         if columns is not None:
-            fields["info"].details["columns"] = [columns.given[position] for position in columns.order]
+            fields["info"].details["columns"] = columns.in_model
             return fields | {
                 "values": values[:, columns.back],
                 "data": explained[0][:, columns.back],
@@ -157,33 +160,45 @@ class IntegratedGradients(TableExplainer):
             "layout": ImageLayout.if_images(explained[0], self.channels),
         }
 
+    def _check_inputs(self, adapter: NetworkAdapter, explained: Sequence[np.ndarray]) -> None:
+        if self.layer is None and any(map(adapter.are_tokens, explained)):
+            hint = "" if adapter.embedding() is None else f", such as layer={adapter.layer_name(adapter.embedding())!r}"
+            raise DataError(f"Integer tokens have no gradient. Attribute to the layer that embeds them{hint}.")
+        if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
+            raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
+        if len(explained) == 1 and explained[0].ndim == 1 and explained[0].dtype.kind == "f":
+            raise DataError(f"The data has shape {explained[0].shape}. Keep a single row as a batch, such as X[:1].")
+
     def _of_texts(self, run: Run, strings: list[str], targets: Targets, baseline: Any) -> dict[str, Any]:
         adapter = NetworkAdapter.of(run.adapter)
-        tokenizer, embedding = adapter.tokenizer, adapter.embedding()
+        tokenizer = adapter.tokenizer
+        embedding = adapter.embedding()
         if self.layer is None and embedding is None:
             raise OptionError("It is not clear which layer embeds the tokens. Name it with layer=...")
         blank = _token(tokenizer, baseline)
         spans, owners = zip(*(texts.words(tokenizer, text) for text in strings), strict=True)
-        most = max(1, *map(len, spans))
+        max_words = max(1, *map(len, spans))
 
         def task(row: int) -> Task:
-            own, rows = adapter.inputs([strings[row]]).unpadded(), np.array([row])
-            starts = own.replaced([np.where(owners[row] < 0, own.arrays[0], blank)])
-            return Task(rows, own, starts, targets[rows], owners[row][:, None] == np.arange(most))
+            tokens = adapter.inputs([strings[row]]).unpadded()
+            rows = np.array([row])
+            starts = tokens.replaced([np.where(owners[row] < 0, tokens.arrays[0], blank)])
+            return Task(rows, tokens, starts, targets[rows], owners[row][:, None] == np.arange(max_words))
 
         layer = self.layer or adapter.layer_name(embedding)
-        fields, _ = self._gathered(run, range(len(strings)), task, len(strings), 1, layer)
+        fields, _ = self._integrate(run, range(len(strings)), task, len(strings), 1, layer)
         return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
 
-    def _size(self, adapter: NetworkAdapter, inputs: Inputs) -> int:
+    def _layer_size(self, adapter: NetworkAdapter, inputs: Inputs) -> int:
         return math.prod(adapter.site(inputs[:1], self.layer, self.side).shapes[0])
 
-    def _gathered(
+    def _integrate(
         self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: str | None
     ) -> tuple[dict[str, Any], list[tuple[int, ...]]]:
         """Run the tasks, and average each row's `count` paths."""
         base, end, rounding = np.zeros((3, rows))
-        steps, settled = np.zeros(rows, int), np.ones(rows, bool)
+        steps = np.zeros(rows, int)
+        settled = np.ones(rows, bool)
         values = None
         rule = self.rule or ("gauss-legendre" if self.steps else "fejer")
         solver = Solver(layer, self.side, rule, self.steps, self.max_steps, self.tolerance)

@@ -38,8 +38,11 @@ def integrate(
 
     The tolerance applies to the attributions as they are `reported`, such as summed into words.
     """
-    count, change = len(cotangent), ends[1] - ends[0]
-    active, steps, settled = np.arange(count), np.zeros(count, int), np.ones(count, bool)
+    count = len(cotangent)
+    change = ends[1] - ends[0]
+    active = np.arange(count)
+    steps = np.zeros(count, int)
+    settled = np.ones(count, bool)
     staircase = Staircase(site, paths, cotangent, change, batcher)
     for level, stage in enumerate(stages):
         _add_stage(site, paths, cotangent, active, stage, batcher, advance)
@@ -53,7 +56,8 @@ def integrate(
         if level == 0:
             values = new
         moved = np.abs(new[active] - values[active]).sum(axis=1, dtype=float)
-        values[active], steps[active] = new[active], stage.steps
+        values[active] = new[active]
+        steps[active] = stage.steps
         rounded = _ROUNDINGS * np.maximum(np.abs(ends).max(axis=0), np.linalg.norm(values, axis=1))
         if level == 0 and len(stages) > 1:
             continue
@@ -94,4 +98,8 @@ def _add_stage(
         paths.add(rows, stage.weights[:, part], gradients)
         del gradients
         advance(len(owners))
-        path, node = (path + len(rows), 0) if part.stop >= len(stage.nodes) else (path, part.stop)
+        if part.stop >= len(stage.nodes):
+            path += len(rows)
+            node = 0
+        else:
+            node = part.stop

@@ -13,7 +13,8 @@ class Paths:
     kernels = "numpy"
 
     def __init__(self, start: Any, end: Any, levels: int) -> None:
-        self.start, self.shift = start, end - start
+        self.start = start
+        self.shift = end - start
         self.sums = self._zeros((start.shape[0], levels, start.shape[1]))
 
     def _zeros(self, shape: tuple[int, ...]) -> Any:
@@ -41,7 +42,8 @@ class TorchPaths(Paths):
         from pellucid_ig import kernels
 
         super().__init__(start, end, levels)
-        self._points, self._add = kernels.path_points, kernels.accumulate
+        self._points = kernels.path_points
+        self._add = kernels.accumulate
         self.kernels = "+".join(dict.fromkeys(kernel.name_for(start) for kernel in (self._points, self._add)))
 
     def _zeros(self, shape: tuple[int, ...]) -> Any:

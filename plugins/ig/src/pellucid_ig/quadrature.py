@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, special
 
 RULES = ("gauss-legendre", "fejer", "riemann-left", "riemann-middle", "riemann-right", "trapezoid")
-_COARSEST = 16
+_COARSEST = 16  # Steps of the first level. Fewer would too often agree with the next by chance.
 
 
 def nodes_and_weights(rule: str, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -37,11 +37,17 @@ class Stage(NamedTuple):
 def plan(rule: str, steps: int | None, max_steps: int) -> tuple[Stage, ...]:
     """One level of `steps`, or levels that double up to `max_steps`."""
     change = {"fejer": -1, "trapezoid": 1}.get(rule, 0)
-    sizes = (
-        [steps] if steps else [(_COARSEST << level) + change for level in range((max_steps // _COARSEST).bit_length())]
-    )
-    levels = [dict(zip(*(part.tolist() for part in nodes_and_weights(rule, size)), strict=True)) for size in sizes]
-    stages, seen = [], set[float]()
+    if steps:
+        sizes = [steps]
+    else:
+        level_count = (max_steps // _COARSEST).bit_length()
+        sizes = [_COARSEST * 2**level + change for level in range(level_count)]
+    levels = []  # Each is a dict from its nodes to their weights.
+    for size in sizes:
+        nodes, weights = nodes_and_weights(rule, size)
+        levels.append(dict(zip(nodes.tolist(), weights.tolist(), strict=True)))
+    stages = []
+    seen: set[float] = set()
     for size, level in zip(sizes, levels, strict=True):
         new = [node for node in level if node not in seen]
         seen.update(new)

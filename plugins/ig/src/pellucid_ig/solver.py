@@ -28,7 +28,7 @@ class Task:
         return Task(self.rows[part], self.inputs[part], self.starts[part], self.targets[part], self.words)
 
 
-class Answer(NamedTuple):
+class Solution(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
     base: np.ndarray
@@ -50,13 +50,12 @@ class Solver:
     tolerance: float
     advance: Callable[[int], object] = lambda points: None
 
-    def __call__(self, adapter: Adapter, task: Task) -> list[Answer]:
+    def __call__(self, adapter: Adapter, task: Task) -> list[Solution]:
         count = len(task.rows)
-        return list(
-            batches.Batcher(count).each(count, lambda part: self._solve(NetworkAdapter.of(adapter), task[part]))
-        )
+        network = NetworkAdapter.of(adapter)
+        return list(batches.Batcher(count).each(count, lambda part: self._solve(network, task[part])))
 
-    def _solve(self, adapter: NetworkAdapter, task: Task) -> Answer:
+    def _solve(self, adapter: NetworkAdapter, task: Task) -> Solution:
         site, start = (adapter.site(inputs, self.layer, self.side) for inputs in (task.inputs, task.starts))
         if site.shapes != start.shapes:
             raise DataError(f"In {self.layer!r} the baseline has shape {start.shapes[0]}, not {site.shapes[0]}.")
@@ -73,11 +72,21 @@ class Solver:
                 return values
             return values.reshape(1, len(task.words), -1).sum(axis=2, dtype=float) @ task.words
 
-        found = integrate(site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance, reported)
-        values = found.values
+        integral = integrate(
+            site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance, reported
+        )
+        values = integral.values
         # What bypasses the layer is not attributed, and must show in the residual. A mask, though, stays the row's.
         if self.layer is not None and task.words is None and not adapter.infers_mask:
             base = task.targets.pick(adapter.predict(task.starts))
-        return Answer(
-            task.rows, values, base, end, found.rounding, found.steps, found.settled, site.shapes, paths.kernels
+        return Solution(
+            task.rows,
+            values,
+            base,
+            end,
+            integral.rounding,
+            integral.steps,
+            integral.settled,
+            site.shapes,
+            paths.kernels,
         )

@@ -15,7 +15,7 @@ from pellucid_ig.paths import Paths
 
 _MAX_SPLITS = 6  # Split k goes by bit k of a feature's position, so this parts all pairs among 64 neighbours.
 _SLACK = 10  # A staircase is far coarser than the quadrature, so it may be off by this many tolerances.
-_GROWTH = 4
+_GROWTH = 4  # Of the number of stairs, while a path is in doubt.
 
 
 @attrs.frozen(eq=False)
@@ -32,10 +32,11 @@ class Staircase:
         """For each of the paths `rows`, whether staircases of up to `steps` stairs agree with its attributions."""
         size = attributions.shape[1]
         splits = min(_MAX_SPLITS, (size - 1).bit_length())
-        sides = np.arange(size) >> np.arange(splits)[:, None] & 1 == 1
+        sides = (np.arange(size) >> np.arange(splits)[:, None]) % 2 == 1
         expected = attributions[rows] @ sides.T.astype(attributions.dtype)
         allowed = _SLACK * (tolerance * np.abs(attributions[rows]).sum(axis=1, dtype=float) + floor[rows])
-        doubted, stairs = np.ones(expected.shape, bool), 1
+        doubted = np.ones(expected.shape, bool)
+        stairs = 1
         while doubted.any() and stairs < _GROWTH * steps:
             path, split = doubted.nonzero()
             try:

@@ -37,10 +37,10 @@ def design(players: int, pairs: int, seed: int) -> Design:
     # The k-th pair of a size comes in turn k, and at half the pace in the middle, whose complements are its own.
     # Single players all come first, so that an additive model is exact with any budget.
     limits = np.minimum(available, pairs)
-    turns = [
-        np.arange(1, limit + 1) * (0 if size < 2 else 2 if 2 * size == players else 1)
-        for size, limit in enumerate(limits)
-    ]
+    turns = []
+    for size, limit in enumerate(limits):
+        pace = 2 if 2 * size == players else 1
+        turns.append(np.arange(1, limit + 1) * (0 if size < 2 else pace))
     chosen = np.repeat(sizes, limits)[np.argsort(np.concatenate(turns), kind="stable")[:pairs]]
     counts = np.bincount(chosen, minlength=len(sizes))
     members = np.vstack([_drawn(players, size, int(count), seed) for size, count in enumerate(counts)])
@@ -49,7 +49,8 @@ def design(players: int, pairs: int, seed: int) -> Design:
 
 def _drawn(players: int, size: int, count: int, seed: int) -> np.ndarray:
     """The first `count` of a random order of the pairs of this size."""
-    rng, middle = np.random.default_rng([seed, players, size]), 2 * size == players
+    rng = np.random.default_rng([seed, players, size])
+    middle = 2 * size == players
     members = np.zeros((count, players), bool)
     if _available(players, size) <= _LISTED:
         listed = np.array(list(itertools.combinations(range(players - middle), size)), int)
@@ -64,7 +65,7 @@ def _drawn(players: int, size: int, count: int, seed: int) -> np.ndarray:
     return members
 
 
-def everything(players: int) -> tuple[np.ndarray, np.ndarray]:
+def all_pairs_of(players: int) -> tuple[np.ndarray, np.ndarray]:
     """The smaller-numbered coalition of every pair, and each one's weight in the exact Shapley value."""
     members = (np.arange(2 ** (players - 1))[:, None] >> np.arange(players) & 1).astype(bool)
     shares = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])

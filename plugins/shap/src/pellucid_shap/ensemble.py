@@ -1,6 +1,7 @@
 """A tree form, prepared for the compiled loops, and what they compute for one chunk of rows."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,10 +19,10 @@ _FEW_ROWS = 8  # Up to here, narrow vectors are faster.
 # The inner loop holds five vectors of this many rows, and is slower once they overflow the registers by much.
 _LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 _MIN_PAIRS = 10  # Counting patterns beats walking with this many pairs for each row and background row.
-_GROUPED_ROWS = 512
-_WORTHWHILE = 0.8
-_PAUSE = 8
-_PATTERN_BACKGROUND = 2**14
+_GROUPED_ROWS = 512  # With fewer rows, too few are alike to pay for grouping them.
+_WORTHWHILE = 0.8  # A tree is solved by groups if they are at most this share of the rows.
+_PAUSE = 8  # Trees that are not tried after one for which it was not worthwhile.
+_PATTERN_BACKGROUND = 2**14  # Background rows at once, so that their patterns stay in the cache.
 
 
 @attrs.frozen(eq=False)
@@ -61,8 +62,9 @@ class Ensemble:
         points = (self.distinct + 1) // 2
         times, weights = np.zeros((2, points.max() + 1, points.max()))
         for count in np.unique(points[points > 0]):
-            nodes, own = np.polynomial.legendre.leggauss(count)
-            times[count, :count], weights[count, :count] = (nodes + 1) / 2, own / 2
+            nodes, node_weights = np.polynomial.legendre.leggauss(count)
+            times[count, :count] = (nodes + 1) / 2
+            weights[count, :count] = node_weights / 2
         sizes = 2 * points * np.diff(self.starts)
         return points, sizes.cumsum() - sizes, constants(self.shares, self.starts, points, times, weights), times
 
@@ -76,34 +78,38 @@ class Ensemble:
     def path_dependent(self, decisions: np.ndarray, rows: int, pairs: bool) -> np.ndarray:
         def solve(trees: np.ndarray, decisions: np.ndarray, rows: int, credit: np.ndarray, splits: Any = None) -> None:
             lanes = 8 if rows <= _FEW_ROWS else _LANES
-            blocks = decisions.view(f"<u{lanes // 8}"), -(-rows // lanes)
-            path_dependent(*blocks, trees, *self._model, self.shares, self._quadrature, pairs, credit)
+            blocks = decisions.view(f"<u{lanes // 8}")
+            block_count = math.ceil(rows / lanes)
+            path_dependent(blocks, block_count, trees, *self._model, self.shares, self._quadrature, pairs, credit)
 
-        return self._grouped(solve, self.distinct > 0, decisions, rows, 1 + pairs * len(self.players))
+        width = 1 + len(self.players) if pairs else 1
+        return self._grouped(solve, self.distinct > 0, decisions, rows, width)
 
     def interventional(
         self, decisions: np.ndarray, rows: int, background: np.ndarray, weights: np.ndarray, pairs: bool
     ) -> np.ndarray:
         """Of the raw outputs."""
         if pairs or rows * len(weights) < _MIN_PAIRS * (rows + len(weights)):
-            return self.walked(decisions, 0, rows, background, weights[None, None, None], pairs)
+            return self.walk(decisions, 0, rows, background, weights[None, None, None], pairs)
         reduced = np.empty_like(background)
 
         def solve(trees: np.ndarray, decisions: np.ndarray, rows: int, credit: np.ndarray, splits: Any = None) -> None:
-            others, own = background, weights
+            others, other_weights = background, weights
             if splits is not None:
-                others, own = reduced, np.bincount(group(background, splits, len(weights), reduced)[0], weights)
-            for start in range(0, len(own), _PATTERN_BACKGROUND):
+                groups, _ = group(background, splits, len(weights), reduced)
+                others = reduced
+                other_weights = np.bincount(groups, weights)
+            for start in range(0, len(other_weights), _PATTERN_BACKGROUND):
                 words = np.ascontiguousarray(others[:, start // 64 :]) if start else others
-                part = words.view(np.int64), own[start : start + _PATTERN_BACKGROUND]
-                most = self.distinct[trees].max()
-                by_patterns(decisions.view(np.int64), rows, *part, most, trees, *self._model, self._beta, credit)
+                part = words.view(np.int64), other_weights[start : start + _PATTERN_BACKGROUND]
+                max_players = self.distinct[trees].max()
+                by_patterns(decisions.view(np.int64), rows, *part, max_players, trees, *self._model, self._beta, credit)
 
         counted = self.distinct <= MAX_SLOTS
         credit = self._grouped(solve, counted & (self.distinct > 0), decisions, rows, 1)
-        return credit + self.walked(decisions, 0, rows, background, weights[None, None, None], False, ~counted)
+        return credit + self.walk(decisions, 0, rows, background, weights[None, None, None], False, ~counted)
 
-    def walked(
+    def walk(
         self,
         decisions: np.ndarray,
         first: int,
@@ -117,8 +123,8 @@ class Ensemble:
         results = len(self.expected) if weights.shape[1:3] == (1, 1) else weights.shape[2]
         credit = np.zeros((rows, results, len(self.players), 1 + pairs * len(self.players)))
         if len(trees := np.flatnonzero(chosen & (self.distinct > 0))):
-            given = decisions.view(np.int64), first, background.view(np.int64), np.ascontiguousarray(weights)
-            by_walking(*given, trees, *self._model, self._beta, pairs, credit)
+            arguments = decisions.view(np.int64), first, background.view(np.int64), np.ascontiguousarray(weights)
+            by_walking(*arguments, trees, *self._model, self._beta, pairs, credit)
         return credit
 
     def _grouped(
@@ -126,12 +132,19 @@ class Ensemble:
     ) -> np.ndarray:
         """`solve(trees, decisions, rows, credit)` for the chosen trees: the small ones each on its distinct rows."""
         padded = _FEW_ROWS if rows <= _FEW_ROWS else 64 * decisions.shape[1]
-        credit, rest = np.zeros((len(self.expected), len(self.players) * width, padded)), chosen.copy()
+        credit = np.zeros((len(self.expected), len(self.players) * width, padded))
+        rest = chosen.copy()
         if rows >= _GROUPED_ROWS and width == 1:
-            by_group, reduced, pause = np.zeros_like(credit), np.empty_like(decisions), 0
+            by_group = np.zeros_like(credit)
+            reduced = np.empty_like(decisions)
+            pause = 0
             for tree in np.flatnonzero(chosen & (np.diff(self.starts) <= 2 * MAX_SPLITS)):
-                nodes, pause = self.nodes[self.starts[tree] : self.starts[tree + 1]], pause - 1
-                if pause > 0 or len(splits := np.unique(nodes[:, layout.SPLIT])) > MAX_SPLITS:
+                pause -= 1
+                if pause > 0:
+                    continue
+                nodes = self.nodes[self.starts[tree] : self.starts[tree + 1]]
+                splits = np.unique(nodes[:, layout.SPLIT])
+                if len(splits) > MAX_SPLITS:
                     continue
                 groups, count = group(decisions, splits, rows, reduced)
                 if count > _WORTHWHILE * rows:  # Its neighbours are likely no better.

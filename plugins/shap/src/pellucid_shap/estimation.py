@@ -7,6 +7,7 @@ sample shows of them is used rather than averaged away.
 """
 
 import functools
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,11 +16,13 @@ from scipy import linalg
 from pellucid_shap import coalitions
 
 _STRENGTH = 3.0  # The sum of the players' weights in the kernel: about the order of interactions that it expects.
-_MAX_WEIGHT = 0.6
+_MAX_WEIGHT = 0.6  # With few players, each would otherwise get a weight at which the kernel is nearly a spike.
 _FOLD = 2048  # More pairs than this are dealt into folds, whose estimates are averaged: the work is cubic.
-_JITTER = 1e-10
-_FITTED_PAIRS = 512
-_PRIOR = 0.3
+_JITTER = 1e-10  # Keeps the kernel positive definite.
+_MAX_NODES = 12  # Of the quadrature, whose integrand is a smooth polynomial.
+_FITTED_PAIRS = 512  # About as many are used to fit the weights, since each step of that is cubic too.
+_FIT_STEPS = 15
+_PRIOR = 0.3  # The pull of the fitted weights' logarithms towards even ones.
 _ROUNDING = 3e-6  # A fitted kernel can be all but exact, and then a float32 model's rounding is the error.
 
 
@@ -51,15 +54,17 @@ def _inverse(factor: np.ndarray) -> np.ndarray:
 def _values_of_bumps(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(pairs, players): the Shapley values of the kernel around each coalition, as an integral along the diagonal."""
     values = np.zeros_like(signs)
-    for node, share in zip(*np.polynomial.legendre.leggauss(min(12, (signs.shape[1] + 1) // 2)), strict=True):
+    nodes, node_weights = np.polynomial.legendre.leggauss(min(_MAX_NODES, (signs.shape[1] + 1) // 2))
+    for node, share in zip(nodes, node_weights, strict=True):
         factors = 1 + node * weights * signs
         values += share * weights * signs / factors * factors.prod(axis=1, keepdims=True)
     return values
 
 
 def _folds(design: coalitions.Design, weights: np.ndarray) -> list[Fold]:
-    always, total = sum(design.counts[:2]), len(design.members)
-    count = max(1, -(-(total - always) // _FOLD))
+    always = sum(design.counts[:2])
+    total = len(design.members)
+    count = max(1, math.ceil((total - always) / _FOLD))
     return [
         Fold.of(design.members, np.r_[:always, always + number : total : count], weights) for number in range(count)
     ]
@@ -103,15 +108,18 @@ def _fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray |
     """Each player's weight in the kernel, by how much it interacts in this row: the most likely given the pairs."""
     from scipy import optimize
 
-    rows = np.r_[: sum(design.counts[:2]), sum(design.counts[:2]) : len(gaps) : -(-len(gaps) // _FITTED_PAIRS)]
-    signs, players = 2.0 * design.members[rows] - 1, design.members.shape[1]
+    always = sum(design.counts[:2])
+    rows = np.r_[:always, always : len(gaps) : math.ceil(len(gaps) / _FITTED_PAIRS)]
+    signs = 2.0 * design.members[rows] - 1
+    players = design.members.shape[1]
     rest = gaps[rows] - signs @ np.linalg.lstsq(signs, gaps[rows])[0]
     if np.abs(rest).max() <= 1e-9 * np.abs(gaps).max():
         return None
-    rest, freedom = rest / np.abs(rest).max(), (len(rows) - players) * gaps.shape[1]
+    rest = rest / np.abs(rest).max()
+    freedom = (len(rows) - players) * gaps.shape[1]
     start = np.full(players, np.log(min(_MAX_WEIGHT, _STRENGTH / players)))
 
-    def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         """Minus the restricted log-likelihood with a weak prior, and its gradient."""
         products = (signs * np.exp(logs)) @ signs.T
         kernel = np.sinh(products)
@@ -121,13 +129,15 @@ def _fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray |
         solved = inverse @ signs
         inverse -= solved @ linalg.solve(signs.T @ solved, solved.T, assume_a="pos")
         bumps = inverse @ rest
-        misfit, outputs = np.vdot(rest, bumps), rest.shape[1]
+        misfit = np.vdot(rest, bumps)
+        outputs = rest.shape[1]
         size = 2 * np.log(factor.diagonal()).sum() + np.linalg.slogdet(signs.T @ solved)[1]
         slope = (outputs * inverse - freedom / misfit * bumps @ bumps.T) * np.cosh(products)
         gradient = np.exp(logs) * np.einsum("rp,rp->p", slope @ signs, signs)
-        return freedom * np.log(misfit) + outputs * size + _PRIOR * np.square(
-            logs - start
-        ).sum(), gradient + 2 * _PRIOR * (logs - start)
+        value = freedom * np.log(misfit) + outputs * size + _PRIOR * np.square(logs - start).sum()
+        return value, gradient + 2 * _PRIOR * (logs - start)
 
+    # A weight may all but vanish. Their sum stays under 300, so that the kernel's sinh cannot overflow.
     bounds = [(start[0] - 6, min(0.3, np.log(300 / players)))] * players
-    return np.exp(optimize.minimize(surprise, start, jac=True, bounds=bounds, options={"maxiter": 15}).x)
+    optimum = optimize.minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": _FIT_STEPS})
+    return np.exp(optimum.x)

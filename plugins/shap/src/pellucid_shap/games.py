@@ -11,6 +11,9 @@ from pellucid.data import Table, batches
 from pellucid.toolkit import format_list
 
 MIN_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
+# Of one batch. Larger ones predict no faster.
+_MAX_ROWS = 2**16
+_MAX_CELLS = 2**22
 
 
 def players(table: Table, groups: Any) -> dict[Any, list[int]]:
@@ -18,17 +21,17 @@ def players(table: Table, groups: Any) -> dict[Any, list[int]]:
     if not isinstance(groups, Mapping):
         listed = [table.positions(group) for group in groups or ()]
         groups = {" + ".join(str(table.names[i]) for i in group): [table.names[i] for i in group] for group in listed}
-    found = {name: table.positions(group) for name, group in groups.items()}
-    grouped = [position for columns in found.values() for position in columns]
-    if len(set(grouped)) < len(grouped) or not all(found.values()):
+    by_name = {name: table.positions(group) for name, group in groups.items()}
+    grouped = [position for columns in by_name.values() for position in columns]
+    if len(set(grouped)) < len(grouped) or not all(by_name.values()):
         raise OptionError("Groups must not be empty or share a column.")
     alone = {table.names[position]: [position] for position in sorted(set(range(len(table.names))) - set(grouped))}
-    if clashes := found.keys() & alone.keys():
+    if clashes := by_name.keys() & alone.keys():
         raise OptionError(f"The group {format_list(clashes)} has the name of a column outside it. Rename it.")
-    return dict(sorted((found | alone).items(), key=lambda item: min(item[1])))
+    return dict(sorted((by_name | alone).items(), key=lambda item: min(item[1])))
 
 
-def linked(outputs: np.ndarray, link: str) -> np.ndarray:
+def apply_link(outputs: np.ndarray, link: str) -> np.ndarray:
     if link == "identity":
         return outputs
     shares = outputs.clip(MIN_SHARE, 1 - MIN_SHARE)
@@ -51,15 +54,16 @@ class Games:
         differs = np.empty((self.count, len(self.table.names)), bool)
         for position in range(len(self.table.names)):
             codes = self.table.identities(position)
-            own, others = codes[: self.count], codes[self.count :]
-            differs[:, position] = (others != others[0]).any() | (own != others[0])
+            explained = codes[: self.count]
+            background = codes[self.count :]
+            differs[:, position] = (background != background[0]).any() | (explained != background[0])
         return np.column_stack([differs[:, group].any(axis=1) for group in self.groups])
 
     def values(self, row: int, active: np.ndarray, members: np.ndarray) -> np.ndarray:
         """(coalitions, outputs), for (coalitions, active players) flags."""
         columns = np.concatenate([self.groups[player] for player in active])
         masks = members[:, np.repeat(np.arange(len(active)), [len(self.groups[player]) for player in active])]
-        room = max(1, min(2**16, 2**22 // self.table.row_size))
+        room = max(1, min(_MAX_ROWS, _MAX_CELLS // self.table.row_size))
         means = []
         for part in batches.slices(len(masks), room):
             mean: Any = 0
@@ -68,4 +72,4 @@ class Games:
                 outputs = self.adapter.outputs(self.table.blend(rows, row, columns, masks[part]))
                 mean = mean + (self.weights[others] @ outputs.reshape(len(rows), -1)).reshape(-1, outputs.shape[1])
             means.append(mean)
-        return linked(np.concatenate(means), self.link)
+        return apply_link(np.concatenate(means), self.link)

@@ -1,6 +1,7 @@
 """Shapley values of any model (Lundberg and Lee, 2017), with standard errors."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,14 +9,17 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, options
-from pellucid.data import Table, batches
+from pellucid.data import Table
 from pellucid_shap import coalitions, estimation, games
-from pellucid_shap.reference import BackgroundMethod
+from pellucid_shap.background import BackgroundMethod
 
+_DEFAULT_BUDGET = 2048
 _MAX_BUDGET = 2**20
-_MAX_SAMPLED = 2**15
-_MAX_PLAYERS = 2000
+_MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
+_MAX_PLAYERS = 2000  # Solving takes cubic time.
+_SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 _MAX_ROWS_A_TASK = 16
+_MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
 
 
 class _Row(NamedTuple):
@@ -63,33 +67,31 @@ class KernelShap(BackgroundMethod):
         if not self.state:
             raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
         adapter, table = self.read(X, categorical)
-        background, players = self.state["background"], games.players(table, self.groups)
+        background = self.state["background"]
+        players = games.players(table, self.groups)
         with self.running(adapter) as run:
             others = background.like(table)
             run.know_classes(table, others)
-            outputs, given = (run.adapter.outputs(own.batch()) for own in (others, table))
-            if self.link == "logit" and (min(outputs.min(), given.min()) < 0 or max(outputs.max(), given.max()) > 1):
-                raise ModelError("link='logit' needs a model that returns probabilities. Use link='identity'.")
-            base, predictions = games.linked(background.weights @ outputs, self.link), games.linked(given, self.link)
+            background_outputs = run.adapter.outputs(others.batch())
+            row_outputs = run.adapter.outputs(table.batch())
+            if self.link == "logit":
+                _check_probabilities(background_outputs, row_outputs)
+            base = games.apply_link(background.weights @ background_outputs, self.link)
+            predictions = games.apply_link(row_outputs, self.link)
 
             def task(part: slice) -> tuple[Table, np.ndarray]:
-                return table.take(np.arange(part.start, part.stop)).stacked(others), predictions[part] - base
+                return table.part(part).stacked(others), predictions[part] - base
 
             work = functools.partial(self._rows, weights=background.weights, groups=list(players.values()))
-            found = [
-                row
-                for rows in run.map(
-                    work, list(batches.slices(table.rows, min(_MAX_ROWS_A_TASK, -(-table.rows // 8)))), task
-                )
-                for row in rows
-            ]
-            values, stderr, used, converged = map(np.array, zip(*found, strict=True))
-            clipped = (self.link == "logit") & (np.minimum(given, 1 - given) < games.MIN_SHARE).any(axis=1)
+            parts = run.split_rows(table.rows, min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS)))
+            solved = [row for rows in run.map(work, parts, task) for row in rows]
+            values, stderr, used, converged = map(np.array, zip(*solved, strict=True))
+            near_an_end = (np.minimum(row_outputs, 1 - row_outputs) < games.MIN_SHARE).any(axis=1)
+            clipped = near_an_end & (self.link == "logit")
             data = table.plain()
             if self.groups:  # A group has no one value.
-                data = np.column_stack(
-                    [data[:, own[0]] if len(own) == 1 else np.full(len(data), "", object) for own in players.values()]
-                )
+                blank = np.full(len(data), "", object)
+                data = np.column_stack([data[:, group[0]] if len(group) == 1 else blank for group in players.values()])
             return Attribution(
                 info=run.info(coalitions=used, background_rows=others.rows, clipped=clipped),
                 values=values,
@@ -107,14 +109,17 @@ class KernelShap(BackgroundMethod):
         self, adapter: Adapter, task: tuple[Table, np.ndarray], weights: np.ndarray, groups: Sequence[list[int]]
     ) -> list[_Row]:
         table, changes = task
-        game, found = games.Games(adapter, table, len(changes), weights, groups, self.link), []
+        game = games.Games(adapter, table, len(changes), weights, groups, self.link)
+        solved = []
         for row, varying in enumerate(game.varying()):
             values, stderr = np.zeros((2, len(groups), changes.shape[1]))
-            active, used, converged = np.flatnonzero(varying), 0, True
+            active = np.flatnonzero(varying)
+            used = 0
+            converged = True
             if len(active):
                 values[active], stderr[active], used, converged = self._solve(game, row, active, changes[row])
-            found.append(_Row(values, stderr, used, converged))
-        return found
+            solved.append(_Row(values, stderr, used, converged))
+        return solved
 
     def _solve(self, game: games.Games, row: int, active: np.ndarray, change: np.ndarray) -> _Row:
         count = len(active)
@@ -125,17 +130,20 @@ class KernelShap(BackgroundMethod):
             both = game.values(row, active, np.vstack([members, ~members]))
             return (both[: len(members)] - both[len(members) :]) / 2
 
-        known, design = -change[None] / 2, coalitions.design(count, 1, self.seed)
+        known = -change[None] / 2
+        design = coalitions.design(count, 1, self.seed)
         for pairs in self._schedule(count):
             if pairs == 2 ** (count - 1):
-                members, weights = coalitions.everything(count)
+                members, weights = coalitions.all_pairs_of(count)
                 values = weights @ np.vstack([known[:1], gaps(members[1:])])
-                return _Row(values, 0 * values, 2 * pairs, True)
+                return _Row(values, np.zeros_like(values), 2 * pairs, True)
             larger = coalitions.design(count, pairs, self.seed)
-            old, found = larger.places_of(design), np.empty((pairs, len(change)))
+            old = larger.places_of(design)
+            all_gaps = np.empty((pairs, len(change)))
             new = np.bincount(old, minlength=pairs) == 0
-            found[old], found[new] = known, gaps(larger.members[new])
-            known, design = found, larger
+            all_gaps[old] = known
+            all_gaps[new] = gaps(larger.members[new])
+            known, design = all_gaps, larger
             values, stderr = estimation.estimate(count, self.seed, known, self.estimator == "adaptive")
             if self.tolerance is not None and (stderr <= self.tolerance * np.abs(values).max()).all():
                 return _Row(values, stderr, 2 * pairs, True)
@@ -143,22 +151,26 @@ class KernelShap(BackgroundMethod):
 
     def _schedule(self, players: int) -> list[int]:
         """The numbers of pairs to try in turn."""
-        most = (self.budget or max(2048, 4 * players)) // 2
-        everything, least = 2 ** (players - 1), players + 1 + min(players, 16)
-        if most < min(least, everything):
+        max_pairs = (self.budget or max(_DEFAULT_BUDGET, 4 * players)) // 2
+        all_pairs = 2 ** (players - 1)
+        min_pairs = players + 1 + min(players, _SPARE_PAIRS)
+        if max_pairs < min(min_pairs, all_pairs):
             raise OptionError(
                 f"{players} features differ from the background, which takes a budget of "
-                f"at least {2 * min(least, everything)}. Raise it, or use groups."
+                f"at least {2 * min(min_pairs, all_pairs)}. Raise it, or use groups."
             )
         if players > _MAX_PLAYERS:
             raise OptionError(
                 f"{players:,} features differ from the background, past the limit of {_MAX_PLAYERS:,}. Use groups."
             )
-        sampled = min(most, _MAX_SAMPLED // 2)
-        last = everything if everything <= most else sampled
-        earlier = (
-            []
-            if self.tolerance is None
-            else [2**power for power in range(6, 15) if 2 * least <= 2**power < min(last, sampled)]
-        )
-        return [*earlier, last]
+        sampled = min(max_pairs, _MAX_SAMPLED // 2)
+        last = all_pairs if all_pairs <= max_pairs else sampled
+        if self.tolerance is None:
+            return [last]
+        doublings = (2**power for power in range(6, 15))
+        return [*(pairs for pairs in doublings if 2 * min_pairs <= pairs < min(last, sampled)), last]
+
+
+def _check_probabilities(*outputs: np.ndarray) -> None:
+    if any(array.min() < 0 or array.max() > 1 for array in outputs):
+        raise ModelError("link='logit' needs a model that returns probabilities. Use link='identity'.")

@@ -7,14 +7,14 @@ import numpy as np
 
 from pellucid import Adapter, Attribution, NotFittedError, OptionError, options
 from pellucid.adapters import Trees, offsets
-from pellucid.data import Table, batches
+from pellucid.data import Table
+from pellucid_shap.background import BackgroundMethod
 from pellucid_shap.ensemble import Ensemble
-from pellucid_shap.reference import BackgroundMethod
-from pellucid_shap.spaces import Space
-from pellucid_shap.tree_solver import Chunk, Reference, Solver
+from pellucid_shap.output_spaces import OutputSpace
+from pellucid_shap.tree_solver import Chunk, RoutedBackground, Solver
 
 _MAX_NUMBERS = 2**29  # In a result: 4 GiB.
-_CHUNK_NUMBERS = 2**22
+_CHUNK_NUMBERS = 2**22  # In the credits that one worker holds at a time.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -47,7 +47,7 @@ class TreeShap(BackgroundMethod):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        Space.of(self.ensemble.trees, self.adapter, self.space)
+        OutputSpace.of(self.ensemble.trees, self.adapter, self.space)
 
     @property
     def takes_labels(self) -> bool:
@@ -74,18 +74,19 @@ class TreeShap(BackgroundMethod):
             offset: Each row's `base_margin`, `init_score` or `baseline`. It becomes part of the row's base value.
         """
         ensemble = self.ensemble
-        X, own_offset = offsets.unpacked(X)
+        X, data_offset = offsets.unpacked(X)
         adapter, table = self.read(X, categorical)
         trees = ensemble.trees
-        space = Space.of(trees, adapter, self.space)
+        space = OutputSpace.of(trees, adapter, self.space)
         labels = space.labels(adapter, y, table.rows)
-        shifts = _shifts(adapter, trees, table.rows, offset, own_offset)
+        shifts = _shifts(adapter, trees, table.rows, offset, data_offset)
         if space.kind != "raw" and not self.state:
             raise NotFittedError(
                 f"space={self.space!r} is no sum over trees, and needs a background: call fit(X) first."
             )
-        width, outputs = len(table.names), 1 if space.kind == "loss" else len(trees.base)
-        per_row = width * outputs * (1 + self.interactions * width)
+        width = len(table.names)
+        outputs = 1 if space.kind == "loss" else len(trees.base)
+        per_row = width * outputs * (1 + width if self.interactions else 1)
         if table.rows * per_row > _MAX_NUMBERS:
             raise OptionError(
                 f"The result would hold {table.rows * per_row:,} numbers, past the limit of {_MAX_NUMBERS:,}. "
@@ -94,8 +95,7 @@ class TreeShap(BackgroundMethod):
 
         with self.running(adapter) as run:
             reference = self._reference(run.adapter, trees, table) if self.state else None
-            size = max(1, min(trees.rows_at_once, _CHUNK_NUMBERS // per_row, -(-table.rows // run.workers)))
-            parts = list(batches.slices(table.rows, size))
+            parts = run.split_rows(table.rows, min(trees.rows_at_once, _CHUNK_NUMBERS // per_row))
             work = Solver(ensemble, space, reference, self.interactions, self.check)
 
             def task(part: slice) -> Chunk:
@@ -107,7 +107,8 @@ class TreeShap(BackgroundMethod):
             base, predictions = np.empty((2, table.rows, outputs))
             pairs = np.zeros((table.rows, width, width, outputs)) if self.interactions else None
             for part, solution in zip(parts, run.map(work, parts, task, threads=True), strict=True):
-                base[part], predictions[part] = solution.base, solution.predictions
+                base[part] = solution.base
+                predictions[part] = solution.predictions
                 credit = np.moveaxis(solution.credit, 1, 3)
                 values[part, columns] = credit[:, :, 0]
                 if trees.offset is not None:
@@ -130,21 +131,21 @@ class TreeShap(BackgroundMethod):
                 data=table.plain(),
             )
 
-    def _reference(self, adapter: Adapter, trees: Trees, table: Table) -> Reference:
+    def _reference(self, adapter: Adapter, trees: Trees, table: Table) -> RoutedBackground:
         if "reference" not in self.cache:
             background = self.state["background"]
             rows = background.like(table) if background.restored else background.table
-            self.cache["reference"] = Reference.of(adapter, trees, rows, background.weights)
+            self.cache["reference"] = RoutedBackground.of(adapter, trees, rows, background.weights)
         return self.cache["reference"]
 
 
 def _shifts(adapter: Adapter, trees: Trees, rows: int, *given: Any) -> np.ndarray | None:
     """By how much each row's offset moves its raw output, if one was given in any way."""
-    found = [offset for offset in given if offset is not None]
-    if not found:
+    present = [offset for offset in given if offset is not None]
+    if not present:
         return None
-    if len(found) > 1 or trees.offset is not None:
+    if len(present) > 1 or trees.offset is not None:
         raise OptionError("The offsets are given twice. Keep either those in the data, or those of offset=.")
     if getattr(adapter, "offset_method", None) is None:
         raise offsets.unsupported()
-    return trees.shift(offsets.checked(found[0], rows, len(trees.base)))
+    return trees.shift(offsets.checked(present[0], rows, len(trees.base)))

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -20,17 +20,22 @@ from pellucid import (
     options,
 )
 from pellucid.adapters import answers
-from pellucid.data import ImageLayout, Inputs, batches, texts
+from pellucid.data import ImageLayout, Inputs, batches, frames, texts
 from pellucid.toolkit import evenly_spaced_rows, first_difference
 from pellucid_similarity import losses
-from pellucid_similarity.gradients import Gradients, Leaders
+from pellucid_similarity.gradients import Gradients, TopScores
 
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
-_QUERY_BYTES = 2**28
+_QUERY_BYTES = 2**28  # Of the queries' gradients that are held at once.
 _SCORES_AT_ONCE = 2**18
-_WITNESSES = 8
-_ROUNDING = 1e-4
+_PROBE_ROWS = 8  # The model is asked about these in every call, to notice that it has changed.
+_ROUNDING = 1e-4  # How far the same model's answers may differ between calls, as a share of their size.
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
+
+
+class Ranking(NamedTuple):
+    indices: np.ndarray  # (rows, count)
+    scores: np.ndarray
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -83,15 +88,15 @@ class GradientSimilarity(Explainer):
         """Take the training examples and their labels, and compute their gradients if those can be kept."""
         if y is None:
             raise DataError("similarity needs the training labels: fit(X, y).")
-        names = self.adapter.feature_names or (tuple(X.columns) if batches.is_frame(X) else None)
-        inputs = attrs.evolve(NetworkAdapter.of(self.adapter), feature_names=names).inputs(X)
-        width = self.adapter.predict(inputs[:1]).shape[1]
+        names = self.adapter.feature_names or (frames.column_names(X) if frames.is_frame(X) else None)
+        adapter = NetworkAdapter.of(self.adapter)
+        inputs = attrs.evolve(adapter, feature_names=names).inputs(X)
+        inputs = attrs.evolve(inputs, arrays=tuple(array.copy() for array in inputs.arrays))
+        width = adapter.predict(inputs[:1]).shape[1]
         self.restore(
             {
-                "inputs": attrs.asdict(
-                    attrs.evolve(inputs, arrays=tuple(a.copy() for a in inputs.arrays)), recurse=False
-                ),
-                "y": losses.encoded(NetworkAdapter.of(self.adapter), y, len(inputs), width),
+                "inputs": attrs.asdict(inputs, recurse=False),
+                "y": losses.encoded(adapter, y, len(inputs), width),
                 "texts": _texts(X),
                 "feature_names": names,
             }
@@ -115,36 +120,42 @@ class GradientSimilarity(Explainer):
     def _traces_of_model(self) -> tuple[list[Any], np.ndarray]:
         """Its weights, and for a change that leaves those alone, such as another activation, some of its answers."""
         inputs = self._inputs
-        return self.adapter.snapshot().checksums, self.adapter.predict(
-            inputs[evenly_spaced_rows(len(inputs), _WITNESSES)]
-        )
+        probes = inputs[evenly_spaced_rows(len(inputs), _PROBE_ROWS)]
+        return self.adapter.snapshot().checksums, self.adapter.predict(probes)
 
     def explain(self, X: Any, y: Any = None) -> Neighbours:
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
         with self.running() as run:
-            queries, given, wanted = self._queries(run, X, y)
-            inputs, count = self._inputs, min(self.count, len(self._inputs))
-            found = [self._ranked(run, block, count) for block in self._blocks(run, queries, wanted)]
-            most, least = ([np.vstack(parts) for parts in zip(*side, strict=True)] for side in zip(*found, strict=True))
-            occurring = np.union1d(most[0], least[0])
-            predicted = self._said(run.adapter.predict(inputs[occurring]))
-            fields: dict[str, Any] = {}
-            for prefix, (indices, scores) in {"": most, "least_": least}.items():
-                labels = self._named(self.state["y"][indices], given.shape[1])
-                side = {"indices": indices, "scores": scores, "labels": labels}
-                side["predictions"] = predicted[np.searchsorted(occurring, indices)]
-                fields |= {prefix + name: value for name, value in side.items()}
-            strings, fitted = _texts(X), self.state["texts"]
-            as_text = strings is not None and fitted is not None
+            queries, outputs, wanted = self._queries(run, X, y)
+            inputs = self._inputs
+            count = min(self.count, len(self._inputs))
+            by_block = [self._ranked(run, block, count) for block in self._blocks(run, queries, wanted)]
+            most = _stacked([block_most for block_most, _ in by_block])
+            least = _stacked([block_least for _, block_least in by_block])
+            occurring = np.union1d(most.indices, least.indices)
+            predictions = self._predictions(run.adapter.predict(inputs[occurring]))
+            width = outputs.shape[1]
+            shown_queries = _texts(X)
+            shown_examples = self.state["texts"]
+            if shown_queries is None or shown_examples is None:
+                shown_queries = queries.arrays[0].copy()
+                shown_examples = inputs.arrays[0]
             return Neighbours(
                 info=run.info(streamed=self.state["kept"] is None, exact=self.projection is None),
-                queries=strings if strings is not None and as_text else queries.arrays[0].copy(),
-                query_labels=self._named(wanted, given.shape[1]),
-                query_predictions=self._said(given),
-                examples=(fitted if as_text else inputs.arrays[0])[occurring],
+                indices=most.indices,
+                scores=most.scores,
+                labels=self._labels_of(self.state["y"][most.indices], width),
+                predictions=predictions[np.searchsorted(occurring, most.indices)],
+                least_indices=least.indices,
+                least_scores=least.scores,
+                least_labels=self._labels_of(self.state["y"][least.indices], width),
+                least_predictions=predictions[np.searchsorted(occurring, least.indices)],
+                queries=shown_queries,
+                query_labels=self._labels_of(wanted, width),
+                query_predictions=self._predictions(outputs),
+                examples=shown_examples[occurring],
                 feature_names=self.state["feature_names"],
                 layout=ImageLayout.if_images(queries.arrays[0], self.channels),
-                **fields,
             )
 
     def scores(self, X: Any, y: Any = None) -> np.ndarray:
@@ -162,30 +173,30 @@ class GradientSimilarity(Explainer):
         """The rows, the model's answers, and the labels at which to take the loss."""
         if not self.state:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        (old_weights, old_answers), (weights, present_answers) = self.cache["model"], self._traces_of_model()
+        (old_weights, old_answers) = self.cache["model"]
+        (weights, present_answers) = self._traces_of_model()
         if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
             raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
         adapter = NetworkAdapter.of(run.adapter)
         queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)
-        given = adapter.predict(queries)
+        outputs = adapter.predict(queries)
         if y is not None:
-            return queries, given, losses.encoded(adapter, y, *given.shape)
+            return queries, outputs, losses.encoded(adapter, y, *outputs.shape)
         if adapter.returns == "values":
             raise DataError(
                 "A regressor's loss has no gradient at its own prediction. Pass the true values: explain(X, y)."
             )
-        return queries, given, answers.by_class(given, adapter.returns).argmax(axis=1)
+        return queries, outputs, answers.by_class(outputs, adapter.returns).argmax(axis=1)
 
-    def _named(self, y: np.ndarray, width: int) -> np.ndarray:
+    def _labels_of(self, y: np.ndarray, width: int) -> np.ndarray:
         if self.adapter.returns == "values":
             return y[..., 0] if width == 1 else y
         return answers.label_array(self.adapter.class_labels(max(width, 2)))[y]
 
-    def _said(self, given: np.ndarray) -> np.ndarray:
+    def _predictions(self, outputs: np.ndarray) -> np.ndarray:
         returns = self.adapter.returns
-        return self._named(
-            given if returns == "values" else answers.by_class(given, returns).argmax(axis=1), given.shape[1]
-        )
+        y = outputs if returns == "values" else answers.by_class(outputs, returns).argmax(axis=1)
+        return self._labels_of(y, outputs.shape[1])
 
     def _stream(self, run: Run, inputs: Inputs, y: np.ndarray, projection: int | None) -> Iterator[Gradients]:
         """The gradients of the rows, a batch at a time."""
@@ -194,9 +205,8 @@ class GradientSimilarity(Explainer):
             1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers))
         )
         # Texts are never padded, so a batch also ends where their length changes.
-        edges = sorted(
-            {*range(0, len(inputs), size), *(np.flatnonzero(np.diff(inputs.lengths)) + 1).tolist(), len(inputs)}
-        )
+        length_changes = np.flatnonzero(np.diff(inputs.lengths)) + 1
+        edges = sorted({*range(0, len(inputs), size), *length_changes.tolist(), len(inputs)})
         parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
         work = functools.partial(_gradients, loss=self.loss, layers=self.layers, projection=projection, seed=self.seed)
         for batch in run.map(work, parts, lambda part: (inputs[part], y[part])):
@@ -216,7 +226,8 @@ class GradientSimilarity(Explainer):
     def _scored(self, run: Run, block: list[Gradients]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The block's scores for one batch of examples after another, with their positions."""
         block = [part.projected(self.projection, self.seed) if self.projection else part for part in block]
-        kept, start = self.state["kept"], 0
+        kept = self.state["kept"]
+        start = 0
         if kept is None:
             source = self._stream(run, self._inputs, self.state["y"], self.projection)
         else:
@@ -226,25 +237,30 @@ class GradientSimilarity(Explainer):
             yield np.vstack([part.scores(examples, self.measure) for part in block]), start + np.arange(len(examples))
             start += len(examples)
 
-    def _ranked(self, run: Run, block: list[Gradients], count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The indices and scores of the most similar, and of the least."""
+    def _ranked(self, run: Run, block: list[Gradients], count: int) -> list[Ranking]:
+        """The most similar, and the least."""
         rows = sum(map(len, block))
-        leaders = {sign: Leaders.empty(rows, count * (_SHORTLIST if self.projection else 1)) for sign in (1, -1)}
+        tops = {sign: TopScores.empty(rows, count * (_SHORTLIST if self.projection else 1)) for sign in (1, -1)}
         for scores, indices in self._scored(run, block):
-            for sign, own in leaders.items():
-                own.offer(sign * scores, indices)
+            for sign, top in tops.items():
+                top.offer(sign * scores, indices)
         if self.projection:
-            shortlist = np.hstack([own.indices for own in leaders.values()])
-            candidates, start = np.unique(shortlist), 0
-            leaders = {sign: Leaders.empty(rows, count) for sign in leaders}
+            shortlist = np.hstack([top.indices for top in tops.values()])
+            candidates = np.unique(shortlist)
+            start = 0
+            tops = {sign: TopScores.empty(rows, count) for sign in tops}
             for examples in self._stream(run, self._inputs[candidates], self.state["y"][candidates], None):
                 indices = candidates[start : start + len(examples)]
                 scores = np.vstack([part.scores(examples, self.measure) for part in block])
                 listed = (shortlist[:, :, None] == indices).any(axis=1)  # A row must not gain from another's list.
-                for sign, own in leaders.items():
-                    own.offer(np.where(listed, sign * scores, -np.inf), indices)
+                for sign, top in tops.items():
+                    top.offer(np.where(listed, sign * scores, -np.inf), indices)
                 start += len(examples)
-        return [(own.indices, sign * own.scores) for sign, own in leaders.items()]
+        return [Ranking(top.indices, sign * top.scores) for sign, top in tops.items()]
+
+
+def _stacked(rankings: list[Ranking]) -> Ranking:
+    return Ranking(np.vstack([part.indices for part in rankings]), np.vstack([part.scores for part in rankings]))
 
 
 def _gradients(
@@ -261,8 +277,8 @@ def _gradients(
             scales[:] = np.abs(slopes).max(axis=1)
             return slopes / np.where(scales > 0, scales, 1)[:, None]
 
-        found = Gradients.of(source.parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales)
-        return found.projected(projection, seed) if projection else found
+        gradients = Gradients.of(source.parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales)
+        return gradients.projected(projection, seed) if projection else gradients
 
     return list(batches.Batcher(len(inputs)).each(len(inputs), of_part))
 

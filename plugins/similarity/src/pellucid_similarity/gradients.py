@@ -105,7 +105,7 @@ def _sketch(values: np.ndarray, size: int, seed: list[int]) -> np.ndarray:
 
 
 @attrs.define
-class Leaders:
+class TopScores:
     """For each row, the `count` highest scores so far and their positions. Of equal scores the earlier wins."""
 
     count: int
@@ -119,8 +119,10 @@ class Leaders:
     def offer(self, scores: np.ndarray, indices: np.ndarray) -> None:
         if self.scores.shape[1] == self.count:  # Most examples beat nobody's last, and need no sorting.
             better = (scores > self.scores[:, -1:]).any(axis=0)
-            scores, indices = scores[:, better], indices[better]
+            scores = scores[:, better]
+            indices = indices[better]
         scores = np.hstack([self.scores, scores])
         indices = np.hstack([self.indices, np.broadcast_to(indices, (len(scores), len(indices)))])
         best = np.argsort(-scores, axis=1, kind="stable")[:, : self.count]
-        self.scores, self.indices = np.take_along_axis(scores, best, 1), np.take_along_axis(indices, best, 1)
+        self.scores = np.take_along_axis(scores, best, 1)
+        self.indices = np.take_along_axis(indices, best, 1)

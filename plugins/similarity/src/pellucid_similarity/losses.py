@@ -42,9 +42,9 @@ def slopes(adapter: NetworkAdapter, loss: Callable[..., Any] | None, outputs: np
     if loss is None:
         return 2 * (outputs - y) / y.shape[1] if adapter.returns == "values" else cross_entropy(outputs, y)
     try:
-        found = adapter.loss_gradient(loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y)
+        gradient = adapter.loss_gradient(loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y)
     except Exception as error:
         raise OptionError(f"The loss failed on the model's outputs and labels: {describe_error(error)}") from error
-    if not np.isfinite(found).all():
+    if not np.isfinite(gradient).all():
         raise OptionError("The gradient of the loss is NaN or infinite. Look for a logarithm or division at zero.")
-    return found
+    return gradient

@@ -7,7 +7,8 @@ from torch import Tensor
 
 @triton.jit
 def points_kernel(start, shift, rows, nodes, out, count, size, NODES: tl.constexpr, BLOCK: tl.constexpr):
-    blocks, groups = tl.cdiv(size, BLOCK), tl.cdiv(count, NODES)
+    blocks = tl.cdiv(size, BLOCK)
+    groups = tl.cdiv(count, NODES)
     program = tl.program_id(0).to(tl.int64)
     columns = program % blocks * BLOCK + tl.arange(0, BLOCK)
     steps = program // blocks % groups * NODES + tl.arange(0, NODES)
@@ -27,7 +28,9 @@ def accumulate_kernel(
 ):
     blocks = tl.cdiv(size, BLOCK)
     program = tl.program_id(0).to(tl.int64)
-    path, columns, level = program // blocks, program % blocks * BLOCK + tl.arange(0, BLOCK), tl.arange(0, LEVELS)
+    path = program // blocks
+    columns = program % blocks * BLOCK + tl.arange(0, BLOCK)
+    level = tl.arange(0, LEVELS)
     total = tl.zeros((LEVELS, BLOCK), tl.float32)
     for first in range(0, count, NODES):
         steps = first + tl.arange(0, NODES)
@@ -49,15 +52,19 @@ def _tile(size: int, cells: int, widest: int) -> dict[str, int]:
 
 
 def path_points(start: Tensor, shift: Tensor, rows: Tensor, nodes: Tensor) -> Tensor:
-    count, size = len(nodes), start.shape[1]
-    out, tile = start.new_empty(len(rows) * count, size), _tile(size, 4096, 1024)
+    count = len(nodes)
+    size = start.shape[1]
+    out = start.new_empty(len(rows) * count, size)
+    tile = _tile(size, 4096, 1024)
     programs = len(rows) * triton.cdiv(count, tile["NODES"]) * triton.cdiv(size, tile["BLOCK"])
     points_kernel[(programs,)](*(t.contiguous() for t in (start, shift, rows, nodes)), out, count, size, **tile)
     return out
 
 
 def accumulate(sums: Tensor, rows: Tensor, weights: Tensor, gradients: Tensor) -> None:
-    (levels, count), size, target = weights.shape, sums.shape[2], sums.contiguous()
+    (levels, count) = weights.shape
+    size = sums.shape[2]
+    target = sums.contiguous()
     padded = triton.next_power_of_2(levels)
     tile = _tile(size, 8192 // padded, 256)
     programs = len(rows) * triton.cdiv(size, tile["BLOCK"])

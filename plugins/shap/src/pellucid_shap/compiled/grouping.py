@@ -5,12 +5,14 @@ import numpy as np
 from pellucid.toolkit import compiled
 
 MAX_SPLITS = 64  # A row's answers are one word.
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, for Fibonacci hashing.
 
 
 @compiled
 def group(decisions, splits, rows, reduced):
     """Returns each row's group and their number, and writes the groups' answers to these `splits` into `reduced`."""
-    keys, answers = np.zeros(64 * -(-rows // 64), np.uint64), np.empty(64, np.uint64)
+    keys = np.zeros(64 * ((rows + 63) // 64), np.uint64)
+    answers = np.empty(64, np.uint64)
     for word in range(len(keys) // 64):
         answers[:] = 0
         for number, split in enumerate(splits):
@@ -19,17 +21,21 @@ def group(decisions, splits, rows, reduced):
         keys[64 * word : 64 * word + 64] = answers
 
     bits = int(np.log2(rows)) + 2
-    table, groups, count = np.full(1 << bits, -1, np.int32), np.empty(rows, np.uint32), 0
+    table = np.full(1 << bits, -1, np.int32)
+    groups = np.empty(rows, np.uint32)
+    count = 0
     for row in range(rows):
         key = keys[row]
-        slot = key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits)
+        slot = key * _HASH_FACTOR >> np.uint64(64 - bits)
         while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
             slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
         if table[slot] < 0:
-            table[slot], keys[count], count = count, key, count + 1
+            table[slot] = count
+            keys[count] = key
+            count += 1
         groups[row] = table[slot]
 
-    for word in range(-(-count // 64)):
+    for word in range((count + 63) // 64):
         answers[:] = keys[64 * word : 64 * word + 64]
         _transpose(answers)
         for number, split in enumerate(splits):
@@ -57,7 +63,8 @@ def share_out(by_group, count, groups, outputs, players, credit):
     """Add each group's credit to its rows, and clear it. Both are (outputs, players, groups or rows)."""
     for output in outputs:
         for player in players:
-            source, target = by_group[output, player], credit[output, player]
+            source = by_group[output, player]
+            target = credit[output, player]
             for row in range(len(groups)):
                 target[row] += source[groups[row]]
-            source[: 64 * -(-count // 64)] = 0
+            source[: 64 * ((count + 63) // 64)] = 0

@@ -16,92 +16,114 @@ _ROW, _BACKGROUND = 1, 2
 
 @compiled
 def by_patterns(
-    decisions, rows, background, weights, most, trees, nodes, starts, values, outputs, depths, beta, credit
+    decisions, rows, background, weights, max_players, trees, nodes, starts, values, outputs, depths, beta, credit
 ):
     """At a leaf, a row is only the pattern of the players that it fails, so work grows with rows + background.
 
     `decisions` and `background` are (splits, words), and `credit` is (outputs, players, rows). No path has more than
-    `most` players.
+    `max_players` players.
     """
-    words, others = -(-rows // 64), -(-len(weights) // 64)
-    offset, patterns = 64 * words, np.zeros((depths, 64 * (words + others)), np.uint16)
-    pending, players = np.empty((depths + 1, 2), np.int64), np.empty(most, np.int64)
-    mass, occurs = np.zeros(2**most), np.zeros(2**most, np.bool_)
-    theirs, their_mass = np.empty(len(weights), np.int64), np.empty(len(weights))
-    table, ours = np.empty((most, 2**most + 8)), np.empty(rows + 1, np.int64)
+    words = (rows + 63) // 64
+    background_words = (len(weights) + 63) // 64
+    offset = 64 * words
+    patterns = np.zeros((depths, 64 * (words + background_words)), np.uint16)
+    pending = np.empty((depths + 1, 2), np.int64)
+    players = np.empty(max_players, np.int64)
+    mass = np.zeros(2**max_players)
+    occurs = np.zeros(2**max_players, np.bool_)
+    background_patterns = np.empty(len(weights), np.int64)
+    background_mass = np.empty(len(weights))
+    table = np.empty((max_players, 2**max_players + 8))
+    row_patterns = np.empty(rows + 1, np.int64)
     for tree in trees:
-        pending[0], pending[1], top = (starts[tree], RIGHT), (starts[tree], LEFT), 2
+        pending[0] = (starts[tree], RIGHT)
+        pending[1] = (starts[tree], LEFT)
+        top = 2
         while top:
             top -= 1
             node, side = pending[top]
-            depth, slots, child = nodes[node, DEPTH], nodes[node, DISTINCT], nodes[node, side]
-            players[nodes[node, SLOT]], own = nodes[node, PLAYER], patterns[depth + 1]
-            flip, bit = -1 if side == LEFT else 0, 1 << nodes[node, SLOT]
-            _descend(patterns[depth], decisions[nodes[node, SPLIT], :words], flip, bit, own)
-            _descend(patterns[depth, offset:], background[nodes[node, SPLIT], :others], flip, bit, own[offset:])
+            depth = nodes[node, DEPTH]
+            slots = nodes[node, DISTINCT]
+            child = nodes[node, side]
+            players[nodes[node, SLOT]] = nodes[node, PLAYER]
+            below = patterns[depth + 1]
+            flip = -1 if side == LEFT else 0
+            bit = 1 << nodes[node, SLOT]
+            _descend(patterns[depth], decisions[nodes[node, SPLIT], :words], flip, bit, below)
+            _descend(
+                patterns[depth, offset:], background[nodes[node, SPLIT], :background_words], flip, bit, below[offset:]
+            )
             if child >= 0:
-                pending[top], pending[top + 1] = (np.int64(child), RIGHT), (np.int64(child), LEFT)
+                pending[top] = (np.int64(child), RIGHT)
+                pending[top + 1] = (np.int64(child), LEFT)
                 top += 2
                 continue
-            kinds = _tally(own[offset:], weights, mass, theirs, their_mass)
-            found = _distinct(own[:rows], slots, occurs, ours)
-            for pattern in ours[:found]:
-                _gains(pattern, theirs[:kinds], their_mass, beta, table[:slots, pattern])
+            background_count = _tally(below[offset:], weights, mass, background_patterns, background_mass)
+            row_count = _distinct(below[:rows], slots, occurs, row_patterns)
+            for pattern in row_patterns[:row_count]:
+                _gains(pattern, background_patterns[:background_count], background_mass, beta, table[:slots, pattern])
             for column in range(values.shape[1]):
                 for slot in range(slots):
-                    _add(credit[outputs[tree] + column, players[slot], :rows], table[slot], own, values[~child, column])
+                    _add(
+                        credit[outputs[tree] + column, players[slot], :rows], table[slot], below, values[~child, column]
+                    )
 
 
 @compiled
 def _descend(above, words, flip, bit, below):
     for number, word in enumerate(words):
-        failing, start = np.uint64(word ^ flip), np.uint64(64 * number)
+        failing = np.uint64(word ^ flip)
+        start = np.uint64(64 * number)
         for lane in range(64):
             at = start + np.uint64(lane)
             below[at] = above[at] | np.uint16(bit if failing >> np.uint64(lane) & np.uint64(1) else 0)
 
 
 @compiled
-def _tally(patterns, weights, mass, found, found_mass):
+def _tally(patterns, weights, mass, distinct, distinct_mass):
     count = 0
     for row, weight in enumerate(weights):
         if mass[patterns[row]] == 0:
-            found[count] = patterns[row]
+            distinct[count] = patterns[row]
             count += 1
         mass[patterns[row]] += weight
     for kind in range(count):
-        found_mass[kind], mass[found[kind]] = mass[found[kind]], 0
+        distinct_mass[kind] = mass[distinct[kind]]
+        mass[distinct[kind]] = 0
     return count
 
 
 @compiled
-def _distinct(patterns, slots, occurs, found):
+def _distinct(patterns, slots, occurs, distinct):
     if 1 << slots <= len(patterns) // 128:  # Trying all is cheaper than looking.
-        found[: 1 << slots] = np.arange(1 << slots)
+        distinct[: 1 << slots] = np.arange(1 << slots)
         return 1 << slots
     for pattern in patterns:
         occurs[pattern] = True
     count = 0
-    for pattern in range(1 << slots) if 1 << slots <= len(patterns) else range(0):
-        found[count] = pattern
-        count += occurs[pattern]
-        occurs[pattern] = False
-    for pattern in patterns if 1 << slots > len(patterns) else patterns[:0]:
-        found[count] = pattern
-        count += occurs[pattern]
-        occurs[pattern] = False
+    if 1 << slots <= len(patterns):
+        for pattern in range(1 << slots):
+            distinct[count] = pattern
+            count += occurs[pattern]
+            occurs[pattern] = False
+    else:
+        for pattern in patterns:
+            distinct[count] = pattern
+            count += occurs[pattern]
+            occurs[pattern] = False
     return count
 
 
 @compiled
-def _gains(pattern, theirs, their_mass, beta, gains):
+def _gains(pattern, background_patterns, background_mass, beta, gains):
     gains[:] = 0
-    b, loss = bit_count(pattern), 0.0
-    for kind, other in enumerate(theirs):
+    b = bit_count(pattern)
+    loss = 0.0
+    for kind, other in enumerate(background_patterns):
         if other & pattern == 0:
             a = bit_count(other)
-            loss += their_mass[kind] * beta[a, b - 1]
-            gain = their_mass[kind] * beta[a - 1, b]
+            loss += background_mass[kind] * beta[a, b - 1]
+            gain = background_mass[kind] * beta[a - 1, b]
             while other:
                 gains[lowest_bit(other)] += gain
                 other &= other - 1
@@ -125,17 +147,23 @@ def by_walking(
     `weights` is (rows or 1, raw outputs or 1, results, background): what each pair's raw credit counts in each result.
     With one weight a pair, each raw output is its own result. `credit` is (rows, results, players, players + 1 or 1).
     """
-    size, shared = weights.shape[3], weights.shape[1] == 1 and weights.shape[2] == 1
+    size = weights.shape[3]
+    shared = weights.shape[1] == 1 and weights.shape[2] == 1
     uniform = shared and len(weights) == 1 and weights.min() == weights.max()
-    pending, taken = np.empty((2 * depths, 4), np.int64), np.empty(depths, np.int64)
+    pending = np.empty((2 * depths, 4), np.int64)
+    taken = np.empty(depths, np.int64)
     source = np.zeros(credit.shape[2], np.int8)
     for tree in trees:
         for row in range(len(credit)):
-            word, shift = (first_row + row) >> 6, (first_row + row) & 63
-            for group in range(-(-size // 64)):
+            word = (first_row + row) >> 6
+            shift = (first_row + row) & 63
+            for group in range((size + 63) // 64):
+                in_group = size - 64 * group
                 # A node, the background rows that get there, how many players are taken, and one more to take.
-                pending[0] = starts[tree], -1 if size - 64 * group >= 64 else (1 << (size - 64 * group)) - 1, 0, 0
-                top, count, from_row = 1, 0, 0
+                pending[0] = starts[tree], -1 if in_group >= 64 else (1 << in_group) - 1, 0, 0
+                top = 1
+                count = 0
+                from_row = 0
                 while top:
                     top -= 1
                     node, together, wanted, last = pending[top]
@@ -144,12 +172,16 @@ def by_walking(
                         from_row -= source[taken[count]] == _ROW
                         source[taken[count]] = 0
                     if last:
-                        taken[count], source[last >> 2] = last >> 2, last & 3
-                        count, from_row = count + 1, from_row + (last & 3 == _ROW)
+                        taken[count] = last >> 2
+                        source[last >> 2] = last & 3
+                        count = count + 1
+                        from_row = from_row + (last & 3 == _ROW)
                     while node >= 0 and together:
-                        player, split = nodes[node, PLAYER], nodes[node, SPLIT]
+                        player = nodes[node, PLAYER]
+                        split = nodes[node, SPLIT]
                         goes_left = decisions[split, word] >> shift & 1
-                        own, other = np.int64(nodes[node, RIGHT - goes_left]), np.int64(nodes[node, LEFT + goes_left])
+                        row_child = np.int64(nodes[node, RIGHT - goes_left])
+                        other = np.int64(nodes[node, LEFT + goes_left])
                         apart = together & (background[split, group] ^ -goes_left)
                         if apart and source[player] != _ROW:
                             if source[player] == _BACKGROUND:
@@ -157,9 +189,10 @@ def by_walking(
                             else:
                                 pending[top] = other, apart, count, player << 2 | _BACKGROUND
                                 top += 1
-                                pending[top] = own, apart, count, player << 2 | _ROW
-                            top, together = top + 1, together ^ apart
-                        node = own
+                                pending[top] = row_child, apart, count, player << 2 | _ROW
+                            top = top + 1
+                            together = together ^ apart
+                        node = row_child
                     if not (together and count):
                         continue
                     for column in range(values.shape[1]):
@@ -173,14 +206,19 @@ def by_walking(
                                     other = 64 * group + lowest_bit(rest)
                                     mass += weights[row % len(weights), 0 if shared else raw, result, other]
                                     rest &= rest - 1
-                            value, a, b = mass * values[~node, column], from_row, count - from_row
+                            value = mass * values[~node, column]
+                            a = from_row
+                            b = count - from_row
                             into = raw if shared else result
-                            gain, loss = value * beta[a - 1, b], -value * beta[a, b - 1]
+                            gain = value * beta[a - 1, b]
+                            loss = -value * beta[a, b - 1]
                             for i in range(count):
                                 credit[row, into, taken[i], 0] += gain if source[taken[i]] == _ROW else loss
                                 for j in range(i if pairs else 0):
-                                    own_count = (source[taken[i]] == _ROW) + (source[taken[j]] == _ROW)
-                                    half = beta[a - own_count, b - 2 + own_count] * (-0.5 if own_count == 1 else 0.5)
+                                    from_row_count = (source[taken[i]] == _ROW) + (source[taken[j]] == _ROW)
+                                    half = beta[a - from_row_count, b - 2 + from_row_count] * (
+                                        -0.5 if from_row_count == 1 else 0.5
+                                    )
                                     credit[row, into, taken[i], 1 + taken[j]] += value * half
                 for i in range(count):
                     source[taken[i]] = 0

@@ -16,13 +16,17 @@ def lay_out(roots, left, right, split, player, cover):
     players of a path, and DISTINCT counts them down to this node. The reach is the product of the shares of that
     player's edges above.
     """
-    nodes, shares = np.empty(((left >= 0).sum(), 8), np.int32), np.empty(((left >= 0).sum(), 2))
-    starts, mass = np.zeros(len(roots) + 1, np.int64), np.zeros(len(left))
-    pending, path = np.empty((len(left) + 1, 4), np.int64), np.empty(len(left) + 1, np.int64)
+    nodes = np.empty(((left >= 0).sum(), 8), np.int32)
+    shares = np.empty(((left >= 0).sum(), 2))
+    starts = np.zeros(len(roots) + 1, np.int64)
+    mass = np.zeros(len(left))
+    pending = np.empty((len(left) + 1, 4), np.int64)
+    path = np.empty(len(left) + 1, np.int64)
     reach = np.ones(len(left) + 1)
     count = 0
     for tree, root in enumerate(roots):
-        mass[root], top = 1.0, 1
+        mass[root] = 1.0
+        top = 1
         pending[0] = root, 0, -1, 0
         while top:
             top -= 1
@@ -32,7 +36,8 @@ def lay_out(roots, left, right, split, player, cover):
                 reach[depth] = shares[parent, 1] * (shares[parent, 0] if side == LEFT else 1 - shares[parent, 0])
             if left[node] < 0:
                 continue
-            above, distinct = depth, nodes[parent, DISTINCT] if parent >= 0 else 0
+            above = depth
+            distinct = nodes[parent, DISTINCT] if parent >= 0 else 0
             while above and nodes[path[above - 1], PLAYER] != player[node]:
                 above -= 1
             slot = nodes[path[above - 1], SLOT] if above else distinct
@@ -44,6 +49,8 @@ def lay_out(roots, left, right, split, player, cover):
             mass[left[node]], mass[right[node]] = mass[node] * share, mass[node] * (1 - share)
             pending[top] = np.int64(right[node]), depth + 1, count, RIGHT
             pending[top + 1] = np.int64(left[node]), depth + 1, count, LEFT
-            path[depth], top, count = count, top + 2, count + 1
+            path[depth] = count
+            top = top + 2
+            count = count + 1
         starts[tree + 1] = count
     return nodes, shares, starts, mass

@@ -36,17 +36,17 @@ def accuracy(y: _Array, labels: _Array, weights: _Array, classes: int) -> float:
 
 
 def balanced_accuracy(y: _Array, labels: _Array, weights: _Array, classes: int) -> float:
-    right, true, _ = _hits(y, labels, weights)
-    return float(_shares(right, true)[true > 0].mean())
+    correct, true, _ = _hits(y, labels, weights)
+    return float(_shares(correct, true)[true > 0].mean())
 
 
 def _by_class(formula: Callable[[_Array, _Array, _Array], _Array]) -> Callable[[_Array, _Array, _Array, int], float]:
     """For two classes the second one's figure; for more, the mean over the classes that occur."""
 
     def metric(y: _Array, labels: _Array, weights: _Array, classes: int) -> float:
-        right, true, given = _hits(y, labels, weights)
-        figures = formula(right, true, given)
-        return float(figures[1] if classes == 2 else figures[true + given > 0].mean())
+        correct, true, predicted = _hits(y, labels, weights)
+        figures = formula(correct, true, predicted)
+        return float(figures[1] if classes == 2 else figures[true + predicted > 0].mean())
 
     return metric
 
@@ -67,8 +67,9 @@ def roc_auc(y: _Array, probabilities: _Array, weights: _Array, classes: int) -> 
     areas = []
     for positive in [1] if classes == 2 else present:
         ranks = np.unique(probabilities[:, positive], return_inverse=True)[1]
-        own, others = np.bincount(ranks, weights * (y == positive)), np.bincount(ranks, weights * (y != positive))
-        areas.append(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum()))
+        positives = np.bincount(ranks, weights * (y == positive))
+        negatives = np.bincount(ranks, weights * (y != positive))
+        areas.append(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
     return float(np.mean(areas))
 
 
@@ -91,23 +92,25 @@ def r2(y: _Array, values: _Array, weights: _Array, classes: int) -> float:
     return float(np.mean(1 - weights @ (y - values) ** 2 / variation))
 
 
-class Named(NamedTuple):
+class NamedMetric(NamedTuple):
     function: Callable[[_Array, _Array, _Array, int], float]
     takes: str
     higher_is_better: bool
 
 
 NAMED = {
-    "accuracy": Named(accuracy, "labels", True),
-    "balanced_accuracy": Named(balanced_accuracy, "labels", True),
-    "precision": Named(_by_class(lambda right, true, given: _shares(right, given)), "labels", True),
-    "recall": Named(_by_class(lambda right, true, given: _shares(right, true)), "labels", True),
-    "f1": Named(_by_class(lambda right, true, given: _shares(2 * right, true + given)), "labels", True),
-    "brier": Named(brier, "probabilities", False),
-    "log_loss": Named(log_loss, "probabilities", False),
-    "roc_auc": Named(roc_auc, "probabilities", True),
-    "mean_squared_error": Named(mean_squared_error, "values", False),
-    "root_mean_squared_error": Named(root_mean_squared_error, "values", False),
-    "mean_absolute_error": Named(mean_absolute_error, "values", False),
-    "r2": Named(r2, "values", True),
+    "accuracy": NamedMetric(accuracy, "labels", True),
+    "balanced_accuracy": NamedMetric(balanced_accuracy, "labels", True),
+    "precision": NamedMetric(_by_class(lambda correct, true, predicted: _shares(correct, predicted)), "labels", True),
+    "recall": NamedMetric(_by_class(lambda correct, true, predicted: _shares(correct, true)), "labels", True),
+    "f1": NamedMetric(
+        _by_class(lambda correct, true, predicted: _shares(2 * correct, true + predicted)), "labels", True
+    ),
+    "brier": NamedMetric(brier, "probabilities", False),
+    "log_loss": NamedMetric(log_loss, "probabilities", False),
+    "roc_auc": NamedMetric(roc_auc, "probabilities", True),
+    "mean_squared_error": NamedMetric(mean_squared_error, "values", False),
+    "root_mean_squared_error": NamedMetric(root_mean_squared_error, "values", False),
+    "mean_absolute_error": NamedMetric(mean_absolute_error, "values", False),
+    "r2": NamedMetric(r2, "values", True),
 }

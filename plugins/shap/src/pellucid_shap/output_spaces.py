@@ -18,7 +18,7 @@ _MIN_SHARE = 1e-7  # A forest can be quite sure, and its log loss would be infin
 
 
 @attrs.frozen(eq=False)
-class Space:
+class OutputSpace:
     """`y` is class positions or values, (rows, ...), for a loss."""
 
     trees: Trees
@@ -39,14 +39,17 @@ class Space:
         if self.kind == "raw":
             plain = self.trees.slope == 1 or self.trees.link != "sigmoid"
             return _RAW_NAMES.get(self.trees.link or "", "margin") if plain else "margin"
-        return self.kind if self.kind == "probability" else "log loss" if self.classifier else "squared error"
+        if self.kind == "probability":
+            return "probability"
+        return "log loss" if self.classifier else "squared error"
 
     def labels(self, adapter: Adapter, y: Any, rows: int) -> np.ndarray | None:
         if self.kind != "loss":
             return None
         if y is None:
             raise DataError("space='loss' needs the true answers: explain(X, y).")
-        y, outputs = as_array(y), len(self.trees.base)
+        y = as_array(y)
+        outputs = len(self.trees.base)
         if y.shape[:1] != (rows,) or y.size != rows * (1 if self.classifier else outputs):
             raise DataError(f"y must hold the true answer for each of the {rows} rows, but its shape is {y.shape}.")
         if self.classifier:
@@ -68,13 +71,15 @@ class Space:
         raw, count = raw[:, None], raw.shape[1]
         if self.trees.link == "softmax":
             # Each probability changes by a logarithmic mean times the change of its logarithm, and they add up to 1.
-            first, second = self._logs(raw), self._logs(others)
+            first = self._logs(raw)
+            second = self._logs(others)
             gap = np.abs(first - second)
             means = np.exp(np.maximum(first, second)) * np.where(gap > 0, -np.expm1(-gap) / gap.clip(min=1e-300), 1)
             of_logs = np.eye(count) - (means / means.sum(axis=2, keepdims=True))[..., None]
             return of_logs * means[:, :, None] if y is None else -np.take_along_axis(of_logs, y[:, None, None, None], 3)
         # Otherwise each raw output acts by itself, so its slope is a secant; or a tangent, where the two nearly agree.
-        middle, half = (raw + others) / 2, np.abs(raw - others) / 2
+        middle = (raw + others) / 2
+        half = np.abs(raw - others) / 2
         half = np.maximum(half, 1e-9 * (np.abs(middle) + 1e-3))
         ends = [[self.apply(middle + sign * half * unit, y) for unit in np.eye(count)] for sign in (1, -1)]
         return np.moveaxis(np.subtract(ends[0], ends[1]), 0, 2) / (2 * half[..., None])
@@ -82,6 +87,7 @@ class Space:
     def _logs(self, raw: np.ndarray) -> np.ndarray:
         """The log-probabilities of all classes."""
         if self.trees.link == "share":
-            return np.log((np.concatenate([1 - raw, raw], 2) if raw.shape[2] == 1 else raw).clip(min=_MIN_SHARE))
-        logits = np.concatenate([0 * raw, self.trees.slope * raw], 2) if raw.shape[2] == 1 else raw
+            probabilities = np.concatenate([1 - raw, raw], 2) if raw.shape[2] == 1 else raw
+            return np.log(probabilities.clip(min=_MIN_SHARE))
+        logits = np.concatenate([np.zeros_like(raw), self.trees.slope * raw], 2) if raw.shape[2] == 1 else raw
         return logits - np.logaddexp.reduce(logits, axis=2, keepdims=True)

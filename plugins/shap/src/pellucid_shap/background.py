@@ -8,8 +8,9 @@ import numpy as np
 from pellucid import TableExplainer, options
 from pellucid.data import Background, Table
 
+# These keep the clustering under a second or so. It only chooses representative rows, and need not converge.
 _MAX_CLUSTERED = 20_000
-_MAX_LEVELS = 20
+_MAX_LEVELS = 20  # The commonest categories of a column.
 _ROUNDS = 15
 
 
@@ -30,9 +31,8 @@ class BackgroundMethod(TableExplainer):
         background = Background.of(Table.of(X, self.adapter, categorical), sample_weight)
         if self.background_size is not None and self.background_size < background.table.rows:
             choose = _clustered if self.summary == "kmeans" else _sampled
-            background = Background.of(
-                background.table, choose(background, self.background_size, np.random.default_rng(self.seed))
-            )
+            weights = choose(background, self.background_size, np.random.default_rng(self.seed))
+            background = Background.of(background.table, weights)
         super().fit(X, categorical=categorical)
         self.state["background"] = background
         self.cache.pop("reference", None)
@@ -58,12 +58,14 @@ def _clustered(background: Background, size: int, rng: np.random.Generator) -> n
     """New weights for the rows. A cluster's mean need not be a row that can exist, so its nearest row stands for it."""
     from scipy.cluster import vq  # Slow to import, and rarely needed.
 
-    table, parts = background.table, []
+    table = background.table
+    parts = []
     rows = np.arange(table.rows)
     weights = background.weights
     if table.rows > max(_MAX_CLUSTERED, size):
         weights = _sampled(background, max(_MAX_CLUSTERED, size), rng)
-        rows, weights = np.flatnonzero(weights), weights[weights > 0]
+        rows = np.flatnonzero(weights)
+        weights = weights[weights > 0]
     for column in map(table.take(rows).column, range(len(table.names))):
         counts = column.counts
         if column.kind == "category":
@@ -74,7 +76,8 @@ def _clustered(background: Background, size: int, rng: np.random.Generator) -> n
     centres = points[rng.choice(len(rows), min(size, len(rows)), replace=False, p=weights / weights.sum())]
     for _ in range(_ROUNDS):
         nearest = vq.vq(points, centres)[0]
-        sums, mass = np.zeros_like(centres), np.bincount(nearest, weights, len(centres))
+        sums = np.zeros_like(centres)
+        mass = np.bincount(nearest, weights, len(centres))
         np.add.at(sums, nearest, points * weights[:, None].astype(np.float32))
         centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
     return np.bincount(rows[vq.vq(centres, points)[0]], mass, table.rows)
