@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import pellucid
 from helpers import Spy, method
-from pellucid import DataError, FileError, OptionError
+from pellucid import DataError, FileError, OptionError, toolkit
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=list("abc"))
 MODEL = DecisionTreeRegressor(max_depth=4).fit(X, X["a"] * X["b"])
@@ -29,11 +29,8 @@ def test_a_crashed_run_goes_on_where_it_stopped_and_equals_one_batch(source, tmp
     with pytest.raises(KeyboardInterrupt):
         pellucid.stream(explainer, source, tmp_path / "out", chunk_rows=300, prepare=crash)
     chunks = pellucid.stream(explainer, source, tmp_path / "out", chunk_rows=300, prepare=spy)
-    assert (chunks.starts, chunks.rows) == ((0, 300, 600, 900), 1000) and [len(own) for own in spy.batches] == [
-        4,
-        300,
-        100,
-    ]
+    assert (chunks.starts, chunks.rows) == ((0, 300, 600, 900), 1000)
+    assert [len(batch) for batch in spy.batches] == [4, 300, 100]
     assert_array_equal(np.concatenate([result.values for result in chunks]), explainer.explain(X).values)
 
 
@@ -65,3 +62,13 @@ def test_a_named_index_and_categories_of_numbers_come_back(tmp_path):
     frame.set_index("a").to_parquet(tmp_path / "rows.parquet")
     (result,) = pellucid.stream(explainer, tmp_path / "rows.parquet", tmp_path / "out")[:1]
     assert_array_equal(result.values, explainer.explain(frame).values)
+
+
+def test_a_folder_resumes_after_its_method_has_lost_an_option(source, tmp_path):
+    explainer, folder = method("tree-shap", MODEL), tmp_path / "out"
+    first = pellucid.stream(explainer, source, folder)
+    (plan_path,) = set(folder.glob("*.pellucid")) - set(first.paths)
+    kind, plan = toolkit.read_file(plan_path)
+    plan["options"]["channels"] = None
+    toolkit.write_file(plan_path, kind, plan)
+    assert pellucid.stream(explainer, source, folder).paths == first.paths

@@ -13,9 +13,9 @@ import planted
 from helpers import method, pytest_apart, python
 from pellucid.data import ImageLayout
 from pellucid.kernels import Kernel
-from pellucid_dive import search, stepping
+from pellucid_dive import search, step_loops
 from pellucid_dive.classifier import Classifier as PixelClassifier
-from pellucid_dive.space import Pixels, Space
+from pellucid_dive.latent_space import LatentSpace, Pixels
 
 needs_triton = pytest.mark.skipif(
     importlib.util.find_spec("triton") is None and not os.environ.get("CI"), reason="Triton is not installed"
@@ -81,7 +81,7 @@ def counterfactuals(model, generator, images=IMAGES):
 
 def test_stepping_as_on_a_gpu_gives_the_same_answers(generator, monkeypatch):
     expected = counterfactuals(Classifier(), generator)[1]
-    monkeypatch.setattr(stepping, "is_asynchronous", lambda tensor: True)
+    monkeypatch.setattr(step_loops, "is_asynchronous", lambda tensor: True)
     assert_allclose(counterfactuals(Classifier(), generator)[1], expected, atol=0.01)
 
 
@@ -90,8 +90,8 @@ def test_a_step_never_reads_a_value_on_the_host(generator):
     pixels = Pixels.of(ImageLayout.of(IMAGES.shape), (-3, 3), "meta")
     adapter = pellucid.adapt(Classifier().to("meta"), returns="logits")
     images, rows = torch.empty(2, 1, 8, 8, device="meta"), torch.empty(2, dtype=torch.int64, device="meta")
-    scene = search.Scene.of(
-        Space.of(generator, pixels), PixelClassifier(adapter, pixels, True), images, rows, residual=True
+    scene = search.SearchProblem.of(
+        LatentSpace.of(generator, pixels), PixelClassifier(adapter, pixels, True), images, rows, residual=True
     )
     settings = method("dive", adapter)._settings()
     state = search.Descent(scene, torch.empty(2, 1, 16, device="meta"), torch.empty(1, 16, device="meta"), settings)

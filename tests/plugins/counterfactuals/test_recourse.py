@@ -158,3 +158,8 @@ def test_a_sentence_names_the_class_whose_probability_it_gives():
         assert f"predict low (p of mid = {model.predict_proba(unlikely.instances)[0, 1]:.2f})" in unlikely.sentence()
         (likely,) = method("recourse", model).fit(rows).explain(rows[:1], target)
         assert f"predict mid (p = {model.predict_proba(likely.instances)[0, 1]:.2f})" in likely.sentence()
+
+
+def test_it_has_no_option_for_images():
+    with pytest.raises(pellucid.OptionError, match="channels"):
+        method("recourse", BANK, channels="first")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
 
 from pellucid_dive import kernels, masks, objective, walk
-from pellucid_dive.networks import Autoencoder, Design, UpConvolution
+from pellucid_dive.networks import Autoencoder, NetworkDesign, UpConvolution
 
 
 def normal(*shape, seed=0):
@@ -58,7 +58,7 @@ def test_the_folded_convolution_equals_enlarging_and_convolving():
 
 @given(height=st.integers(8, 256), width=st.integers(8, 256), architecture=st.sampled_from(["residual", "plain"]))
 def test_any_size_decodes_to_itself(height, width, architecture):
-    network = Autoencoder(Design(3, height, width, 4, 1, architecture))
+    network = Autoencoder(NetworkDesign(3, height, width, 4, 1, architecture))
     assert network.decode(network.encode(torch.zeros(1, 3, height, width))[0]).shape == (1, 3, height, width)
 
 

@@ -275,3 +275,8 @@ def test_catboosts_one_hot_columns_and_empty_categories(file):
         read_table(file("sex,n\n" + "Male,1\nFemale,1\n" * 2 + "Total,5\n"), model)
     with pytest.raises(DataError, match=r"line 3: .*no missing category"):
         read_table(file("sex,n\nMale,1\n,1\n"), model)
+
+
+def test_renamed_classes_take_the_texts_that_the_model_was_trained_on(file):
+    model = adapt(LogisticRegression().fit(pd.DataFrame({"a": [0, 1]}), ["n", "y"]), classes=["no", "yes"])
+    assert read_table(file("a,y\n1,y\n1,n\n"), model, label="y")[1].tolist() == ["yes", "no"]

@@ -151,7 +151,7 @@ class RowNeighbourhood(Neighbourhood):
         inside: dict[int, Any] = {}
         for test, rung in rule:
             column = self.tests[test].column
-            (start, stop) = self.tests[test].spans[rung - 1]
+            start, stop = self.tests[test].spans[rung - 1]
             before = spans.get(column, (0, size))
             spans[column] = max(start, before[0]), min(stop, before[1])
             inside[column] = inside.get(column, True) & (self.depths[test] >= rung)
@@ -196,7 +196,7 @@ class RowNeighbourhood(Neighbourhood):
     def condition(self, part: Rule) -> Condition:
         first = self.tests[part[0][0]]
         feature = self.population.features[first.column]
-        (name, position) = self.places[first.column]
+        name, position = self.places[first.column]
         where: dict[str, Any] = {"feature": name, "position": position}
         name = f"x{position}" if name is None else name
         if first.side == "missing":

@@ -126,7 +126,7 @@ class Search:
         merits: dict[Rule, float] = {}
         for rule in beam:
             estimate = self.pool.estimate(rule)
-            (shares, hits) = self.pool.narrowed(rule)
+            shares, hits = self.pool.narrowed(rule)
             if estimate.mass < _MIN_MASS:
                 continue
             precision = _shrunk(hits * estimate.size, shares * estimate.size, self._cautious_precision(rule))

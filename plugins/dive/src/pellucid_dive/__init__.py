@@ -9,12 +9,12 @@ from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_dive import measures
-    from pellucid_dive.auditing import audit
     from pellucid_dive.baselines import BASELINES
     from pellucid_dive.explainer import DiVE
     from pellucid_dive.generator import Generator
     from pellucid_dive.perceptual import IMAGENET_RANGE
     from pellucid_dive.plots import plot_success
+    from pellucid_dive.result_audit import audit
     from pellucid_dive.sources import ImageFolder
 
 __version__ = "0.1.0"
@@ -23,7 +23,7 @@ __all__ = ["BASELINES", "IMAGENET_RANGE", "DiVE", "Generator", "ImageFolder", "a
 __getattr__ = lazy_exports(
     __name__,
     {
-        "audit": "auditing",
+        "audit": "result_audit",
         "BASELINES": "baselines",
         "DiVE": "explainer",
         "Generator": "generator",

@@ -9,9 +9,9 @@ import torch
 from pellucid import Counterfactual
 from pellucid.data import as_array
 from pellucid_dive.candidates import KINDS, Candidates
+from pellucid_dive.latent_space import Pixels
 from pellucid_dive.queries import Queries
-from pellucid_dive.search import Outcome, Scene
-from pellucid_dive.space import Pixels
+from pellucid_dive.search import SearchOutcome, SearchProblem
 
 _ALIKE = 0.05  # Two answers closer than this share of their change count as one.
 
@@ -30,41 +30,53 @@ class Answers:
     reached: np.ndarray  # For each image, the highest probability that the latent search gave the target.
 
     @classmethod
-    def confirmed(cls, queries: Queries, scene: Scene, outcome: Outcome, found: Candidates, probability: float) -> Self:
+    def confirmed(
+        cls,
+        queries: Queries,
+        problem: SearchProblem,
+        outcome: SearchOutcome,
+        candidates: Candidates,
+        probability: float,
+    ) -> Self:
         """Ask the model about each candidate."""
-        descended = found.slots >= 0
-        latent_changes = outcome.changes[found.rows, found.slots]
-        images, probabilities = queries.images[:0], queries.probabilities[:0]
-        if len(found):
-            changed = scene.images[found.rows] + found.changes
-            images = queries.like_input(scene.classifier.shown(changed))
-            probabilities = scene.classifier.adapter.probabilities(images)
+        descended = candidates.slots >= 0
+        latent_changes = outcome.changes[candidates.rows, candidates.slots]
+        images = queries.images[:0]
+        probabilities = queries.probabilities[:0]
+        if len(candidates):
+            changed = problem.images[candidates.rows] + candidates.changes
+            images = queries.like_input(problem.classifier.model_input(changed))
+            probabilities = problem.classifier.adapter.probabilities(images)
             if not descended.all():  # A borrowed change did not come from the code, so see how it moves the code.
-                encoded = scene.space.encode(changed)[0] - scene.codes[found.rows]
+                encoded = problem.space.encode(changed)[0] - problem.codes[candidates.rows]
                 latent_changes = torch.where(descended[:, None], latent_changes, encoded)
         extras = {
-            "kinds": np.array(KINDS)[as_array(found.kinds)],
+            "kinds": np.array(KINDS)[as_array(candidates.kinds)],
             "latent_changes": as_array(latent_changes),
-            "steps": as_array(outcome.steps[found.rows, found.slots] * descended).astype(int),
-            "masks": as_array(found.slots),
+            "steps": as_array(outcome.steps[candidates.rows, candidates.slots] * descended).astype(int),
+            "masks": as_array(candidates.slots),
         }
         reached = as_array(outcome.odds.amax(1).sigmoid())
-        pixels = scene.classifier.pixels
-        return cls(queries, pixels, probability, as_array(found.rows), images, probabilities, extras, reached)
+        pixels = problem.classifier.pixels
+        return cls(queries, pixels, probability, as_array(candidates.rows), images, probabilities, extras, reached)
 
     def row(self, number: int, count: int, steps: int) -> Counterfactual:
         """The nearest `count` valid answers for one image, or why it has none after so many `steps`."""
         queries = self.queries
-        original, target, start = queries.images[number], queries.targets[number], queries.probabilities[number]
+        original = queries.images[number]
+        target = queries.targets[number]
+        start = queries.probabilities[number]
         if self._valid(start[None], target)[0]:
             reason: str | None = "The image already has the target class."
-            images, probabilities = original[None], start[None]
+            images = original[None]
+            probabilities = start[None]
             extras = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in self.extras.items()}
         else:
             chosen = np.flatnonzero(self.rows == number)
             chosen = chosen[self._valid(self.probabilities[chosen], target)]
             reason = None if len(chosen) else self._why_none(number, steps)
-            images, probabilities = self.images[chosen], self.probabilities[chosen]
+            images = self.images[chosen]
+            probabilities = self.probabilities[chosen]
             extras = {name: values[chosen] for name, values in self.extras.items()}
 
         low, high = self.pixels.value_range

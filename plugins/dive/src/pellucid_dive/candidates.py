@@ -12,7 +12,7 @@ from pellucid_dive import pruning
 from pellucid_dive.classifier import Classifier, log_odds
 from pellucid_dive.donors import Donors
 from pellucid_dive.edits import Edit
-from pellucid_dive.search import Outcome, Scene, Settings, pull_back
+from pellucid_dive.search import SearchOutcome, SearchProblem, SearchSettings, pull_back
 from pellucid_dive.visibility import is_plain_to_see, is_visible, size_of
 
 _LOCAL_KINDS = ("latent", "patch", "mark", "overlay")  # These are cut down to a place.
@@ -52,13 +52,13 @@ class Candidates:
 
 
 @attrs.frozen(eq=False)
-class Batch:
+class ImageBatch:
     """Images from -1 to 1, each with the class that it should get."""
 
     classifier: Classifier
     images: Tensor
     targets: Tensor
-    settings: Settings
+    settings: SearchSettings
 
     def judge(self, rows: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
         """The target's log-odds after each change, and whether the change both suffices and can be seen."""
@@ -67,41 +67,42 @@ class Batch:
         return verdict.odds, verdict.reaches(self.settings.probability) & is_visible(images, changes)
 
 
-def descended(scene: Scene, outcome: Outcome) -> Candidates:
+def descended(problem: SearchProblem, outcome: SearchOutcome) -> Candidates:
     """The changes with which the latent search reached its goal."""
     rows, slots = outcome.reached.nonzero(as_tuple=True)
-    images = scene.images[rows]
-    changed = scene.render(rows, outcome.changes[rows, slots]) if len(rows) else images
+    images = problem.images[rows]
+    changed = problem.render(rows, outcome.changes[rows, slots]) if len(rows) else images
     return Candidates.of("latent", rows, changed - images, slots)
 
 
-def borrow(batch: Batch, donors: Donors, sources: Tensor, patches: int) -> tuple[list[Candidates], Tensor]:
+def borrow(batch: ImageBatch, donors: Donors, sources: Tensor, patches: int) -> tuple[list[Candidates], Tensor]:
     """Try the edits that real images suggest, with `patches` donors for each image. `sources` are the images' classes.
 
     Returns the edits that suffice, and the images with all those edits of style made that the model ignores.
     """
     rows = torch.arange(len(batch.images), device=batch.images.device)
-    found = []
+    sufficient = []
     for nearest in donors.nearest(batch.images, batch.targets, patches):
         changes = nearest - batch.images
-        found.append(Candidates.of("patch", rows, changes)[batch.judge(rows, changes)[1]])
+        is_valid = batch.judge(rows, changes)[1]
+        sufficient.append(Candidates.of("patch", rows, changes)[is_valid])
     edits = donors.class_edits(sources, batch.targets)
-    found += [_sufficient(batch, rows, edit) for edit in edits]
-    return found, _with_ignored_edits(batch, [edit for edit in edits if not edit.local])
+    sufficient += [_sufficient(batch, rows, edit) for edit in edits]
+    return sufficient, _with_ignored_edits(batch, [edit for edit in edits if not edit.local])
 
 
-def _sufficient(batch: Batch, rows: Tensor, edit: Edit) -> Candidates:
+def _sufficient(batch: ImageBatch, rows: Tensor, edit: Edit) -> Candidates:
     """The edit on those images for which it suffices, if need be with more strength."""
     changes = edit.change(batch.images)
     valid = batch.judge(rows, changes)[1]
     short = rows[~valid]
-    if len(short) and edit.most_strength > 1:
-        changes[short] = edit.change(batch.images, min(_OVERSHOOT, edit.most_strength))[short]
+    if len(short) and edit.max_strength > 1:
+        changes[short] = edit.change(batch.images, min(_OVERSHOOT, edit.max_strength))[short]
         valid[short] = batch.judge(short, changes[short])[1]
     return Candidates.of(edit.kind, rows, changes)[valid]
 
 
-def _with_ignored_edits(batch: Batch, edits: list[Edit]) -> Tensor:
+def _with_ignored_edits(batch: ImageBatch, edits: list[Edit]) -> Tensor:
     """The images after each edit in turn, as long as the model's answer stays about where it was."""
     images = batch.images
     start = batch.classifier.judge(images, batch.targets).odds
@@ -113,14 +114,15 @@ def _with_ignored_edits(batch: Batch, edits: list[Edit]) -> Tensor:
     return images
 
 
-def refine(batch: Batch, candidates: Candidates) -> Candidates:
+def refine(batch: ImageBatch, candidates: Candidates) -> Candidates:
     """Each visible candidate without what the model does not need of it, and no stronger than it must be."""
     if len(candidates):
         candidates = candidates[is_visible(batch.images[candidates.rows], candidates.changes)]
     if not len(candidates):
         return candidates
     candidates = _distinct(candidates, _SAME_START)
-    rows, local = candidates.rows, candidates.kinds < len(_LOCAL_KINDS)
+    rows = candidates.rows
+    local = candidates.kinds < len(_LOCAL_KINDS)
     changes = pruning.prune(
         batch.classifier, batch.images[rows], candidates.changes, batch.targets[rows], local, batch.settings.probability
     )
@@ -135,7 +137,7 @@ def refine(batch: Batch, candidates: Candidates) -> Candidates:
     return candidates[sizes <= _MAX_EXCESS * smallest[candidates.rows]]
 
 
-def weaken(batch: Batch, candidates: Candidates) -> Candidates:
+def weaken(batch: ImageBatch, candidates: Candidates) -> Candidates:
     """Scale each change down until it passes the wanted probability by no more than the margin, or is barely seen."""
     rows, changes = candidates.rows, candidates.changes
 
@@ -152,7 +154,7 @@ def weaken(batch: Batch, candidates: Candidates) -> Candidates:
     return attrs.evolve(candidates, changes=strengths[..., None, None] * changes)
 
 
-def _distinct(candidates: Candidates, most_cosine: float) -> Candidates:
+def _distinct(candidates: Candidates, max_cosine: float) -> Candidates:
     """Of each image's changes, the smallest first, those that differ enough from all that were kept before them."""
     candidates = candidates[size_of(candidates.changes).argsort(stable=True)]
     candidates = candidates[candidates.rows.argsort(stable=True)]
@@ -160,7 +162,7 @@ def _distinct(candidates: Candidates, most_cosine: float) -> Candidates:
     ranks = torch.arange(len(rows), device=rows.device) - torch.searchsorted(rows, rows)
     units = candidates.changes.new_zeros(int(rows.max()) + 1, int(ranks.max()) + 1, candidates.changes[0].numel())
     units[rows, ranks] = functional.normalize(candidates.changes.flatten(1))
-    alike = units @ units.mT >= most_cosine
+    alike = units @ units.mT >= max_cosine
     kept = torch.zeros_like(alike[:, 0])
     for rank in range(units.shape[1]):
         kept[:, rank] = ~(alike[:, rank] & kept).any(1)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pellucid import NetworkAdapter
 from pellucid.data import batches
-from pellucid_dive.space import Pixels
+from pellucid_dive.latent_space import Pixels
 
 SAFETY = 1e-3  # In log-odds: keeps an answer valid when the model rounds otherwise in another batch.
 _CPU_CELLS = 2**19  # The input values of one pass. A network's activations are hundreds of times as many.
@@ -38,14 +38,14 @@ class Classifier:
     pixels: Pixels
     whole: bool  # Whether the model's pixels are whole numbers.
 
-    def shown(self, images: Tensor) -> Tensor:
+    def model_input(self, images: Tensor) -> Tensor:
         """The images exactly as the model is handed them. The gradient passes through the rounding."""
         scaled = self.pixels.to_model(images)
         return scaled + (scaled.round() - scaled).detach() if self.whole else scaled
 
     def verdict(self, images: Tensor, targets: Tensor) -> Verdict:
         """One pass of the model, which can be differentiated."""
-        logs = self.adapter.log_probabilities(self.shown(images))
+        logs = self.adapter.log_probabilities(self.model_input(images))
         target = logs.gather(1, targets[:, None])[:, 0]
         others = logs.scatter(1, targets[:, None], -torch.inf)
         return Verdict(target - others.logsumexp(1), target - others.amax(1))
@@ -60,7 +60,7 @@ class Classifier:
         """The position of each image's likeliest class."""
 
         def likeliest(part: slice) -> tuple[Tensor]:
-            return (self.adapter.log_probabilities(self.shown(images[part])).argmax(1),)
+            return (self.adapter.log_probabilities(self.model_input(images[part])).argmax(1),)
 
         return self._in_batches(images, likeliest)[0]
 

@@ -19,7 +19,7 @@ _CONTROL_WEIGHT = 0.5
 _ERASING_PENALTY = 0.15  # Adding a shortcut shows it more plainly than painting over it does.
 _CONTROL_NOISE = 0.05  # Gives a control something to change where two images are alike.
 _USUAL_TESTS = 10  # An audit tests about so many changes, which share the risk of a false finding.
-_SCALINGS = 6
+_SCALINGS = 6  # Enough rounds for a control to reach the size of its change.
 
 
 @attrs.frozen(eq=False)
@@ -61,7 +61,8 @@ class Evidence:
     def is_finding(self, confidence: float) -> bool:
         """Whether the change is strong for its size, and beats its control by more than chance would."""
         # McNemar's exact test, on the images that only one of the two flips.
-        wins, losses = int((self.flips & ~self.control_flips).sum()), int((self.control_flips & ~self.flips).sum())
+        wins = int((self.flips & ~self.control_flips).sum())
+        losses = int((self.control_flips & ~self.flips).sum())
         beats_control = stats.binom.sf(wins - 1, wins + losses, 0.5) < (1 - confidence) / _USUAL_TESTS
         return bool(beats_control) and self.score >= MIN_SCORE
 

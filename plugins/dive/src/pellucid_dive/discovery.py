@@ -15,14 +15,14 @@ from pellucid_dive.edits import Edit
 from pellucid_dive.pruning import seen_channels
 from pellucid_dive.trials import Probe, RecurringChange, Trial
 
-_STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)
+_STRENGTHS = (0.5, 1.0, 1.5, 2.0, 3.0)  # At 1, an edit matches the target class.
 _TRIAL_AREA = 0.08  # Of the patches by which donors are chosen.
 _STANDING_OUT = 0.6  # As a share of what the best donors gain.
-_SHRINKING = 0.7
-_MIN_AREA = 0.003
+_SHRINKING = 0.7  # Each round keeps this share of the area.
+_MIN_AREA = 0.003  # About three cells of the grid.
 _MEMORY = 0.5  # How much of the earlier estimate of the gains is kept in each round.
 _TIE = 0.04  # Scores this close count as equal, and the change that stays more like real images is taken.
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # Of the largest gain in log-odds. A part of a mark that gains less is not the whole mark.
 
 # The largest share of the image that each local edit may cover. More would replace its subject, which flips any model.
 _MAX_AREA = {"patch": 0.125, "overlay": 0.5, "background": 0.6}
@@ -45,19 +45,20 @@ def _better_donors(probe: Probe, donors: Tensor) -> Tensor:
         mask = regions.in_pixels(regions.best_box(gains, _TRIAL_AREA), images)
         odds.append(probe.judge(images + mask * changes).odds.mean())
     gained, order = (torch.stack(odds) - probe.judge(images).odds.mean()).sort(descending=True, stable=True)
-    least = max(2, len(donors) // 4)
-    standing_out = int((gained >= _STANDING_OUT * gained[:least].mean()).sum())
-    return donors[order[: max(least, min(standing_out, len(donors) // 2))]]
+    min_donors = max(2, len(donors) // 4)
+    standing_out = int((gained >= _STANDING_OUT * gained[:min_donors].mean()).sum())
+    return donors[order[: max(min_donors, min(standing_out, len(donors) // 2))]]
 
 
 def cut_down(probe: Probe, edit: Edit) -> Trial:
     """The edit in the place, at the strength and in the colours with which it scores best."""
     if edit.kind == "mark":
-        best = _as_it_is(probe, edit)
+        best = _full_trial(probe, edit)
     elif edit.local:
-        best = _whole_mark(list(_ever_smaller(probe, edit)), probe.judge(probe.images).odds.mean().item())
+        unchanged_odds = probe.judge(probe.images).odds.mean().item()
+        best = _whole_mark(list(_shrinking_trials(probe, edit)), unchanged_odds)
     else:
-        best = max(_ever_stronger(probe, edit), key=lambda trial: trial.score)
+        best = max(_strengthening_trials(probe, edit), key=lambda trial: trial.score)
     return _in_fewer_colours(probe, best) if probe.images.shape[1] > 1 and best.flip_rate else best
 
 
@@ -73,7 +74,7 @@ def _in_fewer_colours(probe: Probe, best: Trial) -> Trial:
     return grey if grey.flip_rate >= best.flip_rate and grey.score > best.score + _TIE else best
 
 
-def _as_it_is(probe: Probe, edit: Edit) -> Trial:
+def _full_trial(probe: Probe, edit: Edit) -> Trial:
     """The edit in full, but for its separate parts that do little."""
     images = probe.sample(len(probe.images) // 2)
     changes = edit.change(images)
@@ -88,24 +89,24 @@ def _whole_mark(trials: Sequence[Trial], unchanged_odds: float) -> Trial:
     """
     best_score = max(trial.score for trial in trials)
     tied = [trial for trial in trials if trial.score >= best_score - _TIE]
-    most_gain = max(trial.odds for trial in tied) - unchanged_odds
-    strong = [trial for trial in tied if trial.odds - unchanged_odds >= _NEARLY_ALL * most_gain]
+    best_gain = max(trial.odds for trial in tied) - unchanged_odds
+    strong = [trial for trial in tied if trial.odds - unchanged_odds >= _NEARLY_ALL * best_gain]
     return min(strong or tied, key=lambda trial: trial.size)
 
 
-def _ever_stronger(probe: Probe, edit: Edit) -> Iterator[Trial]:
+def _strengthening_trials(probe: Probe, edit: Edit) -> Iterator[Trial]:
     """An edit of style at rising strengths, in all places that the model looks at."""
     images = probe.sample(len(probe.images) // 4)
     gradients = probe.gradients(images, edit.change(images))
     mask = regions.attended(gradients.abs().mean(0, keepdim=True))
-    for strength in (strength for strength in _STRENGTHS if strength <= edit.most_strength):
+    for strength in (strength for strength in _STRENGTHS if strength <= edit.max_strength):
         trial = probe.trial(RecurringChange(edit, mask, strength))
         yield trial
         if trial.flip_rate == 1:
             return
 
 
-def _ever_smaller(probe: Probe, edit: Edit) -> Iterator[Trial]:
+def _shrinking_trials(probe: Probe, edit: Edit) -> Iterator[Trial]:
     """A local edit in shrinking areas, until it flips too few images for a smaller one to score better."""
     area = _MAX_AREA[edit.kind]
     mask = torch.ones_like(regions.in_cells(probe.images[: edit.variants]))
@@ -118,7 +119,8 @@ def _ever_smaller(probe: Probe, edit: Edit) -> Iterator[Trial]:
         changes = edit.change(images)
         gradients = probe.gradients(images, RecurringChange(edit, mask)(images))
         gains = _MEMORY * gains + regions.in_cells(gradients * changes).unflatten(0, (-1, edit.variants)).mean(0)
-        previous, mask = mask, _mask(edit.kind, gains, costs, area)
+        previous = mask
+        mask = _mask(edit.kind, gains, costs, area)
         area *= _SHRINKING
         if torch.equal(mask, previous):
             continue

@@ -46,7 +46,8 @@ class Donors:
 
     def _between(self, source: int, target: int) -> list[Edit]:
         """The edits from one class to another. If the source has too few images, from all other classes."""
-        is_source, is_target = self.classes == source, self.classes == target
+        is_source = self.classes == source
+        is_target = self.classes == target
         if source == target or is_source.sum() < _MIN_IMAGES:
             is_source = ~is_target
         if min(is_source.sum(), is_target.sum()) < _MIN_IMAGES:

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from pellucid_dive.classifier import within_range
-from pellucid_dive.space import Space
+from pellucid_dive.latent_space import LatentSpace
 
 _MAX_IMAGES = 128  # Enough for the statistics of a class.
-_MAX_VALUES = 2**22
+_MAX_VALUES = 2**22  # The pixel values of those images together, which bounds the memory for large ones.
 _MIN_VARIANCE = 1e-3  # Of a colour. It keeps a colour that the images lack from being magnified without bound.
 _MIN_POWER = 1e-6  # Of a frequency, for the same reason. Rounding to 8 bits gives about this much.
 _MIN_LIGHTNESS = 0.01  # For the same reason.
@@ -25,11 +25,11 @@ _TINY_VARIANCE = 1e-6  # For the targets, which may truly lack a colour, as grey
 _OVERSHOOT = 3.0  # A shift by the gap between the means leaves half of the images short of the target's mean.
 _TEXTURE_OVERSHOOT = 2.0  # Makes up for what the filter takes from a texture.
 _ALIKE = 0.1  # Two pixels this close count as the same, which allows for compression.
-_MAX_TARGETS = 0.55  # A mark's pixel is in at least this share of the targets,
-_FEW_SOURCES = 0.25  # and in at most this share of the sources.
+_MIN_TARGET_SHARE = 0.55  # A mark's pixel is in at least this share of the targets,
+_MAX_SOURCE_SHARE = 0.25  # and in at most this share of the sources.
 _MIN_SHARING = 16  # Fewer images agree by chance.
-_MAX_SHARED = 0.5  # Of the pixels.
-_MAX_GAIN = 4.0
+_MAX_SHARED = 0.5  # Of the pixels. What covers more is the subject, not a mark.
+_MAX_GAIN = 4.0  # Sharpening boosts no frequency by more, as it would mostly boost noise.
 _TEXTURES = 16  # Of so many targets' textures, the one of median strength is taken.
 _LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
 _CLEAR_EXCESS = 1.5  # The ratio of powers from which a frequency belongs to one class's texture.
@@ -43,7 +43,7 @@ class Edit:
     apply: Callable[[Tensor], Tensor]
     local: bool = False
     variants: int = 1  # The images get so many versions of it in turn.
-    most_strength: float = 1.0  # At 1 it matches the target class. Past this, it gives images that neither class has.
+    max_strength: float = 1.0  # At 1 it matches the target class. Past this, it gives images that neither class has.
     erases: Tensor | None = None  # The pixels on which the sources agree more than the targets do.
 
     def change(self, images: Tensor, strength: float = 1.0) -> Tensor:
@@ -62,7 +62,7 @@ def in_turn(variants: Tensor, count: int) -> Tensor:
     return variants[torch.arange(count, device=variants.device) % len(variants)]
 
 
-def latent(space: Space, sources: Tensor, targets: Tensor) -> Edit:
+def latent(space: LatentSpace, sources: Tensor, targets: Tensor) -> Edit:
     """Move each image's code by the difference between the classes' mean codes, and keep the image's own detail."""
     step = space.encode(targets)[0].mean(0) - space.encode(sources)[0].mean(0)
 
@@ -70,13 +70,14 @@ def latent(space: Space, sources: Tensor, targets: Tensor) -> Edit:
         codes = space.encode(images)[0]
         return images + space.decode(codes + step) - space.decode(codes)
 
-    return Edit("latent", move, most_strength=_OVERSHOOT)
+    return Edit("latent", move, max_strength=_OVERSHOOT)
 
 
 def class_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     """The edits that take the images of one class, as a whole, towards those of another."""
     count = min(_MAX_IMAGES, max(2, _MAX_VALUES // sources[0].numel()))
-    sources, targets = sources[:count], targets[:count]
+    sources = sources[:count]
+    targets = targets[:count]
     return [*pixel_edits(sources, targets), *colour_edits(sources, targets), *detail_edits(sources, targets)]
 
 
@@ -99,7 +100,7 @@ def pixel_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     def share_alike(images: Tensor) -> Tensor:
         return ((images - target_median).abs().mean(1, keepdim=True) < _ALIKE).float().mean(0)
 
-    is_shared = (share_alike(targets) >= _MAX_TARGETS) & (share_alike(sources) <= _FEW_SOURCES)
+    is_shared = (share_alike(targets) >= _MIN_TARGET_SHARE) & (share_alike(sources) <= _MAX_SOURCE_SHARE)
     if len(targets) < _MIN_SHARING or not 0 < is_shared.float().mean() <= _MAX_SHARED:
         return [overlay]
     return [Edit("mark", lambda images: torch.where(is_shared, target_median, images), local=True), overlay]
@@ -127,10 +128,10 @@ def colour_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     def recolour(images: Tensor) -> Tensor:
         return torch.einsum("dc,nchw->ndhw", mixing, images - source_mean) + target_mean
 
-    edits = [Edit("brightness", lambda images: images + brighter, most_strength=_OVERSHOOT), Edit("palette", recolour)]
+    edits = [Edit("brightness", lambda images: images + brighter, max_strength=_OVERSHOOT), Edit("palette", recolour)]
     if sources.shape[1] > 1:
-        edits.append(Edit("tint", lambda images: images + tint, most_strength=_OVERSHOOT))
-        edits.append(Edit("recolouring", lambda images: images + _lightness(images) * dye, most_strength=_OVERSHOOT))
+        edits.append(Edit("tint", lambda images: images + tint, max_strength=_OVERSHOOT))
+        edits.append(Edit("recolouring", lambda images: images + _lightness(images) * dye, max_strength=_OVERSHOOT))
     return edits
 
 
@@ -139,12 +140,12 @@ def _lightness(images: Tensor) -> Tensor:
     return (images.mean(1, keepdim=True) + 1) / 2
 
 
-def _colour_covariance(images: Tensor, least_variance: float) -> Tensor:
+def _colour_covariance(images: Tensor, min_variance: float) -> Tensor:
     """On the host, as a matrix this small is decomposed faster there."""
     colours = images.transpose(0, 1).flatten(1)
     colours = colours - colours.mean(1, keepdim=True)
     covariance = (colours @ colours.T).cpu().double() / colours.shape[1]
-    return covariance + least_variance * torch.eye(len(covariance))
+    return covariance + min_variance * torch.eye(len(covariance))
 
 
 def _transport(source: Tensor, target: Tensor) -> Tensor:
@@ -154,7 +155,8 @@ def _transport(source: Tensor, target: Tensor) -> Tensor:
         values, vectors = torch.linalg.eigh(matrix)
         return vectors * values**exponent @ vectors.T
 
-    root, inverse_root = power(source, 0.5), power(source, -0.5)
+    root = power(source, 0.5)
+    inverse_root = power(source, -0.5)
     return (inverse_root @ power(root @ target @ root, 0.5) @ inverse_root).float()
 
 
@@ -169,7 +171,7 @@ def detail_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     return [
         Edit("blur", functools.partial(_filtered, gain=excess.sqrt().clamp(max=1))),
         Edit("sharpening", functools.partial(_filtered, gain=excess.sqrt().clamp(1, _MAX_GAIN))),
-        Edit("texture", lambda images: images + typical, most_strength=_TEXTURE_OVERSHOOT),
+        Edit("texture", lambda images: images + typical, max_strength=_TEXTURE_OVERSHOOT),
     ]
 
 

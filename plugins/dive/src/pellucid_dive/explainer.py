@@ -18,20 +18,20 @@ from pellucid.toolkit import without_autocast
 from pellucid_dive import kernels, masks, walk
 from pellucid_dive.answers import Answers
 from pellucid_dive.attributes import Attributes
-from pellucid_dive.auditing import check_options
-from pellucid_dive.candidates import Batch, Candidates, borrow, descended, refine
+from pellucid_dive.candidates import Candidates, ImageBatch, borrow, descended, refine
 from pellucid_dive.classifier import Classifier
 from pellucid_dive.donors import Donors
-from pellucid_dive.fitting import GeneratorMethod
 from pellucid_dive.generator import Generator
+from pellucid_dive.generator_method import GeneratorMethod
 from pellucid_dive.image_audit import Budget, ImageAudit
+from pellucid_dive.latent_space import LatentSpace, Pixels
 from pellucid_dive.phrases import SIGLIP
 from pellucid_dive.queries import Queries
-from pellucid_dive.search import Scene, Settings, search
-from pellucid_dive.sources import ImageFolder, Source
-from pellucid_dive.space import Pixels, Space
+from pellucid_dive.result_audit import check_options
+from pellucid_dive.search import SearchProblem, SearchSettings, search
+from pellucid_dive.sources import ImageFolder, ImageSource
 
-_START = 0.01  # The deviation of the first changes.
+_START_DEVIATION = 0.01  # The deviation of the first changes.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -90,16 +90,17 @@ class DiVE(GeneratorMethod):
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, self.masks)
-            size = max(1, space.room(pixels) // self.count)
+            size = max(1, space.batch_capacity(pixels) // self.count)
             donors = None
             # A borrowed change does not come from the code, so it could not keep to a mask.
-            if self._prunes and self.masks == "none" and (lent := self.donor_images()) is not None:
-                donors = Donors.of(lent, Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole))
+            if self._prunes and self.masks == "none" and (donor_images := self.donor_images()) is not None:
+                donors = Donors.of(donor_images, Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole))
             work = functools.partial(
                 self._answers, generator=self.trained, pixels=pixels, movable=movable, donors=donors
             )
             tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            answers, graphed = zip(*itertools.chain(*run.map(_halving(work), tasks)), strict=True)
+            outcomes = itertools.chain(*run.map(_within_memory(work), tasks))
+            answers, graphed = zip(*outcomes, strict=True)
             rows = tuple(itertools.chain(*answers))
             used = (kernel.name_for(movable) for kernel in (kernels.modulated_swish, kernels.latent_step))
             info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed), pruned=self._prunes)
@@ -129,37 +130,37 @@ class DiVE(GeneratorMethod):
             phrase_model: The name or folder of the SigLIP model that scores phrases.
         """
         check_options(directions, threshold, confidence)
-        source = Source.of(images, self.channels)
+        source = ImageSource.of(images, self.channels)
         rows = np.random.default_rng(self.seed).permutation(len(source))[: Budget.of(source.layout.shape).read]
         with self.running() as run:
             sample = self.as_model_takes(source, rows)
             pixels = self.surveyed_pixels(as_array(sample), source.from_files, rows)
-            asked = Attributes.of(attributes, phrase_model, pixels)
-            asked.scores(as_array(sample[:2]))  # A faulty attribute should fail now, not after the search.
+            requested = Attributes.of(attributes, phrase_model, pixels)
+            requested.scores(as_array(sample[:2]))  # A faulty attribute should fail now, not after the search.
             queries = Queries.of(sample, run, None)
             classifier = Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole)
-            is_ours = self.has_generator and isinstance(self.trained, Generator)
-            space = Space.of(self.trained, pixels) if is_ours else None  # Another's may take seconds an image.
+            is_builtin = self.has_generator and isinstance(self.trained, Generator)
+            space = LatentSpace.of(self.trained, pixels) if is_builtin else None  # Another's may take seconds an image.
             study = ImageAudit(run, classifier, queries, rows, space, confidence)
-            return study.result(asked, self._settings(), directions, threshold)
+            return study.result(requested, self._settings(), directions, threshold)
 
     @torch.inference_mode(False)
     @without_autocast()
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
-        options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list").verify(
-            "probabilities", probabilities
-        )
+        is_list = options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list")
+        is_list.verify("probabilities", probabilities)
         for probability in probabilities:
             options.between(0, 1).verify("each probability", probability)
         wanted = np.array(probabilities, float)
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, "none")[:1]
-            size = max(1, space.room(pixels) // len(wanted))
+            size = max(1, space.batch_capacity(pixels) // len(wanted))
             work = functools.partial(self._walks, generator=self.trained, pixels=pixels, movable=movable, wanted=wanted)
             tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            images, reached = map(np.concatenate, zip(*itertools.chain(*run.map(_halving(work), tasks)), strict=True))
+            outcomes = itertools.chain(*run.map(_within_memory(work), tasks))
+            images, reached = map(np.concatenate, zip(*outcomes, strict=True))
             return Walk(
                 info=run.info(),
                 originals=queries.images.copy(),
@@ -184,18 +185,18 @@ class DiVE(GeneratorMethod):
         """A decoded image differs from the original everywhere, so only a residual change can be undone in part."""
         return self.prune and self.residual
 
-    def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, Space]:
+    def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, LatentSpace]:
         if isinstance(X, str | os.PathLike | ImageFolder) or batches.is_a(X, "torch.utils.data", "Dataset"):
-            collection = Source.of(X, self.channels)
+            collection = ImageSource.of(X, self.channels)
             X = self.as_model_takes(collection, np.arange(len(collection)))
         images = as_array(X)
-        source = Source.of(images, self.channels)
+        source = ImageSource.of(images, self.channels)
         pixels = self.pixels(source.layout, whole=images.dtype.kind != "f")
-        space = Space.of(self.trained, pixels)
+        space = LatentSpace.of(self.trained, pixels)
         pixels.check(*source.survey()[:2])
         return Queries.of(X, run, target), pixels, space
 
-    def _fisher(self, run: Run, space: Space, pixels: Pixels) -> np.ndarray:
+    def _fisher(self, run: Run, space: LatentSpace, pixels: Pixels) -> np.ndarray:
         posteriors = self.posteriors()
         if posteriors is None:
             raise NotFittedError("The Fisher matrix is a mean over images: call fit(images) first.")
@@ -204,10 +205,10 @@ class DiVE(GeneratorMethod):
         codes = (mean + noise * (log_variance / 2).exp()).to(pixels.low.device)
         classify = NetworkAdapter.of(run.adapter).log_probabilities
         return masks.fisher_matrix(
-            lambda z: classify(pixels.to_model(space.decode(z))), codes, space.room(pixels), self.seed
+            lambda z: classify(pixels.to_model(space.decode(z))), codes, space.batch_capacity(pixels), self.seed
         )
 
-    def _masks(self, run: Run, space: Space, pixels: Pixels, kind: str) -> Tensor:
+    def _masks(self, run: Run, space: LatentSpace, pixels: Pixels, kind: str) -> Tensor:
         """(count, latent): 1 where an explanation may move."""
         size = math.prod(space.shape)
         active = self._active(size)
@@ -226,50 +227,55 @@ class DiVE(GeneratorMethod):
         posteriors = self.posteriors()
         return np.arange(size) if posteriors is None else masks.active_dimensions(*posteriors)
 
-    def _settings(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in attrs.fields_dict(Settings)})
+    def _settings(self) -> SearchSettings:
+        return SearchSettings(**{name: getattr(self, name) for name in attrs.fields_dict(SearchSettings)})
 
-    def _scene(self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels) -> Scene:
+    def _scene(self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels) -> SearchProblem:
         classifier = Classifier(NetworkAdapter.of(adapter), pixels, queries.whole)
         images = pixels.from_model(queries.images)
         targets = torch.from_numpy(queries.targets).to(images.device)
-        return Scene.of(Space.of(generator, pixels), classifier, images, targets, self.residual)
+        return SearchProblem.of(LatentSpace.of(generator, pixels), classifier, images, targets, self.residual)
 
     @torch.no_grad()
     def _answers(
         self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor, donors: Donors | None
     ) -> tuple[list[Counterfactual], bool]:
-        scene, settings = self._scene(adapter, queries, generator, pixels), self._settings()
+        problem = self._scene(adapter, queries, generator, pixels)
+        settings = self._settings()
         noise = np.stack(
             [self.row_random(image).standard_normal(movable.shape, np.float32) for image in queries.images]
         )
-        outcome = search(scene, _START * torch.from_numpy(noise).to(movable), movable, settings)
-        batch = Batch(scene.classifier, scene.images, scene.targets, settings)
-        found, ignored = descended(scene, outcome), None
+        outcome = search(problem, _START_DEVIATION * torch.from_numpy(noise).to(movable), movable, settings)
+        batch = ImageBatch(problem.classifier, problem.images, problem.targets, settings)
+        candidates = descended(problem, outcome)
+        ignored = None
         if donors is not None:
-            sources = torch.from_numpy(queries.probabilities.argmax(axis=1)).to(scene.targets)
+            sources = torch.from_numpy(queries.probabilities.argmax(axis=1)).to(problem.targets)
             borrowed, ignored = borrow(batch, donors, sources, self.donors)
-            found = Candidates.joined([found, *borrowed])
+            candidates = Candidates.joined([candidates, *borrowed])
         if self._prunes:
-            found = refine(batch, found)
-        answers = Answers.confirmed(queries, scene, outcome, found, settings.probability)
+            candidates = refine(batch, candidates)
+        answers = Answers.confirmed(queries, problem, outcome, candidates, settings.probability)
         rows = [answers.row(number, self.count, settings.steps) for number in range(len(queries))]
         if ignored is not None:
-            for row, image in zip(rows, queries.like_input(scene.classifier.shown(ignored)), strict=True):
+            for row, image in zip(rows, queries.like_input(problem.classifier.model_input(ignored)), strict=True):
                 row.extras["ignored"] = image
         return rows, outcome.graphed
 
     def _walks(
         self, adapter: Any, queries: Queries, generator: Any, pixels: Pixels, movable: Tensor, wanted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        scene = self._scene(adapter, queries, generator, pixels)
-        images = queries.like_input(walk.walk(scene, movable, self._settings(), wanted))
+        problem = self._scene(adapter, queries, generator, pixels)
+        images = queries.like_input(walk.walk(problem, movable, self._settings(), wanted))
         reached = adapter.probabilities(images)[np.arange(len(images)), queries.targets.repeat(len(wanted))]
         return images.reshape(len(queries), len(wanted), *images.shape[1:]), reached.reshape(len(queries), -1)
 
 
-def _halving(work: Callable[[Any, Queries], Any]) -> Callable[[Any, Queries], list[Any]]:
+def _within_memory(work: Callable[[Any, Queries], Any]) -> Callable[[Any, Queries], list[Any]]:
     """`work` on a whole task, or on parts of it if it does not fit in memory."""
-    return lambda adapter, task: list(
-        batches.Batcher(len(task)).each(len(task), lambda part: work(adapter, task[part]))
-    )
+
+    def in_parts(adapter: Any, task: Queries) -> list[Any]:
+        batcher = batches.Batcher(len(task))
+        return list(batcher.each(len(task), lambda part: work(adapter, task[part])))
+
+    return in_parts

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pellucid import FileError, toolkit
 from pellucid.toolkit import describe_error
-from pellucid_dive.networks import Autoencoder, Design
+from pellucid_dive.networks import Autoencoder, NetworkDesign
 
 _KIND = "DiVE generator"
 
@@ -54,8 +54,9 @@ class Generator:
         """Undo `dump`."""
         try:
             weights = {name: torch.as_tensor(array) for name, array in saved["weights"].items()}
-            network = Autoencoder(Design(**saved["design"]), weights=weights).eval().requires_grad_(False)
-            mean, log_variance = torch.as_tensor(saved["mean"]), torch.as_tensor(saved["log_variance"])
+            network = Autoencoder(NetworkDesign(**saved["design"]), weights=weights).eval().requires_grad_(False)
+            mean = torch.as_tensor(saved["mean"])
+            log_variance = torch.as_tensor(saved["log_variance"])
             donors = None if saved.get("donors") is None else torch.as_tensor(saved["donors"])
             return cls(network, mean, log_variance, saved["value_range"], saved["history"], saved["error"], donors)
         except (KeyError, TypeError, RuntimeError) as error:

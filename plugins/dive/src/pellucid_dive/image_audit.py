@@ -14,21 +14,21 @@ from pellucid.data import as_array, batches
 from pellucid.toolkit import format_list
 from pellucid_dive import confirmation, discovery, edits, wording
 from pellucid_dive.attributes import Attributes
-from pellucid_dive.candidates import Batch, Candidates, borrow, refine
+from pellucid_dive.candidates import Candidates, ImageBatch, borrow, refine
 from pellucid_dive.classifier import Classifier
 from pellucid_dive.confirmation import Evidence
 from pellucid_dive.donors import Donors
 from pellucid_dive.edits import Edit
+from pellucid_dive.latent_space import LatentSpace
 from pellucid_dive.pairs import Pairs
 from pellucid_dive.queries import Queries
-from pellucid_dive.search import Settings
-from pellucid_dive.shifts import Moves
-from pellucid_dive.space import Space
+from pellucid_dive.search import SearchSettings
+from pellucid_dive.shifts import AttributeChanges
 from pellucid_dive.trials import Probe
 
 MIN_OF_A_CLASS = 8  # Half of them suggest the changes towards that class.
 MIN_OTHERS = 20  # Half of them are tested. Fewer could not tell a change from its control.
-_EXAMPLES = 3
+_EXAMPLES = 3  # The pairs of pictures that a direction shows.
 _PATCHES = 2  # For each image on which attributes are measured.
 
 
@@ -45,10 +45,15 @@ class Budget:
     def of(cls, shape: tuple[int, ...]) -> Self:
         values = math.prod(shape)
 
-        def within(total: int, least: int, most: int) -> int:
-            return min(most, max(least, total // values))
+        def images_within(total_values: int, at_least: int, at_most: int) -> int:
+            return min(at_most, max(at_least, total_values // values))
 
-        return cls(within(2**26, 200, 4096), within(2**22, 24, 64), within(2**24, 64, 256), within(2**23, 48, 192))
+        return cls(
+            read=images_within(2**26, at_least=200, at_most=4096),
+            probed=images_within(2**22, at_least=24, at_most=64),
+            tested=images_within(2**24, at_least=64, at_most=256),
+            measured=images_within(2**23, at_least=48, at_most=192),
+        )
 
 
 @attrs.frozen(eq=False)
@@ -57,7 +62,7 @@ class ImageAudit:
     classifier: Classifier
     queries: Queries  # In random order.
     rows: np.ndarray  # The number of each among the user's images.
-    space: Space | None
+    space: LatentSpace | None
     confidence: float
 
     @functools.cached_property
@@ -80,7 +85,8 @@ class ImageAudit:
     def targets(self) -> list[int]:
         """The classes with enough images, in them and outside them, for an audit."""
         classes, counts = np.unique(self.predicted, return_counts=True)
-        total, commonest = len(self.predicted), format_list([self.queries.classes[classes[counts.argmax()]]])
+        total = len(self.predicted)
+        commonest = format_list([self.queries.classes[classes[counts.argmax()]]])
         enough = (counts >= MIN_OF_A_CLASS) & (total - counts >= MIN_OTHERS)
         if len(classes) == 1 and total >= MIN_OF_A_CLASS + MIN_OTHERS:
             raise DataError(
@@ -95,8 +101,8 @@ class ImageAudit:
             )
         return list(map(int, classes[enough]))
 
-    def result(self, attributes: Attributes, settings: Settings, most: int, threshold: float) -> Audit:
-        findings = self.findings()[:most]
+    def result(self, attributes: Attributes, settings: SearchSettings, max_directions: int, threshold: float) -> Audit:
+        findings = self.findings()[:max_directions]
         shifts = self.shifts(attributes, settings, threshold) if attributes else []
         leans_on = [shift.attribute for shift in shifts if shift.notable]
         directions = tuple(self.direction(finding, attributes, leans_on, threshold) for finding in findings)
@@ -123,7 +129,7 @@ class ImageAudit:
 
     def findings(self) -> list[Evidence]:
         """The changes that hold on the held-out images, the strongest and smallest first."""
-        found: list[Evidence] = []
+        evidence: list[Evidence] = []
         with self.run.progress(len(self.targets), "audit") as bar:
             bar.bar_format = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
             for number, target in enumerate(self.targets, 1):
@@ -136,23 +142,27 @@ class ImageAudit:
                     bar.update(1 / (len(proposals) + 1))
                 promising = [trial for trial in trials if trial.score >= confirmation.MIN_SCORE / 2]
                 held_out = self._probe(self._tested(target), target)
-                found += [Evidence.of(trial.change, held_out) for trial in discovery.distinct(probe, promising)]
+                evidence += [Evidence.of(trial.change, held_out) for trial in discovery.distinct(probe, promising)]
                 bar.update(number - bar.n)
-        return sorted((one for one in found if one.is_finding(self.confidence)), key=lambda one: -one.priority)
+        findings = [change for change in evidence if change.is_finding(self.confidence)]
+        return sorted(findings, key=lambda finding: -finding.priority)
 
     def direction(self, evidence: Evidence, attributes: Attributes, leans_on: list[str], threshold: float) -> Direction:
         """A finding as the user gets it."""
-        tested, target = self._tested(evidence.target), self.queries.classes[evidence.target]
+        tested = self._tested(evidence.target)
+        target = self.queries.classes[evidence.target]
         flipped = tested[as_array(evidence.flips)]
         # An image's place among the tested ones decides which donor it gets, so all are changed before any is chosen.
         tested_images = self._images(tested)
         shown = self._tensor(np.flatnonzero(evidence.flips)[: self.budget.measured])
-        images, changes = tested_images[shown], evidence.change(tested_images)[shown]
-        before, after = self.queries.images[flipped[: len(images)]], self._as_input(images + changes)
+        images = tested_images[shown]
+        changes = evidence.change(tested_images)[shown]
+        before = self.queries.images[flipped[: len(images)]]
+        after = self._as_input(images + changes)
         moved = []
         if leans_on:
             pairs = self._pairs(before, after, np.arange(len(images)), np.full(len(images), evidence.target))
-            shifts = Moves.of(pairs, attributes, threshold, self.confidence).towards(pairs.targets)
+            shifts = AttributeChanges.of(pairs, attributes, threshold, self.confidence).towards(pairs.targets)
             moved = [shift.attribute for shift in shifts if shift.notable and shift.attribute in leans_on]
         return Direction(
             description=wording.description(evidence, changes, target),
@@ -174,26 +184,28 @@ class ImageAudit:
             attributes=tuple(moved),
         )
 
-    def shifts(self, attributes: Attributes, settings: Settings, threshold: float) -> list[Shift]:
+    def shifts(self, attributes: Attributes, settings: SearchSettings, threshold: float) -> list[Shift]:
         """How the attributes move when held-out images are changed by no more than the model needs."""
         numbers = np.flatnonzero(self.is_held_out)[: self.budget.measured]
         numbers, targets = self._with_targets(numbers)
-        lent = np.flatnonzero(~self.is_held_out)[: self.budget.read // 4]
-        donors = Donors(self._images(lent), self._tensor(self.predicted[lent]))
-        owners, changed, ignored = [], [], []
+        donor_rows = np.flatnonzero(~self.is_held_out)[: self.budget.read // 4]
+        donors = Donors(self._images(donor_rows), self._tensor(self.predicted[donor_rows]))
+        owners = []
+        changed = []
+        ignored = []
         for part in self.run.steps(list(batches.slices(len(numbers), self.budget.probed // 4)), "attributes"):
-            batch = Batch(self.classifier, self._images(numbers[part]), self._tensor(targets[part]), settings)
+            batch = ImageBatch(self.classifier, self._images(numbers[part]), self._tensor(targets[part]), settings)
             borrowed, idle = borrow(batch, donors, self._tensor(self.predicted[numbers[part]]), _PATCHES)
-            found = refine(batch, Candidates.joined(borrowed))
-            owners.append(part.start + as_array(found.rows))
-            changed.append(self._as_input(batch.images[found.rows] + found.changes))
+            candidates = refine(batch, Candidates.joined(borrowed))
+            owners.append(part.start + as_array(candidates.rows))
+            changed.append(self._as_input(batch.images[candidates.rows] + candidates.changes))
             ignored.append(self._as_input(idle))
         owner = np.concatenate(owners)
         if not len(owner):
             return []
         pairs = self._pairs(self.queries.images[numbers], np.concatenate(changed), owner, targets[owner])
         pairs = attrs.evolve(pairs, ignored=np.concatenate(ignored))
-        return Moves.of(pairs, attributes, threshold, self.confidence).towards(pairs.targets)
+        return AttributeChanges.of(pairs, attributes, threshold, self.confidence).towards(pairs.targets)
 
     def _with_targets(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The images that can be given another audited class, and such a class for each, all about equally often."""
@@ -236,7 +248,7 @@ class ImageAudit:
         return self.classifier.pixels.from_model(self.queries.images[numbers])
 
     def _as_input(self, images: Tensor) -> np.ndarray:
-        return self.queries.like_input(self.classifier.shown(images))
+        return self.queries.like_input(self.classifier.model_input(images))
 
     def _tensor(self, positions: np.ndarray) -> Tensor:
         return torch.tensor(positions, device=self.classifier.pixels.low.device)

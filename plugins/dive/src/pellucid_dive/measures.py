@@ -86,9 +86,9 @@ def confounding(result: Counterfactuals, attribute: Any) -> dict[Any, dict[str, 
     before, after = pairs.labels(attribute)
     table = {}
     for target in dict.fromkeys(pairs.targets.tolist()):
-        own = pairs.targets == target
-        shares = {label: float(np.mean(after[own] == label)) for label in np.union1d(before, after).tolist()}
-        table[target] = {"changed": float(np.mean((before != after)[own])), "shares": shares}
+        has_target = pairs.targets == target
+        shares = {label: float(np.mean(after[has_target] == label)) for label in np.union1d(before, after).tolist()}
+        table[target] = {"changed": float(np.mean((before != after)[has_target])), "shares": shares}
     return table
 
 
@@ -97,7 +97,8 @@ def confounding_truth(model: Any, images: Any, y: Any, attribute: Any) -> dict[A
 
     `y` and `attribute` hold each image's true class and attribute; every mix of the two must occur.
     """
-    y, attribute = as_array(y), as_array(attribute)
+    y = as_array(y)
+    attribute = as_array(attribute)
     if not y.shape == attribute.shape == (len(images),):
         raise DataError(f"y and attribute must each have one value for each of the {len(images)} images.")
     right = pellucid.adapt(model).labels(images) == y
@@ -129,28 +130,29 @@ def frechet_split(result: Counterfactuals, model: Any, real: Any, features: Any,
     "present" compares those to which the model gives `label` (by default its last class) over 0.9, "absent" those
     under 0.1, and "overall" all; a part with under two images is NaN. "features" names the network.
     """
-    pairs, adapter, real = Pairs.of(result), pellucid.adapt(model), as_array(real)
+    pairs = Pairs.of(result)
+    adapter = pellucid.adapt(model)
+    real = as_array(real)
     embedding = pellucid.adapt(_pretrained(features, result) if isinstance(features, str) else features)
     vectors = [embedding.predict(images) for images in (real, pairs.instances)]
     shares = [adapter.probabilities(images) for images in (real, pairs.instances)]
     column = -1 if label is None else adapter.class_positions(label, shares[0].shape[1], 1)[0]
-    distances = {
-        name: frechet_distance(
-            *(v[(low < p[:, column]) & (p[:, column] < high)] for v, p in zip(vectors, shares, strict=True))
-        )
-        for name, (low, high) in {"present": (0.9, 2), "absent": (-1, 0.1), "overall": (-1, 2)}.items()
-    }
+    distances = {}
+    for part, (low, high) in {"present": (0.9, 2), "absent": (-1, 0.1), "overall": (-1, 2)}.items():
+        in_part = [(low < probabilities[:, column]) & (probabilities[:, column] < high) for probabilities in shares]
+        distances[part] = frechet_distance(vectors[0][in_part[0]], vectors[1][in_part[1]])
     return distances | {"features": features if isinstance(features, str) else type(embedding.model).__name__}
 
 
 def _pretrained(name: str, result: Counterfactuals) -> Any:
     import torch
 
+    from pellucid_dive.latent_space import Pixels
     from pellucid_dive.perceptual import Pretrained
-    from pellucid_dive.space import Pixels
 
     pairs = Pairs.of(result)
-    network, pixels = Pretrained(name, pooled=True), Pixels.of(pairs.layout, pairs.value_range, "cpu")
+    network = Pretrained(name, pooled=True)
+    pixels = Pixels.of(pairs.layout, pairs.value_range, "cpu")
     embed = torch.no_grad()(lambda x: network(pixels.to_unit(pairs.layout.to_first(torch.tensor(x).float()))))
     return pellucid.adapt(embed, batch_size=32)
 
@@ -159,8 +161,8 @@ def _same_classes(classifier: Any, pairs: Pairs) -> pellucid.Adapter:
     """Labels of another kind than the model's would never match, and so give a plausible wrong number."""
     adapter = pellucid.adapt(classifier)
     if adapter.returns not in ("labels", "values") or adapter.classes:
-        known = adapter.classes or range(max(2, adapter.predict(pairs.originals[:1]).shape[1]))
-        if unknown := [target for target in set(pairs.targets) if target not in known]:
+        classes = adapter.classes or range(max(2, adapter.predict(pairs.originals[:1]).shape[1]))
+        if unknown := [target for target in set(pairs.targets) if target not in classes]:
             raise OptionError(
                 f"This classifier lacks the class {format_list(unknown)}. Adapt it with the model's classes=[...]."
             )

@@ -13,13 +13,13 @@ from torch.nn import functional
 
 from pellucid_dive import kernels
 
-_HIDDEN = 256
+_HIDDEN = 256  # The width of the dense layers on either side of the code.
 _FIRST_LOG_VARIANCE = -4.0  # Noisy first codes would teach the decoder to ignore them.
 _HEADROOM = 1.1  # Black and white then lie where tanh still has a slope.
 
 
 @attrs.frozen
-class Design:
+class NetworkDesign:
     """All that fixes the shapes of the networks."""
 
     channels: int
@@ -34,9 +34,10 @@ class Design:
     def sizes(self) -> list[tuple[int, int]]:
         """The size that the networks work at, then that of each level: halved, rounding up, until no side is over 4."""
         shrink = self.shrink or 1
-        sizes = [(-(-self.height // shrink), -(-self.width // shrink))]
+        sizes = [(math.ceil(self.height / shrink), math.ceil(self.width / shrink))]
         while max(sizes[-1]) > 4 or len(sizes) < 2:
-            sizes.append((-(-sizes[-1][0] // 2), -(-sizes[-1][1] // 2)))
+            height, width = sizes[-1]
+            sizes.append((math.ceil(height / 2), math.ceil(width / 2)))
         return sizes
 
     @property
@@ -79,13 +80,17 @@ class Modulation(nn.Linear):
 class UpBlock(nn.Module):
     def __init__(self, before: int, after: int, size: tuple[int, int], latent: int) -> None:
         super().__init__()
-        self.enter, self.up = Modulation(latent, before), UpConvolution(before, after, size)
-        self.middle, self.convolution = Modulation(latent, after), nn.Conv2d(after, after, 3, padding=1)
+        self.enter = Modulation(latent, before)
+        self.up = UpConvolution(before, after, size)
+        self.middle = Modulation(latent, after)
+        self.convolution = nn.Conv2d(after, after, 3, padding=1)
         self.skip = nn.Conv2d(before, after, 1)
 
     def forward(self, x: Tensor, z: Tensor) -> Tensor:
-        y = self.convolution(self.middle.apply_to(self.up(self.enter.apply_to(x, z)), z))
-        return y + functional.interpolate(self.skip(x), scale_factor=2)[..., : y.shape[2], : y.shape[3]]
+        enlarged = self.up(self.enter.apply_to(x, z))
+        y = self.convolution(self.middle.apply_to(enlarged, z))
+        skipped = functional.interpolate(self.skip(x), scale_factor=2)
+        return y + skipped[..., : y.shape[2], : y.shape[3]]
 
 
 class DownBlock(nn.Module):
@@ -101,12 +106,16 @@ class DownBlock(nn.Module):
 
 
 class ResidualDecoder(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: NetworkDesign) -> None:
         super().__init__()
         sizes, depths = design.sizes, design.depths
         self.project = nn.Sequential(
-            *(nn.Linear(design.latent, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU()),
-            *(nn.Linear(_HIDDEN, math.prod(design.bottom)), nn.Unflatten(1, design.bottom)),
+            nn.Linear(design.latent, _HIDDEN),
+            nn.SiLU(),
+            nn.Linear(_HIDDEN, _HIDDEN),
+            nn.SiLU(),
+            nn.Linear(_HIDDEN, math.prod(design.bottom)),
+            nn.Unflatten(1, design.bottom),
         )
         levels = reversed(range(len(depths) - 1))
         self.blocks = nn.ModuleList(UpBlock(depths[i + 1], depths[i], sizes[i + 1], design.latent) for i in levels)
@@ -120,7 +129,7 @@ class ResidualDecoder(nn.Module):
         return self.paint(self.leave.apply_to(x, z))
 
 
-def _residual_encoder(design: Design) -> nn.Module:
+def _residual_encoder(design: NetworkDesign) -> nn.Module:
     widths = [math.prod(design.bottom), _HIDDEN, _HIDDEN, 2 * design.latent]
     head = [(nn.GroupNorm(1, a, affine=False), nn.SiLU(), nn.Linear(a, b)) for a, b in itertools.pairwise(widths)]
     return nn.Sequential(
@@ -131,8 +140,9 @@ def _residual_encoder(design: Design) -> nn.Module:
     )
 
 
-def _plain(design: Design) -> tuple[nn.Module, nn.Module]:
-    steps, flat = list(itertools.pairwise([design.channels, *design.depths])), math.prod(design.bottom)
+def _plain(design: NetworkDesign) -> tuple[nn.Module, nn.Module]:
+    steps = list(itertools.pairwise([design.channels, *design.depths]))
+    flat = math.prod(design.bottom)
     down = [(nn.Conv2d(a, b, 3, 2, 1), nn.ReLU()) for a, b in steps]
     up = [(nn.ReLU(), UpConvolution(b, a, size)) for (a, b), size in zip(steps, design.sizes, strict=False)]
     return (
@@ -144,14 +154,15 @@ def _plain(design: Design) -> tuple[nn.Module, nn.Module]:
 class Autoencoder(nn.Module):
     """Both networks work on differences from `centre`, which training sets to the mean image."""
 
-    def __init__(self, design: Design, seed: int = 0, weights: dict[str, Tensor] | None = None) -> None:
+    def __init__(self, design: NetworkDesign, seed: int = 0, weights: dict[str, Tensor] | None = None) -> None:
         super().__init__()
         self.design = design
         with torch.device("meta"):  # The layers' own initialisation would draw from the global generator.
-            residual = design.architecture == "residual"
-            self.encoder, self.decoder = (
-                (_residual_encoder(design), ResidualDecoder(design)) if residual else _plain(design)
-            )
+            if design.architecture == "residual":
+                self.encoder: nn.Module = _residual_encoder(design)
+                self.decoder: nn.Module = ResidualDecoder(design)
+            else:
+                self.encoder, self.decoder = _plain(design)
             self.centre = nn.Buffer(torch.empty(design.channels, design.height, design.width))
         if weights is not None:
             self.load_state_dict(weights, assign=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pellucid_dive import kernels
 
-_CYCLES = 4
+_CYCLES = 4  # Of the penalty's weight over a whole training, as Fu et al. recommend.
 
 
 class Divergence(NamedTuple):
@@ -36,10 +36,10 @@ def decompose(z: Tensor, mean: Tensor, log_variance: Tensor, population: int) ->
     """Estimate the parts from one code `z` for each image of a batch, drawn from its posterior."""
     log_weights = stratified_log_weights(len(z), population, z.device).to(z.dtype)
     joint, marginals = kernels.mixture_log_densities(z, mean, log_variance, log_weights)
-    own = -0.5 * ((z - mean) ** 2 * torch.exp(-log_variance) + log_variance + math.log(2 * math.pi)).sum(1)
+    posterior = -0.5 * ((z - mean) ** 2 * torch.exp(-log_variance) + log_variance + math.log(2 * math.pi)).sum(1)
     prior = -0.5 * (z**2 + math.log(2 * math.pi)).sum(1)
     product = marginals.sum(1)
-    return Divergence((own - joint).mean(), (joint - product).mean(), (product - prior).mean())
+    return Divergence((posterior - joint).mean(), (joint - product).mean(), (product - prior).mean())
 
 
 def penalty(z: Tensor, mean: Tensor, log_variance: Tensor, population: int, beta: float) -> Tensor:

@@ -1,6 +1,7 @@
 """Reconstruction losses: on pixels, or on the features of a pretrained network too (Hou et al., 2017)."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -55,10 +56,11 @@ class Pretrained(nn.Module):
     def forward(self, images: Tensor) -> Tensor | list[Tensor]:
         mean, deviation = (images.new_tensor(part)[:, None, None] for part in _IMAGENET)
         x = ((rgb(images) + 1) / 2 - mean) / deviation
-        grow, keywords = max(1, _MIN_SIDE / min(x.shape[2:])), {}
+        grow = max(1, _MIN_SIDE / min(x.shape[2:]))
+        keywords = {}
         size = [round(side * grow) for side in x.shape[2:]]
         if self.patch and hasattr(self.network.embeddings, "interpolate_pos_encoding"):
-            size = [-(-side // self.patch) * self.patch for side in size]
+            size = [math.ceil(side / self.patch) * self.patch for side in size]
             keywords = {"interpolate_pos_encoding": True} if self.network.config.model_type != "dinov2" else {}
         x = functional.interpolate(x, size, mode="bilinear").contiguous(memory_format=torch.channels_last)
         output = self.network(x, output_hidden_states=not self.pooled, **keywords)
@@ -70,16 +72,16 @@ def perceptual_loss(network: Any, to_model: Callable[[Tensor], Tensor], sample: 
 
     Features alone leave brightness and colour loose. A user's module gets images as the model does, by `to_model`.
     """
-    own = isinstance(network, nn.Module)
-    module = copy.deepcopy(network) if own else Pretrained(str(network))
+    is_users = isinstance(network, nn.Module)
+    module = copy.deepcopy(network) if is_users else Pretrained(str(network))
     module = module.to(sample).eval().requires_grad_(False)
 
     def features(images: Tensor) -> list[Tensor]:
         try:
-            found = module(to_model(images) if own else images)
+            output = module(to_model(images) if is_users else images)
         except (RuntimeError, TypeError, ValueError) as error:
             raise OptionError(f"The perceptual network failed on these images: {describe_error(error)}") from error
-        return [found] if isinstance(found, Tensor) else list(found)
+        return [output] if isinstance(output, Tensor) else list(output)
 
     def variation(values: Tensor) -> Tensor:
         return values.var(dim=0).sum().clamp_min(1e-12)

@@ -13,8 +13,8 @@ from pellucid_dive.visibility import is_visible
 
 _UNUSED_COLOUR = 0.25  # Of brightness and colour, one is unused if it does under this share of the other, for its size.
 _UNSEEN_CHANNEL = 0.05  # As a share of the attention that the most watched channel gets.
-_ROUNDS = 4
-_STRICTNESS = 0.5
+_ROUNDS = 4  # Each costs a gradient of the model.
+_STRICTNESS = 0.5  # A cell stays if it gains this share of the mean. It is halved after a round that undid too much.
 # Signed gains count for a wide neighbourhood, in cells. Masks that follow them closely give adversarial patterns,
 # which flip this model and no other.
 _GAIN_BLUR = 3.0
@@ -37,8 +37,11 @@ def prune(
     plainer = within_range(images + channels * _in_used_colours(changes, gradients), images) - images
     changes = _if_valid(classifier, images, plainer, changes, targets, probability)
 
-    gains, attention, costs = in_cells(gradients * changes), in_cells(gradients.abs()), in_cells(changes.abs())
-    kept, proposed = torch.ones_like(costs), attended(gradients)
+    gains = in_cells(gradients * changes)
+    attention = in_cells(gradients.abs())
+    costs = in_cells(changes.abs())
+    kept = torch.ones_like(costs)
+    proposed = attended(gradients)
     strictness = torch.full((len(images),), _STRICTNESS, device=images.device)
     rows = torch.arange(len(images), device=images.device)
     for attempt in range(_ROUNDS):

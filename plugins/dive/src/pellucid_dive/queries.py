@@ -23,7 +23,8 @@ class Queries:
 
     @classmethod
     def of(cls, X: Any, run: Run, target: Any) -> Self:
-        images, adapter = as_array(X), run.adapter
+        images = as_array(X)
+        adapter = run.adapter
         parts = list(batches.slices(len(images), max(1, _VALUES_A_STEP // images[0].size)))
         shares = np.concatenate([adapter.probabilities(images[part]) for part in run.steps(parts, "classifying")])
         if target is None:

@@ -13,7 +13,7 @@ from pellucid.data import as_array
 _CELLS_ACROSS = 32
 _NEIGHBOURHOOD = 2.0  # In cells.
 _LITTLE_WORTH = 0.25  # In gain for its cost, as a share of the mean.
-_LITTLE_GAIN = 0.25
+_LITTLE_GAIN = 0.25  # As a share of what the best part of a mask gains.
 _TINY = 1e-12
 _LITTLE_ATTENTION = 0.25  # As a share of the mean over the image.
 
@@ -61,8 +61,8 @@ def best_cells(gains: Tensor, costs: Tensor, area: float) -> Tensor:
     worth = smoothed(gains, _NEIGHBOURHOOD) / (smoothed(costs, _NEIGHBOURHOOD) + _TINY)
     mean_worth = (worth.clamp_min(0) * costs).sum() / (costs.sum() + _TINY)
     priority = costs.square() * worth * (worth >= _LITTLE_WORTH * mean_worth)
-    least = priority.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
-    return main_parts(((priority > least[:, None, None, None]) & (gains != 0)).to(gains), gains)
+    cutoff = priority.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
+    return main_parts(((priority > cutoff[:, None, None, None]) & (gains != 0)).to(gains), gains)
 
 
 def main_parts(mask: Tensor, gains: Tensor) -> Tensor:

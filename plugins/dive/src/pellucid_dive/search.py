@@ -7,18 +7,18 @@ import attrs
 import torch
 from torch import Tensor
 
-from pellucid_dive import kernels, stepping
+from pellucid_dive import kernels, step_loops
 from pellucid_dive.classifier import SAFETY, Classifier, Verdict, log_odds, within_range
-from pellucid_dive.space import Space
+from pellucid_dive.latent_space import LatentSpace
 
 _EASING = 0.7  # After a step that gains too little, the penalties shrink by this and the rate grows by its root.
 _MIN_GAIN = 0.1  # The share of the remaining way, in log-odds, that a step should cover.
-_MAX_RATE = 4.0
-_REFINEMENTS = 6
+_MAX_RATE = 4.0  # The most by which easing may lengthen a step.
+_REFINEMENTS = 6  # The most passes of the model that stepping back to the margin may take.
 
 
 @attrs.frozen(kw_only=True)
-class Settings:
+class SearchSettings:
     probability: float
     margin: float
     steps: int
@@ -30,10 +30,10 @@ class Settings:
 
 
 @attrs.frozen(eq=False)
-class Scene:
+class SearchProblem:
     """A batch of images with their targets, and what a change of their codes makes of them."""
 
-    space: Space
+    space: LatentSpace
     classifier: Classifier
     images: Tensor  # From -1 to 1.
     codes: Tensor
@@ -43,7 +43,7 @@ class Scene:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, space: Space, classifier: Classifier, images: Tensor, targets: Tensor, residual: bool) -> Self:
+    def of(cls, space: LatentSpace, classifier: Classifier, images: Tensor, targets: Tensor, residual: bool) -> Self:
         codes = space.encode(images)[0]
         detail = images - space.decode(codes) if residual else torch.zeros_like(images)
         return cls(space, classifier, images, codes, detail, targets)
@@ -59,7 +59,7 @@ class Scene:
 
 
 @attrs.frozen(eq=False)
-class Outcome:
+class SearchOutcome:
     """For each image and explanation."""
 
     changes: Tensor
@@ -73,24 +73,28 @@ class Outcome:
 class Descent:
     """The state of a search. It changes only in place, so that a CUDA graph can replay `advance`."""
 
-    def __init__(self, scene: Scene, start: Tensor, masks: Tensor, settings: Settings) -> None:
-        self.scene, self.masks, self.settings = scene, masks, settings
+    def __init__(self, problem: SearchProblem, start: Tensor, masks: Tensor, settings: SearchSettings) -> None:
+        self.problem = problem
+        self.masks = masks
+        self.settings = settings
         self.goal = log_odds(settings.probability) + SAFETY
-        self.sizes = scene.space.step_sizes(scene.codes)[:, None]
+        self.sizes = problem.space.step_sizes(problem.codes)[:, None]
         self.change = start * masks * self.sizes[..., None]
         self.judged, self.before, self.first = self.change.clone(), self.change.clone(), torch.zeros_like(start)
-        self.second, self.steps_taken = start.new_zeros(start.shape[:2]), start.new_zeros(start.shape[:2])
+        self.second = start.new_zeros(start.shape[:2])
+        self.steps_taken = start.new_zeros(start.shape[:2])
         self.odds, self.odds_before, self.best = (torch.full_like(self.steps_taken, -torch.inf) for _ in range(3))
-        self.ease, self.step = torch.ones_like(self.steps_taken), start.new_zeros(())
+        self.ease = torch.ones_like(self.steps_taken)
+        self.step = start.new_zeros(())
         self.moving = torch.ones_like(self.steps_taken, dtype=torch.bool)
 
     @torch.enable_grad()
     def evaluate(self, rows: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
         """The log-odds, whether they suffice, and the gradient of the terms that pass through the decoder."""
         changes = self.change[rows, slots].requires_grad_()
-        rendered = self.scene.render(rows, changes)
-        verdict = self.scene.judge(rows, rendered)
-        distance = (rendered - self.scene.images[rows]).abs().mean((1, 2, 3)) / 2
+        rendered = self.problem.render(rows, changes)
+        verdict = self.problem.judge(rows, rendered)
+        distance = (rendered - self.problem.images[rows]).abs().mean((1, 2, 3)) / 2
         loss = torch.nn.functional.softplus(-verdict.odds) + self.settings.proximity * self.ease[rows, slots] * distance
         (gradient,) = torch.autograd.grad(loss.sum(), changes)
         return verdict.odds.detach(), verdict.reaches(self.settings.probability), gradient
@@ -98,8 +102,10 @@ class Descent:
     def advance(self, rows: Tensor, slots: Tensor) -> None:
         """Judge these explanations, and move those that are still short. Finished ones may be among them."""
         settings, moving = self.settings, self.moving
-        found = zip((self.odds, ~moving, torch.zeros_like(self.change)), self.evaluate(rows, slots), strict=True)
-        odds, done, gradient = (whole.index_put((rows, slots), part) for whole, part in found)
+        new_odds, new_done, new_gradient = self.evaluate(rows, slots)
+        odds = self.odds.index_put((rows, slots), new_odds)
+        done = (~moving).index_put((rows, slots), new_done)
+        gradient = torch.zeros_like(self.change).index_put((rows, slots), new_gradient)
         for kept, new in ((self.odds_before, self.odds), (self.odds, odds), (self.steps_taken, self.step)):
             kept.copy_(torch.where(moving, new, kept))
         self.judged.copy_(self.change)
@@ -110,31 +116,38 @@ class Descent:
         self.best.copy_(torch.maximum(self.best, self.odds))
         self.before.copy_(torch.where(moving[..., None], self.change, self.before))
         self.step += 1
-        stride = settings.step_size * self.scene.space.pace
+        stride = settings.step_size * self.problem.space.step_scale
         rates = moving * stride * self.sizes * self.ease.rsqrt().clamp(max=_MAX_RATE)
-        weights = self.ease * (settings.proximity * settings.sparsity) / self.sizes, self.ease * settings.diversity
-        kernels.latent_step(self.change, self.first, self.second, gradient, self.masks, rates, *weights, self.step)
+        sparsity = self.ease * (settings.proximity * settings.sparsity) / self.sizes
+        diversity = self.ease * settings.diversity
+        kernels.latent_step(
+            self.change, self.first, self.second, gradient, self.masks, rates, sparsity, diversity, self.step
+        )
 
 
-def search(scene: Scene, start: Tensor, masks: Tensor, settings: Settings, record: bool = False) -> Outcome:
+def search(
+    problem: SearchProblem, start: Tensor, masks: Tensor, settings: SearchSettings, record: bool = False
+) -> SearchOutcome:
     """Move each change from `start` (images, count, latent) until the model gives its target the wanted probability."""
-    state, path, graphed = Descent(scene, start, masks, settings), [], False
+    state = Descent(problem, start, masks, settings)
+    path = []
+    graphed = False
     if record:
-        stepping.run_compacting(
+        step_loops.run_compacting(
             state, settings.steps + 1, lambda: path.append((state.judged.clone(), state.odds.clone()))
         )
-    elif stepping.is_asynchronous(start):
-        graphed = stepping.run_in_spans(state, settings.steps + 1, scene.classifier.adapter.meter.add)
+    elif step_loops.is_asynchronous(start):
+        graphed = step_loops.run_in_spans(state, settings.steps + 1, problem.classifier.adapter.meter.add)
     else:
-        stepping.run_compacting(state, settings.steps + 1)
+        step_loops.run_compacting(state, settings.steps + 1)
     crossed = ~state.moving & (state.steps_taken > 0)
 
     def judge(at: tuple[Tensor, ...], changes: Tensor) -> tuple[Tensor, Tensor]:
-        verdict = scene.judge(at[0], scene.render(at[0], changes))
+        verdict = problem.judge(at[0], problem.render(at[0], changes))
         return verdict.odds, verdict.reaches(settings.probability)
 
     changes = pull_back(judge, (state.before, state.odds_before), (state.judged, state.odds), crossed, settings)
-    return Outcome(changes, ~state.moving, state.best, state.steps_taken, path, graphed)
+    return SearchOutcome(changes, ~state.moving, state.best, state.steps_taken, path, graphed)
 
 
 @torch.no_grad()
@@ -143,14 +156,15 @@ def pull_back(
     short: tuple[Tensor, Tensor],
     past: tuple[Tensor, Tensor],
     crossed: Tensor,
-    settings: Settings,
+    settings: SearchSettings,
 ) -> Tensor:
     """Go back from points `past` the wanted probability towards points `short` of it, to within the margin.
 
     Both come with their log-odds, and are overwritten. `judge(indices, points)` gives the log-odds of new points, and
     whether they are valid. Only the `crossed` points move.
     """
-    (low, low_odds), (high, high_odds) = short, past
+    low, low_odds = short
+    high, high_odds = past
     ceiling = log_odds(settings.probability + settings.margin)
     aim = log_odds(settings.probability + min(settings.margin, 1 - settings.probability) / 2)
     for _ in range(_REFINEMENTS):

@@ -11,14 +11,14 @@ from pellucid import Shift
 from pellucid_dive.attributes import Attributes
 from pellucid_dive.pairs import Pairs
 
-MIN_IMAGES = 3
+MIN_IMAGES = 3  # Fewer give no usable estimate of a variance.
 # Counterfactuals stop at the model's boundary, and ignored edits are made in full. So an attribute that only comes
 # along moves further with the latter, by at least this factor.
 _FURTHER = 1.25
 
 
 @attrs.frozen(eq=False)
-class Moves:
+class AttributeChanges:
     """How much each counterfactual moves each attribute."""
 
     names: list[str]
@@ -38,7 +38,8 @@ class Moves:
         before = columns(scores, pairs.originals)
         after = columns(attributes.scores(pairs.instances), pairs.instances)
         ignored = before if pairs.ignored is None else columns(attributes.scores(pairs.ignored), pairs.ignored)
-        moves, idle_moves = after - before[pairs.owners], (ignored - before)[pairs.owners]
+        moves = after - before[pairs.owners]
+        idle_moves = (ignored - before)[pairs.owners]
         # An attribute that all originals share is measured against how much it varies afterwards.
         spreads = np.where(np.ptp(before, axis=0) > 0, before.std(axis=0), after.std(axis=0)).clip(min=1e-12)
         return cls(list(scores), moves, idle_moves, spreads, pairs.owners, threshold, confidence)
@@ -64,20 +65,21 @@ class Moves:
         means = np.array([moves.mean(axis=0) for moves in by_image])
         variances = np.array([moves.var(axis=0, ddof=1) for moves in by_image]) / sizes
         contrast = np.eye(count) - (1 / count if count > 1 else 0)
-        net, variance = contrast @ means, contrast**2 @ variances
+        net = contrast @ means
+        variance = contrast**2 @ variances
         # Satterthwaite's degrees of freedom, and Bonferroni's share of the risk.
         freedom = (variance**2 / (contrast**4 @ (variances**2 / (sizes - 1))).clip(min=1e-300)).clip(min=1)
-        reach = stats.t.ppf(1 - (1 - self.confidence) / (2 * net.size), freedom) * np.sqrt(variance)
-        least = np.abs(net) - reach
+        half_width = stats.t.ppf(1 - (1 - self.confidence) / (2 * net.size), freedom) * np.sqrt(variance)
+        surely_at_least = np.abs(net) - half_width
         ignored = contrast @ np.array(idle)
-        notable = (least > self.threshold * self.spreads) & (np.sign(net) * ignored < _FURTHER * np.abs(net))
-        found = [
+        notable = (surely_at_least > self.threshold * self.spreads) & (np.sign(net) * ignored < _FURTHER * np.abs(net))
+        shifts = [
             Shift(
                 attribute=name,
                 target=target,
                 mean=net[i, j].item(),
-                low=(net - reach)[i, j].item(),
-                high=(net + reach)[i, j].item(),
+                low=(net - half_width)[i, j].item(),
+                high=(net + half_width)[i, j].item(),
                 drift=(means - net)[i, j].item(),
                 size=(net[i, j] / self.spreads[j]).item(),
                 ignored=ignored[i, j].item(),
@@ -87,7 +89,7 @@ class Moves:
             for i, target in enumerate(groups)
             for j, name in enumerate(self.names)
         ]
-        return sorted(found, key=lambda shift: (not shift.notable, -abs(shift.size)))
+        return sorted(shifts, key=lambda shift: (not shift.notable, -abs(shift.size)))
 
     def _by_image(self, moves: np.ndarray, members: np.ndarray) -> np.ndarray:
         """The counterfactuals of one image are not independent, so they count as one, their mean."""

@@ -74,7 +74,7 @@ class ImageFolder:
 
 
 @attrs.frozen(eq=False)
-class Source:
+class ImageSource:
     """Images that can be read by number."""
 
     items: Any
@@ -125,7 +125,9 @@ class Source:
 
     def survey(self) -> tuple[np.ndarray, np.ndarray, str]:
         """Read every image once. Returns each channel's lowest and highest value, and a digest of all pixels."""
-        lows, highs, digest = [], [], hashlib.sha256()
+        lows = []
+        highs = []
+        digest = hashlib.sha256()
         for part in batches.slices(len(self), max(1, _CELLS_AT_ONCE // int(np.prod(self.layout.shape)))):
             images = self.read(np.arange(part.start, part.stop))
             lows.append(images.min(axis=(0, 2, 3)))

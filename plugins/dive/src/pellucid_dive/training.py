@@ -22,7 +22,7 @@ from pellucid_dive.perceptual import Loss
 
 _KIND = "DiVE checkpoint"
 _CHECKPOINT_SECONDS = 60.0
-_WARM_UP = 0.03
+_WARM_UP = 0.03  # The share of the steps over which the learning rate rises.
 
 
 @attrs.frozen
@@ -37,7 +37,7 @@ class Schedule:
     @property
     def batches(self) -> int:
         """In an epoch. All are about equally large, and none has a single image."""
-        return max(1, min(-(-self.images // self.batch_size), self.images // 2))
+        return max(1, min(math.ceil(self.images / self.batch_size), self.images // 2))
 
     @property
     def steps(self) -> int:
@@ -95,9 +95,11 @@ def train(
     """Train `network` on the images that `read` gives by number. Returns the two losses of each epoch."""
     device = next(network.parameters()).device
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=device.type in ("cpu", "cuda"))
-    first, history = 0, torch.zeros(schedule.epochs, 2, device=device)
+    first = 0
+    history = torch.zeros(schedule.epochs, 2, device=device)
     if saved := checkpoints.last():
-        first, history = saved["step"], torch.as_tensor(saved["history"], device=device)
+        first = saved["step"]
+        history = torch.as_tensor(saved["history"], device=device)
         network.load_state_dict(_tensors(saved["weights"]))
         moments = {number: _tensors(state) for number, state in saved["moments"].items()}
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
@@ -108,12 +110,15 @@ def train(
                 f"Training diverged in epoch {(step - 1) // schedule.batches + 1}: its loss is no longer finite. "
                 "The last good checkpoint is kept. Lower learning_rate, or check the perceptual network."
             )
-        weights, moments = dict(network.state_dict()), optimiser.state_dict()["state"]
+        weights = dict(network.state_dict())
+        moments = optimiser.state_dict()["state"]
         checkpoints.keep({"step": step, "history": history, "weights": weights, "moments": moments})
         return time.monotonic()
 
     batcher = batches.Batcher(schedule.batch_size + 1)
-    kept, order = keep(first), None  # Saving at once shows a path that cannot be written before any work is done.
+    # Saving at once shows a path that cannot be written before any work is done.
+    saved_at = keep(first)
+    order = None
     with run.progress(schedule.steps, "training") as bar, torch.enable_grad():
         bar.update(first)
         for step in range(first, schedule.steps):
@@ -126,8 +131,8 @@ def train(
             optimiser.step()
             history[epoch] += losses / schedule.batches
             bar.update()
-            if batch == schedule.batches - 1 or time.monotonic() - kept > _CHECKPOINT_SECONDS:
-                kept = keep(step + 1)
+            if batch == schedule.batches - 1 or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                saved_at = keep(step + 1)
     return history.cpu().numpy()
 
 
@@ -135,7 +140,8 @@ def _backward(
     network: Autoencoder, images: Tensor, reconstruction: Loss, schedule: Schedule, step: int, batcher: batches.Batcher
 ) -> Tensor:
     """Set the parameters' gradients, and return the two losses. A batch that does not fit in memory goes in parts."""
-    shape, parameters = (len(images), network.design.latent), list(network.parameters())
+    shape = (len(images), network.design.latent)
+    parameters = list(network.parameters())
     noise = torch.from_numpy(np.random.default_rng([schedule.seed, 1, step]).standard_normal(shape, np.float32))
 
     def of_part(part: slice) -> tuple[Tensor, ...]:
@@ -146,9 +152,8 @@ def _backward(
         loss = losses[0] + objective.annealing(step, schedule.steps) * losses[1]
         return losses.detach(), *torch.autograd.grad(loss, parameters)
 
-    losses, *slopes = (
-        functools.reduce(torch.add, parts) for parts in zip(*batcher.each(len(images), of_part), strict=True)
-    )
+    parts = batcher.each(len(images), of_part)
+    losses, *slopes = (functools.reduce(torch.add, terms) for terms in zip(*parts, strict=True))
     for parameter, slope in zip(parameters, slopes, strict=True):
         parameter.grad = slope.contiguous()
     return losses

@@ -13,7 +13,7 @@ from pellucid_dive.pruning import split_colour
 from pellucid_dive.visibility import area_of, is_visible, size_of
 
 _SIZE_PENALTY = 1.0  # A change that is larger by a hundredth of the value range must flip one more image in a hundred.
-_AREA_PENALTY = 0.1
+_AREA_PENALTY = 0.1  # Of two changes that are as strong and as large, the one that touches less of the image wins.
 _MARK_BONUS = 0.3  # Pixels that most photos of a class share are not its subject, so even a weak effect is news.
 _MOSTLY = 0.6  # Of a change's energy.
 

@@ -5,10 +5,10 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
-_WINDOWS_ACROSS = 32
+_WINDOWS_ACROSS = 32  # A window is about as large as the smallest mark that a person notices.
 _WIDE_WINDOWS_ACROSS = 10
-_SMALL_SIDE = 32
-_MIN_WINDOW = 3
+_SMALL_SIDE = 32  # Images up to this side have no fine detail in which a change could hide.
+_MIN_WINDOW = 3  # In pixels. Contrast means nothing in a smaller one.
 _MIN_CHANGE = 0.04  # 2% of the range from -1 to 1, or 5 levels of 255: about what shows on an even ground.
 _MASKING = 0.2  # Busy surroundings hide a change of up to this share of their own contrast.
 

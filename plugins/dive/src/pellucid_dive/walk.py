@@ -8,9 +8,9 @@ import torch
 from scipy.interpolate import make_interp_spline
 from torch import Tensor
 
-from pellucid_dive.search import Scene, Settings, search
+from pellucid_dive.search import SearchProblem, SearchSettings, search
 
-_HALVINGS = 7
+_HALVINGS = 7  # They place a stop to within a hundredth of the way between two knots.
 
 
 def spline(changes: np.ndarray, odds: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
@@ -24,18 +24,23 @@ def spline(changes: np.ndarray, odds: np.ndarray) -> tuple[Callable[[np.ndarray]
 
 
 @torch.no_grad()
-def walk(scene: Scene, masks: Tensor, settings: Settings, wanted: np.ndarray) -> Tensor:
+def walk(problem: SearchProblem, masks: Tensor, settings: SearchSettings, wanted: np.ndarray) -> Tensor:
     """(images x stops, ...): each image where the model gives its target each wanted probability, or the nearest."""
-    count, goals = len(scene.images), np.log(wanted / (1 - wanted))
+    count = len(problem.images)
+    goals = np.log(wanted / (1 - wanted))
     start = torch.zeros(count, *masks.shape, device=masks.device)
     fine = attrs.evolve(settings, step_size=settings.step_size / 4, steps=4 * settings.steps, margin=1)
     # Probabilities below an image's own lie on a path away from the target.
-    down = search(attrs.evolve(scene, away=True), start, masks, attrs.evolve(fine, probability=1 - wanted.min()), True)
-    up = search(scene, start, masks, attrs.evolve(fine, probability=wanted.max()), True)
+    down = search(
+        attrs.evolve(problem, away=True), start, masks, attrs.evolve(fine, probability=1 - wanted.min()), True
+    )
+    up = search(problem, start, masks, attrs.evolve(fine, probability=wanted.max()), True)
     steps = [(change, -odds) for change, odds in down.path[:0:-1]] + up.path
     changes, odds = (torch.stack(part)[:, :, 0].cpu().numpy() for part in zip(*steps, strict=True))
 
-    curves, low, high = [], np.empty((count, len(goals))), np.empty((count, len(goals)))
+    curves = []
+    low = np.empty((count, len(goals)))
+    high = np.empty((count, len(goals)))
     for row in range(count):
         # The path starts at its lowest point, but passes through the image itself whatever came before.
         itself = len(down.path) - 1
@@ -45,17 +50,19 @@ def walk(scene: Scene, masks: Tensor, settings: Settings, wanted: np.ndarray) ->
         curve, reached = spline(changes[order, row], odds[order, row])
         curves.append(curve)
         after = np.searchsorted(reached, goals)
-        low[row], high[row] = (after - 1).clip(min=0), after.clip(max=len(reached) - 1)
+        low[row] = (after - 1).clip(min=0)
+        high[row] = after.clip(max=len(reached) - 1)
 
     rows = torch.arange(count, device=masks.device).repeat_interleave(len(goals))
 
     def render(places: np.ndarray) -> Tensor:
-        moved = np.concatenate([curve(own) for curve, own in zip(curves, places, strict=True)])
-        return scene.render(rows, torch.from_numpy(moved).to(masks.dtype).to(masks.device))
+        moved = np.concatenate([curve(stops) for curve, stops in zip(curves, places, strict=True)])
+        return problem.render(rows, torch.from_numpy(moved).to(masks.dtype).to(masks.device))
 
     # Between two knots the model need not follow the spline, so it is asked.
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        short = scene.judge(rows, render(middle)).odds.view(count, -1).cpu().numpy() < goals
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return scene.classifier.shown(render((low + high) / 2))
+        short = problem.judge(rows, render(middle)).odds.view(count, -1).cpu().numpy() < goals
+        low = np.where(short, middle, low)
+        high = np.where(short, high, middle)
+    return problem.classifier.model_input(render((low + high) / 2))

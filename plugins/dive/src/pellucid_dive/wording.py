@@ -18,7 +18,7 @@ _PLACES = (
 _EVERYWHERE = "across the image"
 _EDGE = 0.125  # How far the edges reach into the image, as a share of its side.
 _MIDDLE = 0.3  # How far the middle reaches from the centre.
-_MOST = 0.7  # A change is said to lie where this share of it does.
+_BULK = 0.7  # A change is said to lie where this share of it does.
 _WANDERING = 0.1  # The median distance of patches from their usual place, as a share of the side.
 
 
@@ -31,7 +31,7 @@ def description(evidence: Evidence, changes: Tensor, target: Any) -> str:
     place = "in varying places" if is_wandering and change.edit.variants > 1 else _place(energies.mean(0))
     colour = changes.mean((0, 2, 3)).cpu()
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
-    image = "the image" if change.mask.mean() > _MOST or place == _EVERYWHERE else f"the image {place}"
+    image = "the image" if change.mask.mean() > _BULK or place == _EVERYWHERE else f"the image {place}"
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
     if evidence.erases:
         return f"Painting over what the images of other classes have in common {place}"
@@ -77,6 +77,6 @@ def _place(energy: Tensor) -> str:
     if (row, column) != (1, 1):
         return _PLACES[row][column]
     from_centre = (_positions(energy) - 0.5).abs().amax(0)
-    if energy[from_centre > 0.5 - _EDGE].sum() >= _MOST * energy.sum():
+    if energy[from_centre > 0.5 - _EDGE].sum() >= _BULK * energy.sum():
         return "along the edges"
-    return _PLACES[1][1] if energy[from_centre < _MIDDLE].sum() >= _MOST * energy.sum() else _EVERYWHERE
+    return _PLACES[1][1] if energy[from_centre < _MIDDLE].sum() >= _BULK * energy.sum() else _EVERYWHERE

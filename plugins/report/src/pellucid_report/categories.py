@@ -18,14 +18,16 @@ class Matcher:
 
     def __init__(self, vocabulary: Vocabulary | None, lenient: bool) -> None:
         levels = [] if vocabulary is None or vocabulary.levels is None else vocabulary.levels
-        self.missing_value = (
-            None if any(level is None for level in levels) else vocabulary.missing_value if vocabulary else np.nan
-        )
+        self.missing_value = vocabulary.missing_value if vocabulary else np.nan
+        if any(level is None for level in levels):
+            self.missing_value = None
         self.lenient = lenient  # A label "1.0" can only be the class "1".
         present = [level for level in levels if not pd.isna(level)]
         if len(present) < len(levels):  # An empty cell is then a gap rather than an empty text.
             present = [level for level in present if str(level).strip()]
-        self.by_spelling = [(spell, _by(spell, present)) for spell in (str, canonical_text, _without_spaces)]
+        self.by_spelling = [
+            (spell, _group_by_spelling(spell, present)) for spell in (str, canonical_text, _without_spaces)
+        ]
         self.lookalikes = {_retyped(str(level)): level for level in present}
 
     def __call__(self, cell: Any) -> Any:
@@ -50,17 +52,17 @@ def unseen(values: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
     """The rows that hold a category which the model is known never to have seen."""
     present = values.value_counts().loc[lambda counts: counts > 0].index.tolist()
     if vocabulary.levels is not None:
-        strangers = set(present) - set(vocabulary.levels)
+        unseen_values = set(present) - set(vocabulary.levels)
     else:
-        strangers = vocabulary.unseen(list(map(str, present))) if vocabulary.unseen else set()
-    return np.flatnonzero(values.isin(strangers))
+        unseen_values = vocabulary.unseen(list(map(str, present))) if vocabulary.unseen else set()
+    return np.flatnonzero(values.isin(unseen_values))
 
 
-def _by(spell: Callable[[str], str], levels: Sequence[Any]) -> dict[str, list[Any]]:
-    found = collections.defaultdict(list)
+def _group_by_spelling(spell: Callable[[str], str], levels: Sequence[Any]) -> dict[str, list[Any]]:
+    by_spelling = collections.defaultdict(list)
     for level in levels:
-        found[spell(str(level))].append(level)
-    return found
+        by_spelling[spell(str(level))].append(level)
+    return by_spelling
 
 
 def _without_spaces(text: str) -> str:

@@ -20,21 +20,21 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
-def _names(context: Any, parameter: Any, given: tuple[str, ...]) -> list[str]:
+def _names(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
     """An option that may be repeated, or hold several names with commas between them."""
-    return [name.strip() for line in csv.reader(given) for name in line]
+    return [name.strip() for line in csv.reader(values) for name in line]
 
 
-def _numbers(context: Any, parameter: Any, given: tuple[str, ...]) -> list[int] | None:
+def _numbers(context: Any, parameter: Any, values: tuple[str, ...]) -> list[int] | None:
     try:
-        return [int(number) for number in _names(context, parameter, given)] or None
+        return [int(number) for number in _names(context, parameter, values)] or None
     except ValueError as error:
         raise click.BadParameter("give row numbers, such as 0,17,42") from error
 
 
-def _settings(context: Any, parameter: Any, given: tuple[str, ...]) -> dict[str, Any]:
+def _settings(context: Any, parameter: Any, values: tuple[str, ...]) -> dict[str, Any]:
     settings = {}
-    for name, equals, text in (pair.partition("=") for pair in given):
+    for name, equals, text in (pair.partition("=") for pair in values):
         if not equals:
             raise click.BadParameter(f"write NAME=VALUE, not {name!r}")
         try:
@@ -82,21 +82,21 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
     os.environ["MPLBACKEND"] = "Agg"
     if output is not None and not output.parent.is_dir():
         raise OptionError(f"There is no folder {output.parent} to write to.")
-    if output is not None and output.exists() and any(own and output.samefile(own) for own in inputs):
+    if output is not None and output.exists() and any(path and output.samefile(path) for path in inputs):
         raise OptionError(f"The output would replace the input {output}. Choose another name.")
 
 
-def _opened(model: Path, data: Path, given: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]]]:
+def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]]]:
     """The adapter, and a function that reads a file's rows and labels for it."""
     from pellucid_report import open_model
 
     adapter = pellucid.adapt(
-        open_model(model, trust=given["trust"]),
-        returns=given["returns"],
-        classes=given["classes"] or None,
-        offset=given["offset"] or None,
+        open_model(model, trust=flags["trust"]),
+        returns=flags["returns"],
+        classes=flags["classes"] or None,
+        offset=flags["offset"] or None,
     )
-    settings = {name: given[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
+    settings = {name: flags[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
     first = _read(data, adapter, settings)
     # A model that knows no names was trained on an array, and gets one.
     bare = adapter.feature_names is None and all(dtype.kind in "biuf" for dtype in first[0].dtypes)
@@ -121,7 +121,7 @@ def _read(path: Path, adapter: Any, settings: dict[str, Any]) -> tuple[Any, Any]
     return table
 
 
-def _try(adapter: Any, X: Any) -> None:
+def _check_model_takes(adapter: Any, X: Any) -> None:
     """If the model refuses the rows, its own message rarely names the column at fault."""
     try:
         adapter.predict(X[:100])
@@ -143,7 +143,7 @@ def _try(adapter: Any, X: Any) -> None:
 @click.option("--increase", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only raise.")
 @click.option("--decrease", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only lower.")
 @click.option("--output", "-o", type=_OUTPUT, default="report.html", show_default=True, help="The page to write.")
-def report(model: Path, data: Path, output: Path, **given: Any) -> None:
+def report(model: Path, data: Path, output: Path, **flags: Any) -> None:
     """Explain a MODEL on its DATA, on one HTML page.
 
     \b
@@ -153,21 +153,21 @@ def report(model: Path, data: Path, output: Path, **given: Any) -> None:
     from pellucid_report import page
 
     _check_output(output, model, data)
-    adapter, read = _opened(model, data, given)
-    _try(adapter, read(data)[0])
-    wishes = {name: given[name] for name in ("rows", "frozen", "increase", "decrease", "seed")}
-    made = page.report(
+    adapter, read = _open_inputs(model, data, flags)
+    _check_model_takes(adapter, read(data)[0])
+    report_options = {name: flags[name] for name in ("rows", "frozen", "increase", "decrease", "seed")}
+    finished = page.report(
         adapter,
         *read(data),
         title=f"{model.name} on {data.name}",
-        n_jobs=given["jobs"],
-        progress=not given["quiet"],
-        **wishes,
+        n_jobs=flags["jobs"],
+        progress=not flags["quiet"],
+        **report_options,
     )
-    made.save(output)
-    for name, why in made.problems:
+    finished.save(output)
+    for name, why in finished.problems:
         click.echo(f"Left out: {name}. {why}", err=True)
-    if not given["quiet"]:
+    if not flags["quiet"]:
         click.echo(f"Wrote {output}", err=True)
 
 
@@ -195,7 +195,7 @@ def explain(
     fit: Path | None,
     settings: dict[str, Any],
     arguments: dict[str, Any],
-    **given: Any,
+    **flags: Any,
 ) -> None:
     """Run one METHOD on a MODEL and its DATA.
 
@@ -204,15 +204,17 @@ def explain(
     pellucid explain ale booster.txt data.xlsx --argument "features=['age']" -o age.png
     pellucid explain recourse model.joblib data.csv --trust --rows 3 --option frozen=sex
     """
-    from pellucid_report import exporting
+    from pellucid_report import export
 
     _check_output(output, model, data, fit)
     if output is not None:
-        exporting.check_ending(output)
-    kind, spec = registry.get(method), registry.spec(method)
+        export.check_ending(output)
+    explainer_class = registry.get(method)
+    spec = registry.spec(method)
     takes = sorted(spec.data)
-    adapter, read = _opened(model, data, given)
-    (X, y), known = read(data), read(fit or data)
+    adapter, read = _open_inputs(model, data, flags)
+    X, y = read(data)
+    training_data = read(fit or data)
     if "table" not in takes:
         if "text" not in takes or X.shape[1] != 1:
             raise OptionError(
@@ -221,26 +223,29 @@ def explain(
             )
         X = X.iloc[:, 0]
     else:
-        _try(adapter, X)
-    if rows := given["rows"]:
+        _check_model_takes(adapter, X)
+    if rows := flags["rows"]:
         for row in rows:
             options.whole(0, len(X) - 1).verify("each row", row)
-        X, y = getattr(X, "iloc", X)[rows], None if y is None else y.iloc[rows]
-    defaults = {"seed": given["seed"], "n_jobs": given["jobs"], "progress": False if given["quiet"] else None}
+        X = getattr(X, "iloc", X)[rows]
+        y = None if y is None else y.iloc[rows]
+    defaults = {"seed": flags["seed"], "n_jobs": flags["jobs"], "progress": False if flags["quiet"] else None}
     if fit is None and spec.fit:
         defaults |= spec.sample_options
-    explainer = kind(adapter, **defaults | settings)
+    explainer = explainer_class(adapter, **defaults | settings)
     if fit or spec.fit:
-        explainer.fit(*known)
+        explainer.fit(*training_data)
     signature = inspect.signature(explainer.explain)
     if y is not None and explainer.takes_labels:
         if y.hasnans:
             click.echo(f"Leaving out {y.isna().sum()} rows without a label.", err=True)
-            rows = [row for row, known in zip(rows or range(len(y)), y.notna(), strict=True) if known]
-            X, y = X[y.notna().to_numpy()], y.dropna()
+            rows = [row for row, is_labelled in zip(rows or range(len(y)), y.notna(), strict=True) if is_labelled]
+            X = X[y.notna().to_numpy()]
+            y = y.dropna()
         arguments = {"y": y} | arguments
-    if str(arguments.get("target")) in (classes := {str(label): label for label in adapter.classes or ()}):
-        arguments["target"] = classes[str(arguments["target"])]
+    classes_by_text = {str(label): label for label in adapter.classes or ()}
+    if str(arguments.get("target")) in classes_by_text:
+        arguments["target"] = classes_by_text[str(arguments["target"])]
     try:
         signature.bind(X, **arguments)
     except TypeError as error:
@@ -248,7 +253,7 @@ def explain(
     result = explainer.explain(X, **arguments)
     if rows and result.by_row:
         result.info.details["data_rows"] = rows
-    _deliver(result, output, given["quiet"])
+    _deliver(result, output, flags["quiet"])
 
 
 @click.command()
@@ -261,21 +266,23 @@ def show(file: Path, output: Path | None) -> None:
     pellucid show why.pellucid
     pellucid show why.pellucid -o why.png
     """
-    from pellucid_report import exporting
+    from pellucid_report import export
 
     _check_output(output, file)
     if output is not None:
-        exporting.check_ending(output)
+        export.check_ending(output)
     _deliver(pellucid.load(file), output, False)
 
 
 def _deliver(result: Any, output: Path | None, quiet: bool) -> None:
-    from pellucid_report import exporting
+    from pellucid_report import export
 
-    if (rows := result.info.details.get("data_rows")) and not (quiet or (output and output.suffix.lower() == ".csv")):
+    rows = result.info.details.get("data_rows")
+    shows_data_rows = output is not None and output.suffix.lower() == ".csv"
+    if rows and not (quiet or shows_data_rows):
         click.echo(f"The result's rows, from 0, are the data's rows {format_list(rows)}.", err=True)
     if output is None:
         return click.echo(result)
-    exporting.write(result, output)
+    export.write(result, output)
     if not quiet:
         click.echo(f"Wrote {output}", err=True)

@@ -89,7 +89,8 @@ def _records(text: str, delimiter: str, lines_before: int = 0) -> Iterator[Recor
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     last_line = lines_before
     for cells in reader:
-        first_line, last_line = last_line + 1, lines_before + reader.line_num
+        first_line = last_line + 1
+        last_line = lines_before + reader.line_num
         yield Record(cells, first_line, last_line)
 
 
@@ -103,8 +104,8 @@ def _header(content: bytes, wanted: Sequence[Any], path: Path) -> tuple[str, Rec
     for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in head] or _DELIMITERS[0]:
         records = list(itertools.islice(_records(head, delimiter), 2 * headers.SEARCHED_ROWS))
         candidates.append((headers.best([record.cells for record in records], wanted), delimiter, records))
-    merit, delimiter, records = max(candidates, key=lambda candidate: candidate[0])
-    header, *below = records[merit.place :]
+    score, delimiter, records = max(candidates, key=lambda candidate: candidate[0])
+    header, *below = records[score.place :]
     if len(header.cells) == 1:
         return _NO_DELIMITER, header, [[delimiter.join(record.cells)] for record in below]
     return delimiter, header, [record.cells for record in below]
@@ -112,7 +113,8 @@ def _header(content: bytes, wanted: Sequence[Any], path: Path) -> tuple[str, Rec
 
 def _split_any(body: str, delimiter: str, header: Record, path: Path) -> pa.Table:
     """The slow way, which skips empty rows of any length, and knows the line of a fault."""
-    width, rows = len(header.cells), []
+    width = len(header.cells)
+    rows = []
     for record in _records(f"{body}\n{_END}", delimiter, header.last_line):
         cells = record.cells
         if cells and cells[-1].endswith(f"\n{_END}"):

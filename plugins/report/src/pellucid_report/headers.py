@@ -10,10 +10,10 @@ from pellucid import DataError
 from pellucid.data import canonical_text
 from pellucid.toolkit import format_list
 
-SEARCHED_ROWS = 50
+SEARCHED_ROWS = 50  # An export may have so many lines of titles and notes above its header.
 
 
-class Merit(NamedTuple):
+class HeaderScore(NamedTuple):
     """Largest for the header: the first row with the most wanted names.
 
     If there are none, it is the first with several names and as many cells as most rows below it; and failing that,
@@ -31,19 +31,20 @@ class Merit(NamedTuple):
         return -self.earliness
 
 
-def best(rows: Sequence[Sequence[str]], wanted: Sequence[Any]) -> Merit:
+def best(rows: Sequence[Sequence[str]], wanted: Sequence[Any]) -> HeaderScore:
     """That of the likeliest header among a file's first rows."""
-    keys, merits = set(map(key, wanted)), []
+    keys = set(map(key, wanted))
+    scores = []
     widths = [len(row) if any(map(str.strip, row)) else 0 for row in rows]
     for place, row in enumerate(rows[:SEARCHED_ROWS]):
         below = collections.Counter(filter(None, widths[place + 1 :]))
         several = sum(bool(cell.strip()) for cell in row) > 1
         heads_table = several and bool(below) and below[len(row)] == max(below.values())
         names = len(keys.intersection(map(key, row))) if keys else 0
-        merits.append(Merit(names, heads_table, widths[place] > 0, -place, len(row)))
+        scores.append(HeaderScore(names, heads_table, widths[place] > 0, -place, len(row)))
         if heads_table and names == len(keys):
             break
-    return max(merits)
+    return max(scores)
 
 
 def names_of(header: Sequence[str], wanted: Sequence[Any], path: Path) -> list[Any]:
@@ -56,7 +57,8 @@ def names_of(header: Sequence[str], wanted: Sequence[Any], path: Path) -> list[A
 
 def matched(header: Sequence[Any], wanted: Sequence[Any], path: Path) -> list[Any]:
     """The header, in which a name that differs from a wanted one only in case, spaces or Unicode form is that one."""
-    names, exact = list(header), set(wanted)
+    names = list(header)
+    exact = set(wanted)
     places = collections.defaultdict(list)
     for place, name in enumerate(names):
         if name not in exact:

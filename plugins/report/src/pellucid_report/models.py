@@ -66,10 +66,10 @@ def _keras(path: Path, trust: bool) -> Any:
 def _exported(path: Path, trust: bool) -> Any:
     with warnings.catch_warnings(action="ignore"):
         program = require("torch", "An exported program").export.load(path)
-    given = next(node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs)
-    if isinstance(given.meta["val"].shape[0], int):
+    first_input = next(node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs)
+    if isinstance(first_input.meta["val"].shape[0], int):
         raise FileError(
-            f"{path} takes exactly {given.meta['val'].shape[0]} rows at once. Export it again with "
+            f"{path} takes exactly {first_input.meta['val'].shape[0]} rows at once. Export it again with "
             "dynamic_shapes=[{0: torch.export.Dim('rows')}]."
         )
     return program.module()

@@ -29,7 +29,8 @@ def _unsigned(decimal: str) -> str:
 
 def _amount(decimal: str) -> str:
     """A number, perhaps with a currency's symbol on either side. Accountants put a negative one in brackets."""
-    number, gap = _unsigned(decimal), f"[{_SPACES[:3]}]?"
+    number = _unsigned(decimal)
+    gap = f"[{_SPACES[:3]}]?"
     before = f"(?:{_SIGN}?{_CURRENCY}{gap}|{_CURRENCY}{gap}{_SIGN}){number}"
     in_brackets = rf"(?:{_CURRENCY}{gap})?\((?:{_CURRENCY}{gap})?{number}(?:{gap}{_CURRENCY})?\)"
     return f"{_SIGN}?{number}(?:{gap}{_CURRENCY})?|{before}|{in_brackets}"
@@ -114,8 +115,8 @@ class Numerals:
                 break
             point, comma = (_match(texts, _amount(mark)) for mark in MARKS)
             alone = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
-            if sure := {mark: _first(flags) for mark, flags in alone.items() if _any(flags)}:
-                return sure, None
+            if unambiguous := {mark: _first(flags) for mark, flags in alone.items() if _any(flags)}:
+                return unambiguous, None
             doubtful = pc.and_(point, pc.match_substring_regex(texts, "[.,]"))
             if texts is self.texts and _any(doubtful):
                 return {}, _first(doubtful)
@@ -125,8 +126,8 @@ class Numerals:
         """The numbers: integers if all are written so and none is missing, and otherwise floats."""
         if self.are_parsed:
             return self.sheet.cells[self.name]
-        if strangers := [row for row, cell in self.others.items() if not isinstance(cell, Real)]:
-            raise self.sheet.fault(strangers[0], self.name, "which is no number.")
+        if non_numbers := [row for row, cell in self.others.items() if not isinstance(cell, Real)]:
+            raise self.sheet.fault(non_numbers[0], self.name, "which is no number.")
         numbers = self._plain(decimal)
         if numbers is None:
             numbers = _cast(self._simplified(decimal))
@@ -171,22 +172,23 @@ class Numerals:
 
 def decimal_mark(columns: Iterable[Numerals]) -> str:
     """The file's decimal mark, as those of its numbers show that can only be read one way."""
-    sure: dict[str, tuple[Numerals, int]] = {}
+    unambiguous: dict[str, tuple[Numerals, int]] = {}
     doubtful: tuple[Numerals, int] | None = None
     for column in (column for column in columns if not column.are_parsed):
         rows, unclear = column.evidence()
-        sure = {mark: (column, row) for mark, row in rows.items()} | sure
+        unambiguous = {mark: (column, row) for mark, row in rows.items()} | unambiguous
         if doubtful is None and unclear is not None:
             doubtful = column, unclear
-    if len(sure) > 1:
-        (other, other_row), (column, row) = sure["."], sure[","]
+    if len(unambiguous) > 1:
+        other, other_row = unambiguous["."]
+        column, row = unambiguous[","]
         point = f"{other.texts[other_row].as_py()!r} in {other.name!r}"
         raise column.sheet.fault(row, column.name, f"so beside {point} the file mixes decimal points and commas.")
-    if doubtful and not sure:
+    if doubtful and not unambiguous:
         column, row = doubtful
         why = "whose mark may stand for decimals or for thousands. Say which is the decimal one with --decimal."
         raise column.sheet.fault(row, column.name, why)
-    return next(iter(sure), ".")
+    return next(iter(unambiguous), ".")
 
 
 def _why_unreadable(text: pa.Array, decimal: str) -> str:

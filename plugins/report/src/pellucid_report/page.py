@@ -27,7 +27,9 @@ from pellucid_report import quality, wording
 from pellucid_report.quality import Answers
 from pellucid_report.study import Rows, Study
 
-MAX_SCORED, MAX_STUDIED, MAX_ROWS = 50_000, 5000, 50
+MAX_SCORED = 50_000  # Rows on which the model's quality is measured.
+MAX_STUDIED = 5000  # Rows that the methods get.
+MAX_ROWS = 50  # Rows that are explained one by one.
 
 
 @attrs.frozen(repr=False)
@@ -81,34 +83,24 @@ def report(
     (options.workers | options.none).verify("n_jobs", n_jobs)
     options.whole(0).verify("seed", seed)
     if label is not None:
-        if y is not None or not batches.is_frame(X) or label not in X.columns:
-            raise OptionError(
-                f"label must name a column of X, in place of y. {suggestion(label, getattr(X, 'columns', ()))}"
-            )
-        X, y = batches.select(X, [i for i, name in enumerate(X.columns) if name != label]), X[label]
-    table, rng = Table.of(X, adapter), np.random.default_rng(seed)
+        X, y = _split_off_label(X, y, label)
+    table = Table.of(X, adapter)
     constraints = {"frozen": frozen, "increase": increase, "decrease": decrease}
-    table.positions([name for own in constraints.values() for name in ([own] if isinstance(own, str) else own)])
-    truth = None if y is None else batches.as_array(y)
-    truth = truth[:, 0] if truth is not None and truth.shape[1:] == (1,) else truth
-    if truth is not None and truth.shape != (table.rows,):
-        raise DataError(f"y must hold one answer for each of the {table.rows} rows, not shape {truth.shape}.")
-    options.Check(
-        lambda own: own is None or (np.ndim(own) == 1 and 0 < len(own) <= MAX_ROWS),
-        f"a list of 1 to {MAX_ROWS} row numbers",
-    ).verify("rows", rows)
-    for row in () if rows is None else rows:
-        options.whole(0, table.rows - 1).verify("each row", row)
+    constrained = {kind: [names] if isinstance(names, str) else names for kind, names in constraints.items()}
+    table.positions([name for names in constrained.values() for name in names])  # Refuses an unknown name.
+    truth = None if y is None else _true_answers(y, table.rows)
+    if rows is not None:
+        _check_rows(rows, table.rows)
 
-    scored = rng.permutation(table.rows)[:MAX_SCORED]
-    answers, studied = _answers(adapter, table, truth, scored), scored[:MAX_STUDIED]
+    scored = np.random.default_rng(seed).permutation(table.rows)[:MAX_SCORED]
+    studied = scored[:MAX_STUDIED]
+    answers = _answers(adapter, table, truth, scored)
     if answers.truth is not None and not answers.known.any():
         raise DataError("The labels are all missing. Leave them out.")
-    reasons = (
-        {int(scored[i]): why for i, why in quality.telling(answers).items()}
-        if rows is None
-        else dict.fromkeys(rows, "")
-    )
+    if rows is None:
+        reasons = {int(scored[row]): why for row, why in quality.telling(answers).items()}
+    else:
+        reasons = dict.fromkeys(rows, "")
     chosen = np.array(list(reasons))
     few = _answers(adapter, table, truth, chosen)
     study = Study(
@@ -143,7 +135,7 @@ def report(
         attribution=attribution,
         anchors=anchors,
         recourse=recourse,
-        constraints={name: [own] if isinstance(own, str) else own for name, own in constraints.items() if len(own)},
+        constraints={kind: names for kind, names in constrained.items() if len(names)},
         others=others,
         reasons=reasons,
         few=few,
@@ -158,9 +150,36 @@ def report(
     return Report(page, tuple(study.problems))
 
 
+def _split_off_label(X: Any, y: Any, label: Any) -> tuple[Any, Any]:
+    if y is not None or not batches.is_frame(X) or label not in X.columns:
+        hint = suggestion(label, getattr(X, "columns", ()))
+        raise OptionError(f"label must name a column of X, in place of y. {hint}")
+    features = [position for position, name in enumerate(X.columns) if name != label]
+    return batches.select(X, features), X[label]
+
+
+def _true_answers(y: Any, row_count: int) -> np.ndarray:
+    truth = batches.as_array(y)
+    if truth.shape[1:] == (1,):
+        truth = truth[:, 0]
+    if truth.shape != (row_count,):
+        raise DataError(f"y must hold one answer for each of the {row_count} rows, not shape {truth.shape}.")
+    return truth
+
+
+def _check_rows(rows: Sequence[int], row_count: int) -> None:
+    is_short_list = options.Check(
+        lambda value: np.ndim(value) == 1 and 0 < len(value) <= MAX_ROWS, f"a list of 1 to {MAX_ROWS} row numbers"
+    )
+    is_short_list.verify("rows", rows)
+    for row in rows:
+        options.whole(0, row_count - 1).verify("each row", row)
+
+
 def _answers(adapter: Adapter, table: Table, truth: np.ndarray | None, rows: np.ndarray) -> Answers:
-    own = None if truth is None else truth[rows]
-    return Answers.of(adapter, table.mix(rows, 1), own, np.zeros(len(rows), bool) if own is None else pd.notna(own))
+    labels = None if truth is None else truth[rows]
+    is_labelled = np.zeros(len(rows), bool) if labels is None else pd.notna(labels)
+    return Answers.of(adapter, table.mix(rows, 1), labels, is_labelled)
 
 
 def _targets(answers: Answers, few: Answers) -> Any:
@@ -179,8 +198,9 @@ def _unseen(adapter: Adapter, table: Table) -> list[str]:
     """Categories that the model was not trained on. It may treat them as it likes, without a word."""
     notes = []
     for position, vocabulary in adapter.vocabularies().items():
-        column, known = table.column(table.model_positions[position]), set(vocabulary.levels or ())
-        if known and (unseen := [level for level in column.levels.tolist() if level not in known]):
+        column = table.column(table.model_positions[position])
+        trained_on = set(vocabulary.levels or ())
+        if trained_on and (unseen := [level for level in column.levels.tolist() if level not in trained_on]):
             notes.append(f"{column.name}: {format_list(unseen, 5)}")
     return notes
 
@@ -194,7 +214,7 @@ def _output(few: Answers, result: Any, row: int) -> Any:
 def _alone(result: Any, row: int) -> Any:
     """One row's attribution, whose plot then shows no row number."""
     fields = {name: getattr(result, name) for name in (*result.by_row, "data")}
-    return attrs.evolve(result, **{name: own[[row]] for name, own in fields.items() if own is not None})
+    return attrs.evolve(result, **{name: values[[row]] for name, values in fields.items() if values is not None})
 
 
 def _drawn(study: Study, result: Any, *arguments: Any, heading: Any = None, **keywords: Any) -> str:

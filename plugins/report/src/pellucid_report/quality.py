@@ -47,20 +47,22 @@ class Answers(NamedTuple):
 def scores(answers: Answers, adapter: Adapter) -> dict[str, list[Any]]:
     """Each measure, beside that of a model that always gives the same answer."""
     assert answers.truth is not None
-    truth, said = answers.truth[answers.known], answers.predictions[answers.known]
+    truth = answers.truth[answers.known]
+    predicted = answers.predictions[answers.known]
     if not answers.classifier:
         truth = truth.astype(float)
         lines = [
-            ("mean absolute error", np.abs(said - truth).mean(), np.abs(np.median(truth) - truth).mean()),
-            ("root mean squared error", metrics.root_mean_squared_error(truth, said), truth.std()),
-            ("R²", metrics.r2_score(truth, said), 0.0),
+            ("mean absolute error", np.abs(predicted - truth).mean(), np.abs(np.median(truth) - truth).mean()),
+            ("root mean squared error", metrics.root_mean_squared_error(truth, predicted), truth.std()),
+            ("R²", metrics.r2_score(truth, predicted), 0.0),
         ]
     else:
         classes = list(dict.fromkeys(truth.tolist()))
-        right, members = said == truth, [truth == label for label in classes]
+        right = predicted == truth
+        members = [truth == label for label in classes]
         lines = [
-            ("accuracy", right.mean(), max(own.mean() for own in members)),
-            ("balanced accuracy", np.mean([right[own].mean() for own in members]), 1 / len(classes)),
+            ("accuracy", right.mean(), max(in_class.mean() for in_class in members)),
+            ("balanced accuracy", np.mean([right[in_class].mean() for in_class in members]), 1 / len(classes)),
         ]
         if answers.scores is not None and answers.scores.shape[1] == len(classes) == 2:
             area = metrics.roc_auc_score(truth == adapter.class_labels(2)[1], answers.scores[answers.known, 1])
@@ -75,42 +77,42 @@ def scores(answers: Answers, adapter: Adapter) -> dict[str, list[Any]]:
 
 def by_class(answers: Answers) -> dict[str, list[Any]]:
     assert answers.truth is not None
-    truth, said = answers.truth[answers.known], answers.predictions[answers.known]
-    classes, right = sorted({*truth.tolist()}, key=str), said == truth
+    truth = answers.truth[answers.known]
+    predicted = answers.predictions[answers.known]
+    classes = sorted({*truth.tolist()}, key=str)
+    right = predicted == truth
     return {
         "true class": classes,
         "rows": [int((truth == label).sum()) for label in classes],
         "share found": [f"{right[truth == label].mean():.1%}" for label in classes],
         "right when predicted": [
-            f"{right[said == own].mean():.1%}" if (said == own).any() else "never" for own in classes
+            f"{right[predicted == label].mean():.1%}" if (predicted == label).any() else "never" for label in classes
         ],
     }
 
 
 def telling(answers: Answers) -> dict[int, str]:
     """A few rows, and why each was chosen."""
-    said, truth, picks = answers.predictions, answers.truth, list[tuple[Any, str]]()
+    predicted = answers.predictions
+    truth = answers.truth
+    picks: list[tuple[Any, str]] = []
     if not answers.classifier:
-        picks += [(said.argmax(), "the highest prediction"), (said.argmin(), "the lowest prediction")]
+        picks += [(predicted.argmax(), "the highest prediction"), (predicted.argmin(), "the lowest prediction")]
         if truth is not None:
-            picks.append((np.where(answers.known, np.abs(said - truth), -1).argmax(), "the largest error"))
+            errors = np.where(answers.known, np.abs(predicted - truth), -1)
+            picks.append((errors.argmax(), "the largest error"))
     else:
-        sure = np.zeros(len(said)) if answers.scores is None else answers.scores.max(axis=1)
-        labels, counts = np.unique(said.astype(str), return_counts=True)
+        confidence = np.zeros(len(predicted)) if answers.scores is None else answers.scores.max(axis=1)
+        labels, counts = np.unique(predicted.astype(str), return_counts=True)
         for label in labels[np.argsort(-counts)[:2]]:
-            own = np.flatnonzero(said.astype(str) == label)
-            picks.append(
-                (own[np.argsort(sure[own], kind="stable")[len(own) // 2]], f"a typical case of {format_value(label)}")
-            )
+            members = np.flatnonzero(predicted.astype(str) == label)
+            by_confidence = members[np.argsort(confidence[members], kind="stable")]
+            picks.append((by_confidence[len(members) // 2], f"a typical case of {format_value(label)}"))
         if answers.scores is not None:
-            picks.append((sure.argmin(), "the closest call"))
-        if truth is not None and (wrong := answers.known & (said != truth)).any():
-            picks.append(
-                (
-                    np.where(wrong, sure, -1).argmax(),
-                    "a mistake" if answers.scores is None else "the most confident mistake",
-                )
-            )
+            picks.append((confidence.argmin(), "the closest call"))
+        if truth is not None and (wrong := answers.known & (predicted != truth)).any():
+            why = "a mistake" if answers.scores is None else "the most confident mistake"
+            picks.append((np.where(wrong, confidence, -1).argmax(), why))
     rows: dict[int, str] = {}
     for row, why in picks:
         rows.setdefault(int(row), why)

@@ -13,7 +13,7 @@ import pyarrow.csv
 from pellucid_report.numerals import GAPS
 
 _BLOCK_BYTES = 2**24  # Arrow needs the longest row to fit into one.
-_TELLING_ROWS = 5
+_TELLING_ROWS = 5  # The first rows, from which the columns of numbers are guessed. The guess is checked afterwards.
 _PLAIN = re.compile(r"-?\d+(?:([.,])\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}(?:[eE].*)?")
 _EXACT_INTEGERS = 2**53  # In a float.
@@ -34,7 +34,8 @@ class Plan:
     ) -> Self:
         """From a file's first rows. Only the `free` columns may become numbers."""
         rows = [row for row in rows if len(row) == width][:_TELLING_ROWS]
-        numeric, marks = set(), set()
+        numeric = set()
+        marks = set()
         for position in free:
             numbers = [_PLAIN.fullmatch(row[position]) for row in rows if row[position] not in GAPS]
             if all(numbers):
@@ -87,6 +88,8 @@ class Plan:
 def _has_leading_zeros(content: bytes) -> bool:
     """Whether any cell may be a code such as 007 or 0x1F, which Arrow takes for a number."""
     characters = np.frombuffer(b"\n" + content + b"\n", np.uint8)
-    before, zero, after = characters[:-2], characters[1:-1] == ord("0"), characters[2:]
+    before = characters[:-2]
+    zero = characters[1:-1] == ord("0")
+    after = characters[2:]
     starts = zero & (before - ord("0") > 9) & (before != ord("."))  # Bytes wrap around, so this finds all non-digits.
     return bool((starts & ((after - ord("0") <= 9) | (after | 32 == ord("x")))).any())

@@ -35,6 +35,6 @@ class Sheet:
         return DataError(f"{self.place(row, column)} holds {value!r}, {why}")
 
 
-def check_size(path: Path, size: int, most: int, unit: str) -> None:
-    if size > most:
-        raise FileError(f"{path.name} is past the limit of {most:,} {unit}. Pass a sample, or see pellucid.stream.")
+def check_size(path: Path, size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise FileError(f"{path.name} is past the limit of {limit:,} {unit}. Pass a sample, or see pellucid.stream.")

@@ -11,8 +11,8 @@ from pellucid import Adapter, Explainer, ExplainerSpec, PellucidError, PluginErr
 from pellucid.data import Table
 from pellucid.toolkit import describe_error
 
-_CURVES = 8
-_TRIAL_ROWS = 10
+_CURVES = 8  # The most important features get an effect curve.
+_TRIAL_ROWS = 10  # Enough to see what kind of result an unknown method gives.
 # Only for the message, where no installed method offers to fill a section.
 _SUGGESTED = {
     "importance": "permutation-importance",
@@ -75,11 +75,11 @@ class Study:
         self.problems += [
             (name, f"The plugin is broken: {entry.error}") for name, entry in entries.items() if entry.error
         ]
-        found = []
+        results = []
         for spec, use in self._offers("more"):
             if self._suits(spec) and (result := self._run(spec, use, self._on_either)) is not None:
-                found.append((entries[spec.name], result))
-        return found
+                results.append((entries[spec.name], result))
+        return results
 
     def failed(self, name: str, error: BaseException) -> None:
         self.problems.append((name, str(error) if isinstance(error, PellucidError) else describe_error(error)))

@@ -16,16 +16,16 @@ from pellucid import Adapter, DataError, FileError, ModelError, OptionError, Pel
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
 from pellucid.toolkit import describe_error, format_list, suggestion
-from pellucid_report import categories, cells, csv_files, hashed, headers, sheets
+from pellucid_report import categories, cells, csv_files, hashed_categories, headers, sheets
 from pellucid_report.numerals import GAPS
 from pellucid_report.sheets import Sheet
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _TOTALS = {"total", "totals", "grand total", "sum"}
-_TRIED_ROWS = 20
+_TRIED_ROWS = 20  # Enough to see whether the model takes the table at all.
 _MIN_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
-_NAMED_STRANGERS = 10
+_MAX_NAMED_CATEGORIES = 10
 
 
 class UnseenDataWarning(UserWarning):
@@ -60,7 +60,8 @@ def read_table(
         sheet: Of a workbook with several.
     """
     (options.one_of(".", ",") | options.none).verify("decimal", decimal)
-    adapter, path = adapt(model), Path(path).expanduser()
+    adapter = adapt(model)
+    path = Path(path).expanduser()
     labels = [label] if label else []
     is_text = _text_columns(adapter, [*text, *dates, *(labels if adapter.classes else ())])
     table = _opened(path, encoding, sheet, [*(adapter.feature_names or ()), *labels], decimal, is_text)
@@ -70,30 +71,36 @@ def read_table(
     if path.suffix.lower() in _WORKBOOKS:
         _refuse_uncomputed(table, [*features, *labels])
 
-    known = dict.fromkeys(text, Vocabulary(None)) | _vocabularies(table, adapter, features)
+    vocabularies_by_name = dict.fromkeys(text, Vocabulary(None)) | _vocabularies(table, adapter, features)
     answers = [name for name in labels if name not in features and adapter.classes]
-    known |= dict.fromkeys(answers, Vocabulary(adapter.classes))
+    vocabularies_by_name |= dict.fromkeys(answers, Vocabulary(adapter.classes))
     stated = dict.fromkeys(numbers, "number") | dict.fromkeys(dates, "date")
     # Parquet's types, and numbers that are read already, stay unless the model or the user knows better.
     raw = {name for name, dtype in table.cells.dtypes.items() if table.line_of and dtype.kind not in "if"}
     untyped = [
-        name for name in (*features, *labels) if name in raw or name in known or name in stated or name in labels
+        name
+        for name in (*features, *labels)
+        if name in raw or name in vocabularies_by_name or name in stated or name in labels
     ]
-    vocabularies = {name: known.get(name) for name in untyped}
+    vocabularies = {name: vocabularies_by_name.get(name) for name in untyped}
     reader = cells.Reader.of(table, vocabularies, stated, decimal)
-    X = _typed(reader, features, known)
+    X = _typed(reader, features, vocabularies_by_name)
     with_units = [name for name, kind in reader.kinds.items() if kind == "units"]
     if set(with_units) <= set(labels) or not _takes(adapter, X):
         stated |= dict.fromkeys(with_units, "number")
     if stated.keys() & with_units:
         reader = cells.Reader.of(table, vocabularies, stated, decimal)
-        X = _typed(reader, features, known)
+        X = _typed(reader, features, vocabularies_by_name)
 
     for name in X.columns[list(adapter.categorical)]:
-        if name in known and known[name].levels is None and known[name].missing_value != "":
-            X[name] = hashed.respelled(adapter, table, X, name)
-    _report_unseen(table, X, known)
-    _refuse_empty_categories(table, X, known, adapter)
+        if (
+            name in vocabularies_by_name
+            and vocabularies_by_name[name].levels is None
+            and vocabularies_by_name[name].missing_value != ""
+        ):
+            X[name] = hashed_categories.respelled(adapter, table, X, name)
+    _report_unseen(table, X, vocabularies_by_name)
+    _refuse_empty_categories(table, X, vocabularies_by_name, adapter)
     return X, _labels(reader, adapter, labels[0]) if labels else None
 
 
@@ -187,14 +194,16 @@ def _vocabularies(table: Sheet, adapter: Adapter, features: Sequence[Any]) -> di
         raise
 
 
-def _typed(reader: cells.Reader, features: Sequence[Any], known: Mapping[Any, Vocabulary]) -> pd.DataFrame:
+def _typed(
+    reader: cells.Reader, features: Sequence[Any], vocabularies_by_name: Mapping[Any, Vocabulary]
+) -> pd.DataFrame:
     X = reader.sheet.cells[features].copy(deep=False)
     for name in (name for name in features if name in reader.kinds):
-        vocabulary = known.get(name)
+        vocabulary = vocabularies_by_name.get(name)
         values = reader.read(name, vocabulary)
         if vocabulary and vocabulary.needs_dtype:
-            if len(strangers := categories.unseen(values, vocabulary)):
-                raise reader.sheet.fault(strangers[0], name, "which the model was not trained on.")
+            if len(unseen := categories.unseen(values, vocabulary)):
+                raise reader.sheet.fault(unseen[0], name, "which the model was not trained on.")
             values = pd.Series(pd.Categorical(values, list(vocabulary.levels or ()), vocabulary.ordered))
         X[name] = values
     return X.set_axis(list(features), axis=1)
@@ -209,18 +218,19 @@ def _takes(adapter: Adapter, X: pd.DataFrame) -> bool:
     return True
 
 
-def _report_unseen(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary]) -> None:
+def _report_unseen(table: Sheet, X: pd.DataFrame, vocabularies_by_name: Mapping[Any, Vocabulary]) -> None:
     """A new category may be a true one, which the model has a rule for. It may also be a misspelling, or no data."""
-    lines, last = [], len(X) - 1
-    for name in (name for name in X if name in known):
-        strangers = X[name].iloc[categories.unseen(X[name], known[name])]
-        counts = strangers.value_counts()
-        firsts = strangers.drop_duplicates()
-        for row, value in firsts[:_NAMED_STRANGERS].items():
+    lines = []
+    last = len(X) - 1
+    for name in (name for name in X if name in vocabularies_by_name):
+        unseen = X[name].iloc[categories.unseen(X[name], vocabularies_by_name[name])]
+        counts = unseen.value_counts()
+        firsts = unseen.drop_duplicates()
+        for row, value in firsts[:_MAX_NAMED_CATEGORIES].items():
             more = f" So do {counts[value] - 1} more rows." if counts[value] > 1 else ""
             lines.append(f"{table.place(row, name)} holds {value!r}, which the model never saw.{more}")
-        if len(firsts) > _NAMED_STRANGERS:
-            lines.append(f"The column {name!r} holds {len(firsts) - _NAMED_STRANGERS} more such categories.")
+        if len(firsts) > _MAX_NAMED_CATEGORIES:
+            lines.append(f"The column {name!r} holds {len(firsts) - _MAX_NAMED_CATEGORIES} more such categories.")
     others = table.cells.loc[:, ~table.cells.columns.isin(X.columns)]
     for name, cell in others.iloc[last].items():
         if isinstance(cell, str) and cell.strip(" :").casefold() in _TOTALS:
@@ -235,12 +245,15 @@ def _ends_in_sums(X: pd.DataFrame) -> bool:
     if len(X) < _MIN_SUMMED_ROWS:
         return False
     numbers = X.select_dtypes("number").to_numpy(float, na_value=np.nan)
-    sums, given = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
-    return bool(sums[given].any() and np.allclose(numbers[-1, given], sums[given], rtol=1e-4, atol=0))
+    sums = np.nansum(numbers[:-1], axis=0)
+    is_filled = ~np.isnan(numbers[-1])
+    return bool(sums[is_filled].any() and np.allclose(numbers[-1, is_filled], sums[is_filled], rtol=1e-4, atol=0))
 
 
-def _refuse_empty_categories(table: Sheet, X: pd.DataFrame, known: Mapping[Any, Vocabulary], adapter: Adapter) -> None:
-    for name, vocabulary in known.items():
+def _refuse_empty_categories(
+    table: Sheet, X: pd.DataFrame, vocabularies_by_name: Mapping[Any, Vocabulary], adapter: Adapter
+) -> None:
+    for name, vocabulary in vocabularies_by_name.items():
         if vocabulary.unseen and name in X and (empty := X[name].isna()).any() and not _takes(adapter, X[empty]):
             raise table.fault(empty.argmax(), name, "but CatBoost takes no missing category. Write what training had.")
 
@@ -249,19 +262,18 @@ def _labels(reader: cells.Reader, adapter: Adapter, name: Any) -> pd.Series:
     """The true answers. Where the user has renamed the classes, the file may hold either their names or the model's."""
     if not adapter.classes:
         return reader.read(name, None) if reader.sheet.line_of else reader.sheet.cells[name]
-    trained_on = getattr(adapter, "own_classes", None) or tuple(range(len(adapter.classes)))
+    trained_on = getattr(adapter, "model_classes", None) or tuple(range(len(adapter.classes)))
     faulty_rows = []
     for classes in (adapter.classes, trained_on):
         vocabulary = Vocabulary(classes)
         with contextlib.suppress(DataError):
             labels = reader.read(name, vocabulary, cells.kind_of(vocabulary), lenient=True)
-            strangers = categories.unseen(labels, vocabulary)
-            if not len(strangers):
-                return (
-                    labels
-                    if classes is adapter.classes
-                    else labels.map(dict(zip(classes, adapter.classes, strict=True)))
-                )
-            faulty_rows.append(strangers[0])
+            unseen = categories.unseen(labels, vocabulary)
+            if len(unseen):
+                faulty_rows.append(unseen[0])
+            elif classes is adapter.classes:
+                return labels
+            else:
+                return labels.map(dict(zip(classes, adapter.classes, strict=True)))
     why = f"but the model's classes are {format_list(adapter.classes)}. Name them, in order, with --classes."
     raise reader.sheet.fault(max(faulty_rows, default=0), name, why)

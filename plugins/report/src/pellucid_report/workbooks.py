@@ -59,7 +59,8 @@ def _grids(path: Path, title: str | None, formulas: bool) -> dict[str, Grid]:
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
         if title is not None and title not in workbook.sheetnames:
             raise OptionError(f"{path.name} has no sheet {title!r}. {suggestion(title, workbook.sheetnames)}")
-        grids, cells = {}, 0
+        grids = {}
+        cells = 0
         for worksheet in workbook.worksheets if title is None else [workbook[title]]:
             worksheet.reset_dimensions()  # Some programs state too small a range, which would cut the table.
             grids[worksheet.title] = grid = list[list[Any]]()

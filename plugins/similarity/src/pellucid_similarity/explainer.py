@@ -173,8 +173,8 @@ class GradientSimilarity(Explainer):
         """The rows, the model's answers, and the labels at which to take the loss."""
         if not self.state:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        (old_weights, old_answers) = self.cache["model"]
-        (weights, present_answers) = self._traces_of_model()
+        old_weights, old_answers = self.cache["model"]
+        weights, present_answers = self._traces_of_model()
         if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
             raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
         adapter = NetworkAdapter.of(run.adapter)

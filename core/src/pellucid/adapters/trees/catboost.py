@@ -71,7 +71,7 @@ def read(model: catboost.CatBoost, first: int | None) -> Trees:
         raise no_tree_form("This model computes features from texts or embeddings")
     saved = exported(model)
     width = len(model.feature_names_)
-    (scale, bias) = saved["scale_and_bias"]
+    scale, bias = saved["scale_and_bias"]
     columns = _Columns(saved["features_info"], width)
     if "oblivious_trees" in saved:
         trees = [_symmetric(tree, number, columns) for number, tree in enumerate(saved["oblivious_trees"][:first])]

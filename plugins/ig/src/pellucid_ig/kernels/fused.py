@@ -62,7 +62,7 @@ def path_points(start: Tensor, shift: Tensor, rows: Tensor, nodes: Tensor) -> Te
 
 
 def accumulate(sums: Tensor, rows: Tensor, weights: Tensor, gradients: Tensor) -> None:
-    (levels, count) = weights.shape
+    levels, count = weights.shape
     size = sums.shape[2]
     target = sums.contiguous()
     padded = triton.next_power_of_2(levels)

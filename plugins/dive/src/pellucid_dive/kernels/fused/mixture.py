@@ -27,19 +27,23 @@ def _pairs(z, mean, log_variance, log_weights, codes, images, batch, latent, LAT
 def mixture_kernel(
     z, mean, log_variance, log_weights, joint, marginals, batch, latent, PAIRS: tl.constexpr, LATENT: tl.constexpr
 ):
-    own, dimension = tl.program_id(0).to(tl.int64), tl.arange(0, LATENT)
+    code = tl.program_id(0).to(tl.int64)
+    dimension = tl.arange(0, LATENT)
     # Each sum is kept relative to the highest term so far.
-    top, total = tl.full((1,), -float("inf"), tl.float32), tl.zeros((1,), tl.float32)
-    tops, totals = tl.full((LATENT,), -float("inf"), tl.float32), tl.zeros((LATENT,), tl.float32)
+    top = tl.full((1,), -float("inf"), tl.float32)
+    total = tl.zeros((1,), tl.float32)
+    tops = tl.full((LATENT,), -float("inf"), tl.float32)
+    totals = tl.zeros((LATENT,), tl.float32)
     for first in range(0, batch, PAIRS):
         images = (first + tl.arange(0, PAIRS)).to(tl.int64)
-        whole, each, _, _ = _pairs(z, mean, log_variance, log_weights, own + 0 * images, images, batch, latent, LATENT)
-        higher, highers = tl.maximum(top, tl.max(whole, 0)), tl.maximum(tops, tl.max(each, 0))
+        whole, each, _, _ = _pairs(z, mean, log_variance, log_weights, code + 0 * images, images, batch, latent, LATENT)
+        higher = tl.maximum(top, tl.max(whole, 0))
+        highers = tl.maximum(tops, tl.max(each, 0))
         total = total * tl.exp(top - higher) + tl.sum(tl.exp(whole - higher), 0)
         totals = totals * tl.exp(tops - highers) + tl.sum(tl.exp(each - highers[None, :]), 0)
         top, tops = higher, highers
-    tl.store(joint + own + tl.arange(0, 1), top + tl.log(total))
-    tl.store(marginals + own * latent + dimension, tops + tl.log(totals), dimension < latent)
+    tl.store(joint + code + tl.arange(0, 1), top + tl.log(total))
+    tl.store(marginals + code * latent + dimension, tops + tl.log(totals), dimension < latent)
 
 
 @triton.jit
@@ -48,28 +52,30 @@ def mixture_backward_kernel(
     batch, latent, OF_CODES: tl.constexpr, PAIRS: tl.constexpr, LATENT: tl.constexpr,
 ):  # fmt: skip
     """One program sums over all images for a code, or over all codes for an image, so none needs atomic adds."""
-    own, dimension = tl.program_id(0).to(tl.int64), tl.arange(0, LATENT)
-    pulls, spreads = tl.zeros((LATENT,), tl.float32), tl.zeros((LATENT,), tl.float32)
+    program = tl.program_id(0).to(tl.int64)
+    dimension = tl.arange(0, LATENT)
+    pulls = tl.zeros((LATENT,), tl.float32)
+    spreads = tl.zeros((LATENT,), tl.float32)
     for first in range(0, batch, PAIRS):
         others = (first + tl.arange(0, PAIRS)).to(tl.int64)
-        codes, images = others, own + 0 * others
+        codes = others
+        images = program + 0 * others
         if OF_CODES:
             codes, images = images, others
         whole, each, gap, pull = _pairs(z, mean, log_variance, log_weights, codes, images, batch, latent, LATENT)
         place = codes[:, None] * latent + dimension[None, :]
         inside = (codes < batch)[:, None] & (dimension < latent)[None, :]
-        share = tl.exp(whole - tl.load(joint + codes, codes < batch, 0)) * tl.load(
-            joint_slope + codes, codes < batch, 0
-        )
+        share = tl.exp(whole - tl.load(joint + codes, codes < batch, 0))
+        share *= tl.load(joint_slope + codes, codes < batch, 0)
         shares = tl.exp(each - tl.load(marginals + place, inside, 0)) * tl.load(marginal_slopes + place, inside, 0)
         slope = share[:, None] + shares
         pulls += tl.sum(slope * pull, 0)
         spreads += tl.sum(slope * 0.5 * (gap * pull - 1), 0)
     if OF_CODES:
-        tl.store(out + own * latent + dimension, -pulls, dimension < latent)
+        tl.store(out + program * latent + dimension, -pulls, dimension < latent)
     else:
-        tl.store(out + own * latent + dimension, pulls, dimension < latent)
-        tl.store(variance_out + own * latent + dimension, spreads, dimension < latent)
+        tl.store(out + program * latent + dimension, pulls, dimension < latent)
+        tl.store(variance_out + program * latent + dimension, spreads, dimension < latent)
 
 
 def _tile(z: Tensor) -> dict[str, int]:
@@ -79,21 +85,22 @@ def _tile(z: Tensor) -> dict[str, int]:
 
 class _Mixture(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *given: Tensor) -> tuple[Tensor, Tensor]:
-        z = given[0]
-        joint, marginals = z.new_empty(len(z), dtype=torch.float32), torch.empty_like(z, dtype=torch.float32)
-        mixture_kernel[(len(z),)](*given, joint, marginals, *z.shape, **_tile(z))
-        ctx.save_for_backward(*given, joint, marginals)
+    def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        z = inputs[0]
+        joint = z.new_empty(len(z), dtype=torch.float32)
+        marginals = torch.empty_like(z, dtype=torch.float32)
+        mixture_kernel[(len(z),)](*inputs, joint, marginals, *z.shape, **_tile(z))
+        ctx.save_for_backward(*inputs, joint, marginals)
         return joint, marginals
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         z = ctx.saved_tensors[0]
-        known = *ctx.saved_tensors, *(slope.contiguous() for slope in upstream)
+        inputs = *ctx.saved_tensors, *(slope.contiguous() for slope in upstream)
         of_z, of_mean, of_variance = map(torch.empty_like, ctx.saved_tensors[:3])
         for out, of_codes in ((of_z, True), (of_mean, False)):
-            mixture_backward_kernel[(len(z),)](*known, out, of_variance, *z.shape, OF_CODES=of_codes, **_tile(z))
+            mixture_backward_kernel[(len(z),)](*inputs, out, of_variance, *z.shape, OF_CODES=of_codes, **_tile(z))
         return of_z, of_mean, of_variance, None
 
 

@@ -15,14 +15,16 @@ def step_kernel(
     MOMENTUM: tl.constexpr, MEMORY: tl.constexpr, LOG_MOMENTUM: tl.constexpr, LOG_MEMORY: tl.constexpr,
     TINY: tl.constexpr, COUNT: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    slot, column = tl.arange(0, COUNT), tl.arange(0, BLOCK)
-    row, real = tl.program_id(0).to(tl.int64) * count + slot, slot < count
+    slot = tl.arange(0, COUNT)
+    column = tl.arange(0, BLOCK)
+    row = tl.program_id(0).to(tl.int64) * count + slot
+    real = slot < count
     place = row[:, None] * latent + column[None, :]
 
     products = tl.zeros((COUNT, COUNT), tl.float32)
     for start in range(0, latent, BLOCK):
-        own = tl.load(change + place + start, real[:, None] & (column + start < latent)[None, :], 0).to(tl.float32)
-        products += tl.sum(own[:, None, :] * own[None, :, :], 2)
+        current = tl.load(change + place + start, real[:, None] & (column + start < latent)[None, :], 0).to(tl.float32)
+        products += tl.sum(current[:, None, :] * current[None, :, :], 2)
     itself = slot[:, None] == slot[None, :]
     lengths = tl.sqrt(tl.sum(tl.where(itself, products, 0.0), 1) + TINY)
     cosines = tl.where(itself, 0.0, products / lengths[:, None] / lengths[None, :])
@@ -33,14 +35,15 @@ def step_kernel(
     mixing = weight[None, :] * tl.where(itself, -squares[None, :], cosines) / lengths[:, None]
     shrink = tl.load(sparsity + row, real, 0).to(tl.float32)[:, None]
 
-    energy, movable = tl.zeros((COUNT,), tl.float32), tl.zeros((COUNT,), tl.float32)
+    energy = tl.zeros((COUNT,), tl.float32)
+    movable = tl.zeros((COUNT,), tl.float32)
     for start in range(0, latent, BLOCK):
         inside = real[:, None] & (column + start < latent)[None, :]
-        own = tl.load(change + place + start, inside, 0).to(tl.float32)
+        current = tl.load(change + place + start, inside, 0).to(tl.float32)
         mask = tl.load(masks + slot[:, None] * latent + column[None, :] + start, inside, 0).to(tl.float32)
         total = tl.load(gradient + place + start, inside, 0).to(tl.float32)
-        total += tl.where(own > 0, shrink, tl.where(own < 0, -shrink, 0.0))
-        total = (total + tl.sum(mixing[:, :, None] * own[:, None, :], 0)) * mask
+        total += tl.where(current > 0, shrink, tl.where(current < 0, -shrink, 0.0))
+        total = (total + tl.sum(mixing[:, :, None] * current[:, None, :], 0)) * mask
         past = tl.load(first + place + start, inside, 0).to(tl.float32)
         tl.store(first + place + start, MOMENTUM * past + (1 - MOMENTUM) * total, inside)
         energy += tl.sum(total * total, 1)
@@ -54,12 +57,9 @@ def step_kernel(
     size = size / (tl.sqrt(energy / (1 - tl.exp(number * LOG_MEMORY))) + TINY)
     for start in range(0, latent, BLOCK):
         inside = real[:, None] & (column + start < latent)[None, :]
-        own = tl.load(change + place + start, inside, 0).to(tl.float32)
-        tl.store(
-            change + place + start,
-            own - size[:, None] * tl.load(first + place + start, inside, 0).to(tl.float32),
-            inside,
-        )
+        current = tl.load(change + place + start, inside, 0).to(tl.float32)
+        momentum = tl.load(first + place + start, inside, 0).to(tl.float32)
+        tl.store(change + place + start, current - size[:, None] * momentum, inside)
 
 
 def latent_step(*tensors: Tensor) -> None:
@@ -71,6 +71,6 @@ def latent_step(*tensors: Tensor) -> None:
         COUNT=slots,
         BLOCK=max(2, min(triton.next_power_of_2(latent), 8192 // slots**2)),
     )
-    for given, written in zip(tensors[:3], dense, strict=False):
-        if written is not given:
-            given.copy_(written)
+    for original, written in zip(tensors[:3], dense, strict=False):
+        if written is not original:
+            original.copy_(written)

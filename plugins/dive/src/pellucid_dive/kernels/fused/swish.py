@@ -17,7 +17,8 @@ def swish_kernel(
 ):  # fmt: skip
     plane = tl.program_id(0).to(tl.int64) * PLANES + tl.arange(0, PLANES)
     pixel = tl.arange(0, BLOCK)
-    place, inside = plane[:, None] * size + pixel[None, :], (plane < planes)[:, None] & (pixel < size)[None, :]
+    place = plane[:, None] * size + pixel[None, :]
+    inside = (plane < planes)[:, None] & (pixel < size)[None, :]
     values = tl.load(x + place, inside, 0).to(tl.float32)
     centred = tl.where(inside, values - tl.sum(values, 1)[:, None] / size, 0.0)
     inverse = tl.rsqrt(tl.sum(centred * centred, 1)[:, None] / size + EPSILON)
@@ -27,7 +28,8 @@ def swish_kernel(
     gate = tl.sigmoid(modulated)
     if BACKWARD:
         slope = tl.load(upstream + place, inside, 0).to(tl.float32) * gate * (1 + modulated * (1 - gate))
-        along, level = tl.sum(slope * normal, 1), tl.sum(slope, 1)
+        along = tl.sum(slope * normal, 1)
+        level = tl.sum(slope, 1)
         tl.store(scale_slope + plane, along, plane < planes)
         tl.store(shift_slope + plane, level, plane < planes)
         tl.store(out + place, gain * inverse * (slope - (level[:, None] + normal * along[:, None]) / size), inside)
@@ -36,7 +38,8 @@ def swish_kernel(
 
 
 def _launch(x: Tensor, scale: Tensor, shift: Tensor, upstream: Tensor | None) -> tuple[Tensor, ...]:
-    planes, size = scale.numel(), x[0, 0].numel()
+    planes = scale.numel()
+    size = x[0, 0].numel()
     block = triton.next_power_of_2(size)
     together = max(1, 2048 // block)
     out = torch.empty_like(x)

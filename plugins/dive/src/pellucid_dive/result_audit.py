@@ -9,15 +9,16 @@ import numpy as np
 from pellucid import Audit, Counterfactuals, Direction, OptionError, options
 from pellucid.toolkit import without_autocast
 from pellucid_dive.attributes import Attributes
+from pellucid_dive.latent_space import Pixels
 from pellucid_dive.pairs import Pairs
 from pellucid_dive.phrases import SIGLIP
-from pellucid_dive.shifts import MIN_IMAGES, Moves
-from pellucid_dive.space import Pixels
+from pellucid_dive.shifts import MIN_IMAGES, AttributeChanges
 
-_EXAMPLES = 3
-_RESTARTS = 10
-_MEMBER = 0.5  # The least cosine between a change and its direction.
-_SAME = 0.5  # Directions closer than this are one.
+_EXAMPLES = 3  # The pairs of pictures that a direction shows.
+_RESTARTS = 10  # K-means finds only a local optimum, so the best of several runs is taken.
+_KMEANS_ROUNDS = 30
+_MEMBER_COSINE = 0.5  # The least cosine between a change and its direction.
+_SAME_LINE_COSINE = 0.5  # Directions closer than this are one.
 _UNPRUNED = (
     "No attribute can be named, as these counterfactuals were not pruned and so also change what the model ignores. "
     "Explain with prune=True and residual=True, or use dive.audit(images)."
@@ -52,8 +53,8 @@ def audit(
         raise OptionError("The audit needs latent changes, which only the counterfactuals of dive have.")
     changes = np.concatenate([result[row].extras["latent_changes"] for row in np.unique(pairs.owners)]).astype(float)
     changes /= np.linalg.norm(changes, axis=1, keepdims=True).clip(min=1e-12)
-    asked = Attributes.of(attributes, phrase_model, Pixels.of(pairs.layout, pairs.value_range, "cpu"))
-    moves = Moves.of(pairs, asked, threshold, confidence)
+    requested = Attributes.of(attributes, phrase_model, Pixels.of(pairs.layout, pairs.value_range, "cpu"))
+    moves = AttributeChanges.of(pairs, requested, threshold, confidence)
     shifts = moves.towards(pairs.targets)
     # Counterfactuals that no search of ours made have no options, and are taken to be what the model needs.
     is_pruned = result.info.details.get("pruned", not result.info.options)
@@ -61,12 +62,12 @@ def audit(
         shifts = [attrs.evolve(shift, notable=False) for shift in shifts]
     leans_on = {shift.attribute for shift in shifts if shift.notable}
 
-    found = []
+    recurring = []
     lines = recurring_lines(changes, directions, np.random.default_rng(result.info.seed))
     cosines = changes @ lines.T
     for number, line in enumerate(lines):
         closeness = np.abs(cosines[:, number]) * (np.abs(cosines).argmax(axis=1) == number)
-        members = np.argsort(-closeness, kind="stable")[: (closeness >= _MEMBER).sum()]
+        members = np.argsort(-closeness, kind="stable")[: (closeness >= _MEMBER_COSINE).sum()]
         typical = members[np.sort(np.unique(pairs.owners[members], return_index=True)[1])]
         if len(typical) < MIN_IMAGES:
             continue
@@ -81,16 +82,16 @@ def audit(
             flips=tuple((result[row].original_prediction, result[row].target) for row in pairs.owners[shown]),
             attributes=tuple(shift.attribute for shift in along if shift.notable and shift.attribute in leans_on),
         )
-        found.append(direction)
+        recurring.append(direction)
     return Audit(
         info=attrs.evolve(result.info, details={"threshold": threshold, "confidence": confidence}),
-        directions=tuple(sorted(found, key=lambda direction: -direction.share)),
+        directions=tuple(sorted(recurring, key=lambda direction: -direction.share)),
         shifts=tuple(shifts),
         images=len(result),
         found=len(np.unique(pairs.owners)),
         layout=pairs.layout,
         value_range=pairs.value_range,
-        notes=(_UNPRUNED,) if asked and not is_pruned else (),
+        notes=(_UNPRUNED,) if requested and not is_pruned else (),
     )
 
 
@@ -100,20 +101,22 @@ def check_options(directions: int, threshold: float, confidence: float) -> None:
     options.between(0, 1).verify("confidence", confidence)
 
 
-def recurring_lines(units: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `most` distinct lines through the origin that unit vectors lie close to: k-means that ignores signs."""
-    for count in range(min(most, len(units)), 0, -1):
+def recurring_lines(units: np.ndarray, max_lines: int, rng: np.random.Generator) -> np.ndarray:
+    """Distinct lines through the origin that unit vectors lie close to: k-means that ignores signs."""
+
+    def closeness(lines: np.ndarray) -> float:
+        return np.square(units @ lines.T).max(axis=1).sum()
+
+    for count in range(min(max_lines, len(units)), 0, -1):
         starts = (units[rng.choice(len(units), count, replace=False)] for _ in range(_RESTARTS))
-        lines = max(
-            (_settled(units, start) for start in starts), key=lambda c: np.square(units @ c.T).max(axis=1).sum()
-        )
-        if np.abs(np.triu(lines @ lines.T, 1)).max() < _SAME:
+        lines = max((_kmeans(units, start) for start in starts), key=closeness)
+        if np.abs(np.triu(lines @ lines.T, 1)).max() < _SAME_LINE_COSINE:
             break
     return lines
 
 
-def _settled(units: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    for _ in range(30):
+def _kmeans(units: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    for _ in range(_KMEANS_ROUNDS):
         cosines = units @ lines.T
         nearest = np.abs(cosines).argmax(axis=1)[:, None] == np.arange(len(lines))
         pulled = (cosines * nearest).T @ units + 1e-9 * lines  # One power iteration for each cluster.

@@ -12,18 +12,19 @@ from torch import Tensor
 from pellucid import DataError, Explainer, NetworkAdapter, NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, as_array, batches
 from pellucid.toolkit import without_autocast
-from pellucid_dive import perceptual, space, training
+from pellucid_dive import latent_space, perceptual, training
 from pellucid_dive.generator import Generator
-from pellucid_dive.networks import Autoencoder, Design
-from pellucid_dive.sources import Source
-from pellucid_dive.space import Pixels, Space
+from pellucid_dive.latent_space import LatentSpace, Pixels
+from pellucid_dive.networks import Autoencoder, NetworkDesign
+from pellucid_dive.sources import ImageSource
 
-_SIDES = 8, 512
+_MIN_SIDE = 8  # The generator halves an image until no side is over 4, and needs at least one level.
+_MAX_SIDE = 512
 _MAX_WORKING_SIDE = 64  # Where the image supplies its own detail, the generator need not be finer.
 _DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for searches to borrow from.
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
-_MIN_STEPS = 750
 _EPOCHS = 12
+_MIN_STEPS = 750  # A small set of images gets more epochs, as the networks need about so many steps whatever its size.
 
 
 def _as_pair(value: Any) -> Any:
@@ -105,7 +106,7 @@ class GeneratorMethod(Explainer):
         if self.generator is None:
             raise NotFittedError("dive needs a generator: call fit(images) first, or pass generator=...")
         if "generator" not in self.cache:
-            self.cache["generator"] = space.resolve(self.generator)
+            self.cache["generator"] = latent_space.resolve(self.generator)
         return self.cache["generator"]
 
     @torch.inference_mode(False)
@@ -115,12 +116,13 @@ class GeneratorMethod(Explainer):
 
         After an interruption the same call goes on where it stopped; with a `checkpoint` file, in a new process too.
         """
-        source = Source.of(X, self.channels)
+        source = ImageSource.of(X, self.channels)
         layout = source.layout
-        if self.generator is None and not all(_SIDES[0] <= side <= _SIDES[1] for side in (layout.height, layout.width)):
+        sides_fit = all(_MIN_SIDE <= side <= _MAX_SIDE for side in (layout.height, layout.width))
+        if self.generator is None and not sides_fit:
             raise DataError(
-                f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_SIDES[0]} to "
-                f"{_SIDES[1]}. Resize them, or pass a generator of your own."
+                f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_MIN_SIDE} to "
+                f"{_MAX_SIDE}. Resize them, or pass a generator of your own."
             )
         if len(source) < 2:
             raise DataError("fit needs at least two images, and does well with a few thousand.")
@@ -138,11 +140,11 @@ class GeneratorMethod(Explainer):
                 generator = Generator(network, torch.empty(0), torch.empty(0), value_range, history, math.nan)
             else:
                 generator = self.trained
-            mean, log_variance, error = _encoded(Space.of(generator, pixels), source, pixels, sample)
+            mean, log_variance, error = _encode_sample(LatentSpace.of(generator, pixels), source, pixels, sample)
         donors = None
         if self.donors and self.residual:
-            lent = shuffled[: max(1, _DONOR_VALUES // math.prod(layout.shape))]
-            donors = _unit(source, pixels, lent).cpu().half()
+            donor_rows = shuffled[: max(1, _DONOR_VALUES // math.prod(layout.shape))]
+            donors = _read_scaled(source, pixels, donor_rows).cpu().half()
         if self.generator is None:
             generator = attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error, donors=donors)
             state: dict[str, Any] = {"generator": generator}
@@ -156,20 +158,24 @@ class GeneratorMethod(Explainer):
         return self
 
     def _train(
-        self, run: Run, source: Source, pixels: Pixels, sample: np.ndarray, digest: str, checkpoint: Any
+        self, run: Run, source: ImageSource, pixels: Pixels, sample: np.ndarray, digest: str, checkpoint: Any
     ) -> tuple[Autoencoder, np.ndarray]:
         layout = source.layout
         latent = self.latent or min(128, max(16, layout.height, layout.width))
         longer_side = max(layout.height, layout.width)
-        shrink = -(-longer_side // _MAX_WORKING_SIDE) if self.residual and longer_side > _MAX_WORKING_SIDE else None
+        is_too_fine = self.residual and longer_side > _MAX_WORKING_SIDE
+        shrink = math.ceil(longer_side / _MAX_WORKING_SIDE) if is_too_fine else None
         if begun := training.read_checkpoint(checkpoint):  # A training goes on at the size at which it began.
             shrink = begun["identity"].get("shrink")
-        design = Design(layout.channels, layout.height, layout.width, latent, self.filters, self.architecture, shrink)
+        design = NetworkDesign(
+            layout.channels, layout.height, layout.width, latent, self.filters, self.architecture, shrink
+        )
         schedule = training.Schedule(len(source), 1, self.batch_size, self.learning_rate, self.beta, self.seed)
-        schedule = attrs.evolve(schedule, epochs=self.epochs or max(_EPOCHS, -(-_MIN_STEPS // schedule.batches)))
+        default_epochs = max(_EPOCHS, math.ceil(_MIN_STEPS / schedule.batches))
+        schedule = attrs.evolve(schedule, epochs=self.epochs or default_epochs)
 
         def read(numbers: np.ndarray) -> Tensor:
-            return _unit(source, pixels, numbers)
+            return _read_scaled(source, pixels, numbers)
 
         loss: perceptual.Loss = perceptual.pixel_loss
         if self.perceptual is not None:
@@ -201,14 +207,14 @@ class GeneratorMethod(Explainer):
 
     def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
         """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
-        source = Source.of(images, (self.channels or "first") if from_files else self.channels)
+        source = ImageSource.of(images, (self.channels or "first") if from_files else self.channels)
         low, high, _ = attrs.evolve(source, names=rows).survey()
         value_range = self.known_range or ((0, 1) if from_files else (low, high))
         pixels = Pixels.of(source.layout, value_range, self.network.device)
         pixels.check(low, high)
         return pixels
 
-    def as_model_takes(self, source: Source, numbers: np.ndarray) -> Any:
+    def as_model_takes(self, source: ImageSource, numbers: np.ndarray) -> Any:
         """These images. Pictures from files are brought into the model's range and layout."""
         images = source.take(numbers)
         if not source.from_files:
@@ -230,8 +236,10 @@ class GeneratorMethod(Explainer):
 
     def dump(self) -> dict[str, Any]:
         # A generator given as a file may be moved or overwritten, so the explainer's file keeps its own copy.
-        own = "generator" in self.state or (self.generator is not None and isinstance(self.trained, Generator))
-        return self.state | ({"generator": self.trained.dump()} if own else {})
+        saves_generator = "generator" in self.state or (
+            self.generator is not None and isinstance(self.trained, Generator)
+        )
+        return self.state | ({"generator": self.trained.dump()} if saves_generator else {})
 
     def restore(self, saved: dict[str, Any]) -> None:
         if not isinstance(self.generator, str | os.PathLike | None):
@@ -243,20 +251,22 @@ class GeneratorMethod(Explainer):
         self.state.update(saved)
 
 
-def _unit(source: Source, pixels: Pixels, numbers: np.ndarray) -> Tensor:
+def _read_scaled(source: ImageSource, pixels: Pixels, numbers: np.ndarray) -> Tensor:
     return pixels.to_unit(torch.from_numpy(source.read(numbers)).to(pixels.low.device))
 
 
 @torch.no_grad()
-def _encoded(space: Space, source: Source, pixels: Pixels, sample: np.ndarray) -> tuple[Tensor, Tensor, float]:
+def _encode_sample(
+    space: LatentSpace, source: ImageSource, pixels: Pixels, sample: np.ndarray
+) -> tuple[Tensor, Tensor, float]:
     """The sample's posteriors, and the mean absolute error of its reconstructions as a share of the range."""
 
     def encoded(part: slice) -> tuple[Tensor, ...]:
-        images = _unit(source, pixels, sample[part])
+        images = _read_scaled(source, pixels, sample[part])
         mean, log_variance = space.encode(images)
         errors = (space.decode(mean) - images).abs().mean((1, 2, 3)) / 2 if space.scaled else mean[:, 0] * 0
         return mean.cpu(), log_variance.cpu(), errors.cpu()
 
-    parts = batches.Batcher(space.room(pixels)).each(len(sample), encoded)
+    parts = batches.Batcher(space.batch_capacity(pixels)).each(len(sample), encoded)
     mean, log_variance, errors = map(torch.cat, zip(*parts, strict=True))
     return mean, log_variance, errors.mean().item()

@@ -19,8 +19,8 @@ from pellucid_dive.generator import Generator
 from pellucid_dive.perceptual import rgb
 
 _OUTSIDE = 0.4  # How far past the value range an image may reach, as a share of the range.
-_SLIVER = 0.02
-_USUAL_LATENT = 32
+_SLIVER = 0.02  # Images from 0 to 1 that fill less of the range than this were probably never scaled to it.
+_USUAL_LATENT = 32  # The size of code for which the default step size was chosen.
 
 
 @attrs.frozen(eq=False)
@@ -74,7 +74,7 @@ class Pixels:
 
 
 @attrs.frozen(eq=False)
-class Space:
+class LatentSpace:
     """A generator on the model's device. `scaled` says that the prior of its codes has unit variance."""
 
     encoder: Callable[[Tensor], Any]
@@ -97,7 +97,7 @@ class Space:
             network = _frozen(generator.network, device)
             return cls(network.encode, network.decode, (design.latent,), scaled=True, cost=10 * design.filters)
         diffusers = batches.is_a(generator, "diffusers", "ModelMixin")
-        encode, decode = (_diffusers if diffusers else _users)(_frozen(generator, device), pixels)
+        encode, decode = (_diffusers_coders if diffusers else _users_coders)(_frozen(generator, device), pixels)
         try:
             with torch.enable_grad():
                 code = _posterior(encode(torch.zeros(2, *size, device=device)))[0].detach().requires_grad_()
@@ -127,11 +127,11 @@ class Space:
         return torch.ones_like(codes[:, 0]) if self.scaled else codes.square().mean(1).sqrt().clamp_min(1e-6)
 
     @property
-    def pace(self) -> float:
+    def step_scale(self) -> float:
         """A step moves every dimension, so in another generator's large code each must move less."""
         return 1.0 if self.scaled else min(1.0, math.sqrt(_USUAL_LATENT / math.prod(self.shape)))
 
-    def room(self, pixels: Pixels) -> int:
+    def batch_capacity(self, pixels: Pixels) -> int:
         """How many images to decode at once."""
         numbers = 2**26 if pixels.low.device.type == "cpu" else 2**30
         return max(1, numbers // (self.cost * pixels.layout.height * pixels.layout.width))
@@ -174,7 +174,7 @@ def _posterior(encoded: Any) -> tuple[Tensor, Tensor]:
     return (encoded, torch.full_like(encoded, -30)) if isinstance(encoded, Tensor) else (encoded[0], encoded[1])
 
 
-def _users(generator: Any, pixels: Pixels) -> tuple[Callable[[Tensor], Any], Callable[[Tensor], Tensor]]:
+def _users_coders(generator: Any, pixels: Pixels) -> tuple[Callable[[Tensor], Any], Callable[[Tensor], Tensor]]:
     dtype = _dtype(generator)
 
     def decode(codes: Tensor) -> Tensor:
@@ -186,9 +186,10 @@ def _users(generator: Any, pixels: Pixels) -> tuple[Callable[[Tensor], Any], Cal
     return lambda images: generator.encode(pixels.to_model(images).to(dtype)), decode
 
 
-def _diffusers(generator: Any, pixels: Pixels) -> tuple[Callable[[Tensor], Any], Callable[[Tensor], Tensor]]:
+def _diffusers_coders(generator: Any, pixels: Pixels) -> tuple[Callable[[Tensor], Any], Callable[[Tensor], Tensor]]:
     """Such an autoencoder takes colour images whose sides its levels divide."""
-    layout, dtype = pixels.layout, _dtype(generator)
+    layout = pixels.layout
+    dtype = _dtype(generator)
     if layout.channels not in (1, 3):
         raise DataError(f"A diffusers generator takes grey or RGB images, not {layout.channels} channels.")
     multiple = 2 ** (len(generator.config.block_out_channels) - 1)

@@ -56,7 +56,8 @@ def run_in_spans(stepper: Stepper, steps: int, count_rows: Callable[[int], None]
 
 def captured(advance: Callable[[], None], rehearse: Callable[[], object]) -> Callable[[], None] | None:
     """`advance` as a CUDA graph, or None for a classifier that waits on the host, as any Keras model does."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     try:
         # A rehearsal finds such a wait harmlessly, where a broken recording could leave the stream unusable.
