@@ -16,7 +16,7 @@ lint: install
 	$(BIN)/python .ci/type_check_manual.py
 
 docs: install
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 install: .venv/installed
 

@@ -1,8 +1,7 @@
 site_name: Pellucid
 theme:
-  name: readthedocs
-  highlightjs: false
-extra_css: [tables.css]
+  font: false # The pages then load nothing from elsewhere.
+  features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy, search.highlight]
 exclude_docs: "*.py"
 use_directory_urls: false
 validation:
@@ -10,8 +9,12 @@ validation:
   anchors: warn
   unrecognized_links: warn
 markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
   - pymdownx.snippets:
       check_paths: true
+  - toc:
+      permalink: true
 plugins:
   - search
   - mkdocstrings:
@@ -26,18 +29,29 @@ plugins:
             filters: ["!^_"]
             docstring_options: { warnings: false }
 nav:
-  - Start:
+  - Tutorials:
       - index.md
       - install.md
-      - choosing.md
       - wine-study.md
       - shortcut-tutorial.md
-      - report.md
+      - plugins.md
       - coming-from.md
-  - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md]
-  - Images and hidden biases: [dive-audit.md, dive.md]
-  - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, similarity.md]
-  - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
-  - What would change it:
-      [counterfactuals.md, recourse.md, counterfactual.md, cem.md, counterfactual-proto.md, counterfactual-rl.md]
-  - Reference: [models.md, results.md, scaling.md, gpu.md, plugins.md, api.md, api-methods.md, api-plugins.md, benchmarks.md]
+  - Methods:
+      - choosing.md
+      - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md]
+      - Images and hidden biases: [dive-audit.md, dive.md]
+      - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, similarity.md]
+      - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
+      - What would change it:
+          [counterfactuals.md, recourse.md, counterfactual.md, cem.md, counterfactual-proto.md, counterfactual-rl.md]
+  - Reference:
+      - models.md
+      - results.md
+      - report.md
+      - scaling.md
+      - gpu.md
+      - glossary.md
+      - api.md
+      - api-methods.md
+      - api-plugins.md
+      - benchmarks.md

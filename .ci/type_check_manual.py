@@ -18,11 +18,10 @@ def code_of(text):
     return "\n".join(map(textwrap.dedent, re.findall(r"```python\n(.*?) *```", text, re.DOTALL)))
 
 
-first_page = code_of((ROOT / "docs" / "index.md").read_text())
 programs = {"readme": code_of((ROOT / "README.md").read_text())}
 for page in (ROOT / "docs").glob("*.md"):
     if code := code_of(page.read_text()):
-        programs[f"page_{page.stem}"] = code if page.stem == "index" else f"{first_page}\n{code}"
+        programs[f"page_{page.stem}"] = code
 for entry in registry.list():
     programs[f"help_{entry.name}"] = code_of(inspect.getdoc(registry.get(entry.name)))
 

@@ -1,6 +1,10 @@
 """Anchors beside Alibi's on one thread: whether rules hold, how wide they are, and how fast they come.
 
 python benchmarks/anchors_quality.py [--alibi PYTHON], where PYTHON is that of an environment with alibi==0.9.6
+
+Targets: a rule holds for 90% of the rows; 95% of the rules reach 0.95 again, and keep it on the test rows; coverage is
+no less than Alibi's; a batch takes a tenth of Alibi's time on wine and a third on Adult, and one row no more than
+Alibi's.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Wachter's method, CEM and prototypes on the wine network, beside Alibi on one thread.
 
 python benchmarks/counterfactuals_speed.py [--alibi PYTHON], where PYTHON is that of peer_counterfactuals.py
+
+Targets: answers for 99% of the rows, and 95% with cem; 100 times Alibi's rows a second in a batch, and 10 times for one
+row; no more distance and no more changed features than Alibi's.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """DiVE's audit at 224 pixels: ants against bees, by a head on ResNet-50's features, with and without a planted logo.
 
 python benchmarks/dive_photos.py [logo | plain]. It downloads ResNet-50 and SigLIP, and saves its pictures to output/.
+
+Targets: 30 minutes and 4 GB.
 """
 
 import json

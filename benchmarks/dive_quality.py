@@ -1,6 +1,8 @@
 """DiVE's counterfactuals: the paper's Synbols experiment, bias detection, and the targets for the default options.
 
 python benchmarks/dive_quality.py [--seeds 0 1 2] [--jobs 2]
+
+Targets: with the default options, half of the counterfactuals flip a twin.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 python benchmarks/gpu_kernels.py [--bandwidth GB/s]
 Without a GPU it only rehearses, at toy sizes, and its times mean nothing.
+
+Targets: on an H100, DiVE's search is 3 times as fast as eager torch, the decoder block reaches 70% of the memory
+bandwidth, and integrated gradients are no slower than Captum at half its peak memory.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Recourse on Adult beside DiCE and beside exhaustive search, on one thread; and counterfactual-rl on two.
 
 python benchmarks/recourse_quality.py [dice] [optimum] [rl] [--dice PYTHON], with the PYTHON of peer_counterfactuals.py
+
+Targets: counterfactual-rl trains in five minutes, and then finds answers for 95% of the rows at 1,000 rows a second.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Run it in an environment of Python 3.12 with ./core, ./plugins/shap, shap, shapiq, woodelf-explainer, xgboost-cpu and
 lightgbm: python benchmarks/tree_shap_speed.py [--models xgboost ...] [--ours-only]
+
+Targets: without a background, 20 times as fast as shap on XGBoost and 60 times on the others; with 100 background rows,
+50 times on the boosters and 10 times on the forests.
 """
 
 import argparse

@@ -1,14 +1,33 @@
-"""Has the API pages show each method's docstring as `help` does, with the options that it inherits."""
+"""Has the API pages show each class as `help` does, with the options that it inherits and their defaults."""
 
+import inspect
+
+import attrs
 import griffe
-
-from pellucid import registry
 
 
 class InheritedOptions(griffe.Extension):
     def on_class_instance(self, *, cls, **details):
-        methods = {
-            registry.spec(entry.name).path.replace(":", "."): entry.name for entry in registry.list() if not entry.error
-        }
-        if cls.path in methods and cls.docstring:
-            cls.docstring.value = registry.get(methods[cls.path]).__doc__
+        if not (cls.docstring and "Args:" in cls.docstring.value):
+            return
+        imported = griffe.dynamic_import(cls.path)
+        if attrs.has(imported):
+            cls.docstring.value = inspect.cleandoc(imported.__doc__)
+            cls.set_member("__init__", griffe.Function("__init__", parameters=parameters_of(imported)))
+
+
+def parameters_of(cls):
+    """attrs writes the constructor as the class is made, so it is not in the source that griffe reads."""
+    parameters = griffe.Parameters()
+    for field in attrs.fields(cls):
+        if field.init:
+            accepted = inspect.signature(cls).parameters[field.alias].annotation
+            annotation = inspect.formatannotation(accepted).replace("collections.abc.", "").replace("typing.", "")
+            parameters.add(griffe.Parameter(field.alias, annotation=annotation, default=default_of(field)))
+    return parameters
+
+
+def default_of(field):
+    if isinstance(field.default, attrs.Factory):
+        return "..." if field.default.takes_self else repr(field.default.factory())
+    return None if field.default is attrs.NOTHING else repr(field.default)

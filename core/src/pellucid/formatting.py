@@ -16,6 +16,11 @@ def format_value(value: Any) -> str:
     return str(value)
 
 
+def format_rows(count: int) -> str:
+    """A number of rows in words, such as "1 row"."""
+    return "1 row" if count == 1 else f"{count} rows"
+
+
 def format_exact(value: Any) -> str:
     """`format_value`, with all the digits that someone who acts on the value needs."""
     if isinstance(value, float) and value == value:

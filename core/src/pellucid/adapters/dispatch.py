@@ -26,11 +26,16 @@ def adapt(
         model: The model, or an adapter whose options are to change.
         returns: "values", "logits", "probabilities", "scores" or "labels". scikit-learn and the boosters say this
             themselves; for a network or a function the default is "values".
-        classes: The class labels, in the order of the model's outputs. A dict such as `id2label` works too.
-        batch_size: The most rows in one call of the model. By default it follows from the size of a row.
-        feature_names: The model's columns, in the order it takes them.
+        classes: The class labels, in the order of the model's outputs; by default 0 to k-1. One output speaks for the
+            second of two classes. A dict from positions to names, such as `id2label`, or from names to positions works
+            too.
+        batch_size: The most rows in one call of the model. By default 65,536 rows or 4 million numbers. A network gets
+            8,192 rows or half a million numbers, and 16 times that on a CUDA device.
+        feature_names: The model's columns, in the order that it takes them. They name an array's columns, and a frame
+            is matched to them.
         output_names: Names for the outputs of a model that returns values.
-        tokenizer: A Hugging Face tokenizer, with which a network takes texts.
+        tokenizer: A Hugging Face tokenizer, with which a network takes lists of strings. Texts are batched by length
+            and never padded, so each gets the answer that it gets alone. One that is too long is refused, never cut.
         offset: For a booster, the column that holds each row's `base_margin`, `init_score` or `baseline`; or a list
             with a column for each class.
     """

@@ -11,7 +11,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.data import Column, ImageLayout, Table
 from pellucid.data.features import as_floats, level_key, microseconds
 from pellucid.errors import DataError, OptionError
-from pellucid.formatting import format_exact, format_value
+from pellucid.formatting import format_exact, format_rows, format_value
 from pellucid.results.base import RowResults, Rows, chosen_rows, to_columns
 from pellucid.storage.records import record
 
@@ -221,7 +221,7 @@ class Anchors(RowResults[Anchor]):
         return anchors.plot_steps(chosen, self.info.options.get("threshold"))
 
     def headline(self) -> str:
-        return f"Anchors: a rule holds for {self.holds.sum()} of {len(self)} rows"
+        return f"Anchors: a rule holds for {self.holds.sum()} of {format_rows(len(self))}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
         fields = ["rule", "prediction", "within", "holds", "precision", "precision_lower", "coverage"]

@@ -13,7 +13,7 @@ from pellucid import options
 from pellucid.data.images import ImageLayout
 from pellucid.data.table import position_of
 from pellucid.errors import OptionError, require
-from pellucid.formatting import format_value, scale_name
+from pellucid.formatting import format_rows, format_value, scale_name
 from pellucid.results.base import Result, chosen_rows, to_columns
 from pellucid.results.effects import output_positions
 from pellucid.storage.records import record
@@ -184,7 +184,7 @@ class Attribution(Result):
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
         warning = f"; {failed} did not converge" if failed else ""
-        return f"Attributions of the {self.space} for {len(self)} rows{warning}"
+        return f"Attributions of the {self.space} for {format_rows(len(self))}{warning}"
 
     def _output(self, row: int, output: int) -> Any:
         return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]

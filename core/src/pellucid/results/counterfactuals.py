@@ -7,6 +7,7 @@ import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
+from pellucid.formatting import format_rows
 from pellucid.results.base import RowResults, Rows, chosen_rows, to_columns
 from pellucid.results.changes import Counterfactual
 from pellucid.results.recourse import RecourseSummary
@@ -61,7 +62,7 @@ class Counterfactuals(RowResults[Counterfactual]):
         return RecourseSummary.of(self.info, self.rows, self.feature_names, by)
 
     def headline(self) -> str:
-        return f"Counterfactuals: found for {self.found.sum()} of {len(self)} rows"
+        return f"Counterfactuals: found for {self.found.sum()} of {format_rows(len(self))}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
         columns = to_columns(_FRAME_COLUMNS, [line for number, row in enumerate(self) for line in _lines(number, row)])

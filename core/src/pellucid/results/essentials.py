@@ -7,7 +7,7 @@ import numpy as np
 
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
-from pellucid.formatting import format_exact
+from pellucid.formatting import format_exact, format_rows
 from pellucid.results.base import Result, Rows, chosen_rows
 from pellucid.storage.records import record
 
@@ -68,7 +68,7 @@ class Essentials(Result):
         return draw(self, chosen_rows(rows, len(self)))
 
     def headline(self) -> str:
-        return f"What is enough for each class: found for {self.found.sum()} of {len(self)} rows"
+        return f"What is enough for each class: found for {self.found.sum()} of {format_rows(len(self))}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
         return {

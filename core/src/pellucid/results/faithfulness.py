@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
+from pellucid.formatting import format_rows
 from pellucid.results.base import Result, to_columns
 from pellucid.storage.records import record
 
@@ -56,7 +57,8 @@ class Faithfulness(Result):
         return figure
 
     def headline(self) -> str:
-        return f"Faithfulness over {len(self.deletion)} rows: the area gained on a random order, in the {self.space}"
+        rows = format_rows(len(self.deletion))
+        return f"Faithfulness over {rows}: the area gained on a random order, in the {self.space}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
         rows, steps = np.indices(self.deletion.shape).reshape(2, -1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pellucid import intervals, options
 from pellucid.errors import OptionError, suggestion
+from pellucid.formatting import format_value
 from pellucid.results.base import Result, to_columns
 from pellucid.results.effects import Effects, output_positions
 from pellucid.storage.records import record
@@ -112,7 +113,8 @@ class Importance(Result):
         columns = {"feature": [name for name, _, _ in ranked]}
         for output, name in enumerate(self.output_names):
             columns[f"{name} "] = [
-                f"{values[output]:.4g}" + ("" if np.isnan(errors[output]) else f" ± {errors[output]:.2g}")
+                f"{values[output]:.4g}"
+                + ("" if np.isnan(errors[output]) else f" ± {format_value(float(f'{errors[output]:.2g}'))}")
                 for _, values, errors in ranked
             ]
         return columns

@@ -8,6 +8,7 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
+from pellucid.formatting import format_rows
 from pellucid.results.base import Result, chosen_rows, to_columns
 from pellucid.storage.records import record
 
@@ -77,7 +78,7 @@ class Neighbours(Result):
         return plot_neighbours(self, chosen_rows(rows, len(self)), min(count, self.indices.shape[1]), least)
 
     def headline(self) -> str:
-        return f"The training examples most similar to each of {len(self)} rows"
+        return f"The training examples most similar to {format_rows(len(self))}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
         lines = []

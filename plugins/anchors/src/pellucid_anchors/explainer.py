@@ -34,14 +34,16 @@ class AnchorMethod(Explainer):
     Args:
         threshold: The precision that a rule must have.
         delta: The most risk that a rule which `holds` has less.
-        tolerance: The search aims this far above the threshold; by default 30% of the way to 1.
+        tolerance: The search aims this far above the threshold; by default 30% of the way to 1. Less gives wider rules,
+            which take more samples to confirm.
         beam: How many rules grow at once.
         samples: How many samples' worth of evidence each of them gets.
         max_conditions: The most conditions in a rule.
         max_samples: The most samples for one row, before a last measurement.
-        max_seconds: The most time for a call of `explain`.
+        max_seconds: The most time for a whole call of `explain`. It is checked between calls of the model.
         stop_at_first: Keep the bounds of the first rule that is precise enough, and do not loosen them.
-        within: For regression, how far the prediction may move, or the range (low, high) in which it must stay.
+        within: For regression, how far the prediction may move, or the range (low, high) in which it must stay. On
+            tables the default is half a standard deviation of the predictions.
         output: For regression with several outputs, the name or position of one.
         examples: How many samples to keep on which the rule holds, and as many on which it fails.
     """

@@ -47,10 +47,12 @@ class DiVE(GeneratorMethod):
             "spectral", it moves only cluster i of the Fisher matrix. With masks, nothing is borrowed from real images.
         prune: Undo what the model does not need. False gives the search's answers as they are, and borrows none.
         steps: The most steps of a search.
-        step_size: The size of a step, in deviations of the latent space.
-        proximity: The weight of the change in pixels.
-        sparsity: The weight of the change's L1 norm in the latent space.
-        diversity: The weight of the likeness between one image's changes.
+        step_size: The size of a step, in standard deviations of the latent space. With another generator of over 32
+            dimensions, a step is shortened to the length that it has in 32.
+        proximity: The weight of the change in pixels, measured as the result's `distances` are. It is the paper's
+            lambda.
+        sparsity: The weight of the change's L1 norm in the latent space, the paper's gamma.
+        diversity: The weight of the likeness between one image's changes, the paper's alpha.
         adaptive: After a step that gains little, shrink that search's penalties and lengthen its steps.
 
     Example:

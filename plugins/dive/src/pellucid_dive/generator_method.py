@@ -67,7 +67,8 @@ class GeneratorMethod(Explainer):
             "microsoft/resnet-50", or your own module, which gets images as the model does.
         beta: The weight of the total correlation, which keeps the latent dimensions apart. With 1 the generator is a
             plain variational autoencoder.
-        latent: The number of latent dimensions. By default the images' longer side, from 16 to 128.
+        latent: The number of latent dimensions. By default the images' longer side, from 16 to 128. Dimensions that
+            training leaves unused are never moved.
         filters: The channels of the generator's first level.
         architecture: "residual", or "plain" for the network of xGEM.
         batch_size: The images in one step of training.

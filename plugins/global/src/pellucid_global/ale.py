@@ -28,7 +28,7 @@ class AccumulatedLocalEffects(TableExplainer):
     Args:
         bins: The most bins for one numeric feature.
         pair_bins: The most bins for each numeric feature of a pair.
-        min_rows: The fewest rows in a bin.
+        min_rows: The fewest rows in a bin. A column of at most 10 distinct values keeps them all.
 
     Example:
         ```python

@@ -118,7 +118,8 @@ class PartialDependence(GridMethod):
     """The mean prediction over all rows, with a feature or a pair overwritten by each point of a grid.
 
     Args:
-        individual: How many rows keep a curve of their own; True for all. By default up to 1,000, drawn by the seed.
+        individual: How many rows keep a curve of their own. By default up to 1,000 are drawn by the seed, and True
+            keeps all, up to 1 GiB.
 
     Example:
         ```python

@@ -36,7 +36,9 @@ class PartialDependenceVariance(GridMethod):
 
     Args:
         interactions: Also measure every pair of the chosen features.
-        weighted: Weigh each point by the rows around it, so that rare values count for little. False is the paper.
+        weighted: Weigh each point by the rows around it, so that rare values count for little. False gives the
+            statistic of Greenwell et al. (2018), in which all points count alike and categories take a quarter of their
+            range.
 
     Example:
         ```python

@@ -42,9 +42,10 @@ class PermutationImportance(TableExplainer):
     Args:
         metrics: A name, a `Metric`, or a list of them. By default "brier" for a model with probabilities,
             "accuracy" for other classifiers, and "mean_squared_error" for regressors.
-        repeats: Shuffles of each feature.
+        repeats: How often each feature is shuffled.
         compare: "difference" or "ratio". Either way, larger means more important.
-        exact: Give each row the value of every other row, instead of shuffling.
+        exact: Give each row the value of every other row, instead of shuffling. It takes at most 5,792 rows, or 4,096
+            for two classes.
 
     Example:
         ```python

@@ -26,12 +26,15 @@ class IntegratedGradients(Explainer):
     """Credits each feature with its gradient along the straight path from a baseline.
 
     Args:
-        layer: Attribute to an inner layer, given as itself or by name, instead of the inputs.
+        layer: Attribute to an inner layer instead of the inputs. Pass the module or Keras layer, or its name
+            ("outer/inner" for nested Keras layers). It must run once in a call.
         side: That layer's "output" or "input".
-        steps: A fixed number of points on the path. By default each row gets as many as it needs.
-        rule: How the points are placed. By default Gauss-Legendre for fixed steps, and otherwise Fejér.
-        tolerance: The residual as a share of the output's change, and how far the attributions may move when the
-            steps double, as a share of their size.
+        steps: A fixed number of points on the path. By default they double, from 31, until each row meets `tolerance`.
+        rule: How the points are placed: "gauss-legendre", "fejer", "trapezoid", "riemann-left", "riemann-middle" or
+            "riemann-right". The default is the first for fixed steps, and otherwise the second, which reuses every
+            point.
+        tolerance: The last doubling of the steps must change the attributions by at most this share of their L1 size.
+            The residual must be within this share of the output's change, up to float32 rounding.
         max_steps: Where a row that has not converged stops.
         channels: "first" or "last", where an image's shape leaves that open.
 
@@ -83,10 +86,13 @@ class IntegratedGradients(Explainer):
 
         Args:
             X: An array, a frame, a tuple or dict of several inputs, or texts.
-            baseline: A number, one row, or one for each row; by default 0. For texts, a token.
-            target: A class, or an output of a model that returns values; or one for each row.
+            baseline: A number, one row (which may broadcast, as a colour does), or one for each row; by default 0.
+                Frames, series and dicts are matched by name. For several inputs, a tuple or dict of these. For texts, a
+                token.
+            target: A class, or one for each row. For a model that returns values, an output's name or position.
             baselines: A set of baselines to average over.
-            extra: A tuple or dict of further arguments, such as masks, which stay the same along the path.
+            extra: A tuple or dict of further arguments, which stay the same along the path. Entries of a dict `X` named
+                `...mask`, `token_type_ids` or `position_ids` count as such.
         """
         adapter = NetworkAdapter.of(self.matched())
         strings = None if isinstance(X, Mapping) or adapter.tokenizer is None else texts.as_texts(X)

@@ -34,12 +34,16 @@ class KernelShap(BackgroundMethod):
     """Asks the model about coalitions of a row's features, with the others taken from a background.
 
     Args:
-        budget: The most coalitions a row; each costs a prediction for every background row. By default 2,048, or
-            four a feature if that is more. If all coalitions fit, the values are exact.
-        tolerance: Stop as soon as no standard error is over this share of the row's largest value.
-        estimator: "adaptive" learns for each row which features interact. It is more accurate, and slower.
-        link: "logit" explains the log-odds of the mean probability.
-        groups: Columns that play as one: a dict from names to lists of columns, or a list of such lists.
+        budget: The most coalitions for a row; each costs a prediction for every background row. By default 2,048, or
+            four for each feature if that is more. If all coalitions fit, the values are exact. Otherwise at most 32,768
+            are sampled.
+        tolerance: Double the coalitions until no standard error is over this share of the row's largest value. The
+            result's `converged` marks the rows that met it within the budget.
+        estimator: "fixed", or "adaptive", which learns for each row which features interact. That is more accurate and
+            takes up to a second a row, so it suits costly models.
+        link: "identity", or "logit", which explains the log-odds of the mean probability. Probabilities are then kept
+            1e-9 from 0 and 1, and `info["clipped"]` marks such rows.
+        groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
 
     Example:
         ```python

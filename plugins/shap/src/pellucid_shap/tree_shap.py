@@ -22,10 +22,12 @@ class TreeShap(BackgroundMethod):
     """Path-dependent without `fit`, and interventional over the background after `fit(background)`.
 
     Args:
-        space: "raw" (a booster's margin, a forest's mean of trees), "probability" or "loss".
-        interactions: Also compute the values of all pairs.
+        space: The output to explain. "raw" is a booster's margin, or the mean of a forest's trees. "probability" and
+            "loss" are the others. The loss is the log loss or the squared error, and needs `explain(X, y)`.
+        interactions: Also compute the values of all pairs. Each row of that matrix adds up to the feature's value.
         trees: Use only this many boosting rounds, or members of a forest.
-        check: Compare the sums with the model's own prediction, and raise if they differ.
+        check: Compare the sums with the model's own prediction, and raise an error if they differ. Without the check,
+            the result's `predictions` are the sums.
 
     Example:
         ```python

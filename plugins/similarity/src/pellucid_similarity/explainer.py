@@ -43,12 +43,17 @@ class GradientSimilarity(Explainer):
     """Two examples are alike if a training step on one would move the model's loss on the other the same way.
 
     Args:
-        measure: Of a query's gradient q and an example's e: "cosine", "dot" (q.e) or "asymmetric" (q.e / e.e).
+        measure: Of a query's gradient q and an example's e: "cosine"; "dot" (q.e), which favours examples with a large
+            loss; or "asymmetric" (q.e / e.e).
         count: How many of the most, and of the least, similar examples.
-        layers: Whose parameters to compare by, as themselves or by name. By default all that can be trained.
-        loss: As the framework calls one: `loss(outputs, y)` in torch, and `loss(y, outputs)` in Keras.
+        layers: Whose parameters to compare by, as modules, Keras layers or names. By default all that can be trained,
+            or all if the model is frozen. For a large model, choose the last few.
+        loss: By default the cross-entropy, or for a regressor the mean squared error. Your own is called as its
+            framework does: `loss(outputs, y)` in torch, and `loss(y, outputs)` in Keras. It gets one row at a time,
+            with classes as positions. For a single output, both arguments are floats of shape (1, 1).
         max_bytes: Keep the gradients if they take no more than this. Otherwise each `explain` computes them again.
-        projection: Keep only a random projection to this many numbers, which finds the candidates.
+        projection: Keep only a random projection of each gradient to this many numbers. It picks ten times `count`
+            candidates, which are then scored exactly.
         channels: "first" or "last", where an image's shape leaves that open.
 
     Example:

@@ -39,8 +39,9 @@ class Prototypes(CounterfactualMethod):
         neighbours: How many inputs make a prototype.
         prototype: Their "mean", or the "last", which is the farthest of them.
         pull: The prototype's first pull, where that of the L1 norm is 1. By default 0.2 on tables and 8 on images.
-        category_distance: Learnt from the other columns ("abdm"), from the predictions ("mvdm"), or a blend, given
-            as the share of the first.
+        category_distance: How far apart two categories are. It is learnt from the other columns ("abdm"), from the
+            predictions ("mvdm"), or from a blend, given as the share of the first. A column of over 300 categories has
+            no such distances.
         trust: The least trust score of an answer: its distance to the fitted inputs of the nearest other class, over
             that to those of its own.
         prediction_term: False follows the prototype alone, and only checks predictions. It is much faster on a black

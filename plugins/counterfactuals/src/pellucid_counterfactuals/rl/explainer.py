@@ -47,7 +47,8 @@ class Reinforced(CounterfactualMethod):
         optimiser: A function from parameters to a torch optimiser.
         conditions: A function from a NumPy generator to a dict of constraints for one round of training. By default
             each row gets random ones.
-        postprocess: A function from proposed rows and their originals to new rows. The constraints still bind these.
+        postprocess: A function from proposed rows and their originals to new rows. The constraints still bind these,
+            and their changes are not undone.
         callback: Called at each check with a dict of the step, the validity and the losses.
 
     Example:
