@@ -39,7 +39,7 @@ def study(name, alibi):
         "hold, %": 100 * float(result.holds.mean()),
         "re-measured at 0.95, %": 100 * float((again[result.holds] >= 0.95).mean()),
         "worst": float(again[result.holds].min()),
-        "precision on test rows": float(np.mean([own.mean() for own in unseen if len(own)])),
+        "precision on test rows": float(np.mean([hits.mean() for hits in unseen if len(hits)])),
         "conditions": float(np.mean([len(anchor.conditions) for anchor in result])),
         "coverage": float(coverage.mean()),
     }

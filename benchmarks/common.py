@@ -108,8 +108,8 @@ def wine_network():
     train, test = (((part - train.mean(axis=0)) / train.std(axis=0)).astype("float32") for part in (train, test))
     with warnings.catch_warnings(action="ignore"):
         network = MLPClassifier((32, 32), max_iter=100, random_state=0).fit(train, y)
-    weights = [own for pair in zip(network.coefs_, network.intercepts_, strict=True) for own in pair]
-    return [*weights[:4], *(np.hstack([-own, own]) / 2 for own in weights[4:])], train, test
+    weights = [array for pair in zip(network.coefs_, network.intercepts_, strict=True) for array in pair]
+    return [*weights[:4], *(np.hstack([-array, array]) / 2 for array in weights[4:])], train, test
 
 
 def anchor_workload(name):

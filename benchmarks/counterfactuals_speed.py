@@ -22,8 +22,8 @@ MARGINS = {"counterfactual": 0, "cem": 0.2, "counterfactual-proto": 0}  # As Ali
 
 def network(weights):
     model = nn.Sequential(nn.Linear(11, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 2))
-    for parameter, own in zip(model.parameters(), weights, strict=True):
-        parameter.data = torch.tensor(own.T.copy(), dtype=torch.float32)
+    for parameter, array in zip(model.parameters(), weights, strict=True):
+        parameter.data = torch.tensor(array.T.copy(), dtype=torch.float32)
     return adapt(model, returns="logits")
 
 

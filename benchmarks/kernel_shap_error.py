@@ -77,7 +77,9 @@ def study(name, train, y, test):
         for estimator in ("fixed", "adaptive"):  # Each row has a seed of its own, as it has with the peers.
             explainers = [ours(budget=budget, estimator=estimator, seed=row) for row in range(ROWS)]
             seconds, results = timed(
-                lambda own=explainers: [e.explain(test[row : row + 1]) for row, e in enumerate(own)]
+                lambda row_explainers=explainers: [
+                    e.explain(test[row : row + 1]) for row, e in enumerate(row_explainers)
+                ]
             )
             values, stderr = (np.vstack([getattr(r, field)[..., 0] for r in results]) for field in ("values", "stderr"))
             errors[estimator] = error(values)

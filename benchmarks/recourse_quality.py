@@ -28,13 +28,16 @@ def workload():
 
 def judged(name, seconds, answers, model, train, test):
     """`answers` is a frame with the index of the rows that have one."""
-    own, numbers = test.loc[answers.index], list(train.select_dtypes("number"))
+    originals, numbers = test.loc[answers.index], list(train.select_dtypes("number"))
     answers = answers.astype(dict.fromkeys(numbers, float))
-    valid = model.predict(answers) != model.predict(own)
-    kept = (answers["age"] >= own["age"]) & (answers[["sex", "race"]] == own[["sex", "race"]]).all(axis=1)
-    distances = ((answers[numbers] - own[numbers]).abs() / train[numbers].std()).sum(axis=1)
+    valid = model.predict(answers) != model.predict(originals)
+    kept = (answers["age"] >= originals["age"]) & (answers[["sex", "race"]] == originals[["sex", "race"]]).all(axis=1)
+    distances = ((answers[numbers] - originals[numbers]).abs() / train[numbers].std()).sum(axis=1)
     line = {"": name, "rows a second": len(test) / seconds, "found, %": 100 * float(valid.sum()) / len(test)}
-    line |= {"constraints broken": int((~kept).sum()), "columns": float((answers != own).sum(axis=1)[valid].mean())}
+    line |= {
+        "constraints broken": int((~kept).sum()),
+        "columns": float((answers != originals).sum(axis=1)[valid].mean()),
+    }
     return line | {"numeric distance": float(distances[valid].mean())}
 
 
@@ -58,12 +61,12 @@ def beside_dice(python):
 
 def optimum(model, train, row):
     """The fewest columns, and then the least distance, over every value that the data's precision allows to matter."""
-    trees = [own.tree_ for own in np.ravel(getattr(model, "estimators_", [model]))]
+    trees = [member.tree_ for member in np.ravel(getattr(model, "estimators_", [model]))]
     choices = []
-    for column, own in enumerate(row):
+    for column, value in enumerate(row):
         cuts = np.concatenate([tree.threshold[tree.feature == column] for tree in trees])
         values = np.unique(np.r_[np.floor(cuts), np.floor(cuts) + 1])
-        choices.append(values[values != own])
+        choices.append(values[values != value])
     for count in range(1, len(row) + 1):
         least = np.inf
         for columns in itertools.combinations(range(len(row)), count):
@@ -110,7 +113,7 @@ def reinforced():
     line |= {
         "fit, s": seconds,
         "steps": history[-1]["step"],
-        "first proposals": max(own["validity"] for own in history),
+        "first proposals": max(check["validity"] for check in history),
     }
     report("Adult, 5,000 rows", [line])
 

@@ -34,7 +34,9 @@ def booster(trees, X, y):
 def one_page():
     """From a new process with no compiled code cached, and again with it."""
     people = pd.read_csv(data("adult.csv.gz")).query("split == 'train'").drop(columns=["split", "fnlwgt"])
-    X = people.drop(columns="income").apply(lambda own: own if own.dtype.kind == "i" else own.astype("category"))
+    X = people.drop(columns="income").apply(
+        lambda column: column if column.dtype.kind == "i" else column.astype("category")
+    )
     OUTPUT.mkdir(exist_ok=True)
     booster(300, X, people["income"] == ">50K").save_model(OUTPUT / "adult.json")
     command = [Path(sys.executable).with_name("pellucid"), "report", OUTPUT / "adult.json", data("adult.csv.gz"), "-q"]
@@ -74,7 +76,9 @@ def workers():
     for count in (1, 2):
         explainer = registry.get("kernel-shap")(model, n_jobs=count, progress=False).fit(X[:20])
         explainer.explain(test[:16])  # Starts the workers.
-        seconds[f"{count} workers, s"] = timed(lambda own=explainer: own.explain(test[:256]), 2)[0]
+        seconds[f"{count} workers, s"] = timed(
+            lambda timed_explainer=explainer: timed_explainer.explain(test[:256]), 2
+        )[0]
     return seconds | {"times as fast (target: 1.7)": seconds["1 workers, s"] / seconds["2 workers, s"]}
 
 

@@ -1,6 +1,8 @@
 """Has the API pages show each class as `help` does, with the options that it inherits and their defaults."""
 
 import inspect
+import re
+from typing import Any
 
 import attrs
 import griffe
@@ -8,7 +10,7 @@ import griffe
 
 class InheritedOptions(griffe.Extension):
     def on_class_instance(self, *, cls, **details):
-        if not (cls.docstring and "Args:" in cls.docstring.value):
+        if not (cls.docstring and re.search("Args:|Example:", cls.docstring.value)):
             return
         imported = griffe.dynamic_import(cls.path)
         if attrs.has(imported):
@@ -21,7 +23,7 @@ def parameters_of(cls):
     parameters = griffe.Parameters()
     for field in attrs.fields(cls):
         if field.init:
-            accepted = inspect.signature(cls).parameters[field.alias].annotation
+            accepted = Any if field.converter else field.type  # A converter takes more than the field holds.
             annotation = inspect.formatannotation(accepted).replace("collections.abc.", "").replace("typing.", "")
             parameters.add(griffe.Parameter(field.alias, annotation=annotation, default=default_of(field)))
     return parameters

@@ -71,9 +71,9 @@ def test_effects_are_found_by_name_position_or_either_order():
 def test_curves_are_drawn_where_they_belong():
     dependence = method("partial-dependence", MODEL).explain(X, ["b"])
     lines = dependence.plot(outputs=["_two"], individual=[7], centre=True).axes[0].lines
-    own, mean = dependence["b"].individual[7, :, 1], dependence["b"].values[:, 1]
+    single, mean = dependence["b"].individual[7, :, 1], dependence["b"].values[:, 1]
     drawn = [line.get_ydata() for line in lines if len(line.get_ydata()) == len(mean)]
-    assert_allclose(drawn, [own - own[0], mean - mean[0]])
+    assert_allclose(drawn, [single - single[0], mean - mean[0]])
 
     ale = method("ale", MODEL).explain(X, ["b"])
     line = ale.plot(outputs=["_two"], offset=True).axes[0].lines[0]

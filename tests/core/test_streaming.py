@@ -38,9 +38,9 @@ def test_the_results_of_another_run_are_never_mixed_in(source, tmp_path):
     explainer, folder = method("tree-shap", MODEL), tmp_path / "out"
     pellucid.stream(explainer, source, folder)
     other = method("tree-shap", DecisionTreeRegressor(max_depth=2).fit(X, X["c"]))
-    for own, rows, changed in ((other, 100_000, "answers"), (explainer, 5, "chunk_rows")):
+    for changed_explainer, rows, changed in ((other, 100_000, "answers"), (explainer, 5, "chunk_rows")):
         with pytest.raises(FileError, match=f"differs in its {changed}"):
-            pellucid.stream(own, source, folder, chunk_rows=rows)
+            pellucid.stream(changed_explainer, source, folder, chunk_rows=rows)
     X[:500].to_parquet(source)
     with pytest.raises(FileError, match="differs in its file"):
         pellucid.stream(explainer, source, folder)

@@ -73,7 +73,7 @@ def cases(X):
     torch.manual_seed(0)
     images = np.random.default_rng(0).random((30, 8, 8), np.float32)
     net, seer = (nn.Sequential(nn.Flatten(), nn.Linear(width, 2)) for width in (3, 64))
-    net, seer = (pellucid.adapt(own, returns="logits", batch_size=64) for own in (net, seer))
+    net, seer = (pellucid.adapt(module, returns="logits", batch_size=64) for module in (net, seer))
     reader = pellucid.adapt(lambda texts: ["good" in text for text in texts], returns="labels")
     yield registry.get("tree-shap")(RandomForestRegressor(3).fit(X, X[:, 0])), X
     yield registry.get("anchor-text")(reader), ["a good film", "no good", "dull", "so so"]

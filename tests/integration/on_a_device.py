@@ -55,8 +55,8 @@ def test_a_training_loss_with_class_weights():
             method("similarity", adapter, loss=weighted, measure="dot").fit(ROWS, LABELS).scores(ROWS[:2], [1, 1])
         )
     plain = method("similarity", adapter, measure="dot").fit(ROWS, LABELS).scores(ROWS[:2], [1, 1])
-    for own in scores:
-        assert_allclose(own, 3 * np.where(LABELS, 3, 1) * plain, rtol=1e-3, atol=1e-3)
+    for score in scores:
+        assert_allclose(score, 3 * np.where(LABELS, 3, 1) * plain, rtol=1e-3, atol=1e-3)
 
 
 def test_texts():

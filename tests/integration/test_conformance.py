@@ -175,7 +175,7 @@ def overwriting(batch):
         (lambda x, calls=itertools.count(): x[:, 0] + next(calls), "answers"),  # noqa: B008
         (overwriting, "untouched"),
         (lambda x: x[:, 0] - x.mean(), "batch"),
-        (lambda x, unpicklable=(own for own in ()): x[:, 0], "workers"),
+        (lambda x, unpicklable=(item for item in ()): x[:, 0], "workers"),
         (WrongSlope(types.SimpleNamespace()), "gradient"),
     ],
 )

@@ -1,5 +1,6 @@
 """`help` is enough to use a method, and to read its result."""
 
+import ast
 import importlib
 import inspect
 import re
@@ -9,7 +10,7 @@ import attrs
 import pytest
 
 import pellucid
-from helpers import python
+from helpers import ROOT, python
 from pellucid import registry, results
 
 
@@ -42,3 +43,31 @@ def test_importing_the_plugins_loads_no_framework():
         python(f"import sys, {packages}; print({{'torch', 'numba', 'scipy', 'sklearn'}} & set(sys.modules))")
         == "set()\n"
     )
+
+
+def described_names(node):
+    sections = re.findall(r"^(?:Args|Attributes):\n((?: {4}.*\n?)+)", ast.get_docstring(node) or "", re.M)
+    return {name for section in sections for name in re.findall(r"^ {4}(\w+): ", section, re.M)}
+
+
+def test_every_described_argument_exists():
+    for path in [*ROOT.glob("core/src/**/*.py"), *ROOT.glob("plugins/*/src/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.FunctionDef):
+                arguments = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
+                assert described_names(node) <= arguments, f"{path}: {node.name}"
+
+
+@pytest.mark.parametrize("name", pellucid.__all__)
+def test_every_described_field_exists(name):
+    cls = getattr(pellucid, name)
+    if inspect.isclass(cls) and attrs.has(cls):
+        (node,) = ast.parse(inspect.getsource(cls)).body
+        assert all(hasattr(cls, described) for described in described_names(node))
+
+
+@pytest.mark.parametrize("entry", registry.list(), ids=str)
+def test_fit_and_explain_describe_their_shared_arguments(entry):
+    for method in (registry.get(entry.name).fit, registry.get(entry.name).explain):
+        for name in {"categorical", "sample_weight"} & set(inspect.signature(method).parameters):
+            assert f"{name}: " in inspect.getdoc(method)

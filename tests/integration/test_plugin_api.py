@@ -5,9 +5,14 @@ import importlib
 import re
 import shutil
 
+import attrs
+import numpy as np
 import pytest
+from sklearn.ensemble import GradientBoostingClassifier
 
+import pellucid
 from helpers import ROOT, python
+from pellucid.testing import check_adapter
 
 PUBLIC = ["pellucid", *(f"pellucid.{name}" for name in ("data", "adapters", "toolkit", "plots", "testing"))]
 EXAMPLE = ROOT / "examples" / "outside_plugin"
@@ -117,3 +122,28 @@ def test_the_report_says_which_method_lacks_labels(site):
         print(report(lambda x: x[:, 0], np.random.default_rng(0).normal(size=(30, 2)), rows=[0]).problems)
     """
     assert python(code, path=site).startswith("(('misses', 'It needs the true answers.")
+
+
+def test_a_saved_explainer_names_its_absent_plugin(site, tmp_path):
+    path = tmp_path / "explainer.pellucid"
+    python(f"from pellucid import registry; registry.get('spread')(lambda x: x).save({str(path)!r})", path=site)
+    with pytest.raises(pellucid.PluginError, match="'spread' of the plugin 'spread'"):
+        pellucid.load(path, lambda x: x)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda trees: {"link": "share"}, "does not lead"),
+        (lambda trees: {"slope": 2.0}, "does not lead"),
+        (lambda trees: {"link": "logit"}, "link must be"),
+        (lambda trees: {"cover": trees.cover * (trees.left < 0)}, "cover is not the sum"),
+    ],
+)
+def test_the_suite_finds_a_readers_mistakes_that_leave_the_sum_right(mistake, message):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    adapter = pellucid.adapt(GradientBoostingClassifier(n_estimators=3).fit(X, X[:, 0] > X[:, 1]))
+    trees = adapter.trees()
+    misreading = attrs.evolve(adapter, reader=lambda model, first: attrs.evolve(trees, **mistake(trees)))
+    with pytest.raises(AssertionError, match=message):
+        check_adapter(misreading, X, skip=["workers"])

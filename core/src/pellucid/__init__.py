@@ -114,7 +114,8 @@ _HOMES = {
     "stream": "streaming",
 }
 
-__getattr__ = lazy_exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
 
 
 def __dir__() -> list[str]:

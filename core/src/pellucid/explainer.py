@@ -15,6 +15,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.autocast import without_autocast
 from pellucid.data import Table
+from pellucid.discovery import plugins
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
 from pellucid.model_cache import ModelCache
 from pellucid.run import Run, thread_limits
@@ -29,7 +30,9 @@ def _adapted(model: Any) -> Adapter:
 class Explainer:
     """A method bound to a model. Subclass it with `@attrs.frozen(eq=False, kw_only=True)`; each field is an option.
 
-    `fit` puts what it learns in `state`; `explain` changes nothing, so one explainer can serve several threads.
+    `fit` puts what it learns in `state`; `explain` changes nothing, so one explainer can serve several threads. What is
+    computed from the model goes into the dict `cache`, which is never saved. `cache.follow(self.adapter)` empties it if
+    the model has changed.
 
     Args:
         adapter: The model, or an adapter of it from `pellucid.adapt`.
@@ -114,7 +117,8 @@ class Explainer:
             raise FileError(f"{self.name} is in no installed plugin, so a file of it could not be opened again.")
         plain = {name: value for name, value in self._options() if codec.is_plain(value)}
         code = [name for name, _ in self._options() if name not in plain]
-        content = {"method": self.name, "options": plain, "code": code, "state": self.dump()}
+        plugin = plugins().owners[self.name]
+        content = {"method": self.name, "plugin": plugin, "options": plain, "code": code, "state": self.dump()}
         archive.write_file(path, "explainer", content)
 
     def dump(self) -> dict[str, Any]:
@@ -139,7 +143,11 @@ class TableExplainer(Explainer):
     """A method on tables. `fit` notes the columns, and later data is matched to them by name."""
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Note the order of the columns and which of them are categories."""
+        """Note the order of the columns and which of them are categories.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         table = Table.of(X, self.adapter, categorical)
         self.state.update(
             columns=list(table.names) if table.named else None,

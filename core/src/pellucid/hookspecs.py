@@ -41,7 +41,7 @@ class ReportUse:
             "advice" shows one method, whose result must be of the type that Pellucid has for that question.
         rank: Within a section, the suitable method of the highest rank is tried first.
         options: For the explainer, such as those that bound its time.
-        most_rows: The most rows to give a method that describes the model as a whole.
+        max_rows: The most rows to give a method that describes the model as a whole.
         reading: A sentence on how to read its result.
     """
 

@@ -17,7 +17,11 @@ class ReferenceExplainer(TableExplainer):
     """`fit` keeps the rows as a `Reference`. What `query_model` finds out is kept too, but never saved."""
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Take rows like those that the model was trained on. Their labels are not needed."""
+        """Take rows like those that the model was trained on. Their labels are not needed.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         self.state.clear()
         self.cache.clear()
         super().fit(X, categorical=categorical)

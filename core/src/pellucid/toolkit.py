@@ -45,29 +45,34 @@ __all__ = [
     "write_file",
 ]
 
-__getattr__ = lazy_exports(
-    "pellucid",
-    {
-        "Kernel": "kernels",
-        "MAX_BYTES": "storage.archive",
-        "bit_count": "jit",
-        "format_value": "formatting",
-        "compiled": "jit",
-        "describe_error": "errors",
-        "first_difference": "comparison",
-        "format_exact": "formatting",
-        "html_table": "formatting",
-        "format_list": "errors",
-        "lowest_bit": "jit",
-        "output_positions": "results.effects",
-        "read_file": "storage.archive",
-        "atomic_write": "storage.archive",
-        "require": "errors",
-        "shared_setting": "shared_settings",
-        "suggestion": "errors",
-        "together": "lockstep",
-        "without_autocast": "autocast",
-        "evenly_spaced_rows": "model_cache",
-        "write_file": "storage.archive",
-    },
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        "pellucid",
+        {
+            "Kernel": "kernels",
+            "MAX_BYTES": "storage.archive",
+            "bit_count": "jit",
+            "format_value": "formatting",
+            "compiled": "jit",
+            "describe_error": "errors",
+            "first_difference": "comparison",
+            "format_exact": "formatting",
+            "html_table": "formatting",
+            "format_list": "errors",
+            "lowest_bit": "jit",
+            "output_positions": "results.effects",
+            "read_file": "storage.archive",
+            "atomic_write": "storage.archive",
+            "require": "errors",
+            "shared_setting": "shared_settings",
+            "suggestion": "errors",
+            "together": "lockstep",
+            "without_autocast": "autocast",
+            "evenly_spaced_rows": "model_cache",
+            "write_file": "storage.archive",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

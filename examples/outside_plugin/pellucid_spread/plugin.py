@@ -31,4 +31,6 @@ def pellucid_adapter(model):
         return None
     from pellucid_spread import adapters
 
-    return adapters.ForecastAdapter(model) if hasattr(model, "forecast") else adapters.StumpsAdapter(model)
+    adapter = adapters.ForecastAdapter if hasattr(model, "forecast") else adapters.StumpsAdapter
+    # With the names of its columns, the model gets them in its own order, whatever the user's is.
+    return adapter(model, returns="values", feature_names=getattr(model, "feature_names_in_", None))

@@ -26,8 +26,8 @@ def quarters(image):
 def test_two_equal_words_are_told_apart_by_their_offsets():
     text = "It isn't bad, bad is worse"
     result = on_texts(lambda t: "bad is" in t).explain([text])
-    assert sorted((own.start, own.end) for own in result[0].conditions) == [(14, 17), (18, 20)]
-    assert all(text[own.start : own.end] == own.value for own in result[0].conditions)
+    assert sorted((condition.start, condition.end) for condition in result[0].conditions) == [(14, 17), (18, 20)]
+    assert all(text[condition.start : condition.end] == condition.value for condition in result[0].conditions)
     assert result[0].holds and result[0].coverage == 0.25 and '"bad" at 14' in str(result[0])
     assert {"isn't", "worse"} <= set(drawn_texts(result.plot())) and '+ "is"' in drawn_texts(result.plot(kind="steps"))
 
@@ -44,7 +44,7 @@ def test_two_equal_words_are_told_apart_by_their_offsets():
 )
 def test_any_script(text, word):
     (anchor,) = on_texts(lambda t: word in t).explain([text])
-    assert anchor.holds and [own.value for own in anchor.conditions] == [word]
+    assert anchor.holds and [condition.value for condition in anchor.conditions] == [word]
 
 
 def test_a_blank_never_joins_a_kept_word():
@@ -65,7 +65,7 @@ def test_precision_agrees_with_the_closed_form():
 def test_texts_of_different_lengths_share_a_batch_in_their_own_container():
     spy, texts = Spy(lambda batch: batch.str.contains("fine")), pd.Series(["fine day", "a " * 40 + "fine one"], [7, 3])
     result = method("anchor-text", pellucid.adapt(spy, returns="labels")).explain(texts)
-    assert [own.conditions[0].start for own in result] == [0, 80]
+    assert [rule.conditions[0].start for rule in result] == [0, 80]
     assert result.info.rows == sum(map(len, spy.batches))
 
 
@@ -91,8 +91,8 @@ def test_a_language_model_fills_in_whole_words(options):
     explainer = on_texts(lambda t: t.endswith("good"), language_model=filler, **{"replace": "language-model"} | options)
     (anchor,) = explainer.explain(["the film was good"])
     samples = explainer.perturb(["the film was good"], anchor, 200)
-    assert anchor.rule == 'the text keeps "good"' and {len(own.split()) for own in samples} == {4}
-    assert {"the"} < {own.split()[0] for own in samples} <= set(words[6:])
+    assert anchor.rule == 'the text keeps "good"' and {len(sample.split()) for sample in samples} == {4}
+    assert {"the"} < {sample.split()[0] for sample in samples} <= set(words[6:])
 
 
 def test_bad_texts():

@@ -56,7 +56,7 @@ def test_a_range_is_one_condition_that_the_row_and_all_its_samples_meet():
 
     explainer, row = anchors(model, PEOPLE), PEOPLE[:1].assign(age=38)
     (anchor,) = explainer.explain(row)
-    ((low, high),) = [(own.low, own.high) for own in anchor.conditions]
+    ((low, high),) = [(condition.low, condition.high) for condition in anchor.conditions]
     assert str(anchor.conditions[0]) == f"{low} < age <= {high}" and 29 <= low <= 33 and 42 <= high <= 46
     inside = PEOPLE["age"].between(low + 1, high)
     assert (anchor.covers(PEOPLE[PEOPLE.columns[::-1]]) == inside).all() and anchor.covers(row).all()
@@ -80,10 +80,10 @@ def test_samples_follow_the_stated_distribution_given_the_rule():
 def test_rules_that_hold_are_precise_on_new_real_rows():
     result, fresh = anchors(diagonal, UNIFORM).explain(rng.random((40, 4))), rng.random((300_000, 4))
     true = np.array(
-        [np.mean(diagonal(fresh[own.covers(fresh)]) == own.prediction) for own in result if own.coverage > 0.01]
+        [np.mean(diagonal(fresh[rule.covers(fresh)]) == rule.prediction) for rule in result if rule.coverage > 0.01]
     )
     assert result.holds.all() and len(true) > 30 and (true >= 0.95).mean() >= 0.9 and true.min() > 0.93
-    assert not any(condition.position == 3 for own in result for condition in own.conditions)
+    assert not any(condition.position == 3 for rule in result for condition in rule.conditions)
 
 
 def test_a_cut_need_not_be_a_quartile():
@@ -243,8 +243,8 @@ def test_rules_on_adult_hold_on_its_test_part(real_data):
     assert (
         np.mean(
             [
-                np.mean(labels[own.covers(X[~train])] == own.prediction)
-                for own in itertools.compress(result, result.holds)
+                np.mean(labels[rule.covers(X[~train])] == rule.prediction)
+                for rule in itertools.compress(result, result.holds)
             ]
         )
         >= 0.95

@@ -42,7 +42,7 @@ def test_answers_are_valid_real_rows_with_no_needless_change(name):
     for column in LOANS:
         changed = before[column] != after[column]
         assert (score(after.assign(**{column: before[column]}))[changed] < 1e-4).all()
-        assert changed.tolist() == [column in [own.feature for own in row.changes[0]] for row in result]
+        assert changed.tolist() == [column in [change.feature for change in row.changes[0]] for row in result]
     for column in ("age", "income", "debt"):
         assert after[column].between(LOANS[column].min(), LOANS[column].max()).all()
 
@@ -244,4 +244,4 @@ def test_a_narrow_range(name):
 def test_count_gives_answers_in_different_columns(name):
     model = pellucid.adapt(lambda x: x @ [3, 2, 1.5] - 2, returns="logits")
     (row,) = method(name, model, count=3).fit(rng.normal(size=(300, 3))).explain(np.full((1, 3), 0.2))
-    assert len({frozenset(change.feature for change in own) for own in row.changes}) == 3
+    assert len({frozenset(change.feature for change in answer) for answer in row.changes}) == 3

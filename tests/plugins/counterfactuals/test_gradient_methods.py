@@ -37,8 +37,8 @@ def linear(weights, bias=0.0, framework="function"):
 
 @given(st.integers(0, 10**6), st.sampled_from(["function", "torch"]), st.sampled_from([1e-3, 1, 1e3]))
 def test_a_linear_model_without_data_is_within_two_percent_of_the_closed_form(seed, framework, unit):
-    own = np.random.default_rng(seed)
-    weights, rows = own.normal(size=6) / unit, own.normal(size=(4, 6)) * unit
+    random = np.random.default_rng(seed)
+    weights, rows = random.normal(size=6) / unit, random.normal(size=(4, 6)) * unit
     result = method("counterfactual", linear(weights, 0.0, framework), probability=0.7).explain(rows)
     optimum = (np.abs(rows @ weights) + np.log(0.7 / 0.3)) / np.abs(weights).max()
     assert_allclose([np.abs(row.instances - row.original).sum() for row in result], optimum, rtol=0.02)
@@ -147,7 +147,7 @@ def test_the_prototype_decides_between_equally_good_columns():
     data[:, 0] *= data[:, 1].std() / data[:, 0].std()
     model = pellucid.adapt(lambda x: 1.02 * x[:, 0] + x[:, 1] - 2 - 9 * np.maximum(-x[:, 1] - 1, 0), returns="logits")
     changed = {n: method(n, model).fit(data).explain(np.zeros((1, 2)))[0].changes[0] for n in NAMES[::2]}
-    assert [max(changes, key=lambda own: own.size).feature for changes in changed.values()] == ["x0", "x1"]
+    assert [max(changes, key=lambda change: change.size).feature for changes in changed.values()] == ["x0", "x1"]
 
 
 def test_the_fast_mode_needs_no_slope_and_few_predictions():
@@ -190,7 +190,7 @@ def digits():
     X, y = load_digits(return_X_y=True)
     fitted = LogisticRegression(max_iter=300).fit(X / 16, y)
     layer = nn.Linear(64, 10)
-    layer.weight.data, layer.bias.data = (torch.tensor(own).float() for own in (fitted.coef_, fitted.intercept_))
+    layer.weight.data, layer.bias.data = (torch.tensor(weight).float() for weight in (fitted.coef_, fitted.intercept_))
     return pellucid.adapt(nn.Sequential(nn.Flatten(), layer), returns="logits"), np.float32(X / 16).reshape(-1, 1, 8, 8)
 
 

@@ -30,8 +30,8 @@ def labelled(function, **options):
 @settings(max_examples=8)
 @given(st.integers(0, 1000))
 def test_small_forests_are_within_five_percent_of_exhaustive_search(seed):
-    own = np.random.default_rng(seed)
-    y = GRID @ own.normal(size=4) + 20 * own.normal(size=1000)
+    random = np.random.default_rng(seed)
+    y = GRID @ random.normal(size=4) + 20 * random.normal(size=1000)
     forest = RandomForestClassifier(4, max_depth=4, random_state=seed).fit(GRID, y > np.percentile(y, 70))
     for row in method("recourse", forest).fit(GRID).explain(GRID[:8]):
         count, least = optimum(forest, GRID, row.original[0])
@@ -64,7 +64,7 @@ def test_few_columns_come_before_small_changes_unless_costs_say_otherwise():
 
 def test_answers_differ_in_their_columns_and_keep_each_columns_precision():
     for row in method("recourse", BANK, count=3).fit(LOANS).explain(REFUSED):
-        sets = [frozenset(change.feature for change in own) for own in row.changes]
+        sets = [frozenset(change.feature for change in answer) for answer in row.changes]
         assert len(sets) == 3 and not any(a <= b for i, a in enumerate(sets) for b in sets[i + 1 :])
         assert (score(row.instances) > 0).all() and (row.instances["income"].round(2) == row.instances["income"]).all()
 

@@ -18,7 +18,7 @@ def explainer():
 
 def test_training_raises_validity_and_stops_by_itself(explainer):
     history = explainer.state["history"]
-    assert max(own["validity"] for own in history) > 0.85 and history[-1]["step"] < explainer.max_steps
+    assert max(check["validity"] for check in history) > 0.85 and history[-1]["step"] < explainer.max_steps
 
 
 def test_each_request_has_its_own_targets_and_constraints_and_needs_no_search(explainer):
@@ -31,7 +31,7 @@ def test_each_request_has_its_own_targets_and_constraints_and_needs_no_search(ex
 
 def test_a_row_gets_several_different_answers(explainer):
     (row,) = explainer.explain(np.array([[0.5, 0, -1, 0]]), "b", count=2)
-    assert len({frozenset(change.feature for change in own) for own in row.changes}) == 2
+    assert len({frozenset(change.feature for change in answer) for answer in row.changes}) == 2
 
 
 def test_interrupted_training_keeps_its_best_state():
@@ -59,7 +59,7 @@ def test_its_parts_can_be_replaced(tmp_path):
     state = torch.get_rng_state()
     explainer = method("counterfactual-rl", ADAPTER, max_steps=500, **parts).fit(DATA)
     assert torch.equal(state, torch.get_rng_state()) and all(
-        ((own[:, 3] >= 0) & (own[:, 3] <= 1)).all() for own in reward.batches
+        ((batch[:, 3] >= 0) & (batch[:, 3] <= 1)).all() for batch in reward.batches
     )
     explainer.save(tmp_path / "e")
     answers = np.vstack([row.instances for row in pellucid.load(tmp_path / "e", ADAPTER, **parts).explain(DATA[:20])])

@@ -20,13 +20,13 @@ rng = np.random.default_rng(0)
 def made(changes, originals=None, targets=None):
     """A result in which each image has the given counterfactuals, and a change is its own latent change."""
     rows = []
-    for number, own in enumerate(changes):
+    for number, moves in enumerate(changes):
         original = np.zeros((8, 8)) if originals is None else originals[number]
-        own, target = np.reshape(own, (-1, 8, 8)), 1 if targets is None else targets[number]
-        ones, extras = np.ones(len(own)), {"latent_changes": own.reshape(-1, 64)}
+        moves, target = np.reshape(moves, (-1, 8, 8)), 1 if targets is None else targets[number]
+        ones, extras = np.ones(len(moves)), {"latent_changes": moves.reshape(-1, 64)}
         fields = {"predictions": target * ones, "probabilities": ones, "distances": ones, "extras": extras}
         about = {"original": original, "original_prediction": 1 - target, "original_probability": 0.0}
-        rows.append(Counterfactual(target=target, instances=original + own, **about, **fields))
+        rows.append(Counterfactual(target=target, instances=original + moves, **about, **fields))
     info = pellucid.Info(method="dive", options={}, seed=0, versions={}, rows=0, seconds=0.0)
     return Counterfactuals(info=info, rows=tuple(rows), layout=ImageLayout(1, 8, 8, "none"), value_range=(0, 1))
 

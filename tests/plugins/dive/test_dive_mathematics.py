@@ -73,8 +73,8 @@ def test_the_latent_step_descends_equations_3_and_4(count):
     change, gradient = normal(2, count, 5).requires_grad_(), normal(2, count, 5, seed=1)
     movable, ones = (normal(count, 5, seed=2) > -0.5).double(), torch.ones(2, count, dtype=torch.float64)
     loss = (change * gradient).sum() + 0.3 * change.abs().sum()
-    for own in change if count > 1 else []:
-        pairs = [torch.cosine_similarity(own[i], own[j], 0) for i in range(count) for j in range(count) if i != j]
+    for moves in change if count > 1 else []:
+        pairs = [torch.cosine_similarity(moves[i], moves[j], 0) for i in range(count) for j in range(count) if i != j]
         loss = loss + 0.7 * torch.stack(pairs).norm()
     slope = torch.autograd.grad(loss, change)[0] * movable
     motion = change.detach().clone(), torch.zeros_like(gradient), 0 * ones

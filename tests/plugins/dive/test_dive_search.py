@@ -73,8 +73,8 @@ def test_adapting_the_weights_overcomes_penalties_that_are_too_strong(dive, imag
 
 def test_targets_are_labels_and_a_row_that_has_its_target_comes_back_unchanged(dive, classifier, images):
     images = images[np.argsort(-classifier.probabilities(images).max(axis=1))]
-    own = classifier.labels(images[:1])[0]
-    result = dive().explain(images[:2], target=[own, "d8"])
+    predicted = classifier.labels(images[:1])[0]
+    result = dive().explain(images[:2], target=[predicted, "d8"])
     assert_array_equal(result[0].instances, images[:1])
     assert "already" in result[0].reason and result[1].target == "d8"
     confirm(result, classifier)
@@ -183,15 +183,15 @@ def test_keras_works_when_tensorflow_is_imported_first():
 
 
 def test_the_walk_reports_what_the_model_says(dive, classifier, images, tmp_path):
-    own = classifier.labels(images[:3])
-    for target in (None, own):
+    predicted = classifier.labels(images[:3])
+    for target in (None, predicted):
         walk = dive().walk(images[:3], target, probabilities=[0.2, 0.5, 0.8])
         for row, label in enumerate(walk.targets):
             real = classifier.probabilities(walk.instances[row])[:, classifier.classes.index(label)]
             assert_allclose(walk.probabilities[row], real, atol=1e-5)
         assert_allclose(walk.probabilities, [[0.2, 0.5, 0.8]] * 3, atol=0.01)
     walk.save(tmp_path / "walk.pellucid")
-    assert f"towards {own[0]}" in drawn_texts(pellucid.load(tmp_path / "walk.pellucid").plot())
+    assert f"towards {predicted[0]}" in drawn_texts(pellucid.load(tmp_path / "walk.pellucid").plot())
 
 
 def test_the_explainer_the_generator_and_the_result_are_saved(fitted, classifier, images, tmp_path):

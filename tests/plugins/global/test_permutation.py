@@ -52,11 +52,11 @@ def test_every_named_metric_agrees_with_scikit_learn(classes):
     else:
         y = np.array([*"abc"])[np.digitize(Y, [-1, 1][: classes - 1])]
         model, functions = RandomForestClassifier(5, random_state=0).fit(X[:100], y[:100]), peers(classes)
-    own = [
+    custom = [
         Metric(f, takes=NAMED[n].takes, higher_is_better=NAMED[n].higher_is_better, name=n)
         for n, f in functions.items()
     ]
-    ours, theirs = (explain(model, X, y, weights=WEIGHTS, metrics=m, repeats=2) for m in (list(functions), own))
+    ours, theirs = (explain(model, X, y, weights=WEIGHTS, metrics=m, repeats=2) for m in (list(functions), custom))
     assert_allclose(ours.baseline, theirs.baseline)
     assert_allclose(ours.samples, theirs.samples, atol=1e-12)
     assert (ours.values[0] > 0).all()
@@ -67,12 +67,12 @@ def test_the_exact_form_equals_brute_force_with_groups_and_weights(compare, form
     x, y, weights = X[:9], Y[:9], WEIGHTS[:9]
     result = explain(linear, x, y, [0, (0, 1)], weights, exact=True, compare=compare)
     assert result.feature_names == ("x0", "x0 + x1")
-    own, other = np.array(list(itertools.permutations(range(9), 2))).T
+    rows, other = np.array(list(itertools.permutations(range(9), 2))).T
     before = np.average((y - linear(x)) ** 2, weights=weights)
     for value, columns in zip(result.values[:, 0], [[0], [0, 1]], strict=True):
-        mixed = x[own]
+        mixed = x[rows]
         mixed[:, columns] = x[other][:, columns]
-        assert_allclose(value, formula(np.average((y[own] - linear(mixed)) ** 2, weights=weights[own]), before))
+        assert_allclose(value, formula(np.average((y[rows] - linear(mixed)) ** 2, weights=weights[rows]), before))
 
 
 def test_shuffles_approach_the_exact_form_within_their_error():

@@ -125,8 +125,8 @@ def test_frames_reach_the_model_in_their_own_form_also_after_loading(library, tm
     spy = Spy(lambda f: np.array([town == "y" for town in f["town"]]) * 10 + np.asarray(f["rooms"]))
     explainer = method("kernel-shap", spy).fit(frame[:2])
     explainer.save(tmp_path / "explainer.pellucid")
-    for own in (explainer, pellucid.load(tmp_path / "explainer.pellucid", spy)):
-        result = own.explain(frame[["rooms", "town", "day", "new"]][2:])
+    for fitted in (explainer, pellucid.load(tmp_path / "explainer.pellucid", spy)):
+        result = fitted.explain(frame[["rooms", "town", "day", "new"]][2:])
         assert_allclose(result.values.ravel(), [4.5, 10, 0, 0], atol=1e-12)
     assert all(list(batch.dtypes) == list(frame.dtypes) for batch in spy.batches)
     result.save(tmp_path / "result.pellucid")

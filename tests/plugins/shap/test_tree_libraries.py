@@ -290,7 +290,9 @@ def test_spark():
                 .fit(data[:5])
                 .explain(data)
             )
-            own = np.array([row[column] for row in model.transform(indexer.transform(frame(data, labels))).collect()])
+            expected = np.array(
+                [row[column] for row in model.transform(indexer.transform(frame(data, labels))).collect()]
+            )
             total = result.base_values + result.values.sum(axis=1)
-            assert_allclose(total, own.reshape(400, -1)[:, -total.shape[1] :], atol=1e-8)
+            assert_allclose(total, expected.reshape(400, -1)[:, -total.shape[1] :], atol=1e-8)
             assert method("tree-shap", model, trees=1).explain(data[:9]).values.any()

@@ -31,14 +31,14 @@ def tree_shap(model, **options):
 
 def by_cover(estimator, row, sources):
     """The path-dependent game: at a split on an absent player, both ways are weighted by their cover."""
-    own = estimator.tree_
+    structure = estimator.tree_
 
     def value(members, node=0):
-        left, right, column = own.children_left[node], own.children_right[node], own.feature[node]
+        left, right, column = structure.children_left[node], structure.children_right[node], structure.feature[node]
         if left < 0:
-            return np.full(len(members), own.value[node, 0, 0])
-        share = own.weighted_n_node_samples[left] / own.weighted_n_node_samples[node]
-        share = np.where(members[:, sources[column]], np.float32(row[column]) <= own.threshold[node], share)
+            return np.full(len(members), structure.value[node, 0, 0])
+        share = structure.weighted_n_node_samples[left] / structure.weighted_n_node_samples[node]
+        share = np.where(members[:, sources[column]], np.float32(row[column]) <= structure.threshold[node], share)
         return share * value(members, left) + (1 - share) * value(members, right)
 
     return brute_force(value, max(sources) + 1)

@@ -42,8 +42,8 @@ def test_each_measure_equals_brute_force(build, measure):
     adapter = adapt(build(NETWORK), returns="logits", classes=["a", "b", "c"])
     labels, predicted = np.array(adapter.classes)[Y], LOGITS.labels(X)
     fitted, queries = brute_force(NETWORK, X, Y), brute_force(NETWORK, X[:4], predicted[:4])
-    own, other = np.linalg.norm(queries, axis=1, keepdims=True), np.linalg.norm(fitted, axis=1)
-    expected = queries @ fitted.T / {"dot": 1, "cosine": own * other, "asymmetric": other**2}[measure]
+    query_norms, other = np.linalg.norm(queries, axis=1, keepdims=True), np.linalg.norm(fitted, axis=1)
+    expected = queries @ fitted.T / {"dot": 1, "cosine": query_norms * other, "asymmetric": other**2}[measure]
     explainer = similarity(adapter, measure=measure, count=3).fit(X, labels)
     result, order = explainer.explain(X[:4]), np.argsort(-expected)
     assert_allclose(explainer.scores(X[:4]), expected, atol=1e-5)
@@ -206,9 +206,9 @@ def test_bad_input_is_refused():
 @pytest.mark.parametrize("framework", ["torch", "keras"])
 def test_each_frameworks_own_loss_gives_the_default(framework):
     model = perceptron(4, 3, 1)
-    own = nn.BCEWithLogitsLoss() if framework == "torch" else keras.losses.BinaryCrossentropy(from_logits=True)
+    custom = nn.BCEWithLogitsLoss() if framework == "torch" else keras.losses.BinaryCrossentropy(from_logits=True)
     adapter = adapt(model if framework == "torch" else keras_twin(model), returns="logits")
     scores = [
-        similarity(adapter, measure="dot", loss=loss).fit(X[:20], Y[:20] > 0).scores(X[:2]) for loss in (own, None)
+        similarity(adapter, measure="dot", loss=loss).fit(X[:20], Y[:20] > 0).scores(X[:2]) for loss in (custom, None)
     ]
     assert_allclose(*scores, atol=1e-5)

@@ -12,15 +12,20 @@ if TYPE_CHECKING:
 
 __all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets"]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "Factors": "network",
-        "Site": "network",
-        "Tree": "trees.ensemble",
-        "Trees": "trees.ensemble",
-        "Vocabulary": "base",
-        "answers": "answers",
-        "offsets": "offsets",
-    },
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "Factors": "network",
+            "Site": "network",
+            "Tree": "trees.ensemble",
+            "Trees": "trees.ensemble",
+            "Vocabulary": "base",
+            "answers": "answers",
+            "offsets": "offsets",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -46,7 +46,18 @@ class Meter:
 
 @attrs.frozen(eq=False, repr=False)
 class Adapter:
-    """A model behind one interface. A subclass defines `call`; all else has a default."""
+    """A model behind one interface. A subclass defines `call`; all else has a default.
+
+    Args:
+        model: The model itself.
+        returns: What `call` gives: "values", "logits", "probabilities", "scores" or "labels".
+        classes: A classifier's labels, in the order of its outputs.
+        batch_size: The most rows in one call.
+        feature_names: The model's columns, in its order. Without them, a frame reaches it in the user's order.
+        output_names: Names for the outputs of a model that returns values.
+        width: The number of its columns.
+        categorical: The positions of the columns that it takes as categories.
+    """
 
     # Unless `batch_size` is given, a call holds at most this many rows, and at most this many numbers.
     max_rows: ClassVar[int] = 2**16

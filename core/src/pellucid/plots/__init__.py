@@ -12,4 +12,9 @@ if TYPE_CHECKING:
 
 __all__ = ["label", "panels"]
 
-__getattr__ = lazy_exports(__name__, {"label": "canvas", "panels": "canvas"})
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(__name__, {"label": "canvas", "panels": "canvas"})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 
 from pellucid import registry
-from pellucid.errors import FileError, OptionError, describe_error, format_list
+from pellucid.discovery import OWN_PLUGINS, plugins
+from pellucid.errors import FileError, OptionError, PluginError, describe_error, format_list
 from pellucid.results import Result
 from pellucid.storage import archive
 
@@ -29,6 +30,8 @@ def load(
         raise FileError(f"{path} holds a {kind}, not a result or an explainer. Open it with the plugin that saved it.")
     try:
         method, saved, code, state = (content[key] for key in ("method", "options", "code", "state"))
+        if method not in plugins().specs and content.get("plugin") not in (None, *OWN_PLUGINS, *plugins().broken):
+            raise PluginError(f"{path} needs the method {method!r} of the plugin {content['plugin']!r}. Install it.")
         if adapter is None:
             raise OptionError(f"{path} holds a {method} explainer, without its model: pellucid.load(path, adapter).")
         if missing := [name for name in code if name not in options]:

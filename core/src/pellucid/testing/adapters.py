@@ -17,6 +17,8 @@ from pellucid.testing.suite import expect, expect_refusal, expect_same, fingerpr
 _STEP = 1e-3  # Of the finite differences, in deviations of the input.
 _GRADIENT_TOLERANCE = 0.05  # As a share of the mean slope. Differences in float32 are rough.
 
+_COVER_ROUNDING = 1e-2  # Boosters keep their sums of hessians in float32.
+
 
 def check_adapter(model: Any, X: Any, *, tolerance: float = 1e-4, skip: Collection[str] = ()) -> None:
     """Run an adapter through `answers`, `untouched`, `batch`, `workers`, `threads`, `errors`, `gradient`, `trees`.
@@ -124,6 +126,15 @@ class _Suite:
         if trees.offset is not None:
             sums += trees.offset.values(batch)
         raw_output = batches.as_array(trees.raw_output(batch)).reshape(sums.shape)
-        expect(
-            np.abs(sums - raw_output).max() <= trees.tolerance, "the tree form disagrees with the model's own output"
-        )
+        gap = np.abs(sums - raw_output).max()
+        expect(gap <= trees.tolerance, "the tree form disagrees with the model's own output")
+
+        inner = trees.left >= 0
+        of_children = trees.cover[trees.left[inner]] + trees.cover[trees.right[inner]]
+        covers_add_up = np.allclose(trees.cover[inner], of_children, rtol=_COVER_ROUNDING)
+        expect(covers_add_up, "a node's cover is not the sum of its children's")
+        if trees.link is not None and self.adapter.output_space in ("probability", "prediction"):
+            outputs = self.adapter.outputs(self.X)
+            linked = trees.linked(raw_output)[:, -outputs.shape[1] :]
+            agrees = np.allclose(linked, outputs, rtol=self.tolerance, atol=self.tolerance)
+            expect(agrees, f"the link {trees.link!r} does not lead from the trees' sum to the model's prediction")

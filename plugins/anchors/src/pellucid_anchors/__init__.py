@@ -12,4 +12,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["AnchorImage", "AnchorTabular", "AnchorText"]
 
-__getattr__ = lazy_exports(__name__, {"AnchorImage": "images", "AnchorTabular": "tables", "AnchorText": "texts"})
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(__name__, {"AnchorImage": "images", "AnchorTabular": "tables", "AnchorText": "texts"})
+
+
+def __dir__() -> list[str]:
+    return __all__

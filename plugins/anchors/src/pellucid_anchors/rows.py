@@ -176,7 +176,9 @@ class RowNeighbourhood(Neighbourhood):
         for column, (start, stop) in spans.items():
             places = start + (picks[column] * (max(0, stop - start) + 1)).astype(int)
             others = np.where(places < stop, order[column, places.clip(max=size - 1)], size)
-            stays = inside[column][bases] & (coins[column] * (noise * shares[column] + 1 - noise) < 1 - noise)
+            # Given that the cell meets the rule, it is the base row's with the odds (1 - noise) : noise * share.
+            either_way = noise * shares[column] + 1 - noise
+            stays = inside[column][bases] & (coins[column] * either_way < 1 - noise)
             donors[column] = np.where(stays, bases, others)
         return Draw(donors.T.astype(np.int32), self._depths_of(donors), mass)
 

@@ -1,7 +1,11 @@
 """The search for one row's rule (Ribeiro, Singh and Guestrin, 2018): grow a beam, widen the winner, confirm it.
 
-Its steps are generators. Each yields the plans of samples, and is sent whether they kept the prediction, or None
-once time is up.
+A *test* is one kind of condition, such as a lower bound on age, and its *rungs* are its ever stricter versions. A rule
+picks a rung for some of the tests. Its *mass* is the share of all samples that meet it. Candidates are ranked by a
+score that adds the logarithm of the mass to the weighted log-odds of the precision.
+
+The search's steps are generators. Each yields *plans*, which are recipes for samples, and is sent whether each sample
+kept the prediction, or None once time is up.
 """
 
 import itertools
@@ -21,12 +25,15 @@ SearchSteps = Generator[np.ndarray, np.ndarray | None, Value]
 
 _ARMS = 3  # Candidates in the bandit for each place in the beam.
 _PRIOR = 4  # Samples' worth of belief that a new condition changes nothing.
-_FIRST_PRICE = 1.5  # The log-coverage that a unit of the precision's log-odds is worth.
-_INFLATION = 1.25  # Its rise with each condition, so that the search comes to an end.
-_MAX_INFLATED_LEVELS = 40  # Keeps the price finite.
-_PAST_AIM = 0.3  # In log-odds. More precision than this earns no merit.
+_FIRST_PRECISION_WEIGHT = 1.5  # The log-coverage that a unit of the precision's log-odds is worth.
+_WEIGHT_GROWTH = 1.25  # Its rise with each condition, so that the search comes to an end.
+_MAX_GROWING_LEVELS = 40  # Keeps the weight finite.
+_PAST_AIM = 0.3  # In log-odds. More precision than this adds nothing to the score.
 _PAST_FAILED = 0.7  # The same, beyond a rule that failed although it looked precise enough.
-_USELESS = 1000  # Taken off the merit of a rung that excludes nothing.
+_NO_EFFECT_PENALTY = 1000  # Taken off the score of a rung that excludes no sample.
+_UNSEEN_SAMPLES = 0.1  # A rung that no sample has met yet is taken to have this many, so that it has some mass.
+_EXPECTED_MISSES = 10  # An estimate is final once a rule at the aim would have missed about so often.
+_NEARLY_ENOUGH = 0.8  # `_top_up` leaves a rule alone that has this share of the samples it asks for.
 _WORTH_WIDENING = 1.03  # The least gain in coverage for which a bound is loosened.
 _DECISIVE_ERRORS = 1.3  # An estimate so many standard errors from the aim needs no more samples.
 _MIN_MASS = 1e-150  # Weights are reciprocals of masses, and their squares must stay finite.
@@ -109,39 +116,38 @@ class Search:
                     if found.reason is None:
                         return found
                     self.rejected.add(self.best)
-            price = _FIRST_PRICE * _INFLATION ** min(level, _MAX_INFLATED_LEVELS)
-            beam = yield from self._next_beam(beam, price)
+            precision_weight = _FIRST_PRECISION_WEIGHT * _WEIGHT_GROWTH ** min(level, _MAX_GROWING_LEVELS)
+            beam = yield from self._next_beam(beam, precision_weight)
             if not beam:
                 break
         return None
 
-    def _next_beam(self, beam: list[Rule], price: float) -> SearchSteps[list[Rule]]:
+    def _next_beam(self, beam: list[Rule], precision_weight: float) -> SearchSteps[list[Rule]]:
         """The best extensions, by successive elimination: all arms get a few samples, and the better ones more."""
         past_failed = [_log_odds(self._cautious_precision(rule)) + _PAST_FAILED for rule in beam]
         goal = max(_log_odds(self.settings.aim) + _PAST_AIM, *past_failed)
 
-        def merit(precision: np.ndarray, mass: np.ndarray) -> np.ndarray:
-            return np.log(mass + _MIN_MASS) + price * np.minimum(_log_odds(precision), goal)
+        def score(precision: np.ndarray, mass: np.ndarray) -> np.ndarray:
+            return np.log(mass + _MIN_MASS) + precision_weight * np.minimum(_log_odds(precision), goal)
 
-        merits: dict[Rule, float] = {}
+        scores: dict[Rule, float] = {}
         for rule in beam:
             estimate = self.pool.estimate(rule)
             shares, hits = self.pool.narrowed(rule)
             if estimate.mass < _MIN_MASS:
                 continue
             precision = _shrunk(hits * estimate.size, shares * estimate.size, self._cautious_precision(rule))
-            table = np.where(
-                self._allowed(rule), merit(precision, (shares + 0.1 / estimate.size) * estimate.mass), -np.inf
-            )
-            table[shares > 1 - 1e-9] -= _USELESS
+            mass = (shares + _UNSEEN_SAMPLES / estimate.size) * estimate.mass
+            table = np.where(self._allowed(rule), score(precision, mass), -np.inf)
+            table[shares > 1 - 1e-9] -= _NO_EFFECT_PENALTY
             for test in np.argsort(-table.max(axis=1), kind="stable")[: _ARMS * self.settings.beam].tolist():
                 if np.isfinite(table[test].max()):
-                    merits[with_rung(rule, test, int(table[test].argmax()))] = table[test].max()
-        arms = sorted(merits, key=lambda arm: -merits[arm])[: _ARMS * self.settings.beam]
+                    scores[with_rung(rule, test, int(table[test].argmax()))] = table[test].max()
+        arms = sorted(scores, key=lambda arm: -scores[arm])[: _ARMS * self.settings.beam]
         yield from self._top_up(arms, self.settings.samples // _ARMS)
         precisions = np.array([self._cautious_precision(arm) for arm in arms])
         masses = np.array([self.pool.estimate(arm).mass for arm in arms])
-        arms = [arms[i] for i in np.argsort(-merit(precisions, masses), kind="stable")[: self.settings.beam]]
+        arms = [arms[i] for i in np.argsort(-score(precisions, masses), kind="stable")[: self.settings.beam]]
         yield from self._top_up(arms, self.settings.samples)
         return arms
 
@@ -192,7 +198,8 @@ class Search:
         yield from self._top_up([rule], wanted)
         while True:
             estimate = self.pool.estimate(rule)
-            enough = estimate.size >= 0.8 * max(3 * self.settings.samples, 10 / (1 - aim))
+            final_size = max(3 * self.settings.samples, _EXPECTED_MISSES / (1 - aim))
+            enough = estimate.size >= _NEARLY_ENOUGH * final_size
             stderr = math.sqrt(aim * (1 - aim) / estimate.size)
             if enough or abs(estimate.precision - aim) > _DECISIVE_ERRORS * stderr:
                 return estimate.precision >= aim

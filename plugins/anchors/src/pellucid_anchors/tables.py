@@ -63,7 +63,11 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         return {"population": population, "answers": answers}
 
     def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
-        """A rule for each row."""
+        """A rule for each row.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         if categorical is not None:
             return self.with_categories(X, categorical).explain(X)
         adapter, table = self.read(X)

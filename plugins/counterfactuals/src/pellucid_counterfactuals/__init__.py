@@ -15,14 +15,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["PertinentNegative", "PertinentPositive", "Prototypes", "Recourse", "Reinforced", "Wachter"]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "PertinentNegative": "gradient.cem",
-        "PertinentPositive": "gradient.positives",
-        "Prototypes": "gradient.prototypes",
-        "Recourse": "recourse.explainer",
-        "Reinforced": "rl.explainer",
-        "Wachter": "gradient.wachter",
-    },
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "PertinentNegative": "gradient.cem",
+            "PertinentPositive": "gradient.positives",
+            "Prototypes": "gradient.prototypes",
+            "Recourse": "recourse.explainer",
+            "Reinforced": "rl.explainer",
+            "Wachter": "gradient.wachter",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

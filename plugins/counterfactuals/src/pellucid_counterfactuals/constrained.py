@@ -95,7 +95,11 @@ class ConstrainedMethod(ReferenceExplainer):
             raise ModelError(needs_probabilities("margin"))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Take rows or images like those of training: they give the scale of each column, and its range."""
+        """Take inputs like those of training: they give the scale of each column, and its range.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         if not _are_images(X):
             super().fit(X, categorical=categorical)
             first_row = self.reference.background.table.part(slice(1))

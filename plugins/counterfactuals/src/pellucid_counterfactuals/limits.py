@@ -104,34 +104,28 @@ class Limits:
         gridded = kinds != "f" if statistics is None else np.array([rounded or feature.whole for feature in features])
         step = np.array([feature.step for feature in features]) * gridded
         is_float32 = np.array([dtype == np.float32 for dtype in encoded.dtypes])
-        data_range = (
-            (-np.inf, np.inf)
-            if statistics is None
-            else (np.fmin(statistics.low, origin), np.fmax(statistics.high, origin))
+        low, high = self._bounds_around(origin, statistics)
+        cannot_move = np.isnan(origin) & np.isfinite(self.moves).any(axis=1)  # A gap can neither rise nor fall.
+        is_within_bounds = np.where(
+            np.isnan(origin), np.isnan(self.bounds).all(axis=1), (low <= origin) & (origin <= high)
         )
-        # An open end of a range reaches as far as the data, or else as the other end.
-        low = np.where(np.isnan(self.bounds[:, 0]), np.fmin(data_range[0], self.bounds[:, 1]), self.bounds[:, 0])
-        high = np.where(np.isnan(self.bounds[:, 1]), np.fmax(data_range[1], self.bounds[:, 0]), self.bounds[:, 1])
-        low = np.fmax(low, origin + self.moves[:, 0])
-        high = np.fmin(high, origin + self.moves[:, 1])
-        stuck = np.isnan(origin) & np.isfinite(self.moves).any(axis=1)  # A gap can neither rise nor fall.
-        inside = np.where(np.isnan(origin), np.isnan(self.bounds).all(axis=1), (low <= origin) & (origin <= high))
-        if (
-            is_float32.any()
-        ):  # A float32 column holds 0.1 as a little more, which must still be within a range up to 0.1.
-            inside |= is_float32 & (low.astype(np.float32) <= origin) & (origin <= high.astype(np.float32))
+        if is_float32.any():
+            # A float32 column holds 0.1 as a little more, which must still be within a range up to 0.1.
+            is_within_bounds |= is_float32 & (low.astype(np.float32) <= origin) & (origin <= high.astype(np.float32))
         low, high = _inward(low, high, step, is_float32)
-        blocked = ~inside & ((low > high) | stuck)
+        is_infeasible = ~is_within_bounds & ((low > high) | cannot_move)
         typical = np.zeros(len(features)) if statistics is None else np.nan_to_num(statistics.typical)
-        start = np.where(inside | blocked, origin, np.where(np.isnan(origin), typical, origin).clip(low, high))
-        fixed = (low > high) | stuck
-        low = np.where(fixed, start, np.fmin(low, start))
-        high = np.where(fixed, start, np.fmax(high, start))
+        start = np.where(
+            is_within_bounds | is_infeasible, origin, np.where(np.isnan(origin), typical, origin).clip(low, high)
+        )
+        is_fixed = (low > high) | cannot_move
+        low = np.where(is_fixed, start, np.fmin(low, start))
+        high = np.where(is_fixed, start, np.fmax(high, start))
         allowed = {}
         for position, feature in enumerate(features):
             if feature.kind == "category":
                 counts = None if statistics is None else statistics.counts.get(position)
-                allowed[position], start[:, position], blocked[:, position] = self._categories(
+                allowed[position], start[:, position], is_infeasible[:, position] = self._categories(
                     position, feature, origin[:, position], counts
                 )
                 low[:, position] = high[:, position] = start[:, position]
@@ -140,7 +134,7 @@ class Limits:
             f"No value of {features[row_blocked.argmax()].name!r} meets all of its constraints."
             if row_blocked.any()
             else None
-            for row_blocked in blocked
+            for row_blocked in is_infeasible
         ]
         space = SearchSpace(
             origin=origin,
@@ -154,6 +148,16 @@ class Limits:
             costs=self.costs,
         )
         return space, reasons
+
+    def _bounds_around(self, origin: np.ndarray, statistics: ColumnStatistics | None) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest value that each cell may take, by the data's range and the user's constraints."""
+        data_low = -np.inf if statistics is None else np.fmin(statistics.low, origin)
+        data_high = np.inf if statistics is None else np.fmax(statistics.high, origin)
+        given_low, given_high = self.bounds.T
+        # An open end of a range reaches as far as the data, or else as the other end.
+        low = np.where(np.isnan(given_low), np.fmin(data_low, given_high), given_low)
+        high = np.where(np.isnan(given_high), np.fmax(data_high, given_low), given_high)
+        return np.fmax(low, origin + self.moves[:, 0]), np.fmin(high, origin + self.moves[:, 1])
 
     def _categories(
         self, position: int, feature: Feature, codes: np.ndarray, counts: np.ndarray | None

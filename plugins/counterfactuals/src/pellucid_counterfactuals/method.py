@@ -53,6 +53,7 @@ class CounterfactualMethod(ConstrainedMethod):
             target: A class, a set of classes of which any will do, or one of these for each row; by default any
                 class but the row's own. For regression, a range (low, high), of which one end may be None.
             request: More constraints for this call, or another `margin`, `probability` or `count`.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         explainer = self._for_call(X, categorical, request)
         adapter, source = explainer._source(X, categorical)

@@ -20,16 +20,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["BASELINES", "IMAGENET_RANGE", "DiVE", "Generator", "ImageFolder", "audit", "measures", "plot_success"]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "audit": "result_audit",
-        "BASELINES": "baselines",
-        "DiVE": "explainer",
-        "Generator": "generator",
-        "ImageFolder": "sources",
-        "IMAGENET_RANGE": "perceptual",
-        "measures": "measures",
-        "plot_success": "plots",
-    },
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "audit": "result_audit",
+            "BASELINES": "baselines",
+            "DiVE": "explainer",
+            "Generator": "generator",
+            "ImageFolder": "sources",
+            "IMAGENET_RANGE": "perceptual",
+            "measures": "measures",
+            "plot_success": "plots",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

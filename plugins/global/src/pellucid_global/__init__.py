@@ -20,13 +20,18 @@ __all__ = [
     "PermutationImportance",
 ]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "AccumulatedLocalEffects": "ale",
-        "Metric": "custom_metric",
-        "PartialDependence": "partial_dependence",
-        "PartialDependenceVariance": "pd_variance",
-        "PermutationImportance": "permutation",
-    },
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "AccumulatedLocalEffects": "ale",
+            "Metric": "custom_metric",
+            "PartialDependence": "partial_dependence",
+            "PartialDependenceVariance": "pd_variance",
+            "PermutationImportance": "permutation",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

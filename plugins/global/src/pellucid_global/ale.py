@@ -49,7 +49,11 @@ class AccumulatedLocalEffects(TableExplainer):
     min_rows: int = attrs.field(default=4, validator=options.whole(1))
 
     def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Effects:
-        """Curves for `features` (by default all; a tuple is a pair), with `grid={feature: edges}` where given."""
+        """Curves for `features` (by default all; a tuple is a pair), with `grid={feature: edges}` where given.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         adapter, table = self.read(X, categorical)
         with self.running(adapter) as run:
             run.know_classes(table)

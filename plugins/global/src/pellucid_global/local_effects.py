@@ -45,7 +45,8 @@ class Axis:
         if grid.kind != "category":
             steps = _numeric_steps(right, along[column.codes], len(grid.points))
             if grid.has_missing and len(grid.points):
-                starts[-1] = np.searchsorted(grid.points, grid.deciles[4])
+                median = grid.deciles[4]
+                starts[-1] = np.searchsorted(grid.points, median)
         elif grid.size == 2:
             steps = right.clip(max=0)[:, None]
         else:
@@ -143,7 +144,7 @@ class Differences:
         changes = answers.reshape(len(answers), *self._shape, -1)
         for number in range(len(self.axes)):
             changes = changes.take(1, axis=number + 2) - changes.take(0, axis=number + 2)
-        steps = [steps[at] for steps in self.steps]
+        steps = [along_axis[at] for along_axis in self.steps]
         where = [self.groups[at, None], steps[0]]
         if len(steps) == 2:
             where = [self.groups[at, None, None], steps[0][:, :, None], steps[1][:, None, :]]

@@ -138,7 +138,11 @@ class PartialDependence(GridMethod):
     individual: int | bool | None = attrs.field(default=None, validator=options.whole(0) | options.flag | options.none)
 
     def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Effects:
-        """Curves for `features` (by default all; a tuple is a pair), on `grid={feature: points}` where given."""
+        """Curves for `features` (by default all; a tuple is a pair), on `grid={feature: points}` where given.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         adapter, table = self.read(X, categorical)
         with self.running(adapter) as run:
             return self.dependence(run, table, curves.terms(table, features), grid, self.individual)

@@ -57,7 +57,11 @@ class PartialDependenceVariance(GridMethod):
     weighted: bool = attrs.field(default=True, validator=options.flag)
 
     def explain(self, X: Any, features: Any = None, *, grid: Any = None, categorical: Any = None) -> Importance:
-        """The importance of `features` (by default all), and the interaction of each pair (tuple) among them."""
+        """The importance of `features` (by default all), and the interaction of each pair (tuple) among them.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         adapter, table = self.read(X, categorical)
         terms = curves.terms(table, features)
         singles = list(dict.fromkeys(itertools.chain(*terms)))

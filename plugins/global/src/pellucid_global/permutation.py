@@ -72,7 +72,12 @@ class PermutationImportance(TableExplainer):
     def explain(
         self, X: Any, y: Any = None, features: Any = None, *, sample_weight: Any = None, categorical: Any = None
     ) -> Importance:
-        """The importance of `features` (by default all). A tuple is a group; a dict names groups."""
+        """The importance of `features` (by default all). A tuple is a group; a dict names groups.
+
+        Args:
+            sample_weight: A weight for each row. By default they count alike.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         adapter, table = self.read(X, categorical)
         if y is None:
             raise DataError("permutation-importance needs the true answers: explain(X, y). pd-variance needs none.")

@@ -11,4 +11,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["IntegratedGradients", "faithfulness"]
 
-__getattr__ = lazy_exports(__name__, {"IntegratedGradients": "explainer", "faithfulness": "deletion"})
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(__name__, {"IntegratedGradients": "explainer", "faithfulness": "deletion"})
+
+
+def __dir__() -> list[str]:
+    return __all__

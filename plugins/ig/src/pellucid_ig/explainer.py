@@ -69,7 +69,11 @@ class IntegratedGradients(Explainer):
             object.__setattr__(self, "layer", NetworkAdapter.of(self.adapter).layer_name(self.layer))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Needs no data. Given a frame, it notes the order of the columns."""
+        """Needs no data. Given a frame, it notes the order of the columns.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         if batches.is_frame(X):
             self.state["columns"] = list(Table.of(X, self.adapter, categorical).names)
         return self

@@ -18,7 +18,10 @@ def nodes_and_weights(rule: str, steps: int) -> tuple[np.ndarray, np.ndarray]:
         return (nodes + 1) / 2, weights / 2
     if rule == "fejer":  # His second rule: nearly as accurate as Gauss's, and twice the steps keep all the old points.
         angles = np.pi * ((counts + 1) / (steps + 1))
-        return np.sin(angles / 2) ** 2, np.sin(angles) * fft.dst((counts % 2 == 0) / (counts + 1), 1) / (steps + 1)
+        odd_reciprocals = (counts % 2 == 0) / (counts + 1)  # 1, 0, 1/3, 0, 1/5, ...
+        sine_sums = fft.dst(odd_reciprocals, 1)
+        nodes = np.sin(angles / 2) ** 2
+        return nodes, np.sin(angles) * sine_sums / (steps + 1)
     if rule == "trapezoid":
         return counts / (steps - 1), np.where((counts == 0) | (counts == steps - 1), 0.5, 1) / (steps - 1)
     offset = {"riemann-left": 0, "riemann-middle": 0.5, "riemann-right": 1}[rule]

@@ -12,7 +12,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {"Report": "page", "report": "page", "open_model": "models", "read_table": "tables", "UnseenDataWarning": "tables"},
-)
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "Report": "page",
+            "report": "page",
+            "open_model": "models",
+            "read_table": "tables",
+            "UnseenDataWarning": "tables",
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -204,6 +204,7 @@ def explain(
     pellucid explain ale booster.txt data.xlsx --argument "features=['age']" -o age.png
     pellucid explain recourse model.joblib data.csv --trust --rows 3 --option frozen=sex
     """
+    from pellucid.data import frames
     from pellucid_report import export
 
     _check_output(output, model, data, fit)
@@ -221,14 +222,14 @@ def explain(
                 f"{method} takes {' or '.join(takes)}s. From a file, only a table or one column of text can be "
                 "explained."
             )
-        X = X.iloc[:, 0]
+        X = frames.by_position(X)[:, 0]
     else:
         _check_model_takes(adapter, X)
     if rows := flags["rows"]:
         for row in rows:
             options.whole(0, len(X) - 1).verify("each row", row)
-        X = getattr(X, "iloc", X)[rows]
-        y = None if y is None else y.iloc[rows]
+        X = frames.by_position(X)[rows]
+        y = None if y is None else frames.by_position(y)[rows]
     defaults = {"seed": flags["seed"], "n_jobs": flags["jobs"], "progress": False if flags["quiet"] else None}
     if fit is None and spec.fit:
         defaults |= spec.sample_options

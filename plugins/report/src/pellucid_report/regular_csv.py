@@ -91,5 +91,10 @@ def _has_leading_zeros(content: bytes) -> bool:
     before = characters[:-2]
     zero = characters[1:-1] == ord("0")
     after = characters[2:]
-    starts = zero & (before - ord("0") > 9) & (before != ord("."))  # Bytes wrap around, so this finds all non-digits.
-    return bool((starts & ((after - ord("0") <= 9) | (after | 32 == ord("x")))).any())
+    starts_with_zero = zero & ~_is_digit(before) & (before != ord("."))
+    goes_on = _is_digit(after) | (after == ord("x")) | (after == ord("X"))
+    return bool((starts_with_zero & goes_on).any())
+
+
+def _is_digit(characters: np.ndarray) -> np.ndarray:
+    return characters - ord("0") <= 9  # Bytes below "0" wrap around to large ones.

@@ -27,7 +27,13 @@ class BackgroundMethod(TableExplainer):
     summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
-        """Take the background: the rows whose values stand in for a feature that is left out."""
+        """Take the background: the rows whose values stand in for a feature that is left out.
+
+        Args:
+            X: The rows.
+            sample_weight: A weight for each of them. By default they count alike.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         background = Background.of(Table.of(X, self.adapter, categorical), sample_weight)
         if self.background_size is not None and self.background_size < background.table.rows:
             choose = _clustered if self.summary == "kmeans" else _sampled

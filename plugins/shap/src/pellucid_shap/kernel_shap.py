@@ -67,7 +67,11 @@ class KernelShap(BackgroundMethod):
     )
 
     def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
-        """Each feature's share of each row's output, relative to the background of `fit`."""
+        """Each feature's share of each row's output, relative to the background of `fit`.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         if not self.state:
             raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
         adapter, table = self.read(X, categorical)

@@ -64,7 +64,12 @@ class TreeShap(BackgroundMethod):
         return self.cache["ensemble"]
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
-        """Take the background: the rows whose values stand in for a feature that is left out."""
+        """Take the background: the rows whose values stand in for a feature that is left out.
+
+        Args:
+            sample_weight: A weight for each row. By default they count alike.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         return super().fit(offsets.unpacked(X)[0], sample_weight=sample_weight, categorical=categorical)
 
     def explain(self, X: Any, y: Any = None, *, offset: Any = None, categorical: Any = None) -> Attribution:
@@ -74,6 +79,7 @@ class TreeShap(BackgroundMethod):
             X: A table; or a DMatrix, Dataset or Pool, which brings its own offsets.
             y: The true answers, for `space="loss"`.
             offset: Each row's `base_margin`, `init_score` or `baseline`. It becomes part of the row's base value.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         ensemble = self.ensemble
         X, data_offset = offsets.unpacked(X)

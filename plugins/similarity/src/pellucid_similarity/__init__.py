@@ -10,4 +10,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["GradientSimilarity"]
 
-__getattr__ = lazy_exports(__name__, {"GradientSimilarity": "explainer"})
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+    __getattr__ = lazy_exports(__name__, {"GradientSimilarity": "explainer"})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
+from pellucid import options
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
 from pellucid.data import batches, frames
 from pellucid.errors import ModelError
 
+_LINKS = ("identity", "exp", "sigmoid", "softmax", "share")
 _WORD_BITS = 64
 # These bound a chunk of rows at 64 MB of decisions, one bit each, and 64 MB of encoded columns in float64.
 _MAX_DECISIONS = 2**29
@@ -30,7 +32,7 @@ class Tree(NamedTuple):
         column: The position of the column that the node splits on.
         threshold: A row goes left if its value is at most this.
         missing_left: Whether a row without a value goes left.
-        cover: The weight of the training rows that reached the node.
+        cover: The weight of the training rows that reached the node, which is the sum of its children's.
         values: What a leaf adds to the raw output: (nodes,), or (nodes, outputs) for a tree with several.
         output: The first output that the tree adds to.
         categories: For each node that splits on a category's code, a table of whether each code goes left. Its last
@@ -68,7 +70,7 @@ class Trees:
     sources: np.ndarray  # For each column that the trees see, the model's input column that it is made of.
     encode: Callable[[Any, np.ndarray], np.ndarray]  # From a batch and columns to their (columns, rows) numbers.
     raw_output: Callable[[Any], Any]  # The same raw output, from the library itself.
-    link: str | None = attrs.field(kw_only=True)
+    link: str | None = attrs.field(kw_only=True, validator=options.one_of(*_LINKS) | options.none)
     slope: float = attrs.field(default=1.0, kw_only=True)
     precision: type = attrs.field(default=np.float64, kw_only=True)  # Of the library's own sums.
     # The columns of a batch that are added to the raw output. `base` is then without what they replace.
@@ -93,7 +95,7 @@ class Trees:
             width: The number of columns.
             encode: From a batch and some positions to those columns' (columns, rows) numbers, as the trees compare
                 them. With None, the values are taken as they are, in float64.
-            own_output: From a batch to the model's own raw output, against which every result is checked.
+            raw_output: From a batch to the model's own raw output, against which every result is checked.
             known: `link`, which is required; and `slope` and `precision`, where they differ from 1 and float64.
         """
         encode = encode or functools.partial(numbers, dtype=np.float64)

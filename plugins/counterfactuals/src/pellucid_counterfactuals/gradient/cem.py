@@ -45,7 +45,11 @@ class PertinentNegative(CounterfactualMethod):
     steps: int = shared_options.steps()
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Take rows or images like those of training, and train an autoencoder on them if one is wanted."""
+        """Take rows or images like those of training, and train an autoencoder on them if one is wanted.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         super().fit(X, categorical=categorical)
         if self.autoencoder is True:
             with self.running() as run:

@@ -156,7 +156,7 @@ class Descent:
                 points = yield from pruning.finish(space, candidate, self.slack)
         if points:
             return np.array(points), None
-        tries = space.interpolate(reached.points[0], np.array([1, 1.02]))
+        tries = space.interpolate(reached.points[0], np.array([1, 1.02]))  # The point, and one just past it.
         margins = yield tries
         refused = margins == REFUSED
         reason = FLAT if reached.flat else NOT_REACHED

@@ -55,7 +55,11 @@ class PertinentPositive(ConstrainedMethod):
     steps: int = shared_options.steps()
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Take rows or images like those of training, and train an autoencoder on them if one is wanted."""
+        """Take rows or images like those of training, and train an autoencoder on them if one is wanted.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         super().fit(X, categorical=categorical)
         if self.autoencoder is True:
             with self.running() as run:
@@ -63,7 +67,11 @@ class PertinentPositive(ConstrainedMethod):
         return self
 
     def explain(self, X: Any, *, categorical: Any = None, **request: Any) -> Essentials:
-        """The least of each row or image that keeps its class. `request` holds more constraints for this call."""
+        """The least of each row or image that keeps its class. `request` holds more constraints for this call.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         explainer = self._for_call(X, categorical, request)
         adapter, source = explainer._source(X, categorical)
         with explainer.running(adapter) as run:

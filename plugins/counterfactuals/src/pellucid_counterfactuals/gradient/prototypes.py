@@ -84,7 +84,11 @@ class Prototypes(CounterfactualMethod):
             raise OptionError("trust compares classes, so it needs a classifier.")
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Take rows or images like those of training. For images, or if one is wanted, train an autoencoder."""
+        """Take rows or images like those of training. For images, or if one is wanted, train an autoencoder.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         super().fit(X, categorical=categorical)
         if self.autoencoder is True or (self.autoencoder is None and "images" in self.state):
             with self.running() as run:

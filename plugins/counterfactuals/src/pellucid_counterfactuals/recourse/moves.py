@@ -8,6 +8,8 @@ from pellucid import Adapter, ModelError
 from pellucid.data import Reference, Table, batches
 from pellucid_counterfactuals.spaces import SearchSpace, differ, on_grid
 
+_STEP_ROUNDING = 1e-3  # A value within this share of a step from a threshold counts as lying on it.
+_FLOAT32_ROUNDING = 3e-7  # The same, as a share of the value, for trees that compare in float32.
 _QUANTILES = np.linspace(0, 100, 41)
 _EVEN_STEPS = 21  # Between a column's ends, for where the data is thin.
 _COARSE = 9  # Values on each side of a row's own, while the search looks for the columns to change.
@@ -36,7 +38,7 @@ def breakpoints(adapter: Adapter, reference: Reference, table: Table) -> dict[in
         if position in thresholds:
             counts = thresholds[position] / feature.step
             # Rounding hides on which side a value lies that is right on a threshold, so both are tried.
-            rounding = 1e-3 + 3e-7 * np.abs(counts)
+            rounding = _STEP_ROUNDING + _FLOAT32_ROUNDING * np.abs(counts)
             up = np.union1d(np.ceil(counts - rounding), np.floor(counts + rounding) + 1)
             down = np.union1d(np.floor(counts + rounding), np.ceil(counts - rounding) - 1)
         else:

@@ -27,10 +27,15 @@ _REAL_ROWS = 40  # Copied from, where single changes find too few answers.
 _ROUNDING = 1e-9  # Of sums of costs.
 
 
-class Option(NamedTuple):
+class Candidate(NamedTuple):
     effort: float
     distance: float
     points: np.ndarray  # All equally far, such as several categories of one column.
+
+
+class Bound(NamedTuple):
+    effort: float
+    distance: float
 
 
 class Search:
@@ -50,11 +55,12 @@ class Search:
         self.efforts = np.where(self.forced, 0, space.costs)[moves.columns]
         self.forced_effort = float(space.costs[self.forced].sum())
         self.forced_distance = float(space.distances(space.start))
-        rng = np.random.default_rng(0)  # A node's tags add up to a number that stands for it, in any order.
-        self.tags, self.column_tags = (
-            rng.integers(2**56, size=size) for size in (len(moves.columns), len(space.start))
-        )
-        self.options: dict[bytes, Option] = {}
+        rng = np.random.default_rng(
+            0
+        )  # The hashes of a node's moves add up to one that does not depend on their order.
+        self.move_hashes = rng.integers(2**56, size=len(moves.columns))
+        self.column_hashes = rng.integers(2**56, size=len(space.start))
+        self.candidates: dict[bytes, Candidate] = {}
         self.refused = False
 
     def run(self) -> SearchSteps[np.ndarray | str]:
@@ -65,17 +71,17 @@ class Search:
             if not len(parents) or self.budget_left <= 0:
                 break
             parents = yield from self._level(parents)
-            if level == 0 and len(self.options) < self.count:
+            if level == 0 and len(self.candidates) < self.count:
                 yield from self._from_real_rows()
-        for option in self._ranked()[: self.count + _REFINED]:
-            if option.effort <= self._bound()[0]:
-                yield from self._refine(option.points[0])
-        for option in self._ranked()[: self.count + _SHORTENED]:
-            if option.effort <= self._bound()[0]:
-                point = yield from pruning.prune_changes(self.space, option.points[0])
+        for candidate in self._ranked()[: self.count + _REFINED]:
+            if candidate.effort <= self._bound().effort:
+                yield from self._refine(candidate.points[0])
+        for candidate in self._ranked()[: self.count + _SHORTENED]:
+            if candidate.effort <= self._bound().effort:
+                point = yield from pruning.prune_changes(self.space, candidate.points[0])
                 point = yield from pruning.shorten_changes(self.space, point)
                 self._record(point[None])
-        return self._chosen() if self.options else self._why_not()
+        return self._chosen() if self.candidates else self._why_not()
 
     def _level(self, parents: np.ndarray) -> SearchSteps[np.ndarray]:
         """Try the parents with one more move each. Returns the failures, the most promising first."""
@@ -105,17 +111,17 @@ class Search:
         coarse = np.flatnonzero(self.moves.coarse)
         parents = parents[: max(1, _MAX_CHILDREN // max(1, len(coarse)))]
         effort = self.forced_effort + self.efforts[parents].sum(axis=1)[:, None] + self.efforts[coarse]
-        affordable = effort <= self._bound()[0] + _ROUNDING
+        affordable = effort <= self._bound().effort + _ROUNDING
         new_column = (self.moves.columns[parents][..., None] != self.moves.columns[coarse]).all(axis=1)
         parent, move = (affordable & new_column).nonzero()
         nodes = np.column_stack([parents[parent], coarse[move]])
-        _, firsts = np.unique(self.tags[nodes].sum(axis=1), return_index=True)
+        _, firsts = np.unique(self.move_hashes[nodes].sum(axis=1), return_index=True)
         return nodes[np.sort(firsts)]
 
     def _varied(self, nodes: np.ndarray) -> np.ndarray:
         """Nodes that come best first, reordered to favour the best of each set of columns over the second best."""
-        set_tags = self.column_tags[self.moves.columns[nodes]].sum(axis=1)
-        _, sets = np.unique(set_tags, return_inverse=True)
+        set_hashes = self.column_hashes[self.moves.columns[nodes]].sum(axis=1)
+        _, sets = np.unique(set_hashes, return_inverse=True)
         order = np.argsort(sets, kind="stable")
         rank_in_set = np.empty(len(sets))
         rank_in_set[order] = np.arange(len(sets)) - sets[order].searchsorted(sets[order])
@@ -136,7 +142,7 @@ class Search:
     def _redundant(self, nodes: np.ndarray) -> np.ndarray:
         """Which nodes change all the columns of an answer, and more."""
         redundant = np.zeros(len(nodes), bool)
-        for key in self.options:
+        for key in self.candidates:
             changed = np.frombuffer(key, bool) & ~self.forced
             if changed.sum() < nodes.shape[1] and changed.any():
                 redundant |= changed[self.moves.columns[nodes]].sum(axis=1) == changed.sum()
@@ -172,7 +178,7 @@ class Search:
             return
         choices = [np.flatnonzero(self.moves.columns == column) for column in columns]
         for _ in range(3):
-            limit = self.options[key].distance - self.forced_distance
+            limit = self.candidates[key].distance - self.forced_distance
             choices = [moves[self.moves.sizes[moves] <= limit] for moves in choices]
             grid = np.meshgrid(*(_thinned(moves, per_column) for moves in choices))
             nodes = np.stack(grid, axis=-1).reshape(-1, len(columns))
@@ -181,7 +187,7 @@ class Search:
                 yield from self._evaluate(self._points(nodes))
             if all(len(moves) <= per_column for moves in choices):
                 return
-            best = self.options[key].points[0]
+            best = self.candidates[key].points[0]
             choices = [
                 self._around(moves, best[column], per_column) for moves, column in zip(choices, columns, strict=True)
             ]
@@ -208,46 +214,49 @@ class Search:
         """Keep the nearest of these valid points for each set of columns."""
         changed = differ(points, self.space.origin)
         distances = self.space.distances(points)
-        sets = changed @ self.column_tags
-        for tag in np.unique(sets):
-            members = np.flatnonzero(sets == tag)
+        sets = changed @ self.column_hashes
+        for set_hash in np.unique(sets):
+            members = np.flatnonzero(sets == set_hash)
             columns = changed[members[0]]
             key = columns.tobytes()
             nearest = float(distances[members].min())
-            to_beat = self.options[key].distance if key in self.options else np.inf
+            to_beat = self.candidates[key].distance if key in self.candidates else np.inf
             if (columns & ~self.forced).sum() <= self.max_columns and nearest < to_beat:
                 ties = members[distances[members] <= nearest + 1e-12]
                 effort = round(float(columns @ self.space.costs), 9)
-                self.options[key] = Option(effort, nearest, points[ties[:_MAX_TIES]])
+                self.candidates[key] = Candidate(effort, nearest, points[ties[:_MAX_TIES]])
 
-    def _ranked(self) -> list[Option]:
+    def _ranked(self) -> list[Candidate]:
         """The best first, without those that only add columns to a better one."""
-        kept: list[tuple[np.ndarray, Option]] = []
-        for key, option in sorted(self.options.items(), key=lambda item: item[1][:2]):
+        kept: list[tuple[np.ndarray, Candidate]] = []
+        for key, candidate in sorted(self.candidates.items(), key=lambda item: item[1][:2]):
             changed = np.frombuffer(key, bool)
             if all((other & ~changed).any() for other, _ in kept):
-                kept.append((changed, option))
+                kept.append((changed, candidate))
             if len(kept) > self.count + _REFINED:
                 break
-        return [option for _, option in kept]
+        return [candidate for _, candidate in kept]
 
-    def _bound(self) -> tuple[float, float]:
+    def _bound(self) -> Bound:
         """The effort and distance that a new answer must beat."""
         ranked = self._ranked()
-        return ranked[self.count - 1][:2] if len(ranked) >= self.count else (np.inf, np.inf)
+        if len(ranked) < self.count:
+            return Bound(np.inf, np.inf)
+        last = ranked[self.count - 1]
+        return Bound(last.effort, last.distance)
 
     def _chosen(self) -> np.ndarray:
         scored = []
-        for option in self._ranked():
-            scores = np.nan_to_num(self.target_rows.plausibility(option.points))
-            scored.append((option, float(scores.max()), option.points[scores.argmax()]))
+        for candidate in self._ranked():
+            scores = np.nan_to_num(self.target_rows.plausibility(candidate.points))
+            scored.append((candidate, float(scores.max()), candidate.points[scores.argmax()]))
         chosen: list[np.ndarray] = []
         while scored and len(chosen) < self.count:
             best = scored[0][0]
             similar = [
                 i
-                for i, (option, _, _) in enumerate(scored)
-                if option.effort == best.effort and option.distance <= _SIMILAR * best.distance
+                for i, (candidate, _, _) in enumerate(scored)
+                if candidate.effort == best.effort and candidate.distance <= _SIMILAR * best.distance
             ]
             most_plausible = max(similar, key=lambda i: scored[i][1])
             _, _, point = scored.pop(most_plausible)

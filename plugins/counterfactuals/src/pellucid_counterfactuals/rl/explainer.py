@@ -96,7 +96,11 @@ class Reinforced(CounterfactualMethod):
             raise OptionError("counterfactual-rl needs both halves: pass autoencoder=(encoder, decoder).")
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state."""
+        """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         super().fit(X, categorical=categorical)
         points = self.fitted_data.points
         if len(points) < _MIN_ROWS:
@@ -115,7 +119,11 @@ class Reinforced(CounterfactualMethod):
         return self
 
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
-        """Counterfactuals for each row or image, with the arguments that all counterfactual methods take."""
+        """Counterfactuals for each row or image, with the arguments that all counterfactual methods take.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
         if self.trained_labels:
             self._source(X)
             self._refuse_other_model()

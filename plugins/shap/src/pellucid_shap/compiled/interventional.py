@@ -33,7 +33,7 @@ def by_patterns(
     occurs = np.zeros(2**max_players, np.bool_)
     background_patterns = np.empty(len(weights), np.int64)
     background_mass = np.empty(len(weights))
-    table = np.empty((max_players, 2**max_players + 8))
+    table = np.empty((max_players, 2**max_players + 8))  # The padding keeps its rows out of one cache set.
     row_patterns = np.empty(rows + 1, np.int64)
     for tree in trees:
         pending[0] = (starts[tree], RIGHT)
