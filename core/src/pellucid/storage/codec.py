@@ -23,6 +23,15 @@ from pellucid.errors import FileError
 from pellucid.storage import records
 
 
+def _moment_text(moment: datetime.datetime) -> str:
+    """pandas would put the nanoseconds into the offset, where that has seconds, as Paris had until 1911."""
+    nanoseconds = getattr(moment, "nanosecond", 0)
+    if not nanoseconds:
+        return moment.isoformat()
+    text = datetime.datetime.isoformat(moment, timespec="microseconds")
+    return re.sub(r"\.\d{6}", lambda fraction: f"{fraction[0]}{nanoseconds:03}", text, count=1)
+
+
 def _moment(text: str) -> datetime.datetime:
     """Python's dates stop at microseconds, so one with nanoseconds needs pandas."""
     moment = datetime.datetime.fromisoformat(text)
@@ -49,7 +58,7 @@ def _duration(parts: list[int]) -> datetime.timedelta:
 # Tag, type, to text, from text. A datetime is also a date, so it comes first.
 _SCALARS: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
     ("float", float, repr, float),
-    ("datetime", datetime.datetime, lambda moment: moment.isoformat(), _moment),
+    ("datetime", datetime.datetime, _moment_text, _moment),
     ("date", datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     ("time", datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
     ("duration", datetime.timedelta, _duration_parts, _duration),
