@@ -3,6 +3,7 @@ import decimal
 import io
 import json
 import zipfile
+import zoneinfo
 
 import attrs
 import numpy as np
@@ -176,3 +177,8 @@ def test_saving_over_a_private_file_keeps_it_private(saved):
     path.chmod(0o600)
     result.save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_nanoseconds_survive_an_offset_with_seconds():
+    moment = pd.Timestamp("1896-12-06 00:03:10.786306048", tz="UTC").tz_convert(zoneinfo.ZoneInfo("Europe/Paris"))
+    assert archive.from_json(archive.to_json("date", moment))[1] == moment

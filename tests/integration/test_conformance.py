@@ -62,8 +62,8 @@ def case(entry):
     return model, TABLE[:6], (TABLE, Y)
 
 
-def test_there_are_eighteen_methods():
-    assert len(registry.list()) == 18
+def test_there_are_nineteen_methods():
+    assert len(registry.list()) == 19
 
 
 @pytest.mark.parametrize("entry", registry.list(), ids=str)

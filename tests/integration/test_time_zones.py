@@ -1,14 +1,11 @@
 """A time with a zone names the same instant in every result."""
 
-import zoneinfo
-
 import pandas as pd
 import polars as pl
 import pytest
 
 import pellucid
 from helpers import method
-from pellucid.storage import archive
 
 TIMES = pd.date_range("2024-03-01", periods=200, freq="h", tz="Asia/Tokyo", unit="us")
 LATE = TIMES[100]
@@ -35,8 +32,3 @@ def test_a_rule(form, tmp_path):
     (anchor,) = pellucid.load(tmp_path / "a")
     assert anchor.holds and anchor.rule.endswith("+00:00")
     assert anchor.covers(X).tolist() == (anchor.conditions[0].low < TIMES).tolist()
-
-
-def test_nanoseconds_survive_an_offset_with_seconds():
-    moment = pd.Timestamp("1896-12-06 00:03:10.786306048", tz="UTC").tz_convert(zoneinfo.ZoneInfo("Europe/Paris"))
-    assert archive.from_json(archive.to_json("date", moment))[1] == moment

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         Attribution,
         Audit,
         Change,
+        Comparison,
         Condition,
         Counterfactual,
         Counterfactuals,
@@ -45,9 +46,11 @@ if TYPE_CHECKING:
         Neighbours,
         RecourseSummary,
         Result,
+        ResultByRow,
         Shift,
         Walk,
     )
+    from pellucid.rows import explains_rows
     from pellucid.run import Run
     from pellucid.storage.loading import from_json, load
     from pellucid.streaming import stream
@@ -61,6 +64,7 @@ __all__ = [
     "Attribution",
     "Audit",
     "Change",
+    "Comparison",
     "Condition",
     "Counterfactual",
     "Counterfactuals",
@@ -87,12 +91,14 @@ __all__ = [
     "ReferenceExplainer",
     "ReportUse",
     "Result",
+    "ResultByRow",
     "Run",
     "Shift",
     "TableExplainer",
     "Walk",
     "WorkerError",
     "adapt",
+    "explains_rows",
     "from_json",
     "hookimpl",
     "load",
@@ -109,6 +115,7 @@ _HOMES = {
     "TableExplainer": "explainer",
     "ReferenceExplainer": "reference_explainer",
     "Run": "run",
+    "explains_rows": "rows",
     "from_json": "storage.loading",
     "load": "storage.loading",
     "stream": "streaming",

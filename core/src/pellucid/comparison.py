@@ -8,8 +8,8 @@ import numpy as np
 
 from pellucid.data import batches, serialisation
 
-# These say how a result was made, or depend on its batch by design.
-_IGNORED = ("info", "value_range")
+# These say how a result was made and what its rows are called, or depend on its batch by design.
+_IGNORED = ("info", "ids", "classes", "value_range")
 
 
 def first_difference(a: Any, b: Any, tolerance: float = 0.0, where: str = "it") -> str | None:

@@ -103,7 +103,7 @@ OWN_PLUGINS = {
     "dive": ("dive",),
     "ig": ("integrated-gradients",),
     "report": (),
-    "shap": ("kernel-shap", "tree-shap"),
+    "shap": ("kernel-shap", "shap", "tree-shap"),
     "similarity": ("similarity",),
 }
 

@@ -21,7 +21,8 @@ _SECTIONS = ("importance", "effects", "attribution", "rule", "advice", "more")
 _REMEDIES = {
     "gradient": "gradients, which only PyTorch and TensorFlow/Keras models offer",
     "parameters": "gradients for parameters, which only PyTorch and TensorFlow/Keras models offer",
-    "trees": "a tree ensemble that it can read: a decision tree, a forest or a gradient boosting. Use kernel-shap",
+    "trees": "a tree ensemble that it can read: a decision tree, a forest or a gradient boosting",
+    "trees inside": "a tree ensemble, alone or inside a pipeline or a wrapper. Use shap or kernel-shap",
     "smooth": "a model with a slope to follow, and trees and labels are flat. Use recourse",
     "classes": "a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt",
     "probabilities": "class probabilities: pass returns='logits' or 'probabilities' to pellucid.adapt",
@@ -61,8 +62,9 @@ class ExplainerSpec:
         path: Its class, as "module:Class".
         question: What it answers.
         data: The kinds of data that it takes: any of "table", "image" and "text".
-        needs: What the model must offer: any of "gradient", "parameters", "trees", "smooth", "classes" and
-            "probabilities".
+        needs: What the model must offer: any of "gradient", "parameters", "trees", "trees inside", "smooth",
+            "classes" and "probabilities".
+        inspects_model: Whether its constructor may refuse a model that offers all that. `registry.list` then tries it.
         labels: The steps that cannot do without the true answers `y`: any of "fit" and "explain".
         fit: Whether the report and the command line fit it on the data, unless they are told which data to fit on.
         sample_options: The options that the command line adds if it does, since that data may be large.
@@ -80,6 +82,7 @@ class ExplainerSpec:
         validator=attrs.validators.deep_iterable(attrs.validators.in_(("fit", "explain"))),
         kw_only=True,
     )
+    inspects_model: bool = attrs.field(default=False, kw_only=True)
     fit: bool = attrs.field(default=True, kw_only=True)
     sample_options: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, hash=False)
     report: ReportUse | None = attrs.field(factory=ReportUse, kw_only=True, hash=False)

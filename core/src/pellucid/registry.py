@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from pellucid.discovery import OWN_PLUGINS, plugins
-from pellucid.errors import PluginError, describe_error, suggestion
+from pellucid.errors import PellucidError, PluginError, describe_error, suggestion
 from pellucid.formatting import html_table, text_table
 from pellucid.hookspecs import ExplainerSpec
 
@@ -61,11 +61,21 @@ def list(adapter: Any = None) -> Listing:
     installed = plugins()
     entries = Listing()
     for name, method in sorted(installed.specs.items()):
-        reason = None if adapter is None else method.objection(adapter)
+        reason = None if adapter is None else _objection(method, adapter)
         entries.append(Entry(name, installed.owners[name], method.question, tuple(sorted(method.data)), reason))
     for name, error in installed.broken.items():
         entries.append(Entry(name, name, reason=f"broken plugin: {error}", error=error))
     return entries
+
+
+def _objection(method: ExplainerSpec, adapter: Any) -> str | None:
+    objection = method.objection(adapter)
+    if objection is None and method.inspects_model:
+        try:
+            get(method.name)(adapter)
+        except PellucidError as error:
+            return str(error).removesuffix(".")
+    return objection
 
 
 def get(name: str) -> type[Any]:

@@ -74,8 +74,8 @@ def stream(
     known = explainer.adapter.vocabularies()
     coded = [names[position] for position, vocabulary in known.items() if vocabulary.needs_dtype] if names else []
 
-    def prepared(chunk: Any) -> Any:
-        batch = prepare(frames.from_arrow(chunk, coded))
+    def prepared(chunk: Any, first_row: int = 0) -> Any:
+        batch = prepare(frames.from_arrow(chunk, coded, first_row))
         if batches.length(batch) != len(chunk):
             raise DataError("prepare must keep every row, or the results could not be matched to the file.")
         return batch
@@ -97,7 +97,7 @@ def stream(
     with explainer.running() as run, run.progress(None, "rows") as bar:
         for chunk in itertools.chain([first], chunks):
             path = folder / f"rows-{rows:012}.pellucid"
-            _complete(path, explainer, digest, functools.partial(prepared, chunk), arguments)
+            _complete(path, explainer, digest, functools.partial(prepared, chunk, rows), arguments)
             paths.append(path)
             starts.append(rows)
             rows += len(chunk)

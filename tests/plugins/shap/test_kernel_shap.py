@@ -95,7 +95,8 @@ def test_a_tolerance_stops_early_without_asking_twice_and_marks_a_failure(truth)
         result.converged.all() and (result.info["coalitions"] < 2048).all() and (result.stderr <= 0.01 * largest).all()
     )
     assert (np.abs(result.values - truth[-3:]) < 0.04 * largest).all()
-    assert result.info.rows == 5 * (result.info["coalitions"] - 2).sum() + 5 + 3
+    steadiness_check = 5 + 2
+    assert result.info.rows == 5 * (result.info["coalitions"] - 2).sum() + 5 + 3 + steadiness_check
     assert not explain(FOREST, X[:5], X[-3:], tolerance=1e-6, budget=100).converged.any()
 
 

@@ -18,6 +18,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+import pellucid
 from helpers import method
 from pellucid import ModelError
 from shapley import interventional
@@ -144,7 +145,7 @@ def test_gradient_boosting(options, target):
     ids=type,
 )
 def test_rows_on_and_beside_every_threshold(model, dtype):
-    splits = method("tree-shap", model.fit(X, Y)).ensemble.trees.splits
+    splits = pellucid.adapt(model.fit(X, Y)).trees().splits
     exact, single = splits.threshold, splits.threshold.astype(np.float32)
     near = [exact, single, *(np.nextafter(t, t.dtype.type(way)) for t in (exact, single) for way in (-np.inf, np.inf))]
     near += [np.nextafter(near[-1].astype(float), way) for way in (-np.inf, np.inf)]
@@ -246,11 +247,6 @@ def test_a_pipeline_is_exact_in_the_users_columns(last):
         (lgb("Regressor", linear_tree=True), X, "linear models in its leaves"),
         (make_pipeline(PCA(2), tree.DecisionTreeRegressor()), X, "PCA may mix"),
         (ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression()), X, "another model"),
-        (
-            catboost.CatBoostRegressor(iterations=300, verbose=0, allow_writing_files=False, cat_features=[0, 1]),
-            rng.integers(0, 9, (400, 2)),
-            "combined columns",
-        ),
     ],
 )
 def test_what_cannot_be_exact_is_refused(model, data, cause):

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid.adapters import answers, offsets
+    from pellucid.adapters import answers, offsets, structure
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.network import Factors, Site
     from pellucid.adapters.trees.ensemble import Tree, Trees
 
-__all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets"]
+__all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets", "structure"]
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
     __getattr__ = lazy_exports(
@@ -23,6 +23,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "Vocabulary": "base",
             "answers": "answers",
             "offsets": "offsets",
+            "structure": "structure",
         },
     )
 

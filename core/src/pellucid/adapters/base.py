@@ -14,6 +14,7 @@ from pellucid.data import batches
 from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
 
 if TYPE_CHECKING:
+    from pellucid.adapters.structure import Part
     from pellucid.adapters.trees import Trees
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
@@ -90,6 +91,7 @@ class Adapter:
         offered = {
             "predict": True,
             "trees": self.has_trees,
+            "trees inside": self.has_trees_inside,
             "smooth": self.returns != "labels" and not self.has_trees,
             "classes": self.returns != "values",
             "probabilities": self.returns in ("logits", "probabilities"),
@@ -102,13 +104,24 @@ class Adapter:
         return type(self).trees is not Adapter.trees
 
     @property
+    def has_trees_inside(self) -> bool:
+        """Whether it is a tree ensemble, or has one among its members."""
+        return self.has_trees
+
+    @property
     def threaded(self) -> bool:
         """Whether the model computes on threads of its own, and not with NumPy's."""
-        return bool(self.capabilities & {"gradient", "trees"})
+        return bool(self.capabilities & {"gradient", "trees inside"})
 
     def trees(self, first: int | None = None) -> "Trees":
         """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
-        raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use kernel-shap.")
+        raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use shap or kernel-shap.")
+
+    def structure(self, first: int | None = None) -> "Part":
+        """The model as sums of trees and linear terms, read afresh. By default that is just its `trees`."""
+        from pellucid.adapters.structure.parts import of_trees
+
+        return of_trees(self.trees(first))
 
     def vocabularies(self, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
         """By position, the columns that the model is known to take as categories or as text.

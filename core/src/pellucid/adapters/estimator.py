@@ -13,6 +13,7 @@ from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.snapshots import Snapshot
+from pellucid.adapters.structure import Part
 from pellucid.adapters.trees import Trees
 from pellucid.errors import ModelError, OptionError, format_list
 
@@ -32,6 +33,8 @@ class EstimatorAdapter(Adapter):
     methods: Mapping[str, Callable[..., Any]] = attrs.field(kw_only=True)
     model_classes: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True)
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
+    structure_reader: Callable[[Any, int | None], Part] | None = attrs.field(default=None, kw_only=True)
+    has_tree_members: bool = attrs.field(default=False, kw_only=True)
     vocabulary_reader: Callable[[Any, CellsOf | None], dict[int, Vocabulary]] | None = attrs.field(
         default=None, kw_only=True
     )
@@ -66,6 +69,15 @@ class EstimatorAdapter(Adapter):
     @property
     def has_trees(self) -> bool:
         return self.reader is not None
+
+    @property
+    def has_trees_inside(self) -> bool:
+        return self.has_trees or self.has_tree_members
+
+    def structure(self, first: int | None = None) -> Part:
+        if self.structure_reader is None or self.offset is not None:
+            return super().structure(first)
+        return self.structure_reader(self.model, first)
 
     def trees(self, first: int | None = None) -> Trees:
         if self.reader is None:

@@ -16,6 +16,7 @@ from pellucid.adapters import vocabularies, wrappers
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.structure import Part
 from pellucid.data import frames
 from pellucid.errors import ModelError, OptionError
 
@@ -34,12 +35,15 @@ def adapter_for(model: Any) -> Adapter | None:
         "columns": getattr(fitted, "feature_names_in_", None),
         "width": getattr(fitted, "n_features_in_", None),
         "vocabulary_reader": _vocabularies,
+        "structure_reader": _structure,
         "categorical": tuple(sorted(_vocabularies(model))),  # Codes that it encodes are no quantities.
     }
     if _has_trees(model, final):
         from pellucid.adapters.trees import sklearn as trees
 
         known["reader"] = trees.read
+    else:
+        known["has_tree_members"] = _has_tree_members(model)
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
     if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
@@ -63,6 +67,22 @@ def _has_trees(model: Any, final: Any) -> bool:
     from pellucid.adapters.trees.sklearn import KINDS
 
     return isinstance(model, KINDS)
+
+
+def _has_tree_members(model: Any) -> bool:
+    for part in wrappers.parts(model):
+        is_predictor = hasattr(part, "predict") and not isinstance(part, Pipeline)
+        if hasattr(next(iter(getattr(part, "estimators_", ())), None), "tree_"):
+            return True
+        if part is not model and is_predictor and not wrappers.members(part) and _has_trees(model, part):
+            return True
+    return False
+
+
+def _structure(model: Any, first: int | None) -> Part:
+    from pellucid.adapters.structure import sklearn  # Slow to import.
+
+    return sklearn.read(model, first)
 
 
 def _fitted(model: Any) -> Any:

@@ -27,6 +27,7 @@ __all__ = [
     "is_sparse",
     "length",
     "row_size",
+    "rows_of",
     "select",
     "slices",
     "take",
@@ -144,6 +145,15 @@ def take(X: Any, rows: slice) -> Any:
         return X
     if is_sparse(X):
         return type(X)(X.tocsr()[rows])
+    return frames.by_position(X)[rows]
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    """A copy of the rows at these positions, in the same container."""
+    if is_sparse(X):
+        return type(X)(X.tocsr()[rows])
+    if isinstance(X, list | tuple):
+        return type(X)(X[row] for row in rows)
     return frames.by_position(X)[rows]
 
 

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from pellucid.errors import DataError
+from pellucid.lazy import is_a
 
 
 @attrs.frozen(eq=False)
@@ -67,6 +68,14 @@ class Column:
         examples[codes] = np.arange(len(codes))
         allowed = (False, True) if values.dtype == bool else cells.declared or ()
         return cls(name, position, kind, levels, codes, examples, allowed, cells.ordered, labels or {}, cells.zoned)
+
+    @classmethod
+    def of_values(cls, values: np.ndarray) -> Self:
+        """A column without a table, from plain values. None and NaN are missing."""
+        missing = np.array(
+            [value is None or is_a(value, "pandas.api.typing", "NAType") or value != value for value in values], bool
+        )
+        return cls.of(None, 0, Cells(values[~missing], missing), None)
 
     @property
     def has_missing(self) -> bool:

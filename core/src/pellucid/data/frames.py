@@ -6,6 +6,7 @@ cost that shows on a single row, so rows and columns are read through the librar
 
 import datetime
 import decimal
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import NoneType
 from typing import Any
@@ -52,6 +53,47 @@ def set_index(X: Any, index: np.ndarray) -> None:
     """Label the rows of a pandas frame, in place. No other container has labels."""
     if is_pandas(X):
         X.index = index
+
+
+def row_ids(X: Any) -> dict[Any, np.ndarray] | None:
+    """The index of a pandas frame or series, with an array for each of its levels. Other containers have none."""
+    if not (is_pandas(X) or is_a(X, "pandas", "Series")):
+        return None
+    ids = {}
+    for level, name in enumerate(X.index.names):
+        labels = X.index.get_level_values(level)
+        is_plain = isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biuf"
+        if name is None or name in ids:
+            name = "index" if X.index.nlevels == 1 else f"level_{level}"  # As `reset_index` calls it.
+        ids[name] = np.array(labels) if is_plain else np.fromiter(map(_plain_label, labels), object, len(labels))
+    return ids
+
+
+def _plain_label(label: Any) -> Any:
+    """In a form that a file can hold. A period or an interval becomes its text."""
+    if is_a(label, "pandas.api.typing", "NAType") or is_a(label, "pandas.api.typing", "NaTType"):
+        return None
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if label is None or isinstance(label, (*_STORABLE, int, tuple, uuid.UUID)) else str(label)
+
+
+def of_one_row(row: Any) -> Any:
+    """A dict or a pandas Series as a pandas frame of one row. A series' name becomes the row's label."""
+    pandas = require("pandas", "A row given as a dict")
+    cells = {name: [np.nan if value is None or value is pandas.NA else value] for name, value in row.items()}
+    label = getattr(row, "name", None)
+    return pandas.DataFrame(cells, index=None if label is None else [label])
+
+
+def set_category(frame: Any, position: int, value: Any, levels: Sequence[Any] | None, ordered: bool) -> None:
+    """Give a pandas frame of one row this category. With `levels`, the column gets a categorical dtype."""
+    import pandas as pd
+
+    if levels is None:
+        frame.isetitem(position, pd.Series([value], frame.index, object if pd.isna(value) else None))
+    else:
+        unseen = [] if pd.isna(value) or value in levels else [value]
+        frame.isetitem(position, pd.Categorical([value], [*levels, *unseen], ordered))
 
 
 def categorical_positions(frame: Any) -> list[int]:
@@ -131,14 +173,15 @@ def from_array(rows: np.ndarray, names: Sequence[str]) -> Any:
     return nw.from_numpy(rows, list(names), backend="pandas").to_native()
 
 
-def from_arrow(table: Any, categorical: Iterable[Any] = ()) -> Any:
-    """An Arrow table as a pandas frame, in which a saved index with a name is a column.
+def from_arrow(table: Any, categorical: Iterable[Any] = (), first_row: int = 0) -> Any:
+    """An Arrow table as a pandas frame. A saved index with a name is a column too; without one, rows are numbered.
 
     Parquet keeps categories of text, but gives those of numbers back as plain numbers. `categorical` names them.
     """
     frame = table.to_pandas()
     has_named_index = any(name and name not in frame for name in frame.index.names)
-    frame = frame.reset_index(drop=not has_named_index)
+    index = frame.index if has_named_index else range(first_row, first_row + len(frame))
+    frame = frame.reset_index(drop=not has_named_index).set_axis(index)
     return frame.astype({name: "category" for name in categorical if name in frame})
 
 

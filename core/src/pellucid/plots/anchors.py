@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pellucid.plots.canvas import label, panels, show_image, unit_image, value_range_of
+from pellucid.plots.canvas import label, panels, shared_legend, show_image, unit_image, value_range_of
 from pellucid.plots.passages import Word, plot_passages
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ def _caption(anchor: Anchor) -> str:
     return f"{anchor.outcome}: precision {anchor.precision:.1%} ({verdict})"
 
 
-def plot_steps(anchors: Sequence[Anchor], threshold: float | None) -> Figure:
+def plot_steps(anchors: Sequence[Anchor], threshold: float | None, users_ax: Any = None) -> Figure:
     longest = min(_MAX_STEPS, max((len(anchor.precisions) for anchor in anchors), default=0))
-    figure, axes = panels(len(anchors), min(2, len(anchors)), (6.2, 1.1 + 0.36 * longest))
+    figure, axes = panels(len(anchors), min(2, len(anchors)), (6.2, 1.1 + 0.36 * longest), ax=users_ax)
     for ax, anchor in zip(axes, anchors, strict=True):
         names = ["no condition", *(f"+ {condition}" for condition in anchor.conditions)][:longest]
         places = np.arange(len(names))
@@ -40,11 +40,11 @@ def plot_steps(anchors: Sequence[Anchor], threshold: float | None) -> Figure:
         ax.set(xlim=(0, 1.13), ylim=(longest - 0.4, -0.6), xticks=np.linspace(0, 1, 5))
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.set_title(label(_caption(anchor), 50), fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    shared_legend(axes, *axes[0].get_legend_handles_labels())
     return figure
 
 
-def plot_texts(anchors: Sequence[Anchor]) -> Figure:
+def plot_texts(anchors: Sequence[Anchor], users_ax: Any = None) -> Figure:
     passages = []
     for anchor in anchors:
         text = anchor.text or ""
@@ -57,11 +57,11 @@ def plot_texts(anchors: Sequence[Anchor]) -> Figure:
                 in_rule = any(first <= start < last for first, last in marked)
                 words.append(Word(text[start:end], start, end, float(in_rule)))
         passages.append((_caption(anchor), words))
-    return plot_passages(passages)
+    return plot_passages(passages, users_ax)
 
 
-def plot_images(anchors: Sequence[Anchor]) -> Figure:
-    figure, axes = panels(2 * len(anchors), 2 if len(anchors) == 1 else 4, (3.1, 3.3))
+def plot_images(anchors: Sequence[Anchor], users_ax: Any = None) -> Figure:
+    figure, axes = panels(2 * len(anchors), 2 if len(anchors) == 1 else 4, (3.1, 3.3), ax=users_ax)
     for anchor, whole, masked in zip(anchors, axes[::2], axes[1::2], strict=True):
         image = anchor.image
         layout = anchor.layout

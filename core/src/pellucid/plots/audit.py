@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -20,13 +20,13 @@ _WIDTH = 10  # In inches.
 _TITLE_WIDTH = 125  # In characters.
 
 
-def plot_audit(audit: Audit) -> Figure:
+def plot_audit(audit: Audit, users_ax: Any = None) -> Figure:
     shifts = audit.shifts[:_MAX_SHIFTS]
     heights = [2.0 if audit.held_out else 1.55] * len(audit.directions) or [0.8]
     if shifts:
         heights.append(0.9 + 0.25 * len(shifts))
-    figure = blank((_WIDTH, sum(heights)))
-    strips = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+    figure, area = blank((_WIDTH, sum(heights)), ax=users_ax)
+    strips = area.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
     if not audit.directions:
         strips[0].text(0.01, 0.5, label(audit.verdict(), _TITLE_WIDTH), va="center", fontsize=10)
     for rank, (direction, strip) in enumerate(zip(audit, strips, strict=False), 1):

@@ -1,12 +1,15 @@
 """Figures, colours and labels that all plots share."""
 
+import math
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.gridspec import SubplotParams, SubplotSpec
 
 from pellucid.data.batches import as_array
 from pellucid.data.images import ImageLayout, shared_range
@@ -23,21 +26,91 @@ class _ShownOnce(Figure):
         return super()._repr_html_()
 
 
-def blank(inches: tuple[float, float]) -> Figure:
-    """An empty figure."""
-    return plt.figure(figsize=inches, layout="constrained", FigureClass=_ShownOnce)
+def blank(inches: tuple[float, float], ax: Axes | None = None) -> tuple[Figure, FigureBase]:
+    """A figure, and an empty area of it: all of a new figure of this size, or the place of the user's `ax`."""
+    if ax is None:
+        figure = plt.figure(figsize=inches, layout="constrained", FigureClass=_ShownOnce)
+        return figure, figure
+    ax.set_axis_off()
+    return _figure_of(ax), ax.figure.add_subfigure(_place_of(ax), facecolor="none")
 
 
-def panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` panels of this size in inches, `columns` in a row."""
+def panels(count: int, columns: int, size: tuple[float, float], ax: Any = None) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels.
+
+    Args:
+        count: The number of panels.
+        columns: How many of them stand in a row.
+        size: The width and height of each, in inches.
+        ax: The user's axes, in place of a new figure: one for each panel, or one whose place the panels share.
+    """
     if not count:
         raise OptionError("There is nothing to draw: choose at least one row, feature and output.")
-    rows = -(-count // columns)
-    figure = blank((columns * size[0], rows * size[1] + 0.3))
-    axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
+    rows = math.ceil(count / columns)
+    if ax is None:
+        figure, _ = blank((columns * size[0], rows * size[1] + 0.3))
+        axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    else:
+        axes = _users_panels(np.ravel(ax).tolist(), count, rows, columns)
+        figure = _figure_of(axes[0])
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def _users_panels(axes: list[Axes], count: int, rows: int, columns: int) -> list[Axes]:
+    if not all(isinstance(ax, Axes) for ax in axes) or len(axes) not in (1, count):
+        raise OptionError(f"ax must be one matplotlib Axes, or one for each of this plot's {count} panels.")
+    if len(axes) == count:
+        return axes
+    (ax,) = axes
+    ax.set_axis_off()
+    grid = _place_of(ax).subgridspec(rows, columns)
+    return [ax.figure.add_subplot(grid[number]) for number in range(count)]
+
+
+def _place_of(ax: Axes) -> SubplotSpec:
+    place = ax.get_subplotspec()
+    if place is None:
+        raise OptionError("This plot has several panels, so ax must be a subplot, as plt.subplots makes.")
+    return place
+
+
+def _figure_of(ax: Axes) -> Figure:
+    """The default margins would cut long labels off, so a figure that has them is told to make room."""
+    figure = ax.get_figure(root=True)
+    assert isinstance(figure, Figure)
+    has_default_margins = vars(figure.subplotpars) == vars(SubplotParams())
+    if figure.get_layout_engine() is None and has_default_margins and ax.get_subplotspec() is not None:
+        figure.set_layout_engine("constrained")
+    return figure
+
+
+def shared_legend(axes: Sequence[Axes], handles: Sequence[Any], labels: Sequence[str], beside: bool = False) -> None:
+    """One legend for all panels, below or beside them. In a figure of the user's, it goes into the first panel."""
+    figure = axes[0].figure
+    if not is_ours(figure):
+        axes[0].legend(handles, labels, fontsize=8)
+    elif beside:
+        figure.legend(handles, labels, loc="outside right upper")
+    else:
+        figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+
+
+def legend_beside(ax: Axes, handles: Sequence[Any], labels: Sequence[str], title: str | None = None) -> None:
+    """A legend to the right of one panel, where it hides nothing."""
+    style: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False}
+    ax.legend(handles, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), **style)
+
+
+def is_ours(figure: FigureBase) -> bool:
+    """Whether `panels` made this figure, so that its title and margins are ours to use."""
+    return isinstance(figure, _ShownOnce)
+
+
+def line_count(labels: Iterable[str]) -> int:
+    """The most lines in any of these labels. Bars must be that much further apart."""
+    return max((text.count("\n") + 1 for text in labels), default=1)
 
 
 def label(value: Any, width: int = 40) -> str:

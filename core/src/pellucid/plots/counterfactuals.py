@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 _MAX_BARS = 24
 
 
-def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: int) -> Figure:
+def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: int, users_ax: Any = None) -> Figure:
     assert result.layout is not None and result.value_range is not None
     most_answers = max((len(row.instances) for row in rows), default=0)
     columns = 1 + 2 * max(1, min(count, most_answers))  # The original, then each answer and its change.
-    figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45))
+    figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45), ax=users_ax)
     for ax in axes:
         ax.set_axis_off()
     for number, row in enumerate(rows):
@@ -38,17 +38,18 @@ def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: 
     return figure
 
 
-def plot_changes(rows: dict[int, Counterfactual], count: int) -> Figure:
+def plot_changes(rows: Sequence[tuple[str, Counterfactual]], count: int, users_ax: Any = None) -> Figure:
     """A bar for each change, in deviations of its column; one colour an answer."""
-    bar_count = max((sum(map(len, row.changes[:count])) for row in rows.values()), default=0)
+    bar_count = max((sum(map(len, row.changes[:count])) for _, row in rows), default=0)
     bar_count = min(max(bar_count, 2), _MAX_BARS)
-    figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * bar_count))
-    for ax, (number, row) in zip(axes, rows.items(), strict=True):
+    figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * bar_count), ax=users_ax)
+    for ax, (name, row) in zip(axes, rows, strict=True):
+        heading = name[0].upper() + name[1:]
         bars = [(answer, change) for answer, changes in enumerate(row.changes[:count]) for change in changes][
             :bar_count
         ]
         if not bars:
-            ax.set_title(label(f"Row {number}: {format_value(row.original_prediction)}", 50), fontsize=10)
+            ax.set_title(label(f"{heading}: {format_value(row.original_prediction)}", 50), fontsize=10)
             ax.text(0.5, 0.5, label(row.reason, 50), ha="center", va="center", fontsize=9, transform=ax.transAxes)
             ax.set_axis_off()
             continue
@@ -61,15 +62,13 @@ def plot_changes(rows: dict[int, Counterfactual], count: int) -> Figure:
         ]
         ax.set_yticks(range(len(bars)), [label(text, 46) for text in texts], fontsize=9)
         ax.set(ylim=(bar_count - 0.4, -0.6), xlabel="size of the change")
-        ax.set_title(
-            label(f"Row {number}: {format_value(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10
-        )
+        ax.set_title(label(f"{heading}: {format_value(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10)
     return figure
 
 
-def plot_walk(walk: Walk, rows: Sequence[int]) -> Figure:
+def plot_walk(walk: Walk, rows: Sequence[int], users_ax: Any = None) -> Figure:
     columns = 1 + len(walk.wanted)
-    figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45))
+    figure, axes = panels(len(rows) * columns, columns, (1.3, 1.45), ax=users_ax)
     for number, row in enumerate(rows):
         titles = [label(f"towards {walk.targets[row]}", 18), *(f"p = {p:.2f}" for p in walk.probabilities[row])]
         strip = zip(axes[number * columns :], [walk.originals[row], *walk.instances[row]], titles, strict=False)

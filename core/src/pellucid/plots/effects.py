@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pellucid.formatting import scale_name
-from pellucid.plots.canvas import DIVERGING, label, panels
+from pellucid.plots.canvas import DIVERGING, is_ours, label, legend_beside, panels, shared_legend
 
 if TYPE_CHECKING:
     from pellucid.results.effects import Effect, Effects
 
 _MAX_TICKS = 45
+_MAX_LINES = 16  # More categories get a surface.
 
 
 def plot_effects(
@@ -29,6 +30,7 @@ def plot_effects(
     shift: np.ndarray,
     share_y: bool,
     columns: int | None,
+    users_ax: Any = None,
 ) -> Figure:
     # Curves show all outputs in one panel; a surface needs one for each.
     contents: list[tuple[Effect, list[int]]] = []
@@ -37,7 +39,7 @@ def plot_effects(
             contents.append((effect, outputs))
         else:
             contents += [(effect, [output]) for output in outputs]
-    figure, axes = _layout(len(contents), columns, all(len(effect.features) == 1 for effect in effects))
+    figure, axes = _layout(len(contents), columns, all(len(effect.features) == 1 for effect in effects), users_ax)
     centred = result.offset is not None and not shift.any()
     scale = ("effect on " if centred or centre else "") + scale_name(result.space, result.output_names)
     first = None
@@ -45,7 +47,10 @@ def plot_effects(
         if len(effect.features) == 2:
             (output,) = part
             centred_on = result.offset[output] if centred and result.offset is not None else None
-            _surface(ax, effect, output, shift[output], centred_on)
+            if _suits_lines(effect):
+                _lines_by_category(ax, effect, output, shift[output])
+            else:
+                _surface(ax, effect, output, shift[output], centred_on)
             title = scale_name(result.space, [result.output_names[output]])
             ax.set_title(label(f"interaction in {title}" if centred else title), fontsize=10)
             continue
@@ -55,21 +60,24 @@ def plot_effects(
         _curves(ax, effect, part, rows, centre, shift)
         if centred or centre:
             ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-    if first is not None:
-        figure.supylabel(label(scale, 60), fontsize=10)
-        if len(result.output_names) > 1:
-            handles = [Line2D([], [], color=f"C{output}") for output in outputs]
-            figure.legend(handles, [label(result.output_names[o]) for o in outputs], loc="outside right upper")
-    figure.suptitle(label(result.info.method), fontsize=11)
+        if not is_ours(figure):
+            ax.set_ylabel(label(scale, 30))
+    if first is not None and len(result.output_names) > 1:
+        handles = [Line2D([], [], color=f"C{output}") for output in outputs]
+        shared_legend([first], handles, [label(result.output_names[output]) for output in outputs], beside=True)
+    if is_ours(figure):
+        figure.suptitle(label(result.info.method), fontsize=11)
+        if first is not None:
+            figure.supylabel(label(scale, 30 if len(axes) > 1 else 45), fontsize=10)
     return figure
 
 
-def _layout(count: int, columns: int | None, curves_only: bool) -> tuple[Figure, list[Axes]]:
+def _layout(count: int, columns: int | None, curves_only: bool, users_ax: Any = None) -> tuple[Figure, list[Axes]]:
     if count <= 1:
-        return panels(count, 1, (6, 4))
+        return panels(count, 1, (6, 4), ax=users_ax)
     fuller_rows = 3 if count in (2, 3, 5, 6, 9) else 4
     size = (3.2, 2.7) if curves_only else (4.3, 3.4)
-    return panels(count, min(count, columns or fuller_rows), size)
+    return panels(count, min(count, columns or fuller_rows), size, ax=users_ax)
 
 
 @attrs.frozen
@@ -141,7 +149,36 @@ def _curves(ax: Axes, effect: Effect, outputs: list[int], rows: list[int], centr
         ax.errorbar(x[apart], values[apart], band[apart], fmt="o", color=colour, markersize=4)
     if not axis.joined:
         ax.set_xlim(-0.5, len(axis.at) - 0.5)
-    elif axis.joined < len(axis.at):
+    _mark_missing(ax, axis)
+
+
+def _suits_lines(effect: Effect) -> bool:
+    """Whether a pair is a number and a category with few enough levels for a colour each."""
+    categories = [grid for kind, grid in zip(effect.kinds, effect.grids, strict=True) if kind == "category"]
+    return len(categories) == 1 and len(categories[0]) <= _MAX_LINES
+
+
+def _lines_by_category(ax: Axes, effect: Effect, output: int, shift: float) -> None:
+    if effect.kinds[0] == "category":
+        effect = effect.flipped()
+    axis = _Axis.draw(ax, effect, 0)
+    line = slice(axis.joined)
+    lines = []
+    for level in range(len(effect.grids[1])):
+        values = effect.values[:, level, output] + shift
+        colour = matplotlib.colormaps["tab20"](2 * level % 20 + level // 10)
+        lines += ax.plot(axis.at[line], values[line], color=colour)
+        ax.plot(axis.at[axis.joined :], values[axis.joined :], "o", color=colour, markersize=4)
+        # A cross marks each point with no data around it, where the model is only extrapolating.
+        is_empty = effect.support[:, level] == 0
+        ax.scatter(axis.at[is_empty], values[is_empty], marker="x", s=14, linewidths=0.7, color=colour)
+    _mark_missing(ax, axis)
+    names = [label(level, 24) for level in effect.points(1)]
+    legend_beside(ax, lines, names, label(effect.features[1], 24))
+
+
+def _mark_missing(ax: Axes, axis: _Axis) -> None:
+    if 0 < axis.joined < len(axis.at):
         ax.text(axis.at[-1], 0.02, "missing", transform=ax.get_xaxis_transform(), rotation=90, ha="center", size=8)
 
 

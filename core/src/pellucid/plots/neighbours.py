@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MAX_COLUMNS = 12
 
 
-def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool) -> Figure:
+def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool, users_ax: Any = None) -> Figure:
     indices, scores, labels, _ = result.side(least)
     strips = []
     for row in rows:
@@ -25,8 +25,8 @@ def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool
             strip.append((f"#{index}: {_short(labels[row, rank])} ({scores[row, rank]:.3g})", result.example(index)))
         strips.append(strip)
     if result.layout is None:
-        return _tables(result, strips)
-    figure, axes = panels(len(rows) * (count + 1), count + 1, (1.5, 1.65))
+        return _tables(result, strips, users_ax)
+    figure, axes = panels(len(rows) * (count + 1), count + 1, (1.5, 1.65), ax=users_ax)
     value_range = value_range_of(np.concatenate([result.queries[rows], result.examples]), result.layout)
     for ax, (title, image) in zip(axes, (entry for strip in strips for entry in strip), strict=True):
         show_image(ax, unit_image(image, result.layout, value_range), label(title, 20))
@@ -37,9 +37,11 @@ def _short(value: Any) -> str:
     return ", ".join(map(format_value, np.ravel(value).tolist()[:3]))
 
 
-def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]]) -> Figure:
+def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: Any = None) -> Figure:
     text = result.queries.ndim == 1
-    figure, axes = panels(len(strips), 1, (11, (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)))
+    figure, axes = panels(
+        len(strips), 1, (11, (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)), ax=users_ax
+    )
     for ax, strip in zip(axes, strips, strict=True):
         cells = []
         for title, row in strip:

@@ -20,7 +20,7 @@ class Word(NamedTuple):
     shade: float  # From -1 for blue to 1 for red.
 
 
-def plot_passages(passages: Sequence[tuple[str, Sequence[Word]]]) -> Figure:
+def plot_passages(passages: Sequence[tuple[str, Sequence[Word]]], users_ax: Any = None) -> Figure:
     """Each caption, and under it its words."""
     lines: list[list[tuple[int, str, float | None]]] = []
     for caption, words in passages:
@@ -38,7 +38,7 @@ def plot_passages(passages: Sequence[tuple[str, Sequence[Word]]]) -> Figure:
         lines.append([])
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [[(0, "(cut short)", None)]]
-    figure, (ax,) = panels(bool(passages), 1, (_LINE * 0.095, 0.26 * len(lines) - 0.2))
+    figure, (ax,) = panels(bool(passages), 1, (_LINE * 0.095, 0.26 * len(lines) - 0.2), ax=users_ax)
     ax.set(xlim=(0, 1), ylim=(len(lines) - 1.5, -1))
     ax.set_axis_off()
     for number, line in enumerate(lines):

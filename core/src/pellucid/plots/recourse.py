@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 _MOST = 12
 
 
-def plot_summary(summary: RecourseSummary) -> Figure:
+def plot_summary(summary: RecourseSummary, users_ax: Any = None) -> Figure:
     changes, groups = (
         {name: values[:_MOST] for name, values in table.items()} for table in (summary.changes, summary.groups)
     )
     bars = max(len(changes["rows"]), 2 * len(groups["rows"]), 3)
-    figure, (left, right) = panels(2, 2, (5.6, 1 + 0.28 * bars))
+    figure, (left, right) = panels(2, 2, (5.6, 1 + 0.28 * bars), ax=users_ax)
     names = [f"{feature} {change}" for feature, change in zip(changes["feature"], changes["change"], strict=True)]
     left.barh(range(len(names)), changes["share"])
     left.set_yticks(range(len(names)), [label(name) for name in names], fontsize=9)

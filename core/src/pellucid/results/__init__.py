@@ -4,7 +4,9 @@ from pellucid.results.anchors import Anchor, Anchors, Condition
 from pellucid.results.attribution import Attribution
 from pellucid.results.audit import Audit, Direction, Shift
 from pellucid.results.base import Info, Result
+from pellucid.results.by_row import ResultByRow
 from pellucid.results.changes import Change, Counterfactual
+from pellucid.results.comparison import Comparison
 from pellucid.results.counterfactuals import Counterfactuals
 from pellucid.results.effects import Effect, Effects
 from pellucid.results.essentials import Essentials
@@ -20,6 +22,7 @@ __all__ = [
     "Attribution",
     "Audit",
     "Change",
+    "Comparison",
     "Condition",
     "Counterfactual",
     "Counterfactuals",
@@ -33,6 +36,7 @@ __all__ = [
     "Neighbours",
     "RecourseSummary",
     "Result",
+    "ResultByRow",
     "Shift",
     "Walk",
 ]

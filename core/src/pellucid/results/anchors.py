@@ -1,7 +1,7 @@
 """Rules under which a prediction stays the same."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -12,7 +12,8 @@ from pellucid.data import Column, ImageLayout, Table
 from pellucid.data.features import as_floats, level_key, microseconds
 from pellucid.errors import DataError, OptionError
 from pellucid.formatting import format_exact, format_rows, format_value
-from pellucid.results.base import RowResults, Rows, chosen_rows, to_columns
+from pellucid.results.base import Rows, chosen_rows, to_columns
+from pellucid.results.by_row import RowResults
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -200,12 +201,14 @@ class Anchors(RowResults[Anchor]):
         rows: The `Anchor` of each row, which `result[i]` gives too.
     """
 
+    has_one_line_a_row: ClassVar[bool] = True
+
     @property
     def holds(self) -> np.ndarray:
         """(rows,): whether each row's rule was confirmed."""
         return np.array([row.holds for row in self.rows])
 
-    def plot(self, rows: Rows = 4, *, kind: str | None = None) -> "Figure":
+    def plot(self, rows: Rows = 4, *, kind: str | None = None, ax: Any = None) -> "Figure":
         """Texts with their words marked, or images with their masks. `rows`: how many, or which.
 
         For tables, and with `kind="steps"`: precision and coverage as the conditions are added.
@@ -215,10 +218,10 @@ class Anchors(RowResults[Anchor]):
         (options.one_of("steps") | options.none).verify("kind", kind)
         chosen = [self.rows[row] for row in chosen_rows(rows, len(self))]
         if kind is None and self.rows[0].text is not None:
-            return anchors.plot_texts(chosen)
+            return anchors.plot_texts(chosen, ax)
         if kind is None and self.rows[0].image is not None:
-            return anchors.plot_images(chosen)
-        return anchors.plot_steps(chosen, self.info.options.get("threshold"))
+            return anchors.plot_images(chosen, ax)
+        return anchors.plot_steps(chosen, self.info.options.get("threshold"), ax)
 
     def headline(self) -> str:
         return f"Anchors: a rule holds for {self.holds.sum()} of {format_rows(len(self))}"
@@ -228,7 +231,7 @@ class Anchors(RowResults[Anchor]):
         fields += ["support", "data_precision", "reason"]
         lines = [(number, *(getattr(row, field) for field in fields)) for number, row in enumerate(self)]
         columns = to_columns(["row", *fields], lines)
-        return {name: values for name, values in columns.items() if name == "reason" or values[0] is not None}
+        return {name: values for name, values in columns.items() if name == "reason" or values[:1] != [None]}
 
     def printed_columns(self) -> dict[str, list[Any]]:
         return {"row": list(range(len(self))), "anchor": list(map(repr, self))}

@@ -1,9 +1,8 @@
 """What each feature adds to a prediction."""
 
 import html
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
@@ -11,23 +10,27 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
-from pellucid.data.table import position_of
 from pellucid.errors import OptionError, require
 from pellucid.formatting import format_rows, format_value, scale_name
-from pellucid.results.base import Result, chosen_rows, to_columns
+from pellucid.results import attribution_tables, rankings
+from pellucid.results.base import chosen_rows
+from pellucid.results.by_row import ResultByRow
+from pellucid.results.comparison import Comparison
 from pellucid.results.effects import output_positions
+from pellucid.results.importance import Importance
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN_ROWS = 30
+_LISTED_ROWS = 20  # More rows of a table are printed as a ranking of the features.
 _DRAWN_ROWS = 4
 
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Attribution(Result):
+class Attribution(ResultByRow):
     """For each row and output, `base_values` plus the sum of `values` plus `residual` is `predictions`.
 
     Attributes:
@@ -45,6 +48,8 @@ class Attribution(Result):
         layout: For images, their size and where their channels are.
         spans: For each text, the (start, end) of its words.
         shapes: For several inputs, whose features are laid end to end, the shape of each.
+        classes: All classes of a classifier. Of two, only the second is among the outputs.
+        made_of: For each feature that is a group of columns, or is computed from several, those columns.
     """
 
     by_row: ClassVar[tuple[str, ...]] = (
@@ -56,6 +61,7 @@ class Attribution(Result):
         "targets",
         "converged",
     )
+    also_by_row: ClassVar[tuple[str, ...]] = ("data", "spans")
 
     values: np.ndarray
     base_values: np.ndarray
@@ -71,21 +77,20 @@ class Attribution(Result):
     layout: ImageLayout | None = None
     spans: tuple[np.ndarray, ...] | None = None
     shapes: dict[Any, tuple[int, ...]] | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
+    classes: tuple[Any, ...] | None = None
+    made_of: dict[Any, tuple[Any, ...]] | None = None
 
     @property
     def residual(self) -> np.ndarray:
         """(rows, outputs): what the attributions leave unexplained."""
-        return self.predictions - self.base_values - self._flat().sum(axis=1, dtype=float)
+        return self.predictions - self.base_values - self.flat_values.sum(axis=1, dtype=float)
 
     @property
     def parts(self) -> dict[Any, np.ndarray]:
         """The values of each of several inputs in its own shape, by its position or name."""
         shapes = self.shapes or {0: self.values.shape[1:-1]}
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-        pieces = np.split(self._flat(), ends[:-1], axis=1)
+        pieces = np.split(self.flat_values, ends[:-1], axis=1)
         return {name: piece.reshape(len(self), *shapes[name], -1) for name, piece in zip(shapes, pieces, strict=True)}
 
     def names(self, row: int) -> list[Any]:
@@ -97,6 +102,53 @@ class Attribution(Result):
         shapes = self.shapes or {"": self.values.shape[1:-1]}
         return [f"{name}{list(index)}" for name, shape in shapes.items() for index in np.ndindex(shape)]
 
+    def importance(self, by: Any = None, *, output: Any = None) -> Importance:
+        """The mean size of each feature's values, with its standard error over the rows.
+
+        Args:
+            by: A feature, or a label for each row, to get a column for each cohort. A number with many values is cut
+                at its quartiles.
+            output: One class or output. By default each has a column; with `by`, their sizes are added up.
+        """
+        return rankings.importance(self, by, output)
+
+    def compare(self, other: "Attribution") -> Comparison:
+        """How each feature's values differ in `other`, the result for another model or period.
+
+        Both must have the same features, outputs and scale. If they explain the same rows, these are compared in pairs.
+        """
+        return rankings.comparison(self, other)
+
+    def reasons(
+        self,
+        count: int = 4,
+        outcome: Any = None,
+        *,
+        against: bool = False,
+        wording: Mapping[Any, Any] | None = None,
+        library: str = "pandas",
+    ) -> Any:
+        """A frame of each row's strongest reasons for an outcome, with a line for each reason.
+
+        Its columns are "row", the ID, "outcome", "rank", "feature", "feature_value", "value" and "reason". A value is
+        above zero if it speaks for the outcome. A feature that points the other way is never a reason.
+
+        Args:
+            count: The most reasons for a row.
+            outcome: A class, or an output. By default the result's only output, or else each row's likeliest class.
+                For a quantity, a reason for it raises it.
+            against: Give the reasons against the outcome instead.
+            wording: For a feature, your own text, in which `{value}` stands for the row's value; or a function from
+                that value to a text. By default a reason reads "income = 25000".
+            library: "pandas" or "polars".
+        """
+        columns = attribution_tables.reasons(self, count, outcome, against, wording or {})
+        return attrs.evolve(self, ids=self._id_levels())._frame(columns, library)
+
+    def to_frame(self, library: str = "pandas", *, wide: bool = False) -> Any:
+        """A frame with a line for each row, output and feature. A `wide` one has a column for each feature instead."""
+        return self._frame(attribution_tables.wide(self) if wide else self.frame_columns(), library)
+
     def plot(
         self,
         rows: int | Sequence[int] | str | None = None,
@@ -105,64 +157,90 @@ class Attribution(Result):
         top: int = 12,
         output: Any = None,
         feature: Any = None,
+        color: Any = None,
+        by: Any = None,
+        ax: Any = None,
     ) -> "Figure":
         """Draw some rows, or all at once. By default the data decides how.
 
         Args:
-            rows: How many rows, or which; by default four. A larger table is by default drawn as a beeswarm.
+            rows: How many rows, or which; by default four. A larger table is by default drawn as a whole.
             kind: For each row: "bars", "waterfall", an "image" overlay, or highlighted "text". For all rows of a
                 table: "beeswarm", "importance", the "dependence" on one feature, or "interactions".
             top: How many features.
-            output: Which one; by default the last.
+            output: Which one. With many classes, the default is each row's likeliest, and for "importance" all of
+                them. Otherwise it is the last.
             feature: For "dependence"; by default the most important.
+            color: For "dependence", the feature that colours the dots, or False. By default the one that interacts
+                most.
+            by: For "importance", the cohorts, as `importance` takes them.
+            ax: Your own matplotlib axes: one for each panel, or one whose place they share.
         """
-        from pellucid.plots import attribution, overview
+        from pellucid.plots import attribution, dependence, overview
 
         if isinstance(rows, str):  # As in plot("beeswarm").
             kind = rows
             rows = None
         row_plots = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
-        default_kind = "waterfall" if self.targets is None else "bars"
         if self.spans is not None:
             row_plots["text"] = attribution.plot_text
-            default_kind = "text"
         elif self.layout:
             row_plots["image"] = attribution.plot_overlay
-            default_kind = "image"
-        table_plots = {
-            "beeswarm": overview.plot_beeswarm,
-            "importance": overview.plot_importance,
-            "interactions": overview.plot_interactions,
-        }
-        is_table = self.feature_names is not None
-        kinds = [*row_plots, *table_plots, "dependence"] if is_table else list(row_plots)
-        (options.one_of(*kinds) | options.none).verify("kind", kind)
+        table_plots = ["beeswarm", "importance", "interactions", "dependence"] if self.feature_names else []
+        (options.one_of(*row_plots, *table_plots) | options.none).verify("kind", kind)
         options.whole(1).verify("top", top)
 
-        if is_table and feature is not None:
-            default_kind = "dependence"
-        elif is_table and rows is None and len(self) > _DRAWN_ROWS:
-            default_kind = "beeswarm"
-        kind = kind or default_kind
+        kind = kind or self._default_kind(rows, output, feature, by)
         column = -1 if output is None else output_positions([output], self.output_names)[0]
-        if kind == "dependence":
-            position = None if feature is None else position_of(feature, self.names(0))
-            return overview.plot_dependence(self, column, position)
-        if kind in table_plots:
-            return table_plots[kind](self, column, top)
+        match kind:
+            case "importance":
+                return overview.plot_importance(self.importance(by, output=output), top, by is None, ax)
+            case "beeswarm":
+                return overview.plot_beeswarm(self, column, top, ax)
+            case "interactions":
+                return overview.plot_interactions(self, column, top, ax)
+            case "dependence":
+                return dependence.plot_dependence(self, column, feature, color, ax)
         chosen = chosen_rows(_DRAWN_ROWS if rows is None else rows, len(self))
-        return row_plots[kind](self, chosen, column, top)
+        columns = self.main_outputs[chosen].tolist() if output is None else [column] * len(chosen)
+        return row_plots[kind](self, list(zip(chosen, columns, strict=True)), top, ax)
+
+    def _default_kind(self, rows: Any, output: Any, feature: Any, by: Any) -> str:
+        if self.spans is not None:
+            return "text"
+        if self.layout:
+            return "image"
+        if self.feature_names and feature is not None:
+            return "dependence"
+        if self.feature_names and by is not None:
+            return "importance"
+        if self.feature_names and rows is None and len(self) > _DRAWN_ROWS:
+            return "importance" if self.has_many_classes and output is None else "beeswarm"
+        return "waterfall" if self.targets is None else "bars"
+
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether the outputs are several classes."""
+        return self.classes is not None and len(self.output_names) > 1
+
+    @property
+    def main_outputs(self) -> np.ndarray:
+        """(rows,): the position of each row's likeliest class among many, and otherwise of the last output."""
+        if self.has_many_classes:
+            return self.predictions.argmax(axis=1)
+        return np.full(len(self), len(self.output_names) - 1)
 
     def scale(self, output: int, row: int | None = None) -> str:
         """What is explained, such as "log-odds of good"."""
-        return scale_name(self.space, [self.output_names[output] if row is None else self._output(row, output)])
+        return scale_name(self.space, [self.output_names[output] if row is None else self.output_of(row, output)])
 
     def caption(self, row: int, output: int) -> str:
         """What is explained in this row, from where to where."""
         base = format_value(self.base_values[row, output].item())
         prediction = format_value(self.predictions[row, output].item())
         warning = "" if self.converged is None or self.converged[row] else " (not converged)"
-        which = f"row {row}, " if len(self) > 1 else ""
+        is_named = len(self) > 1 or "index" not in self._id_levels()
+        which = f"{self.row_name(row)}, " if is_named else ""
         return f"{which}{self.scale(output, row)}: {base} to {prediction}{warning}"
 
     def to_shap(self) -> Any:
@@ -178,46 +256,32 @@ class Attribution(Result):
             output_names=None if single else [str(name) for name in self.output_names],
         )
 
-    def _flat(self) -> np.ndarray:
-        return self.values.reshape(len(self), -1, self.values.shape[-1])
+    @property
+    def flat_values(self) -> np.ndarray:
+        """`values` as (rows, features, outputs), whatever the shape of a row."""
+        rows, *shape, outputs = self.values.shape
+        return self.values.reshape(rows, math.prod(shape), outputs)
+
+    def output_of(self, row: int, output: int) -> Any:
+        """The class or output that this position of the last axis stands for in this row."""
+        return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
 
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
         warning = f"; {failed} did not converge" if failed else ""
-        return f"Attributions of the {self.space} for {format_rows(len(self))}{warning}"
-
-    def _output(self, row: int, output: int) -> Any:
-        return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
+        how = f": {self.info['summary']}" if "summary" in self.info else ""
+        return f"Attributions of the {self.space} for {format_rows(len(self))}{how}{warning}"
 
     def frame_columns(self) -> dict[str, list[Any]]:
-        lines = []
-        flat = self._flat()
-        shared = None if self.spans is not None else self.names(0)
-        for row, output in np.ndindex(len(self), flat.shape[-1]):
-            name = self._output(row, output)
-            pairs = zip(shared or self.names(row), flat[row, :, output].tolist(), strict=False)
-            lines += [(row, feature, name, value) for feature, value in pairs]
-        columns = to_columns(["row", "feature", "output", "value"], lines)
-        if self.stderr is not None:
-            columns["stderr"] = self.stderr.reshape(flat.shape).swapaxes(1, 2).ravel().tolist()
-        return columns
+        return attribution_tables.long(self)
+
+    def row_records(self) -> list[dict[str, Any]]:
+        return attribution_tables.records(self)
 
     def printed_columns(self) -> dict[str, list[Any]]:
-        lines: list[tuple[Any, ...]] = []
-        flat = self._flat()
-        residual = self.residual
-        for row, output in itertools.islice(np.ndindex(residual.shape), _SHOWN_ROWS):
-            largest = ""
-            if self.feature_names is not None or self.spans is not None:
-                names = self.names(row)
-                values = flat[row, : len(names), output]
-                largest = ", ".join(
-                    f"{format_value(names[i])} {values[i]:+.3g}" for i in np.argsort(-np.abs(values))[:3]
-                )
-            numbers = (array[row, output].item() for array in (self.base_values, self.predictions, residual))
-            note = "" if self.converged is None or self.converged[row] else "NOT CONVERGED "
-            lines.append((row, self._output(row, output), *numbers, note + largest))
-        return to_columns(["row", "output", "base", "prediction", "residual", ""], lines)
+        if self.feature_names and len(self) > _LISTED_ROWS:
+            return attribution_tables.ranking(self.importance())
+        return attribution_tables.largest_values(self, _SHOWN_ROWS)
 
     def _repr_html_(self) -> str:
         if self.spans is None or self.data is None:

@@ -148,11 +148,11 @@ class Audit(Result):
     def __getitem__(self, rank: int) -> Direction:
         return self.directions[rank]
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """For each direction a strip of before, after and difference; below, the attributes' shifts."""
         from pellucid.plots.audit import plot_audit
 
-        return plot_audit(self)
+        return plot_audit(self, ax)
 
     def verdict(self) -> str:
         """What was audited and what came of it, in a few sentences."""

@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Iterator, KeysView, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -17,7 +17,6 @@ from pellucid.storage.records import record
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Row = TypeVar("Row")
 Rows = int | Sequence[int]  # How many, or which.
 
 _PRINTED_ROWS = 30
@@ -89,8 +88,11 @@ class Result:
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The result as a "pandas" or "polars" DataFrame."""
+        return self._frame(self.frame_columns(), library)
+
+    def _frame(self, columns: dict[Any, list[Any]], library: str) -> Any:
         options.one_of("pandas", "polars").verify("library", library)
-        return frames.from_columns(self.frame_columns(), library)
+        return frames.from_columns(columns, library)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""
@@ -112,37 +114,22 @@ class Result:
         """The table that is printed, in the same form. By default it is that of `to_frame`."""
         return self.frame_columns()
 
+    def _printed(self) -> dict[str, list[Any]]:
+        return self.printed_columns()
+
     def _cost(self) -> str:
         return f"{self.info.method}: {self.info.rows:,} rows sent to the model, {self.info.seconds:.3g} s"
 
     def __repr__(self) -> str:
-        return f"{self.headline()}\n{text_table(self.printed_columns(), _PRINTED_ROWS)}\n({self._cost()})"
+        return f"{self.headline()}\n{text_table(self._printed(), _PRINTED_ROWS)}\n({self._cost()})"
 
     def _repr_html_(self) -> str:
         head = html.escape(self.headline())
         foot = html.escape(self._cost())
-        table = html_table(self.printed_columns(), _PRINTED_ROWS)
+        table = html_table(self._printed(), _PRINTED_ROWS)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
         )
-
-
-@attrs.frozen(eq=False, repr=False, kw_only=True)
-class RowResults(Result, Generic[Row]):
-    """A result that is a sequence, with a record for each explained row."""
-
-    by_row: ClassVar[tuple[str, ...]] = ("rows",)
-
-    rows: tuple[Row, ...]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.rows)
-
-    def __getitem__(self, row: int) -> Row:
-        return self.rows[row]
 
 
 def chosen_rows(rows: Rows, count: int) -> list[int]:

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
+from pellucid.data import frames
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
 from pellucid.formatting import format_rows
-from pellucid.results.base import RowResults, Rows, chosen_rows, to_columns
+from pellucid.results.base import Rows, chosen_rows, to_columns
+from pellucid.results.by_row import RowResults
 from pellucid.results.changes import Counterfactual
 from pellucid.results.recourse import RecourseSummary
 from pellucid.storage.records import record
@@ -44,21 +46,22 @@ class Counterfactuals(RowResults[Counterfactual]):
     @property
     def found(self) -> np.ndarray:
         """(rows,): whether each row has an answer."""
-        return np.array([row.found for row in self.rows])
+        return np.array([row.found for row in self.rows], bool)
 
-    def plot(self, rows: Rows = 6, *, count: int = 4) -> "Figure":
+    def plot(self, rows: Rows = 6, *, count: int = 4, ax: Any = None) -> "Figure":
         """What the first `count` answers change in each row or image. `rows`: how many, or which."""
         from pellucid.plots.counterfactuals import plot_changes, plot_images
 
         chosen = chosen_rows(rows, len(self))
         if self.feature_names is not None:
-            return plot_changes({row: self.rows[row] for row in chosen}, count)
+            return plot_changes([(self.row_name(row), self.rows[row]) for row in chosen], count, ax)
         if self.layout is None:
             raise OptionError("Only tables and images can be drawn. For images, pass channels= to the explainer.")
-        return plot_images(self, [self.rows[row] for row in chosen], count)
+        return plot_images(self, [self.rows[row] for row in chosen], count, ax)
 
     def summary(self, by: Any = None) -> RecourseSummary:
         """The changes that are most often needed, and their cost by group. `by` is a column, or a label a row."""
+        by = self.for_each_row(by, "by") if frames.row_ids(by) else by
         return RecourseSummary.of(self.info, self.rows, self.feature_names, by)
 
     def headline(self) -> str:
@@ -72,6 +75,9 @@ class Counterfactuals(RowResults[Counterfactual]):
         if all(row.plausibility is None for row in self):
             del columns["plausibility"]
         return columns
+
+    def row_records(self) -> list[dict[str, Any]]:
+        return list(map(_record, self.rows))
 
     def printed_columns(self) -> dict[str, list[Any]]:
         return self._best_answers() if self.feature_names is None else self._all_changes()
@@ -96,6 +102,24 @@ class Counterfactuals(RowResults[Counterfactual]):
                 lines.append((number, row.original_prediction, row.outcome(answer), distance, plausibility, in_words))
         columns = to_columns(["row", "original", "becomes", "distance", "plausibility", "changes"], lines)
         return {name: values for name, values in columns.items() if any(value != "" for value in values)}
+
+
+def _record(row: Counterfactual) -> dict[str, Any]:
+    answers = [
+        {
+            "sentence": row.sentence(answer),
+            "prediction": row.predictions[answer],
+            "probability": row.probabilities[answer],
+            "distance": row.distances[answer],
+            "changes": [
+                {"feature": change.feature, "from": change.old, "to": change.new}
+                for change in (row.changes[answer] if row.changes else ())
+            ],
+        }
+        for answer in range(len(row.predictions))
+    ]
+    about_row = {"original": row.original_prediction, "target": row.target, "found": row.found, "reason": row.reason}
+    return about_row | {"answers": answers}
 
 
 def _lines(number: int, row: Counterfactual) -> list[tuple[Any, ...]]:

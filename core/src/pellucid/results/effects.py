@@ -126,6 +126,7 @@ class Effects(Result):
         offset: bool = False,
         share_y: bool = True,
         columns: int | None = None,
+        ax: Any = None,
     ) -> "Figure":
         """A panel for each effect, with a band of two standard errors and the data's deciles.
 
@@ -137,6 +138,7 @@ class Effects(Result):
             offset: Add the mean prediction back to centred curves.
             share_y: Give all curves one vertical scale.
             columns: Panels in a row.
+            ax: Your own matplotlib axes: one for each panel, or one whose place they share.
         """
         from pellucid.plots.effects import plot_effects
 
@@ -148,7 +150,7 @@ class Effects(Result):
         shift = self.offset if offset and self.offset is not None else np.zeros(len(self.output_names))
         rows = self._individual_positions(individual)
         positions = output_positions(outputs, self.output_names)
-        return plot_effects(self, chosen, positions, rows, centre, shift, share_y, columns)
+        return plot_effects(self, chosen, positions, rows, centre, shift, share_y, columns, ax)
 
     def _individual_positions(self, wanted: int | Sequence[int]) -> list[int]:
         kept = [] if self.individual_rows is None else self.individual_rows.tolist()

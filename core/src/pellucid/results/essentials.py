@@ -8,7 +8,8 @@ import numpy as np
 from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
 from pellucid.formatting import format_exact, format_rows
-from pellucid.results.base import Result, Rows, chosen_rows
+from pellucid.results.base import Rows, chosen_rows
+from pellucid.results.by_row import ResultByRow
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Essentials(Result):
+class Essentials(ResultByRow):
     """Each input with all that its class can do without taken away. Where none was `found`, it is the whole input.
 
     Attributes:
@@ -34,6 +35,8 @@ class Essentials(Result):
     """
 
     by_row: ClassVar[tuple[str, ...]] = ("found", "kept", "predictions", "probabilities", "reasons")
+    also_by_row: ClassVar[tuple[str, ...]] = ("instances", "data")
+    has_one_line_a_row: ClassVar[bool] = True
 
     found: np.ndarray
     instances: Any
@@ -46,9 +49,6 @@ class Essentials(Result):
     layout: ImageLayout | None = None
     value_range: tuple[Any, Any] | None = None
 
-    def __len__(self) -> int:
-        return len(self.found)
-
     def essence(self, row: int) -> str:
         """What a row keeps, in words."""
         if self.feature_names is None:
@@ -58,14 +58,14 @@ class Essentials(Result):
             f"{name} = {format_exact(value)}" for name, value, kept in cells if kept
         )
 
-    def plot(self, rows: Rows = 6) -> "Figure":
+    def plot(self, rows: Rows = 6, *, ax: Any = None) -> "Figure":
         """Each image beside what is kept of it, or a grid of the kept cells. `rows`: how many, or which."""
         from pellucid.plots.essentials import plot_cells, plot_images
 
         if self.feature_names is None and self.layout is None:
             raise OptionError("Only tables and images can be drawn. For images, pass channels= to the explainer.")
         draw = plot_images if self.feature_names is None else plot_cells
-        return draw(self, chosen_rows(rows, len(self)))
+        return draw(self, chosen_rows(rows, len(self)), ax)
 
     def headline(self) -> str:
         return f"What is enough for each class: found for {self.found.sum()} of {format_rows(len(self))}"

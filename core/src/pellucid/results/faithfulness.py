@@ -1,12 +1,13 @@
 """Whether the features that an attribution ranks first are those that the model depends on."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 
 from pellucid.formatting import format_rows
-from pellucid.results.base import Result, to_columns
+from pellucid.results.base import to_columns
+from pellucid.results.by_row import ResultByRow
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Faithfulness(Result):
+class Faithfulness(ResultByRow):
     """The model's output, (rows, shares), as features are deleted from each row or inserted into its baseline.
 
     Attributes:
@@ -26,6 +27,8 @@ class Faithfulness(Result):
         random_insertion: The mean of inserting them in random orders.
         space: The scale of the output.
     """
+
+    by_row: ClassVar[tuple[str, ...]] = ("deletion", "insertion", "random_deletion", "random_insertion")
 
     shares: np.ndarray
     deletion: np.ndarray
@@ -44,16 +47,18 @@ class Faithfulness(Result):
         """(rows,): the area by which it rises faster."""
         return np.asarray(np.trapezoid(self.insertion - self.random_insertion, self.shares))
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """The mean curves beside those of a random order."""
-        from pellucid.plots.canvas import label, panels
+        from pellucid.plots.canvas import label, panels, shared_legend
 
-        figure, axes = panels(2, 2, (4, 3))
-        for ax, kind, verb in zip(axes, ("deletion", "insertion"), ("deleted", "inserted"), strict=True):
-            ax.plot(self.shares, getattr(self, kind).mean(axis=0), label="highest attribution first")
-            ax.plot(self.shares, getattr(self, f"random_{kind}").mean(axis=0), "--", color="0.5", label="random order")
-            ax.set(title=kind, xlabel=f"share of features {verb}", ylabel=label(f"mean {self.space}"))
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+        figure, axes = panels(2, 2, (4, 3), ax)
+        for panel, kind, verb in zip(axes, ("deletion", "insertion"), ("deleted", "inserted"), strict=True):
+            panel.plot(self.shares, getattr(self, kind).mean(axis=0), label="highest attribution first")
+            panel.plot(
+                self.shares, getattr(self, f"random_{kind}").mean(axis=0), "--", color="0.5", label="random order"
+            )
+            panel.set(title=kind, xlabel=f"share of features {verb}", ylabel=label(f"mean {self.space}"))
+        shared_legend(axes, *axes[0].get_legend_handles_labels())
         return figure
 
     def headline(self) -> str:

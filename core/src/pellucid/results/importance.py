@@ -74,12 +74,12 @@ class Importance(Result):
     def _whole_stderr(self) -> np.ndarray:
         return self.stderr if self.row_stderr is None else np.hypot(self.stderr, self.row_stderr)
 
-    def plot(self, top: int = 20, *, outputs: Sequence[Any] | None = None) -> "Figure":
+    def plot(self, top: int = 20, *, outputs: Sequence[Any] | None = None, ax: Any = None) -> "Figure":
         """Ranked bars of the `top` features and pairs, with their intervals; a panel for each of `outputs`."""
         from pellucid.plots.importance import plot_importance
 
         options.whole(1).verify("top", top)
-        return plot_importance(self, top, output_positions(outputs, self.output_names))
+        return plot_importance(self, top, output_positions(outputs, self.output_names), ax)
 
     def pairs(self) -> list[tuple[str, np.ndarray]]:
         """Each measured pair's name and its interaction strengths."""
@@ -108,8 +108,9 @@ class Importance(Result):
         entries = self._entries(self._whole_stderr)
         count = len(self.feature_names)
         ranked = []
+        # Metrics have units of their own, so only the first ranks the features.
         for part in (entries[:count], entries[count:]):  # The features, then the pairs.
-            ranked += sorted(part, key=lambda entry: -entry[1][0])
+            ranked += sorted(part, key=lambda entry: -entry[1][0] if self.baseline is not None else -entry[1].sum())
         columns = {"feature": [name for name, _, _ in ranked]}
         for output, name in enumerate(self.output_names):
             columns[f"{name} "] = [

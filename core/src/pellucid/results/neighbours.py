@@ -1,7 +1,7 @@
 """Which training examples the model sees as most like a row, and least."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from pellucid import options
 from pellucid.data.images import ImageLayout
 from pellucid.formatting import format_rows
-from pellucid.results.base import Result, chosen_rows, to_columns
+from pellucid.results.base import chosen_rows, to_columns
+from pellucid.results.by_row import ResultByRow
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Neighbours(Result):
+class Neighbours(ResultByRow):
     """For each row, the training examples that the model sees as most, and as least, like it.
 
     Attributes:
@@ -39,6 +40,15 @@ class Neighbours(Result):
     """
 
     by_row: ClassVar[tuple[str, ...]] = ("indices", "scores", "labels", "predictions")
+    also_by_row: ClassVar[tuple[str, ...]] = (
+        "least_indices",
+        "least_scores",
+        "least_labels",
+        "least_predictions",
+        "queries",
+        "query_labels",
+        "query_predictions",
+    )
 
     indices: np.ndarray
     scores: np.ndarray
@@ -55,8 +65,11 @@ class Neighbours(Result):
     feature_names: tuple[Any, ...] | None = None
     layout: ImageLayout | None = None
 
-    def __len__(self) -> int:
-        return len(self.indices)
+    def take(self, rows: Any) -> Self:
+        taken = super().take(rows)
+        before = np.union1d(self.indices, self.least_indices)
+        after = np.union1d(taken.indices, taken.least_indices)
+        return attrs.evolve(taken, examples=self.examples[np.isin(before, after)])
 
     def example(self, index: int) -> Any:
         """The fitted row at one of the positions in `indices` or `least_indices`."""
@@ -70,12 +83,12 @@ class Neighbours(Result):
             return self.least_indices, self.least_scores, self.least_labels, self.least_predictions
         return self.indices, self.scores, self.labels, self.predictions
 
-    def plot(self, rows: int | Sequence[int] = 4, *, count: int = 5, least: bool = False) -> "Figure":
+    def plot(self, rows: int | Sequence[int] = 4, *, count: int = 5, least: bool = False, ax: Any = None) -> "Figure":
         """Each query beside its `count` most similar examples, or least. `rows`: how many, or which."""
         from pellucid.plots.neighbours import plot_neighbours
 
         options.whole(1).verify("count", count)
-        return plot_neighbours(self, chosen_rows(rows, len(self)), min(count, self.indices.shape[1]), least)
+        return plot_neighbours(self, chosen_rows(rows, len(self)), min(count, self.indices.shape[1]), least, ax)
 
     def headline(self) -> str:
         return f"The training examples most similar to {format_rows(len(self))}"

@@ -60,11 +60,11 @@ class RecourseSummary(Result):
         answered = np.round(np.multiply(self.groups["rows"], self.groups["found"])).astype(int)
         return np.array(list(map(intervals.margin, self.groups["stderr"], answered)))
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """The commonest changes, and each group's mean distance with its 95% interval."""
         from pellucid.plots.recourse import plot_summary
 
-        return plot_summary(self)
+        return plot_summary(self, ax)
 
     def headline(self) -> str:
         return f"Recourse for {sum(self.groups['rows'])} rows that lack their target"

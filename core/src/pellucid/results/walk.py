@@ -1,13 +1,14 @@
 """What an image looks like as the model grows more sure of a class."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 
 from pellucid.data.images import ImageLayout
-from pellucid.results.base import Result, chosen_rows, to_columns
+from pellucid.results.base import chosen_rows, to_columns
+from pellucid.results.by_row import ResultByRow
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Walk(Result):
+class Walk(ResultByRow):
     """Each image at a series of probabilities.
 
     Attributes:
@@ -29,6 +30,8 @@ class Walk(Result):
         value_range: The values drawn as black and white, or one pair for each channel.
     """
 
+    by_row: ClassVar[tuple[str, ...]] = ("originals", "targets", "instances", "probabilities")
+
     originals: np.ndarray
     targets: tuple[Any, ...]
     wanted: np.ndarray
@@ -37,11 +40,11 @@ class Walk(Result):
     layout: ImageLayout
     value_range: tuple[Any, Any]
 
-    def plot(self, rows: int | Sequence[int] = 6) -> "Figure":
+    def plot(self, rows: int | Sequence[int] = 6, *, ax: Any = None) -> "Figure":
         """A strip for each image. `rows`: how many, or which."""
         from pellucid.plots.counterfactuals import plot_walk
 
-        return plot_walk(self, chosen_rows(rows, len(self.targets)))
+        return plot_walk(self, chosen_rows(rows, len(self.targets)), ax)
 
     def headline(self) -> str:
         return f"Walk of {len(self.targets)} images through {len(self.wanted)} probabilities"

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Anchors, ReferenceExplainer, options
+from pellucid import Adapter, Anchors, ReferenceExplainer, explains_rows, options
 from pellucid.data import Reference, Table, batches
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_anchors.explainer import AnchorMethod
@@ -62,6 +62,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         ]
         return {"population": population, "answers": answers}
 
+    @explains_rows
     def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
         """A rule for each row.
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import regex
 
-from pellucid import Anchors, Condition, DataError, OptionError, options
+from pellucid import Anchors, Condition, DataError, OptionError, explains_rows, options
 from pellucid.data import batches, frames, texts
 from pellucid_anchors import fillers
 from pellucid_anchors.explainer import AnchorMethod, share
@@ -77,6 +77,7 @@ class AnchorText(AnchorMethod):
         if self.language_model != _LANGUAGE_MODEL and self.replace == "blank":
             raise OptionError("language_model is for replace='language-model' or 'similar'. Pass one of those too.")
 
+    @explains_rows
     def explain(self, X: Any) -> Anchors:
         """A rule for each text of a list."""
         whole = self._as_batch(X)

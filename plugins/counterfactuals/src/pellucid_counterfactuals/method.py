@@ -13,6 +13,7 @@ from pellucid import (
     Counterfactual,
     Counterfactuals,
     ModelError,
+    explains_rows,
     options,
 )
 from pellucid_counterfactuals.confirmation import confirmed
@@ -46,6 +47,7 @@ class CounterfactualMethod(ConstrainedMethod):
         if self.probability is not None and "probabilities" not in self.adapter.capabilities:
             raise ModelError(needs_probabilities("probability"))
 
+    @explains_rows
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
         """Counterfactuals for each row or image.
 

@@ -30,7 +30,7 @@ def tree_sweep(run: Run, table: Table, probes: Sequence[Overwrite]) -> list[Any]
         trees = adapter.trees()
     except ModelError:
         return None
-    plan = _Plan.of(adapter, trees, table, probes) if trees.offset is None else None
+    plan = _Plan.of(adapter, trees, table, probes) if trees.offset is None and not trees.combined else None
     if plan is None:
         return None
     size = max(1, min(trees.rows_at_once, _CELLS // (64 * plan.strip_count * len(trees.base))))

@@ -73,6 +73,7 @@ def faithfulness(
         names = "deletion", "insertion", "random_deletion", "random_insertion"
         return Faithfulness(
             info=attrs.evolve(run.info(steps=steps, repeats=repeats), method=f"faithfulness of {result.info.method}"),
+            ids=result.ids,
             shares=shares,
             space=adapter.output_space if result.targets is None else SPACES[adapter.returns],
             **dict(zip(names, np.stack(curves, axis=1), strict=True)),

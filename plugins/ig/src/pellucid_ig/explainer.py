@@ -9,7 +9,17 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Attribution, DataError, Explainer, NetworkAdapter, OptionError, Run, options
+from pellucid import (
+    Adapter,
+    Attribution,
+    DataError,
+    Explainer,
+    NetworkAdapter,
+    OptionError,
+    Run,
+    explains_rows,
+    options,
+)
 from pellucid.data import ImageLayout, Inputs, Table, batches, texts
 from pellucid_ig import baselines as baseline_reader
 from pellucid_ig import quadrature
@@ -83,6 +93,7 @@ class IntegratedGradients(Explainer):
             return attrs.evolve(self.adapter, feature_names=self.state["columns"])
         return self.adapter
 
+    @explains_rows
     def explain(
         self, X: Any, baseline: Any = None, target: Any = None, *, baselines: Any = None, extra: Any = None
     ) -> Attribution:

@@ -213,8 +213,7 @@ def _output(few: Answers, result: Any, row: int) -> Any:
 
 def _alone(result: Any, row: int) -> Any:
     """One row's attribution, whose plot then shows no row number."""
-    fields = {name: getattr(result, name) for name in (*result.by_row, "data")}
-    return attrs.evolve(result, **{name: values[[row]] for name, values in fields.items() if values is not None})
+    return attrs.evolve(result[row], ids=None)
 
 
 def _drawn(study: Study, result: Any, *arguments: Any, heading: Any = None, **keywords: Any) -> str:

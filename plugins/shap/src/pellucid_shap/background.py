@@ -1,4 +1,4 @@
-"""What both methods share: a background from `fit`, which can be saved."""
+"""What the methods share: a background from `fit`, which can be saved."""
 
 from typing import Any, Self
 
@@ -16,15 +16,7 @@ _ROUNDS = 15
 
 @attrs.frozen(eq=False, kw_only=True)
 class BackgroundMethod(TableExplainer):
-    """A method that leaves a feature out by giving it the values of background rows.
-
-    Args:
-        background_size: Use only this many rows of the background. By default all are used.
-        summary: "kmeans" takes a real row for each cluster, with the cluster's weight; "sample" draws rows.
-    """
-
-    background_size: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
-    summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
+    """A method that leaves a feature out by giving it the values of background rows."""
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Take the background: the rows whose values stand in for a feature that is left out.
@@ -35,14 +27,14 @@ class BackgroundMethod(TableExplainer):
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         background = Background.of(Table.of(X, self.adapter, categorical), sample_weight)
-        if self.background_size is not None and self.background_size < background.table.rows:
-            choose = _clustered if self.summary == "kmeans" else _sampled
-            weights = choose(background, self.background_size, np.random.default_rng(self.seed))
-            background = Background.of(background.table, weights)
+        kept = self._kept(background)
         super().fit(X, categorical=categorical)
-        self.state["background"] = background
-        self.cache.pop("reference", None)
+        self.state.update(background=kept, fitted_rows=background.table.rows)
+        self.cache.clear()
         return self
+
+    def _kept(self, background: Background) -> Background:
+        return background
 
     def dump(self) -> dict[str, Any]:
         return {name: value.dump() if name == "background" else value for name, value in self.state.items()}
@@ -51,6 +43,26 @@ class BackgroundMethod(TableExplainer):
         self.state.update(
             {name: Background.restore(value) if name == "background" else value for name, value in saved.items()}
         )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class SummarisingMethod(BackgroundMethod):
+    """One that can keep just some rows of the background.
+
+    Args:
+        background_size: Use only this many rows of the background. By default all are used.
+        summary: "kmeans" takes a real row for each cluster, with the cluster's weight; "sample" draws rows.
+    """
+
+    background_size: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
+
+    def _kept(self, background: Background) -> Background:
+        if self.background_size is None or self.background_size >= background.table.rows:
+            return background
+        choose = _clustered if self.summary == "kmeans" else _sampled
+        weights = choose(background, self.background_size, np.random.default_rng(self.seed))
+        return Background.of(background.table, weights)
 
 
 def _sampled(background: Background, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -30,7 +30,7 @@ class Ensemble:
     """Credits are (rows, outputs, players, 1): a value. With pairs, half of an interaction follows for each player."""
 
     trees: Trees
-    players: np.ndarray  # The input columns that any tree splits on.
+    players: np.ndarray  # Those that any tree splits on.
     nodes: np.ndarray
     shares: np.ndarray
     starts: np.ndarray
@@ -38,10 +38,10 @@ class Ensemble:
     expected: np.ndarray  # The raw output, averaged by cover.
 
     @classmethod
-    def of(cls, trees: Trees) -> Self:
-        feature = trees.feature
-        players = np.unique(trees.sources[trees.splits.used])
-        player = np.searchsorted(players, feature).astype(np.int32)
+    def of(cls, trees: Trees, column_players: np.ndarray) -> Self:
+        """`column_players` has the player of each column that the trees see."""
+        players, split_players = np.unique(column_players[trees.splits.column], return_inverse=True)
+        player = np.append(split_players, 0).astype(np.int32)[trees.split]
         nodes, shares, starts, mass = layout.lay_out(
             trees.roots, trees.left, trees.right, trees.split, player, trees.cover
         )

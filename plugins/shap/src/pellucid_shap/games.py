@@ -1,34 +1,23 @@
 """The game of one row: the model's mean output over the background, when a coalition's columns are the row's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pellucid import Adapter, OptionError
+from pellucid import Adapter, ModelError
 from pellucid.data import Table, batches
-from pellucid.toolkit import format_list
+from pellucid.toolkit import evenly_spaced_rows
 
 MIN_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
 # Of one batch. Larger ones predict no faster.
-_MAX_ROWS = 2**16
-_MAX_CELLS = 2**22
-
-
-def players(table: Table, groups: Any) -> dict[Any, list[int]]:
-    """Each player's columns, in the table's order. A column that is in no group plays alone."""
-    if not isinstance(groups, Mapping):
-        listed = [table.positions(group) for group in groups or ()]
-        groups = {" + ".join(str(table.names[i]) for i in group): [table.names[i] for i in group] for group in listed}
-    by_name = {name: table.positions(group) for name, group in groups.items()}
-    grouped = [position for columns in by_name.values() for position in columns]
-    if len(set(grouped)) < len(grouped) or not all(by_name.values()):
-        raise OptionError("Groups must not be empty or share a column.")
-    alone = {table.names[position]: [position] for position in sorted(set(range(len(table.names))) - set(grouped))}
-    if clashes := by_name.keys() & alone.keys():
-        raise OptionError(f"The group {format_list(clashes)} has the name of a column outside it. Rename it.")
-    return dict(sorted((by_name | alone).items(), key=lambda item: min(item[1])))
+MAX_ROWS = 2**16
+MAX_CELLS = 2**22
+_STEADY_ROWS = 16
+# How far an answer may move between calls: as a share of the answers' range, and of their size for half precision.
+_UNSTEADY = 1e-2
+_ROUNDING = 1e-3
 
 
 def apply_link(outputs: np.ndarray, link: str) -> np.ndarray:
@@ -40,7 +29,10 @@ def apply_link(outputs: np.ndarray, link: str) -> np.ndarray:
 
 @attrs.frozen(eq=False)
 class Games:
-    """`table` holds `count` rows to explain, and then the background."""
+    """`table` holds `count` rows to explain, and then the background.
+
+    `weights` is (weightings, background rows). The game has the model's outputs under each weighting in turn.
+    """
 
     adapter: Adapter
     table: Table
@@ -60,16 +52,49 @@ class Games:
         return np.column_stack([differs[:, group].any(axis=1) for group in self.groups])
 
     def values(self, row: int, active: np.ndarray, members: np.ndarray) -> np.ndarray:
-        """(coalitions, outputs), for (coalitions, active players) flags."""
+        """(coalitions, weightings x outputs), for (coalitions, active players) flags."""
         columns = np.concatenate([self.groups[player] for player in active])
         masks = members[:, np.repeat(np.arange(len(active)), [len(self.groups[player]) for player in active])]
-        room = max(1, min(_MAX_ROWS, _MAX_CELLS // self.table.row_size))
+        room = max(1, min(MAX_ROWS, MAX_CELLS // self.table.row_size))
         means = []
         for part in batches.slices(len(masks), room):
             mean: Any = 0
-            for others in batches.slices(len(self.weights), max(1, room // (part.stop - part.start))):
+            for others in batches.slices(self.weights.shape[1], max(1, room // (part.stop - part.start))):
                 rows = self.count + np.arange(others.start, others.stop)
                 outputs = self.adapter.outputs(self.table.blend(rows, row, columns, masks[part]))
-                mean = mean + (self.weights[others] @ outputs.reshape(len(rows), -1)).reshape(-1, outputs.shape[1])
-            means.append(mean)
+                by_weighting = self.weights[:, others] @ outputs.reshape(len(rows), -1)
+                mean = mean + by_weighting.reshape(len(self.weights), part.stop - part.start, -1)
+            means.append(np.hstack(mean))
         return apply_link(np.concatenate(means), self.link)
+
+    def gaps(self, row: int, active: np.ndarray, members: np.ndarray, outputs: int) -> np.ndarray:
+        """Half the gap between each coalition and its complement, which is all that Shapley values depend on."""
+        if not len(members):
+            return np.empty((0, outputs))
+        both = self.values(row, active, np.vstack([members, ~members]))
+        return (both[: len(members)] - both[len(members) :]) / 2
+
+
+def output_fields(adapter: Adapter, count: int) -> dict[str, Any]:
+    """What a result says of the `count` outputs of a black box."""
+    classes = None if adapter.returns == "values" else adapter.class_labels(max(2, count))
+    return {"output_names": adapter.name_outputs(count), "classes": classes, "space": adapter.output_space}
+
+
+def check_steady(adapter: Adapter, table: Table, outputs: np.ndarray) -> None:
+    """Refuse a model whose answer for a row is not a function of that row alone. `outputs` are those for the table."""
+    allowed = _UNSTEADY * np.ptp(outputs) + _ROUNDING * np.abs(outputs).max()
+    rows = evenly_spaced_rows(table.rows, _STEADY_ROWS)
+    some = adapter.outputs(table.mix(rows, 1))
+    copies = adapter.outputs(table.mix(rows[:1], 2))
+    if max(np.abs(some - outputs[rows]).max(), np.abs(copies - outputs[0]).max()) <= allowed:
+        return
+    if np.abs(some - adapter.outputs(table.mix(rows, 1))).max() > allowed / 2:
+        raise ModelError(
+            "The model is random: it gave the same rows other answers in a second call, as it does with a random "
+            "transformer or with dropout. Such a prediction has no Shapley values. Make it repeatable."
+        )
+    raise ModelError(
+        "The model's answer for a row depends on the other rows of its batch, as it does with a transformer that ranks "
+        "or centres the batch. A row then has no prediction of its own. Learn such statistics in that step's fit."
+    )

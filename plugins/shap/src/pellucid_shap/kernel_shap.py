@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, options
-from pellucid.data import Table
-from pellucid_shap import coalitions, estimation, games
-from pellucid_shap.background import BackgroundMethod
+from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, explains_rows, options
+from pellucid.data import Background, Table
+from pellucid_shap import coalitions, estimation, games, pace
+from pellucid_shap.background import SummarisingMethod
+from pellucid_shap.players import Players, are_groups
 
 _DEFAULT_BUDGET = 2048
 _MAX_BUDGET = 2**20
@@ -19,6 +20,7 @@ _MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of 
 _MAX_PLAYERS = 2000  # Solving takes cubic time.
 _SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 _MAX_ROWS_A_TASK = 16
+_FOLDS = 64  # Of a summarised background. Each is left out in turn, to see how much the choice of rows matters.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
 
 
@@ -27,18 +29,19 @@ class _Row(NamedTuple):
     stderr: np.ndarray
     coalitions: int
     converged: bool
+    is_complete: bool  # Whether all coalitions were tried.
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class KernelShap(BackgroundMethod):
+class KernelShap(SummarisingMethod):
     """Asks the model about coalitions of a row's features, with the others taken from a background.
 
     Args:
         budget: The most coalitions for a row; each costs a prediction for every background row. By default 2,048, or
             four for each feature if that is more. If all coalitions fit, the values are exact. Otherwise at most 32,768
             are sampled.
-        tolerance: Double the coalitions until no standard error is over this share of the row's largest value. The
-            result's `converged` marks the rows that met it within the budget.
+        tolerance: Double the coalitions until the error that comes from sampling them is nowhere over this share of the
+            row's largest value. The result's `converged` marks the rows that met it within the budget.
         estimator: "fixed", or "adaptive", which learns for each row which features interact. That is more accurate and
             takes up to a second a row, so it suits costly models.
         link: "identity", or "logit", which explains the log-odds of the mean probability. Probabilities are then kept
@@ -62,10 +65,9 @@ class KernelShap(BackgroundMethod):
     tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
     estimator: str = attrs.field(default="fixed", validator=options.one_of("fixed", "adaptive"))
     link: str = attrs.field(default="identity", validator=options.one_of("identity", "logit"))
-    groups: Any = attrs.field(
-        default=None, validator=options.Check(lambda v: isinstance(v, dict | list | None), "a dict or a list")
-    )
+    groups: Any = attrs.field(default=None, validator=are_groups)
 
+    @explains_rows
     def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
         """Each feature's share of each row's output, relative to the background of `fit`.
 
@@ -76,7 +78,8 @@ class KernelShap(BackgroundMethod):
             raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
         adapter, table = self.read(X, categorical)
         background = self.state["background"]
-        players = games.players(table, self.groups)
+        players = Players(table, self.groups)
+        groups = list(players.groups.values())
         with self.running(adapter) as run:
             others = background.like(table)
             run.know_classes(table, others)
@@ -84,34 +87,52 @@ class KernelShap(BackgroundMethod):
             row_outputs = run.adapter.outputs(table.batch())
             if self.link == "logit":
                 _check_probabilities(background_outputs, row_outputs)
-            base = games.apply_link(background.weights @ background_outputs, self.link)
+            games.check_steady(run.adapter, others, background_outputs)
+            coalition_count = min(2 ** len(groups), self._budget(len(groups)))
+            advice = 'Pass background_size=50, or use the method "shap", which samples the background too.'
+            pace.announce_predictions(run, others, table.rows * coalition_count * others.rows, advice)
+
+            weights = self._weightings(background)
+            bases = games.apply_link(weights @ background_outputs, self.link)
             predictions = games.apply_link(row_outputs, self.link)
 
             def task(part: slice) -> tuple[Table, np.ndarray]:
-                return table.part(part).stacked(others), predictions[part] - base
+                return table.part(part).stacked(others), predictions[part, None] - bases
 
-            work = functools.partial(self._rows, weights=background.weights, groups=list(players.values()))
+            work = functools.partial(self._rows, weights=weights, groups=groups)
             parts = run.split_rows(table.rows, min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS)))
             solved = [row for rows in run.map(work, parts, task) for row in rows]
-            values, stderr, used, converged = map(np.array, zip(*solved, strict=True))
+            values, stderr, used, converged, is_complete = map(np.array, zip(*solved, strict=True))
             near_an_end = (np.minimum(row_outputs, 1 - row_outputs) < games.MIN_SHARE).any(axis=1)
             clipped = near_an_end & (self.link == "logit")
-            data = table.plain()
-            if self.groups:  # A group has no one value.
-                blank = np.full(len(data), "", object)
-                data = np.column_stack([data[:, group[0]] if len(group) == 1 else blank for group in players.values()])
+            is_exact = bool(is_complete.all()) and not self._is_summarised(background)
+            accuracy = "exact" if is_exact else f"not exact but sampled, with standard errors up to {stderr.max():.2g}"
+            details = {"algorithm": "kernel", "exact": is_exact, "summary": f"kernel algorithm, {accuracy}"}
+            outputs = games.output_fields(run.adapter, bases.shape[1])
+            if self.link == "logit":
+                outputs["space"] = "log-odds"
             return Attribution(
-                info=run.info(coalitions=used, background_rows=others.rows, clipped=clipped),
+                info=run.info(**details, coalitions=used, background_rows=others.rows, clipped=clipped),
                 values=values,
                 stderr=stderr,
-                base_values=np.tile(base, (table.rows, 1)),
+                base_values=np.tile(bases[0], (table.rows, 1)),
                 predictions=predictions,
                 converged=converged,
-                feature_names=tuple(players),
-                output_names=run.adapter.name_outputs(len(base)),
-                space="log-odds" if self.link == "logit" else run.adapter.output_space,
-                data=data,
+                **outputs,
+                **players.fields(table),
             )
+
+    def _is_summarised(self, background: Background) -> bool:
+        return self.background_size is not None and self.state.get("fitted_rows", math.inf) > background.table.rows
+
+    def _weightings(self, background: Background) -> np.ndarray:
+        """The background's weights; and if it stands for more rows, also those with each of its folds left out."""
+        weights = background.weights
+        folds = min(_FOLDS, len(weights))
+        if not self._is_summarised(background) or folds < 2:
+            return weights[None]
+        without = weights * (np.arange(len(weights)) % folds != np.arange(folds)[:, None])
+        return np.vstack([weights, without / without.sum(axis=1, keepdims=True)])
 
     def _rows(
         self, adapter: Adapter, task: tuple[Table, np.ndarray], weights: np.ndarray, groups: Sequence[list[int]]
@@ -120,46 +141,58 @@ class KernelShap(BackgroundMethod):
         game = games.Games(adapter, table, len(changes), weights, groups, self.link)
         solved = []
         for row, varying in enumerate(game.varying()):
-            values, stderr = np.zeros((2, len(groups), changes.shape[1]))
+            values, stderr = np.zeros((2, len(groups), changes.shape[2]))
             active = np.flatnonzero(varying)
-            used = 0
-            converged = True
+            of_active = _Row(values[active], stderr[active], 0, True, True)
             if len(active):
-                values[active], stderr[active], used, converged = self._solve(game, row, active, changes[row])
-            solved.append(_Row(values, stderr, used, converged))
+                of_active = self._solve(game, row, active, changes[row])
+            values[active] = of_active.values
+            stderr[active] = of_active.stderr
+            solved.append(of_active._replace(values=values, stderr=stderr))
         return solved
 
-    def _solve(self, game: games.Games, row: int, active: np.ndarray, change: np.ndarray) -> _Row:
+    def _solve(self, game: games.Games, row: int, active: np.ndarray, changes: np.ndarray) -> _Row:
+        """`changes` is (weightings, outputs). The first weighting gives the values."""
         count = len(active)
-
-        def gaps(members: np.ndarray) -> np.ndarray:
-            if not len(members):
-                return np.empty((0, len(change)))
-            both = game.values(row, active, np.vstack([members, ~members]))
-            return (both[: len(members)] - both[len(members) :]) / 2
-
-        known = -change[None] / 2
+        outputs = changes.shape[1]
+        known = -changes.reshape(1, -1) / 2
         design = coalitions.design(count, 1, self.seed)
         for pairs in self._schedule(count):
             if pairs == 2 ** (count - 1):
                 members, weights = coalitions.all_pairs_of(count)
-                values = weights @ np.vstack([known[:1], gaps(members[1:])])
-                return _Row(values, np.zeros_like(values), 2 * pairs, True)
+                values = weights @ np.vstack([known[:1], game.gaps(row, active, members[1:], changes.size)])
+                return _Row(values[:, :outputs], self._background_stderr(values, outputs), 2 * pairs, True, True)
             larger = coalitions.design(count, pairs, self.seed)
             old = larger.places_of(design)
-            all_gaps = np.empty((pairs, len(change)))
+            all_gaps = np.empty((pairs, changes.size))
             new = np.bincount(old, minlength=pairs) == 0
             all_gaps[old] = known
-            all_gaps[new] = gaps(larger.members[new])
-            known, design = all_gaps, larger
-            values, stderr = estimation.estimate(count, self.seed, known, self.estimator == "adaptive")
-            if self.tolerance is not None and (stderr <= self.tolerance * np.abs(values).max()).all():
-                return _Row(values, stderr, 2 * pairs, True)
-        return _Row(values, stderr, 2 * pairs, self.tolerance is None)
+            all_gaps[new] = game.gaps(row, active, larger.members[new], changes.size)
+            known = all_gaps
+            design = larger
+            values, stderr = estimation.estimate(count, self.seed, known[:, :outputs], self.estimator == "adaptive")
+            converged = self.tolerance is None or (stderr <= self.tolerance * np.abs(values).max()).all()
+            if converged:
+                break
+        by_weighting = values if len(changes) == 1 else estimation.estimate(count, self.seed, known, False)[0]
+        stderr = np.hypot(stderr, self._background_stderr(by_weighting, outputs))
+        return _Row(values, stderr, 2 * pairs, bool(converged), False)
+
+    def _background_stderr(self, values: np.ndarray, outputs: int) -> np.ndarray:
+        """The error of taking the kept rows for all that were fitted, by a jackknife over the weightings."""
+        without_each = values.reshape(len(values), -1, outputs)[:, 1:]
+        folds = without_each.shape[1]
+        if not folds:  # A single row does not show how the others differ.
+            return np.full((len(values), outputs), np.nan if self._is_summarised(self.state["background"]) else 0)
+        unseen_share = 1 - self.state["background"].table.rows / self.state.get("fitted_rows", math.inf)
+        return np.sqrt(unseen_share * (folds - 1) * without_each.var(axis=1))
+
+    def _budget(self, players: int) -> int:
+        return self.budget or max(_DEFAULT_BUDGET, 4 * players)
 
     def _schedule(self, players: int) -> list[int]:
         """The numbers of pairs to try in turn."""
-        max_pairs = (self.budget or max(_DEFAULT_BUDGET, 4 * players)) // 2
+        max_pairs = self._budget(players) // 2
         all_pairs = 2 ** (players - 1)
         min_pairs = players + 1 + min(players, _SPARE_PAIRS)
         if max_pairs < min(min_pairs, all_pairs):

@@ -8,18 +8,22 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     question = "What does each feature add to this prediction?"
     return [
         ExplainerSpec(
+            "shap", "pellucid_shap.automatic:Shap", question=question, report=ReportUse(section="attribution")
+        ),
+        ExplainerSpec(
             "kernel-shap",
             "pellucid_shap.kernel_shap:KernelShap",
             question=question,
             sample_options={"background_size": 50},
-            report=ReportUse(section="attribution", options={"background_size": 25}),
+            report=None,
         ),
         ExplainerSpec(
             "tree-shap",
             "pellucid_shap.tree_shap:TreeShap",
             question=question,
-            needs={"trees"},
+            needs={"trees inside"},
+            inspects_model=True,
             fit=False,
-            report=ReportUse(section="attribution", rank=1),
+            report=None,
         ),
     ]

@@ -17,6 +17,7 @@ from pellucid import (
     NotFittedError,
     OptionError,
     Run,
+    explains_rows,
     options,
 )
 from pellucid.adapters import answers
@@ -128,6 +129,7 @@ class GradientSimilarity(Explainer):
         probes = inputs[evenly_spaced_rows(len(inputs), _PROBE_ROWS)]
         return self.adapter.snapshot().checksums, self.adapter.predict(probes)
 
+    @explains_rows
     def explain(self, X: Any, y: Any = None) -> Neighbours:
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
         with self.running() as run:

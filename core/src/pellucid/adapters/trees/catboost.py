@@ -35,6 +35,7 @@ class _Columns:
         self.first += sum(len(feature.get("values", ())) for feature in features.get("categorical_features", ()))
         self.statistics = [ctr["elements"] for ctr in features.get("ctrs", ()) for _ in ctr["borders"]]
         self.sources = list(range(width))
+        self.combined: dict[int, tuple[int, ...]] = {}  # For a statistic of several columns, those.
         self.numbers: dict[int, int] = {}  # From the index of a split on a category to its column.
         self.probes: list[tuple[int, int]] = []  # For each such column: a tree, and the bit of its leaf's number.
 
@@ -51,19 +52,23 @@ class _Columns:
             raise no_tree_form("This model splits on categories in trees that are not symmetric")
         if split["split_index"] not in self.numbers:
             self.numbers[split["split_index"]] = len(self.sources)
-            self.sources.append(self._source(split))
+            sources = self._sources(split)
+            if len(sources) > 1:
+                self.combined[len(self.sources)] = sources
+            self.sources.append(sources[0])
             self.probes.append(probe)
         return self.numbers[split["split_index"]], 0.5, True
 
-    def _source(self, split: dict[str, Any]) -> int:
-        if split["split_type"] == "OneHotFeature":
-            return self.categories[split["cat_feature_index"]]
-        elements = self.statistics[split["split_index"] - self.first]
-        if len(elements) > 1:
-            raise no_tree_form(
-                "This model has target statistics of combined columns (max_ctr_complexity=1 avoids them)"
-            )
-        return self.categories[elements[0]["cat_feature_index"]]
+    def _sources(self, split: dict[str, Any]) -> tuple[int, ...]:
+        """A target statistic may combine categories with each other, and with splits on numbers."""
+        is_one_hot = split["split_type"] == "OneHotFeature"
+        columns = set()
+        for element in [split] if is_one_hot else self.statistics[split["split_index"] - self.first]:
+            if "cat_feature_index" in element:
+                columns.add(self.categories[element["cat_feature_index"]])
+            else:
+                columns.add(self.floats[element["float_feature_index"]]["flat_feature_index"])
+        return tuple(sorted(columns))
 
 
 def read(model: catboost.CatBoost, first: int | None) -> Trees:
@@ -85,7 +90,7 @@ def read(model: catboost.CatBoost, first: int | None) -> Trees:
         functools.partial(_raw, model, rounds=len(trees)),
         link=_LINKS.get(loss_of(model), "identity"),
     )
-    return attrs.evolve(form, sources=np.array(columns.sources))
+    return attrs.evolve(form, sources=np.array(columns.sources), combined=columns.combined)
 
 
 def loss_of(model: catboost.CatBoost) -> str:

@@ -1,7 +1,7 @@
 """The arrays, and how the readers of each library build them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -55,7 +55,7 @@ class Trees:
     """The model's raw output is `base` plus the `values` of the leaves that a row reaches.
 
     The nodes of all trees are numbered together. `link` leads from the raw output to what the model predicts:
-    "identity", "exp", "sigmoid" (of `slope` times it), "softmax", "share" where it is a probability already, or None.
+    "identity", "exp", "sigmoid" or "softmax" (of `slope` times it), "share" where it is a probability, or None.
     """
 
     roots: np.ndarray  # (trees,)
@@ -76,6 +76,8 @@ class Trees:
     # The columns of a batch that are added to the raw output. `base` is then without what they replace.
     offset: OffsetColumns | None = attrs.field(default=None, kw_only=True)
     offset_replaces_base: bool = attrs.field(default=False, kw_only=True)  # As in XGBoost.
+    # The columns that the library itself makes of several input columns, with those. `sources` has only the first.
+    combined: Mapping[int, tuple[int, ...]] = attrs.field(factory=dict, kw_only=True)
 
     @classmethod
     def of(
@@ -143,11 +145,6 @@ class Trees:
         """By how much these offsets move the raw output."""
         return offsets - self.base if self.offset_replaces_base else offsets
 
-    @property
-    def feature(self) -> np.ndarray:
-        """(nodes,): the input column that each node splits on; -1 at a leaf."""
-        return np.append(self.sources[self.splits.column], -1)[self.split]
-
     def decide(self, batch: Any) -> np.ndarray:
         """(splits, words) of 64 rows each: a row's bit is set where it goes left. The batch is in the model's order."""
         return self.splits.decide(self.encode(batch, self.splits.used))
@@ -176,7 +173,7 @@ def apply_link(raw: np.ndarray, link: str | None, slope: float) -> np.ndarray:
     if link == "sigmoid":
         return np.exp(-np.logaddexp(0, -slope * raw))
     if link == "softmax":
-        return np.exp(raw - np.logaddexp.reduce(raw, axis=-1, keepdims=True))
+        return np.exp(slope * raw - np.logaddexp.reduce(slope * raw, axis=-1, keepdims=True))
     return np.exp(raw) if link == "exp" else raw
 
 
@@ -190,7 +187,7 @@ def _output_with_offset(trees: Trees, offset: OffsetColumns, batch: Any) -> np.n
 
 
 def no_tree_form(what: str) -> ModelError:
-    return ModelError(f"{what}, so it has no exact tree form. Use kernel-shap, which works on any model.")
+    return ModelError(f"{what}, so it has no exact tree form. Use shap or kernel-shap, which work on any model.")
 
 
 def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> np.ndarray:

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from pellucid.adapters.trees import pipelines
+from pellucid.adapters.structure import tracing
 from pellucid.adapters.trees.ensemble import Tree, Trees, bitset, no_tree_form, numbers
 from pellucid.data import batches
 
@@ -24,7 +24,7 @@ _BOOSTINGS = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegre
 _HISTOGRAMS = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
 KINDS = (*_FORESTS, *_BOOSTINGS, *_HISTOGRAMS)
 
-_as_float32 = functools.partial(numbers, dtype=np.float32)
+as_float32 = functools.partial(numbers, dtype=np.float32)
 
 
 def read(model: Any, first: int | None) -> Trees:
@@ -33,7 +33,7 @@ def read(model: Any, first: int | None) -> Trees:
     if isinstance(model, FrozenEstimator):
         return adapt(model.estimator).trees(first)
     if isinstance(model, Pipeline):
-        return pipelines.with_preprocessing(model, adapt(model[-1]).trees(first))
+        return tracing.with_preprocessing(model, adapt(model[-1]).trees(first))
     if hasattr(model, "best_estimator_"):
         return adapt(model.best_estimator_).trees(first)
     if isinstance(model, _FORESTS):
@@ -41,7 +41,7 @@ def read(model: Any, first: int | None) -> Trees:
     return _boosting(model, first) if isinstance(model, _BOOSTINGS) else _histograms(model, first)
 
 
-def _tree(estimator: Any, values: np.ndarray, output: int = 0) -> Tree:
+def tree_of(estimator: Any, values: np.ndarray, output: int = 0) -> Tree:
     nodes = estimator.tree_
     return Tree(
         left=nodes.children_left,
@@ -62,19 +62,19 @@ def _forest(model: Any, first: int | None) -> Trees:
     # Two classes have one output, the second.
     kept = slice(1, None) if classifier and len(model.classes_) == 2 else slice(None)
     trees = [
-        _tree(member, member.tree_.value.reshape(member.tree_.node_count, -1)[:, kept] / len(members))
+        tree_of(member, member.tree_.value.reshape(member.tree_.node_count, -1)[:, kept] / len(members))
         for member in members
     ]
     raw_output = functools.partial(_mean, [model] if len(members) == len(all_members) else members, kept=kept)
     base = np.zeros(trees[0].values.shape[1])
     return Trees.of(
-        trees, base, model.n_features_in_, _as_float32, raw_output, link="share" if classifier else "identity"
+        trees, base, model.n_features_in_, as_float32, raw_output, link="share" if classifier else "identity"
     )
 
 
 def _mean(members: list[Any], batch: Any, kept: slice) -> np.ndarray:
     if batches.is_frame(batch) and not hasattr(members[0], "feature_names_in_"):
-        batch = _as_float32(batch, np.arange(batch.shape[1])).T
+        batch = as_float32(batch, np.arange(batch.shape[1])).T
     answers = (
         member.predict_proba(batch)[:, kept] if is_classifier(member) else member.predict(batch) for member in members
     )
@@ -104,13 +104,13 @@ def _boosting(model: Any, first: int | None) -> Trees:
         raise no_tree_form("This gradient boosting starts from another model's prediction")
     rounds = model.estimators_[:first]
     trees = [
-        _tree(member, member.tree_.value[:, 0, 0] * model.learning_rate, output)
+        tree_of(member, member.tree_.value[:, 0, 0] * model.learning_rate, output)
         for stage in rounds
         for output, member in enumerate(stage)
     ]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_)))[0]
     raw_output = functools.partial(_staged, model, first=first and len(rounds))
-    return Trees.of(trees, base, model.n_features_in_, _as_float32, raw_output, **_link(model))
+    return Trees.of(trees, base, model.n_features_in_, as_float32, raw_output, **_link(model))
 
 
 def _histograms(model: Any, first: int | None) -> Trees:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Essentials
+from pellucid import Adapter, Essentials, explains_rows
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals import autoencoders, pruning
 from pellucid_counterfactuals.autoencoders import Autoencoder
@@ -66,6 +66,7 @@ class PertinentPositive(ConstrainedMethod):
                 autoencoders.train_small(self, run)
         return self
 
+    @explains_rows
     def explain(self, X: Any, *, categorical: Any = None, **request: Any) -> Essentials:
         """The least of each row or image that keeps its class. `request` holds more constraints for this call.
 

@@ -60,6 +60,8 @@ def _thresholds(adapter: Adapter, reference: Reference, table: Table) -> dict[in
         trees = adapter.trees()
     except ModelError:
         return {}
+    if trees.combined:  # A number then also acts inside the statistics of combined columns.
+        return {}
     splits = trees.splits
     rows = np.unique(np.r_[: min(table.rows, _TRACED_ROWS), np.nan_to_num(reference.matrix).argmax(axis=0)])
     batch = batches.select(table.mix(rows, 1), table.model_positions.tolist())

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, options
+from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, explains_rows, options
 from pellucid_counterfactuals import autoencoders
 from pellucid_counterfactuals.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.constrained import Task
@@ -118,6 +118,7 @@ class Reinforced(CounterfactualMethod):
             self._train(run)
         return self
 
+    @explains_rows
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
         """Counterfactuals for each row or image, with the arguments that all counterfactual methods take.
 

@@ -1,0 +1,48 @@
+"""Reads scikit-learn's linear models."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from pellucid.adapters.structure.links import Exponential, Normalisation, Sigmoid, Softmax
+from pellucid.adapters.structure.parts import Linear, Link, Part, Term
+from pellucid.data import batches
+
+_HOMES = ("sklearn.linear_model", "sklearn.svm", "sklearn.discriminant_analysis")
+_MULTINOMIAL = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
+
+
+def is_linear(model: Any) -> bool:
+    """Whether it is one of scikit-learn's models whose score is its coefficients times its features."""
+    if not (type(model).__module__.startswith(_HOMES) and hasattr(model, "coef_")):
+        return False
+    compares_pairs_of_classes = hasattr(model, "kernel") and len(getattr(model, "classes_", ())) > 2
+    return not compares_pairs_of_classes and (is_classifier(model) or not hasattr(model, "decision_function"))
+
+
+def read(model: Any) -> Part:
+    """The model up to its probabilities; or, if it has none, up to its scores or predictions."""
+    weights = np.atleast_2d(batches.as_array(model.coef_)).T.astype(float)
+    base = np.zeros(weights.shape[1]) + model.intercept_
+    if is_classifier(model):
+        return _classifier(model, Linear(weights, base, model.decision_function))
+    link = getattr(getattr(model, "_base_loss", None), "link", None)
+    if type(link).__name__ == "LogLink":
+        term = Term(Linear(weights, base, model._linear_predictor), "log of the prediction")
+        return Link(term, Exponential(), "prediction")
+    return Term(Linear(weights, base, model.predict), "prediction")
+
+
+def _classifier(model: Any, linear: Linear) -> Part:
+    if not hasattr(model, "predict_proba"):
+        return Term(linear, "score")
+    is_multinomial = type(model).__name__ in _MULTINOMIAL
+    if not (is_multinomial or getattr(model, "loss", None) == "log_loss"):
+        return Link(Term(linear, "score"), None, "probability")
+    if len(linear.base) == 1:
+        return Link(Term(linear, "log-odds"), Sigmoid(), "probability")
+    if is_multinomial:
+        return Link(Term(linear, "score"), Softmax(), "probability")
+    against_all = Link(Term(linear, "score"), Sigmoid(), "probability")
+    return Link(against_all, Normalisation(), "probability")

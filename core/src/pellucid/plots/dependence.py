@@ -1,0 +1,144 @@
+"""One feature's attributions against its values, coloured by a second feature."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pellucid.data.column import Column
+from pellucid.data.table import position_of
+from pellucid.plots.canvas import label, legend_beside, panels
+from pellucid.plots.overview import CATEGORY_COLOURS, OTHER_COLOUR, column_of, drawn_rows, ranked
+
+if TYPE_CHECKING:
+    from pellucid.results.attribution import Attribution
+
+_MAX_TICKS = 30
+_CANDIDATES = 30  # The most important features, among which the colouring one is sought.
+_BINS = 10  # Of the drawn feature.
+_COLOUR_BINS = 4
+_MIN_EXPLAINED = 0.05  # A feature that explains less of the dots' vertical spread gives no useful colour.
+_ROUNDING = 1e-12
+
+
+def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, users_ax: Any = None) -> Figure:
+    rows = drawn_rows(result)
+    names = result.names(0)
+    position = int(ranked(result, output, 1)[0]) if feature is None else position_of(feature, names)
+    column = column_of(result, rows, position)
+    values = result.values[rows, position, output]
+    if color is None:
+        partner = _strongest_partner(result, rows, position, output)
+    else:
+        partner = None if color is False else position_of(color, names)
+
+    figure, (ax,) = panels(1, 1, (6 if partner is None else 7.2, 4.4), users_ax)
+    places = _places(ax, column)
+    is_placed = (column.codes < len(column.levels)) | (column.kind == "category")
+    if partner is None:
+        ax.scatter(places[is_placed], values[is_placed], s=8, alpha=0.5, linewidths=0)
+    else:
+        second = column_of(result, rows[is_placed], partner) if is_placed.any() else column
+        name = label(names[partner], 28)
+        if second.kind == "category":
+            bins = None if column.kind == "category" else _bins(column, _BINS)[is_placed]
+            _by_category(ax, places[is_placed], values[is_placed], second, name, bins)
+        elif is_placed.any():
+            _by_number(ax, places[is_placed], values[is_placed], second, name)
+    if not is_placed.all():
+        edge = np.full((~is_placed).sum(), 0.99)
+        ax.plot(edge, values[~is_placed], "_", color="0.4", transform=ax.get_yaxis_transform())
+        ax.text(0.975, 0.02, "missing", transform=ax.transAxes, rotation=90, ha="right", size=8)
+    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    ax.set(xlabel=label(names[position]), ylabel=label(f"attribution to the {result.scale(output)}", 30))
+    return figure
+
+
+def _places(ax: Axes, column: Column) -> np.ndarray:
+    """Where each row stands along the axis. Categories get their ticks."""
+    if column.kind != "category":
+        return np.resize(column.levels, len(column.levels) + 1)[column.codes]
+    levels: list[Any] = [*column.levels, None] if column.has_missing else list(column.levels)
+    ticks = range(0, len(levels), math.ceil(len(levels) / _MAX_TICKS))
+    ax.set_xticks(ticks, [label(levels[tick], 24) for tick in ticks], rotation=45, ha="right", fontsize=8)
+    return column.codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(column.codes))
+
+
+def _by_number(ax: Axes, places: np.ndarray, values: np.ndarray, second: Column, name: str) -> None:
+    present = second.codes < len(second.levels)
+    ax.scatter(places[~present], values[~present], s=8, color=OTHER_COLOUR, linewidths=0)
+    if not present.any():
+        return
+    shades = second.levels.astype(float)[second.codes[present]]
+    low, high = np.percentile(shades, [5, 95])  # So that outliers do not take up the whole scale.
+    if low == high:
+        low, high = shades.min(), shades.max()
+    dots = ax.scatter(places[present], values[present], s=8, c=shades, cmap="coolwarm", vmin=low, vmax=high, lw=0)
+    bar = ax.figure.colorbar(dots, ax=ax, label=name, aspect=30)
+    if second.kind == "date":
+        bar.set_ticks([low, high], labels=["early", "late"])
+
+
+def _by_category(
+    ax: Axes, places: np.ndarray, values: np.ndarray, second: Column, name: str, bins: np.ndarray | None
+) -> None:
+    """The commonest categories get a colour. Along a number, each also gets a line through the means of `bins`."""
+    commonest = np.argsort(-second.counts, kind="stable")[: len(CATEGORY_COLOURS)]
+    levels = [*second.levels.tolist(), None]
+    is_rare = ~np.isin(second.codes, commonest)
+    ax.scatter(places[is_rare], values[is_rare], s=8, color=OTHER_COLOUR, alpha=0.5, linewidths=0)
+    handles = []
+    for code, colour in zip(commonest, CATEGORY_COLOURS, strict=False):
+        members = second.codes == code
+        handles.append(ax.scatter(places[members], values[members], s=8, color=colour, alpha=0.6, linewidths=0))
+        if bins is not None:
+            cells = [members & (bins == number) for number in np.unique(bins[members])]
+            middles = [np.sort(places[cell])[cell.sum() // 2] for cell in cells]
+            ax.plot(middles, [values[cell].mean() for cell in cells], color=colour, linewidth=1.5)
+    legend_beside(ax, handles, [label(levels[code], 24) for code in commonest], name)
+
+
+def _strongest_partner(result: Attribution, rows: np.ndarray, position: int, output: int) -> int | None:
+    """The feature that interacts most with this one, if any does."""
+    candidates = [int(other) for other in ranked(result, output, _CANDIDATES) if other != position]
+    values = result.values[rows, position, output]
+    if result.interactions is not None and candidates:
+        strengths = np.abs(result.interactions[:, position, candidates, output]).mean(axis=0)
+        return candidates[strengths.argmax()] if strengths.max() > _ROUNDING * np.abs(values).max() else None
+    # Without an interaction, rows with the same value get the same attribution. The spread among them shows one.
+    column = column_of(result, rows, position)
+    bins = _bins(column, _BINS)
+    spread = values - _local_means(column, values)
+    if not candidates or np.square(spread).sum() <= _ROUNDING * np.square(values).sum():
+        return None
+    explained = [_explained(spread, bins, _bins(column_of(result, rows, other), _COLOUR_BINS)) for other in candidates]
+    return candidates[np.argmax(explained)] if max(explained) > _MIN_EXPLAINED else None
+
+
+def _local_means(column: Column, values: np.ndarray) -> np.ndarray:
+    """For each row, the mean of the rows whose value is the same or nearly so."""
+    bins = _bins(column, max(_BINS, len(values) // _BINS))
+    return (np.bincount(bins, values) / np.bincount(bins).clip(min=1))[bins]
+
+
+def _explained(spread: np.ndarray, bins: np.ndarray, other_bins: np.ndarray) -> float:
+    """The share of the variance that the cells of two binnings explain, beyond what as many random cells would."""
+    _, cells = np.unique(bins * (other_bins.max() + 1) + other_bins, return_inverse=True)
+    counts = np.bincount(cells)
+    left = spread - (np.bincount(cells, spread) / counts)[cells]
+    freedom = len(spread) - len(counts)
+    return 1 - np.square(left).sum() / freedom / spread.var(ddof=1) if freedom > 0 else 0
+
+
+def _bins(column: Column, count: int) -> np.ndarray:
+    """Each row's bin. Numbers get about `count` equally full ones, and each category and the missing value its own."""
+    if column.kind == "category":
+        return column.codes
+    below = column.counts.cumsum() - column.counts
+    bins = below * count // len(column.codes)
+    bins[len(column.levels) :] = count
+    return bins[column.codes]

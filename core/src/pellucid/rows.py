@@ -1,0 +1,57 @@
+"""What all methods share that explain rows one by one: a single row as input, and the rows' IDs in the result."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+import attrs
+import numpy as np
+
+from pellucid import registry
+from pellucid.adapters.base import Adapter
+from pellucid.data import batches, frames
+from pellucid.explainer import Explainer
+
+Explain = TypeVar("Explain", bound=Callable[..., Any])
+
+
+def explains_rows(explain: Explain) -> Explain:
+    """Decorates an `explain` that returns a `ResultByRow`.
+
+    Its `X` may then also be one row, as a dict or a pandas Series, and its result keeps the index of `X`.
+    """
+
+    @functools.wraps(explain)
+    def with_ids(self: Explainer, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if _is_one_row(X, self):
+            X = _as_frame(X, self.matched())
+        return attrs.evolve(explain(self, X, *arguments, **keywords), ids=frames.row_ids(X))
+
+    return cast(Explain, with_ids)
+
+
+def _is_one_row(X: Any, explainer: Explainer) -> bool:
+    """A dict may also hold a network's inputs, and a series texts."""
+    if not frames.is_named_row(X):
+        return False
+    spec = registry.spec_of(type(explainer))
+    if getattr(explainer.adapter, "tokenizer", None) is not None or (spec and "table" not in spec.data):
+        return False
+    return not isinstance(X, Mapping) or not any(np.ndim(value) for value in X.values())
+
+
+def _as_frame(row: Any, adapter: Adapter) -> Any:
+    """One value does not show that its column holds categories, so the model is asked."""
+    frame = frames.of_one_row(row)
+    places = batches.column_order(frame, adapter.feature_names) or range(frame.shape[1])
+    for position, vocabulary in adapter.vocabularies().items():
+        if position >= len(places):
+            continue
+        value = frames.by_position(frame)[0, places[position]]
+        if value != value:
+            value = vocabulary.missing_value
+        elif isinstance(value, float) and value.is_integer():  # A series makes floats of integers among them.
+            value = int(value)
+        levels = vocabulary.levels if vocabulary.needs_dtype else None
+        frames.set_category(frame, places[position], value, levels, vocabulary.ordered)
+    return frame

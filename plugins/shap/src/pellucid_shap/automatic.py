@@ -1,0 +1,120 @@
+"""Shapley values of any model, by the best algorithm that it allows."""
+
+from typing import Any
+
+import attrs
+
+from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, explains_rows, options
+from pellucid.data import Background, Table
+from pellucid_shap import black_box, large_background, spaces
+from pellucid_shap.background import BackgroundMethod
+from pellucid_shap.players import Players, are_groups
+from pellucid_shap.solver import MisreadError
+from pellucid_shap.structured import StructuredModel
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Shap(BackgroundMethod):
+    """Reads trees and linear models, also inside pipelines and wrappers, and samples any other model.
+
+    The result's `info["algorithm"]` says what ran, and `info["exact"]` whether the values are exact.
+
+    Args:
+        space: The output to explain. "raw" is the scale on which the model is a sum, such as the log-odds of a booster
+            or a logistic regression; for a model without one it is its own answer. "probability" and "prediction" are
+            that answer for a classifier and a regressor.
+        groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
+        tolerance: Sampling stops once no standard error is over this share of the row's largest value.
+        budget: About the most predictions that sampling may spend on one row. The result's `converged` marks the rows
+            that met the tolerance within it.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.linear_model import LogisticRegression
+
+        from pellucid_shap import Shap
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = LogisticRegression(max_iter=1000).fit(X, y)
+        print(Shap(model).fit(X).explain(X[:3]))
+        ```
+    """
+
+    space: str = attrs.field(default="raw", validator=options.one_of("raw", "probability", "prediction"))
+    groups: Any = attrs.field(default=None, validator=are_groups)
+    tolerance: float = attrs.field(default=0.01, validator=options.positive)
+    budget: int = attrs.field(default=100_000, validator=options.whole(1))
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        spaces.check_offered(self.adapter, self.space)
+        model = self._model()
+        if self.space == "probability" and isinstance(model, str) and self.adapter.output_space != "probability":
+            raise OptionError(
+                f"This model has no probability to explain, as it returns {self.adapter.returns}. Use space='raw', or "
+                "pass returns='probabilities' or 'logits' to pellucid.adapt."
+            )
+
+    @explains_rows
+    def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
+        """Each feature's share of each row's output, relative to the background of `fit`. Trees need none.
+
+        Args:
+            X: A table, or one row as a dict or a Series.
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
+        model = self._model()
+        adapter, table = self.read(X, categorical)
+        background = self.state.get("background")
+        with self.running(adapter) as run:
+            outcome = model if isinstance(model, str) else self._from_structure(run, model, table, background)
+            if isinstance(outcome, Attribution):
+                return outcome
+            if background is None:
+                raise NotFittedError(
+                    "shap needs a background to sample this model: call fit(X) first, with some typical rows. "
+                    + outcome
+                )
+            players = Players(table, self.groups)
+            result = black_box.explain(run, table, background, players, self.tolerance, self.budget, self.row_random)
+            result.info.details["reason"] = outcome
+            return result
+
+    def _model(self) -> StructuredModel | str:
+        """The model's present structure, or why it has none."""
+        self.cache.follow(self.adapter)
+        if "model" not in self.cache:
+            self.cache["model"] = self._read()
+        return self.cache["model"]
+
+    def _read(self) -> StructuredModel | str:
+        if self.adapter.returns == "labels":
+            return "It returns only labels."
+        try:
+            space = spaces.Space.of(self.adapter.structure(), self.adapter, self.space)
+        except (ModelError, spaces.UnknownLinkError) as error:
+            return _first_clause(error)
+        return StructuredModel(space, self.groups, is_whole=True)
+
+    def _from_structure(
+        self, run: Run, model: StructuredModel, table: Table, background: Background | None
+    ) -> Attribution | str:
+        """The result, or why the model must be sampled after all."""
+        model.check_background(background)
+        plan = model.plan(run.adapter, table, background)
+        if plan.players.mixes_everything:
+            return "A transformer mixes its columns."
+        try:
+            if background is None or model.space.is_exact or background.table.rows <= large_background.MAX_ROWS:
+                return model.explain(run, table, background, plan=plan)
+            if "folds" not in self.cache:
+                self.cache["folds"] = large_background.Folds.of(run.adapter, background, table, self.seed)
+            return self.cache["folds"].explain(run, model, plan, table)
+        except MisreadError as error:
+            return _first_clause(error)
+
+
+def _first_clause(error: Exception) -> str:
+    """The cause, without the advice to use another method."""
+    return str(error).partition(", so ")[0].partition(". ")[0] + "."

@@ -1,0 +1,173 @@
+"""Shapley values from a model's structure for one chunk of rows, checked against the model's own output."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, ModelError
+from pellucid.adapters import structure
+from pellucid.data import Table, batches
+from pellucid_shap import terms
+from pellucid_shap.players import Players
+from pellucid_shap.spaces import Space
+from pellucid_shap.terms import Prepared, Seen
+
+_MAX_SLOPES = 2**20  # Held at once, for pairs of a row and a background row.
+_LINK_ROUNDING = 1e-9  # Of a link's output.
+# A library's own links may work in float32, and the steps of an isotonic calibration magnify that rounding.
+_ANSWER_ROUNDING = 1e-3
+
+
+class MisreadError(ModelError):
+    """The structure that was read does not give the model's own output."""
+
+
+class Chunk(NamedTuple):
+    batch: Any
+    y: np.ndarray | None
+    shifts: np.ndarray | None  # (rows, raw outputs): added to a row's raw output, and to the background's for it.
+
+
+class Solution(NamedTuple):
+    credit: np.ndarray  # (rows, results, players, 1), and with pairs half of an interaction for each player too
+    base: np.ndarray
+    predictions: np.ndarray
+
+
+class Reference(NamedTuple):
+    """The background as each term sees it."""
+
+    seen: dict[structure.Term, Seen]
+    weights: np.ndarray
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """A model's terms, each prepared for one set of players."""
+
+    players: Players
+    terms: dict[structure.Term, Prepared]
+
+    @classmethod
+    def of(cls, model_terms: Sequence[structure.Term], players: Players, rows: Any) -> Self:
+        """`rows` are for the transformers that must be tried, and None if there are none."""
+        traced: dict[tuple[Any, ...], tuple[list[structure.Origin], Any]] = {(): (players.origins(), rows)}
+        for term in model_terms:
+            for count, step in enumerate(term.steps, 1):
+                if term.steps[:count] not in traced:
+                    origins, batch = traced[term.steps[: count - 1]]
+                    after = None if batch is None else step.transform(copy.deepcopy(batch))
+                    traced[term.steps[:count]] = step.trace(origins, batch), after
+        return cls(players, {term: terms.prepared(term, traced[term.steps][0], players) for term in model_terms})
+
+    @property
+    def rows_at_once(self) -> int:
+        return min(term.rows_at_once for term in self.terms.values())
+
+    def see(self, adapter: Adapter, batch: Any, ask: bool) -> dict[structure.Term, Seen]:
+        """Terms that lie behind the same steps share their work."""
+        inputs: dict[tuple[Any, ...], Any] = {(): batches.aligned(batch, adapter.feature_names, adapter.width)}
+        with adapter.sending(batches.length(batch) if ask else 0):
+            for term in self.terms:
+                for count, step in enumerate(term.steps, 1):
+                    if term.steps[:count] not in inputs:  # A transformer may write to its input.
+                        inputs[term.steps[:count]] = step.transform(copy.deepcopy(inputs[term.steps[: count - 1]]))
+            return {term: prepared.see(inputs[term.steps], ask) for term, prepared in self.terms.items()}
+
+    def reference(self, adapter: Adapter, table: Table, weights: np.ndarray) -> Reference:
+        parts = batches.slices(table.rows, self.rows_at_once)
+        seen = [self.see(adapter, table.mix(np.arange(part.start, part.stop), 1), ask=True) for part in parts]
+        joined = {term: prepared.joined([part[term] for part in seen]) for term, prepared in self.terms.items()}
+        return Reference(joined, weights)
+
+
+@attrs.frozen(eq=False)
+class Solver:
+    """`check` compares each term's credit with its own output, and `check_answer` the whole with the model's."""
+
+    plan: Plan
+    space: Space
+    reference: Reference | None
+    pairs: bool
+    check: bool
+    check_answer: bool
+
+    def __call__(self, adapter: Adapter, chunk: Chunk) -> Solution:
+        asks = self.check or not self.space.is_exact
+        seen = self.plan.see(adapter, chunk.batch, asks)
+        rows = batches.length(chunk.batch)
+        players = len(self.plan.players)
+        credit = np.zeros((rows, self.space.outputs, players, 1 + self.pairs * players))
+        base, predictions = np.empty((2, rows, self.space.outputs))
+        slack = 0.0
+        for part in batches.slices(rows, self._rows_at_once(rows)):
+            explained = self.space.explained(None if chunk.y is None else chunk.y[part])
+            raw, others, weights = self._raw_outputs(seen, chunk.shifts, part)
+            slopes = explained.slopes(raw, others)
+            for term, prepared in self.plan.terms.items():
+                background = None if self.reference is None else self.reference.seen[term]
+                prepared.add_credit(credit[part], seen[term], part.start, background, weights, slopes[term])
+            base[part] = weights @ explained.apply(others)
+            totals = base[part] + credit[part, :, :, 0].sum(axis=2)
+            predictions[part] = explained.apply(raw)[:, 0] if asks else totals
+            slack = max(slack, self._slack(seen, slopes, weights))
+        if self.check:
+            self._check_sums(Solution(credit, base, predictions), slack)
+        if self.check_answer:
+            self._check_answer(adapter, chunk.batch, seen)
+        return Solution(credit, base, predictions)
+
+    def _rows_at_once(self, rows: int) -> int:
+        if self.space.is_exact or self.reference is None:
+            return rows
+        slopes_a_pair = sum(term.outputs for term in self.plan.terms) * self.space.part.outputs
+        return max(1, _MAX_SLOPES // (len(self.reference.weights) * slopes_a_pair))
+
+    def _raw_outputs(
+        self, seen: dict[structure.Term, Seen], shifts: np.ndarray | None, part: slice
+    ) -> tuple[dict[structure.Term, Any], dict[structure.Term, Any], np.ndarray]:
+        """Those of the rows, as (rows, 1, outputs), and of what they are compared with, and its weights.
+
+        Without a background, a row is compared with each term's mean over its training rows.
+        """
+        shift = 0 if shifts is None else shifts[part, None]
+        raw = {term: None if of.raw is None else of.raw[part, None] + shift for term, of in seen.items()}
+        if self.reference is not None:
+            others = {term: of.raw[None] + shift for term, of in self.reference.seen.items()}
+            return raw, others, self.reference.weights
+        trees = {term: prepared for term, prepared in self.plan.terms.items() if isinstance(prepared, terms.TreeTerm)}
+        return raw, {term: prepared.expected[None, None] + shift for term, prepared in trees.items()}, np.ones(1)
+
+    def _slack(self, seen: dict[structure.Term, Seen], slopes: dict[structure.Term, Any], weights: np.ndarray) -> float:
+        """How far rounding in the terms can move the result."""
+        slack = 0.0
+        for term, prepared in self.plan.terms.items():
+            steepness = np.abs(slopes[term]).sum(axis=-2)
+            tolerance = prepared.tolerance(seen[term])
+            if self.reference is not None:
+                tolerance = max(tolerance, prepared.tolerance(self.reference.seen[term]))
+            slack += tolerance * (steepness if steepness.ndim == 1 else weights @ steepness).max()
+        return slack
+
+    def _check_sums(self, solution: Solution, slack: float) -> None:
+        totals = solution.base + solution.credit[..., 0].sum(axis=2)
+        if not self.space.is_exact or len(self.plan.terms) > 1:
+            slack += _LINK_ROUNDING * (np.abs(solution.base).max() + np.abs(solution.predictions).max())
+        if (gap := np.abs(totals - solution.predictions).max()) > slack:
+            raise MisreadError(
+                f"The values miss the model's own {self.space.name} by {gap:.3g}. If its trees were edited in place, "
+                "make a new explainer. Otherwise they were misread: please report this, and use kernel-shap meanwhile."
+            )
+
+    def _check_answer(self, adapter: Adapter, batch: Any, seen: dict[structure.Term, Seen]) -> None:
+        answers = adapter.outputs(batch)
+        read = self.space.whole.apply({term: of.raw for term, of in seen.items()})[:, -answers.shape[1] :]
+        size = 1 if self.space.whole.scale == "probability" else np.abs(answers).max()
+        if (gap := np.abs(read - answers).max()) > _ANSWER_ROUNDING * size:
+            raise MisreadError(
+                f"The model's parts, as they were read, miss its own {adapter.output_space} by {gap:.3g}. It may "
+                "predict otherwise than its library does. Use shap or kernel-shap, with a background."
+            )

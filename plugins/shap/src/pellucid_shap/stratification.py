@@ -1,0 +1,118 @@
+"""Turns sampled contributions into Shapley values over the whole background, with their standard errors.
+
+What a player contributes depends mostly on the background row's own value of it, and on that row's prediction. Both are
+known for the whole background. So the samples are averaged within bins of that value, each bin counts with its true
+share, and what is left is corrected by a regression on the prediction.
+"""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+_BINS = 16  # For each player. More gain little, and need more samples to fill.
+_MIN_SAMPLES = 2  # In a stratum, so that it shows its own variance.
+_RIDGE = 1e-9  # Of a regression's trace, so that a covariate without any spread drops out.
+
+
+@attrs.frozen(eq=False)
+class Strata:
+    """The background, cut into bins for each player."""
+
+    bins: np.ndarray  # (background rows, players)
+    weights: np.ndarray
+    outputs: np.ndarray  # (background rows, outputs): the model's own.
+    shares: np.ndarray  # (players, bins)
+    output_sums: np.ndarray  # (players, bins, outputs), weighted
+
+    @classmethod
+    def of(cls, bins: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> Self:
+        size = int(bins.max()) + 1
+        shares = _sums(bins, np.broadcast_to(weights[:, None], bins.shape), size)
+        weighted = (np.broadcast_to((weights * output)[:, None], bins.shape) for output in outputs.T)
+        return cls(bins, weights, outputs, shares, np.stack([_sums(bins, part, size) for part in weighted], axis=2))
+
+    def estimate(self, donors: np.ndarray, contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(players, outputs) values and variances, from (samples, players, outputs) and their background rows."""
+        rows = len(self.weights)
+        if np.bincount(donors, minlength=rows).min() >= _MIN_SAMPLES:
+            return _by_background_row(donors, contributions, self.weights)
+
+        # A bin with too few samples joins the fullest one.
+        bins = self.bins[donors]
+        players, size = self.shares.shape
+        counts = _sums(bins, np.ones(bins.shape), size)
+        joined = np.where(counts >= _MIN_SAMPLES, np.arange(size), counts.argmax(axis=1)[:, None])
+        bins = joined[np.arange(players), bins]
+        shares = _sums(joined.T, self.shares.T, size)
+        by_output = [
+            _regression_estimate(
+                bins,
+                contributions[..., output],
+                self.outputs[donors, output],
+                shares,
+                _sums(joined.T, self.output_sums[..., output].T, size),
+            )
+            for output in range(self.outputs.shape[1])
+        ]
+        values, variances = np.transpose(by_output, (1, 2, 0))
+        return values, variances
+
+
+def bins_of(codes: np.ndarray, weights: np.ndarray, is_ordered: bool) -> np.ndarray:
+    """Each row's bin, from the codes of its values: about equally heavy ranges, or the commonest categories."""
+    _, codes = np.unique(codes, return_inverse=True)
+    mass = np.bincount(codes, weights)
+    if len(mass) <= _BINS:
+        return codes
+    if not is_ordered:
+        ranks = np.argsort(np.argsort(-mass, kind="stable"))
+        return ranks.clip(max=_BINS - 1)[codes]
+    # A value that many rows share, such as zero, takes up no more than one bin, and leaves the others to the rest.
+    mass = mass.clip(max=mass[mass < 1 / _BINS].sum() / _BINS)
+    middles = (mass.cumsum() - mass / 2) / mass.sum()
+    return (middles * _BINS).astype(int)[codes]
+
+
+def _sums(bins: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """(players, bins): the sum of (samples, players) values in each bin."""
+    places = bins + size * np.arange(bins.shape[1])
+    return np.bincount(places.ravel(), values.ravel(), size * bins.shape[1]).reshape(-1, size)
+
+
+def _regression_estimate(
+    bins: np.ndarray, contributions: np.ndarray, outputs: np.ndarray, shares: np.ndarray, output_sums: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For one output. A player's slope on the background row's output is a straight function of its bin's mean."""
+    players = np.arange(bins.shape[1])
+    size = shares.shape[1]
+    counts = _sums(bins, np.ones(bins.shape), size).clip(min=1)
+    means = _sums(bins, contributions, size) / counts
+    outputs = np.broadcast_to(outputs[:, None], bins.shape)
+    mean_outputs = _sums(bins, outputs, size) / counts
+    residuals = contributions - means[players, bins]
+
+    scaled_means = means / np.abs(means).max(axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
+    factors = np.stack([np.ones_like(means), scaled_means], axis=2)  # (players, bins, 2)
+    covariates = (outputs - mean_outputs[players, bins])[..., None] * factors[players, bins]
+    products = np.einsum("spi,spj->pij", covariates, covariates)
+    ridge = _RIDGE * np.trace(products, axis1=1, axis2=2) + np.finfo(float).eps * np.square(outputs[:, 0]).sum()
+    inverses = np.linalg.pinv(products + ridge[:, None, None] * np.eye(2), hermitian=True)
+    slopes = np.einsum("pij,pj->pi", inverses, np.einsum("spj,sp->pj", covariates, residuals))
+    residuals = residuals - np.einsum("spi,pi->sp", covariates, slopes)
+
+    excess = np.einsum("pb,pbi->pi", shares * mean_outputs - output_sums, factors)
+    values = (shares * means).sum(axis=1) - (excess * slopes).sum(axis=1)
+    bin_variances = _sums(bins, np.square(residuals), size) / (counts - 1).clip(min=1)
+    return values, (np.square(shares) * bin_variances / counts).sum(axis=1)
+
+
+def _by_background_row(
+    donors: np.ndarray, contributions: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Once every row has been drawn a few times, each is a stratum of its own, and only the orders leave an error."""
+    counts = np.bincount(donors)
+    means = np.zeros((len(weights), *contributions.shape[1:]))
+    np.add.at(means, donors, contributions / counts[donors, None, None])
+    sample_weights = (np.square(weights) / (counts * (counts - 1)))[donors]
+    return np.tensordot(weights, means, 1), np.tensordot(sample_weights, np.square(contributions - means[donors]), 1)

@@ -1,0 +1,175 @@
+"""Shapley values of a model whose structure is known. `shap` and `tree-shap` share this."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Attribution, NotFittedError, OptionError, Run
+from pellucid.adapters import Trees, structure
+from pellucid.data import Background, Table, batches
+from pellucid.toolkit import evenly_spaced_rows
+from pellucid_shap import pace
+from pellucid_shap.players import Players
+from pellucid_shap.solver import Chunk, Plan, Reference, Solver
+from pellucid_shap.spaces import Space
+
+_MAX_NUMBERS = 2**29  # In a result: 4 GiB.
+_CHUNK_NUMBERS = 2**22  # In the credits that one worker holds at a time.
+_TRACED_BACKGROUND = 2000  # Rows of it on which the user's transformers are tried, beside all that are explained.
+_QUICK_PAIRS = 2**18  # Of rows and background rows. Fewer are never timed beforehand.
+
+
+@attrs.define(eq=False)
+class StructuredModel:
+    """A model's structure in one space. It keeps what later calls with the same columns and background can use."""
+
+    space: Space
+    groups: Any
+    is_whole: bool  # False if only the first trees were read.
+    _plans: dict[Any, Plan] = attrs.field(init=False, factory=dict)
+    _references: dict[Background, Reference] = attrs.field(init=False, factory=dict)
+
+    @property
+    def terms(self) -> list[structure.Term]:
+        return self.space.whole.terms
+
+    @property
+    def algorithm(self) -> str:
+        kinds = {"tree" if isinstance(term.model, Trees) else "linear" for term in self.terms}
+        return " and ".join(sorted(kinds, reverse=True))
+
+    def check_background(self, background: Background | None) -> None:
+        if background is None and self.algorithm != "tree":
+            raise NotFittedError(
+                "A linear model does not keep the mean of its training rows, so it needs a background: call fit(X) "
+                "first, with some typical rows."
+            )
+
+    def plan(self, adapter: Adapter, table: Table, background: Background | None) -> Plan:
+        """A user's transformer is tried anew on each call's rows. Otherwise the plan depends on the columns alone."""
+        if any(step.needs_rows for term in self.terms for step in term.steps):
+            traced = table
+            rows = table.rows
+            if background is not None:
+                some = background.take(evenly_spaced_rows(background.table.rows, _TRACED_BACKGROUND))
+                traced = table.stacked(some.like(table))
+                rows += some.table.rows
+            batch = batches.aligned(traced.mix(np.arange(rows), 1), adapter.feature_names, adapter.width)
+            with adapter.sending(0):
+                return Plan.of(self.terms, Players(table, self.groups), batch)
+        if table.names not in self._plans:
+            self._plans[table.names] = Plan.of(self.terms, Players(table, self.groups), None)
+        return self._plans[table.names]
+
+    def reference(self, adapter: Adapter, plan: Plan, table: Table, background: Background) -> Reference:
+        if background not in self._references:
+            rows = background.like(table) if background.restored else background.table
+            self._references[background] = plan.reference(adapter, rows, background.weights)
+        return self._references[background]
+
+    def explain(
+        self,
+        run: Run,
+        table: Table,
+        background: Background | None,
+        *,
+        plan: Plan | None = None,
+        y: np.ndarray | None = None,
+        shifts: np.ndarray | None = None,
+        pairs: bool = False,
+        check: bool = True,
+        check_answer: bool = True,
+    ) -> Attribution:
+        self.check_background(background)
+        adapter = run.adapter
+        space = self.space
+        plan = plan or self.plan(adapter, table, background)
+        per_row = _checked_size(table.rows, len(plan.players), space.outputs, pairs)
+        reference = None if background is None else self.reference(adapter, plan, table, background)
+        check_answer = check_answer and check and shifts is None and self._has_answer_to_check(adapter)
+        work = Solver(plan, space, reference, pairs, check, check_answer)
+
+        def task(part: slice) -> Chunk:
+            batch = table.mix(np.arange(part.start, part.stop), 1)
+            return Chunk(batch, None if y is None else y[part], None if shifts is None else shifts[part])
+
+        max_rows = min(plan.rows_at_once, _CHUNK_NUMBERS // per_row)
+        if reference is not None and (pairs or not space.is_exact):
+            max_rows = min(max_rows, max(1, _QUICK_PAIRS // len(reference.weights)))  # So that the progress bar moves.
+            if table.rows > max_rows:
+                uncounted = adapter.metered()
+                work(uncounted, task(slice(0, 1)))  # Compiling is no part of the pace.
+                advice = "Its time grows with the rows times the background rows."
+                pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, 1, advice)
+        parts = run.split_rows(table.rows, max_rows)
+
+        width = len(plan.players.names)
+        values = np.empty((table.rows, width, space.outputs))
+        base, predictions = np.empty((2, table.rows, space.outputs))
+        interactions = np.empty((table.rows, width, width, space.outputs)) if pairs else None
+        for part, solution in zip(parts, run.map(work, parts, task, threads=True), strict=True):
+            credit = np.moveaxis(solution.credit, 1, 3)
+            values[part] = plan.players.for_result(credit[:, :, 0], axis=1)
+            base[part] = solution.base
+            predictions[part] = solution.predictions
+            if interactions is not None:
+                interactions[part] = _interactions(plan.players, credit[:, :, 1:], values[part])
+        details = self._details(plan.players, background)
+        is_by_class = "classes" in adapter.capabilities and not space.is_loss
+        return Attribution(
+            info=run.info(**details, checked=check),
+            values=values,
+            base_values=base,
+            predictions=predictions,
+            interactions=interactions,
+            output_names=("output",) if space.is_loss else adapter.name_outputs(space.outputs),
+            classes=adapter.class_labels(max(2, space.outputs)) if is_by_class else None,
+            space=space.name,
+            **plan.players.fields(table),
+        )
+
+    def _has_answer_to_check(self, adapter: Adapter) -> bool:
+        """A lone sum of trees is checked against its own output already. All that is built around one is not."""
+        whole = self.space.whole
+        is_lone_sum = isinstance(self.space.part, structure.Term) and not self.space.is_loss
+        if (is_lone_sum and adapter.has_trees) or not self.is_whole:
+            return False
+        return whole.scale == adapter.output_space and getattr(whole, "function", True) is not None
+
+    def _details(self, players: Players, background: Background | None) -> dict[str, Any]:
+        game = "path-dependent" if background is None else "interventional"
+        caveats = []
+        if not self.space.is_exact:
+            caveats.append("rescaled to add up")
+        if players.shares_credit:
+            caveats.append("rescaled to columns, which share the credit of their combinations equally")
+        accuracy = f"not exact but {', and '.join(caveats)}" if caveats else "exact"
+        return {
+            "algorithm": self.algorithm,
+            "exact": not caveats,
+            "summary": f"{self.algorithm} algorithm, {game}, {accuracy}",
+            "game": game,
+            "shapley": not caveats,
+            "background_rows": 0 if background is None else background.table.rows,
+        }
+
+
+def _checked_size(rows: int, players: int, outputs: int, pairs: bool) -> int:
+    """The numbers in one row's credit."""
+    per_row = players * outputs * (1 + players if pairs else 1)
+    if rows * per_row > _MAX_NUMBERS:
+        raise OptionError(
+            f"The result would hold {rows * per_row:,} numbers, past the limit of {_MAX_NUMBERS:,}. "
+            "Explain fewer rows at a time."
+        )
+    return per_row
+
+
+def _interactions(players: Players, halves: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The (rows, players, players, outputs) matrix, whose diagonal makes each of its rows add up to the value."""
+    halves = players.for_result(players.for_result(halves, axis=1), axis=2)
+    matrix = halves + halves.swapaxes(1, 2)
+    diagonal = np.arange(values.shape[1])
+    matrix[:, diagonal, diagonal] += values - matrix.sum(axis=2)
+    return matrix

@@ -1,0 +1,177 @@
+"""The credit that each kind of term gives to the players: a sum of trees, or a linear model.
+
+Credit is (rows, results, players, 1). With pairs, half of an interaction follows on the last axis for each player.
+`slopes` says how much of the term's raw outputs reaches each result. It is (raw outputs, results) where that is the
+same everywhere, and otherwise (rows, background rows, raw outputs, results).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from pellucid import DataError
+from pellucid.adapters import Trees, answers, structure
+from pellucid.data import batches
+from pellucid_shap.players import Players
+
+_MAX_LINEAR_CELLS = 2**22  # Of a chunk of rows, times the features.
+_LINEAR_ROUNDING = 1e-5  # A model may be fitted, and predict, in float32.
+
+
+class Seen(NamedTuple):
+    """Some rows as one term sees them."""
+
+    rows: int
+    features: Any  # For trees, a bit for each split and row. For a linear model, (rows, features).
+    raw: Any  # The library's own raw output; None unless it was asked for.
+    offsets: np.ndarray  # (rows, offset columns), of which a model may have none.
+
+
+@attrs.frozen(eq=False)
+class TreeTerm:
+    trees: Trees
+    ensemble: Any
+    offset_players: np.ndarray
+
+    @classmethod
+    def of(cls, trees: Trees, origins: Sequence[structure.Origin], players: Players) -> Self:
+        from pellucid_shap.ensemble import Ensemble  # Numba is slow to import, and a linear model does without it.
+
+        column_players = players.numbers(origins)[trees.sources]
+        for column, parts in trees.combined.items():
+            columns = frozenset(column for part in parts for column in origins[part].columns)
+            (column_players[column],) = players.numbers([structure.Origin(columns, None)])
+        offset_columns = list(trees.offset.positions) if trees.offset else []
+        return cls(trees, Ensemble.of(trees, column_players), players.of_model_columns[offset_columns])
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.trees.rows_at_once
+
+    @property
+    def expected(self) -> np.ndarray:
+        """The raw output, averaged over the training rows."""
+        return self.ensemble.expected
+
+    def tolerance(self, seen: Seen) -> float:
+        return self.trees.tolerance
+
+    def see(self, batch: Any, ask: bool) -> Seen:
+        rows = batches.length(batch)
+        raw = answers.numbers(self.trees.raw_output(batch), rows) if ask else None
+        offsets = self.trees.offset.values(batch) if self.trees.offset else np.empty((rows, 0))
+        return Seen(rows, self.trees.decide(batch), raw, offsets)
+
+    def joined(self, parts: Sequence[Seen]) -> Seen:
+        """All but the last part must have a multiple of 64 rows."""
+        rows, decisions, raw, offsets = zip(*parts, strict=True)
+        return Seen(sum(rows), np.hstack(decisions), np.vstack(raw), np.vstack(offsets))
+
+    def add_credit(
+        self,
+        credit: np.ndarray,
+        seen: Seen,
+        first: int,
+        background: Seen | None,
+        weights: np.ndarray,
+        slopes: np.ndarray,
+    ) -> None:
+        """For the rows of `seen` from `first` on. Without a background, the values are path-dependent."""
+        rows = len(credit)
+        pairs = credit.shape[3] > 1
+        if background is None:
+            raw = self.ensemble.path_dependent(seen.features, seen.rows, pairs)[first : first + rows]
+            of_trees = _mixed(raw, slopes if slopes.ndim == 2 else slopes[:, 0])
+        elif slopes.ndim == 2:
+            raw = self.ensemble.interventional(seen.features, seen.rows, background.features, weights, pairs)
+            of_trees = _mixed(raw[first : first + rows], slopes)
+        else:
+            by_pair = np.moveaxis(slopes * weights[:, None, None], 1, 3)
+            of_trees = self.ensemble.walk(seen.features, first, rows, background.features, by_pair, pairs)
+        players = self.ensemble.players
+        credit[:, :, players, 0] += of_trees[..., 0]
+        if pairs:
+            credit[:, :, players[:, None], 1 + players] += of_trees[..., 1:]
+
+        for column, player in enumerate(self.offset_players):
+            others = 0 if background is None else background.offsets[:, column]
+            changes = (seen.offsets[first : first + rows, column, None] - others) * weights
+            credit[:, :, player, 0] += (changes[..., None] * slopes[..., column, :]).sum(axis=1)
+
+
+def _mixed(raw: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The credit of the raw outputs as that of the results, with slopes for all rows or for each."""
+    if slopes.ndim == 2 and np.array_equal(slopes, np.eye(len(slopes))):
+        return raw
+    return np.einsum("nkpq,kr->nrpq" if slopes.ndim == 2 else "nkpq,nkr->nrpq", raw, slopes)
+
+
+@attrs.frozen(eq=False)
+class LinearTerm:
+    """A feature's Shapley value is its weight times its distance from the background's mean."""
+
+    linear: structure.Linear
+    players: np.ndarray  # The distinct ones.
+    membership: Any  # (features, players), sparse
+
+    @classmethod
+    def of(cls, linear: structure.Linear, origins: Sequence[structure.Origin], players: Players) -> Self:
+        distinct, places = np.unique(players.numbers(origins), return_inverse=True)
+        membership = sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
+        return cls(linear, distinct, membership)
+
+    @property
+    def rows_at_once(self) -> int:
+        return 64 * max(1, _MAX_LINEAR_CELLS // len(self.linear.weights) // 64)
+
+    def tolerance(self, seen: Seen) -> float:
+        largest_sum = (abs(seen.features) @ np.abs(self.linear.weights) + np.abs(self.linear.base)).max()
+        return float(_LINEAR_ROUNDING * largest_sum)
+
+    def see(self, batch: Any, ask: bool) -> Seen:
+        rows = batches.length(batch)
+        raw = answers.numbers(self.linear.raw_output(batch), rows) if ask else None
+        features = sparse.csr_array(batch, dtype=float) if batches.is_sparse(batch) else _as_floats(batch)
+        return Seen(rows, features, raw, np.empty((rows, 0)))
+
+    def joined(self, parts: Sequence[Seen]) -> Seen:
+        rows, features, raw, offsets = zip(*parts, strict=True)
+        stack = sparse.vstack if batches.is_sparse(features[0]) else np.vstack
+        return Seen(sum(rows), stack(features), np.vstack(raw), np.vstack(offsets))
+
+    def add_credit(
+        self,
+        credit: np.ndarray,
+        seen: Seen,
+        first: int,
+        background: Seen | None,
+        weights: np.ndarray,
+        slopes: np.ndarray,
+    ) -> None:
+        assert background is not None
+        features = batches.as_array(seen.features[first : first + len(credit)])
+        for output, result in np.ndindex(slopes.shape[-2:]):
+            if not slopes[..., output, result].any():
+                continue
+            by_pair = np.atleast_2d(slopes[..., output, result] * weights)
+            changes = by_pair.sum(axis=1, keepdims=True) * features - by_pair @ background.features
+            credit[:, result, self.players, 0] += (changes * self.linear.weights[:, output]) @ self.membership
+
+
+def _as_floats(batch: Any) -> np.ndarray:
+    try:
+        return batches.as_array(batch).astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"A linear model takes only numbers, and this data holds something else: {error}") from error
+
+
+Prepared = TreeTerm | LinearTerm
+
+
+def prepared(term: structure.Term, origins: Sequence[structure.Origin], players: Players) -> Prepared:
+    if isinstance(term.model, Trees):
+        return TreeTerm.of(term.model, origins, players)
+    return LinearTerm.of(term.model, origins, players)
