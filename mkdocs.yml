@@ -32,6 +32,7 @@ nav:
   - Tutorials:
       - index.md
       - install.md
+      - reason-codes.md
       - wine-study.md
       - shortcut-tutorial.md
       - plugins.md

@@ -110,6 +110,8 @@ def try_shap():
     X = rng.normal(size=(20, 2))
     yield registry.get("tree-shap")(Stump(None)).explain(X)
     yield registry.get("kernel-shap")(Stump(None), background_size=3).fit(X).explain(X)
+    yield registry.get("shap")(Stump(None)).explain(X)
+    yield registry.get("shap")(lambda x: x.prod(axis=1)).fit(X).explain(X[:2])
 
 
 def try_similarity():

@@ -6,6 +6,7 @@ background. Run it in the environment of shap_models.py: python benchmarks/shap_
 Targets: in shap.Explainer's time, a fifth of its error. The 95% intervals hold 90 to 99% of the time.
 """
 
+import logging
 import warnings
 
 import lightgbm
@@ -18,7 +19,7 @@ from sklearn.datasets import load_breast_cancer
 from common import adult, data, machine, report, timed
 from pellucid import registry
 
-ROWS = 20
+ROWS = 40
 
 
 def tables():
@@ -72,6 +73,7 @@ def compared(X, y):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.disable()
     with threadpoolctl.threadpool_limits(1):
         lines = [{"data": name} | compared(X, y) for name, X, y in tables()]
     report(f"{machine()}, shap {shap.__version__}", lines)

@@ -90,9 +90,9 @@ def cases():
     yield "PCA, booster", make_pipeline(StandardScaler(), PCA(5), booster(lightgbm.LGBMRegressor)), prices, "raw", None
 
 
-def ours(model, background, rows, space):
+def ours(model, background, rows, space, **options):
     """Reading the model is included."""
-    explainer = registry.get("shap")(model, space=space, n_jobs=1, progress=False)
+    explainer = registry.get("shap")(model, space=space, n_jobs=1, progress=False, **options)
     return (explainer if background is None else explainer.fit(background)).explain(rows)
 
 
@@ -132,7 +132,11 @@ def main(wanted):
                 line["times as fast"] = line["shap, s"] / seconds
             if name == "CatBoost":
                 report("CatBoost, path-dependent", [beside_catboost(model, X[:count]) for count in (ROWS, 5 * ROWS)])
-        lines.append(line)
+            lines.append(line)
+            if result.info["algorithm"] in ("enumeration", "permutation"):
+                seconds, rough = timed(lambda: ours(model, background, rows, space, tolerance=0.05))  # noqa: B023
+                error = np.linalg.norm(rough.values - result.values) / np.linalg.norm(result.values)
+                lines.append({"model": f"{name}, tolerance=0.05 (error {error:.1%})", "ours, s": seconds})
     report(f"{machine()}, shap {shap.__version__}", lines)
 
 

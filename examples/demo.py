@@ -30,7 +30,7 @@ def table():
     show(importance, "importance")
     strongest = sorted(X.columns, key=lambda name: -importance[name][0])[:3]
     show(registry.get("ale")(adapter).explain(X, strongest), "ale")
-    show(registry.get("tree-shap")(adapter).explain(X_test), "tree-shap")
+    show(registry.get("shap")(adapter).explain(X_test), "shap")
     show(registry.get("anchor-tabular")(adapter).fit(X).explain(X_test[:2]), "anchors")
     show(registry.get("recourse")(adapter, count=2).fit(X).explain(X_test[:2]), "recourse")
     report(adapter, X_test, y_test, title="Breast cancer, by a random forest").save(OUTPUT / "report.html")

@@ -24,6 +24,7 @@ def study(path, training_steps=12_000):
 
     # Why this wine?
     yield run("tree-shap", forest, X_test)
+    yield run("shap", forest, wines[:1])
     yield run("kernel-shap", forest, wines[:1], options={"background_size": 50, "budget": 256})
     yield run("integrated-gradients", network, wines, baseline=X.mean(), target="good")
     yield run("anchor-tabular", forest, wines)

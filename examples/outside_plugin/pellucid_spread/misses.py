@@ -7,7 +7,7 @@ from pellucid.data import as_array
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Misses(pellucid.Result):
+class Misses(pellucid.ResultByRow):
     """How far each row's prediction lies from its true value."""
 
     by_row = ("errors",)
@@ -20,8 +20,8 @@ class Misses(pellucid.Result):
     def frame_columns(self):
         return {"row": list(range(len(self.errors))), "error": self.errors.tolist()}
 
-    def plot(self):
-        figure, (ax,) = plots.panels(1, columns=1, size=(5, 3))
+    def plot(self, ax=None):
+        figure, (ax,) = plots.panels(1, columns=1, size=(5, 3), ax=ax)
         ax.bar(range(len(self.errors)), self.errors)
         ax.set(xlabel="row", ylabel="prediction less true value")
         return figure
@@ -31,6 +31,7 @@ class Misses(pellucid.Result):
 class MissFinder(pellucid.TableExplainer):
     """Compares the predictions with the true values `y`. For a classifier, it compares the last class's probability."""
 
+    @pellucid.explains_rows
     def explain(self, X, y):
         adapter, table = self.read(X)
         with self.running(adapter) as run:

@@ -142,3 +142,27 @@ def test_a_failure_leaves_the_old_output_whole(command, files, monkeypatch):
 def test_a_table_has_the_datas_own_row_numbers(command, files):
     assert command("explain", "tree-shap", *INPUTS, "--rows", "17,5", "-o", "out.csv")[0] == 0
     assert pd.read_csv("out.csv")["row"].unique().tolist() == [17, 5]
+
+
+@pytest.mark.parametrize("form", ["{}", "C-{}", "00{}"])
+@pytest.mark.parametrize("chosen", [[], ["--rows", "7,2"]])
+def test_ids_stay_with_their_rows_in_every_output(form, chosen, command, files, shop):
+    ids = [form.format(number) for number in range(900, 600, -1)]
+    shop[1].assign(customer=ids).to_csv("data.csv", index=False)
+    for output in ("why.csv", "why.pellucid"):
+        assert command("explain", "shap", *INPUTS, "--id", "Customer", *chosen, "-o", output)[0] == 0
+    rows = [7, 2] if chosen else list(range(300))
+    assert [str(name) for name in pellucid.load("why.pellucid").index] == [ids[row] for row in rows]
+    visits = pd.read_csv("why.csv", dtype={"customer": str}).query("feature == 'visits'")
+    assert visits["customer"].tolist() == ["'" * (form == "00{}") + ids[row] for row in rows]
+    assert visits["feature_value"].str.lstrip("'").astype(float).tolist() == shop[1]["visits"][rows].tolist()
+
+
+def test_the_report_shows_ids_and_a_row_without_one_is_refused(command, files, shop):
+    named = shop[1].assign(customer=[f"<C{number}>" for number in range(300)])
+    named.to_csv("data.csv", index=False)
+    assert command("report", *INPUTS, "--id", "customer", "--rows", "4")[0] == 0
+    assert "Row 4, customer &lt;C4&gt;" in Path("report.html").read_text()
+    named.replace("<C9>", "").to_csv("data.csv", index=False)
+    code, _, said = command("explain", "shap", *INPUTS, "--id", "customer")
+    assert code == 1 and "line 11" in said and "needs an ID" in said

@@ -28,7 +28,7 @@ def test_the_command_writes_a_page_with_every_part(command, files, shop):
     html, (model, X, y) = (files / "out.html").read_text(), shop
     assert (code, out) == (0, "") and "report: recourse" in said and "What is missing" not in html
     assert f"accuracy {model.score(X, y):.4g}" in text_of(html) and "the closest call" in html
-    assert {"permutation-importance", "ale", "tree-shap", "anchor-tabular", "recourse"} <= set(
+    assert {"permutation-importance", "ale", "shap", "anchor-tabular", "recourse"} <= set(
         re.findall(r'"method">([^<]*)', html)
     )
     assert "member: " not in html and not re.search(r'(src|href)="(?!data:|#)', html)
@@ -40,7 +40,7 @@ def test_regression_on_chosen_rows_of_a_large_array(monkeypatch):
     made = report(lambda x: 3 * x[:, 1], X, np.where(X[:, 0] > 1, np.nan, 3 * X[:, 1] + 1), rows=[977])
     text = text_of(made.html)
     assert not made.problems and "random sample of 200 rows" in text and "mean absolute error 1 " in text
-    assert f"Row 977 The model predicts {3 * X[977, 1]:.4g}" in text and "kernel-shap" in text and "x1: " in text
+    assert f"Row 977 The model predicts {3 * X[977, 1]:.4g}" in text and " shap " in text and "x1: " in text
 
 
 def test_methods_that_fail_or_are_missing_are_named_and_the_rest_appears(shop, monkeypatch):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 import pellucid
@@ -52,6 +53,7 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
             click.argument("model", type=_FILE),
             click.argument("data", type=_FILE),
             click.option("--label", metavar="COLUMN", help="The column of true answers."),
+            click.option("--id", "id_column", metavar="COLUMN", help="The column that names the rows."),
             click.option(
                 "--rows", multiple=True, callback=_numbers, metavar="0,17", help="The rows to explain, counted from 0."
             ),
@@ -86,8 +88,8 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
         raise OptionError(f"The output would replace the input {output}. Choose another name.")
 
 
-def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]]]:
-    """The adapter, and a function that reads a file's rows and labels for it."""
+def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]], Any]:
+    """The adapter, a function that reads a file's rows and labels for it, and the IDs of the data's rows."""
     from pellucid_report import open_model
 
     adapter = pellucid.adapt(
@@ -97,7 +99,7 @@ def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, C
         offset=flags["offset"] or None,
     )
     settings = {name: flags[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
-    first = _read(data, adapter, settings)
+    first = _read(data, adapter, settings | {"id_column": flags["id_column"]})
     # A model that knows no names was trained on an array, and gets one.
     bare = adapter.feature_names is None and all(dtype.kind in "biuf" for dtype in first[0].dtypes)
     named = pellucid.adapt(adapter, feature_names=first[0].columns) if bare else adapter
@@ -106,7 +108,7 @@ def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, C
         X, y = first if path == data else _read(path, named, settings)
         return X.to_numpy(float) if bare else X, y
 
-    return named, read
+    return named, read, first[0].index if flags["id_column"] else None
 
 
 def _read(path: Path, adapter: Any, settings: dict[str, Any]) -> tuple[Any, Any]:
@@ -153,7 +155,7 @@ def report(model: Path, data: Path, output: Path, **flags: Any) -> None:
     from pellucid_report import page
 
     _check_output(output, model, data)
-    adapter, read = _open_inputs(model, data, flags)
+    adapter, read, _ = _open_inputs(model, data, flags)
     _check_model_takes(adapter, read(data)[0])
     report_options = {name: flags[name] for name in ("rows", "frozen", "increase", "decrease", "seed")}
     finished = page.report(
@@ -200,7 +202,7 @@ def explain(
     """Run one METHOD on a MODEL and its DATA.
 
     \b
-    pellucid explain tree-shap booster.json data.csv -o why.csv
+    pellucid explain shap booster.json data.csv --id customer -o why.csv
     pellucid explain ale booster.txt data.xlsx --argument "features=['age']" -o age.png
     pellucid explain recourse model.joblib data.csv --trust --rows 3 --option frozen=sex
     """
@@ -213,7 +215,7 @@ def explain(
     explainer_class = registry.get(method)
     spec = registry.spec(method)
     takes = sorted(spec.data)
-    adapter, read = _open_inputs(model, data, flags)
+    adapter, read, ids = _open_inputs(model, data, flags)
     X, y = read(data)
     training_data = read(fit or data)
     if "table" not in takes:
@@ -252,6 +254,8 @@ def explain(
     except TypeError as error:
         raise OptionError(f"The explain of {method} {error}.") from error
     result = explainer.explain(X, **arguments)
+    if isinstance(result, pellucid.ResultByRow):
+        result = attrs.evolve(result, ids=None if ids is None else frames.row_ids(ids[rows or slice(None)].to_series()))
     if rows and result.by_row:
         result.info.details["data_rows"] = rows
     _deliver(result, output, flags["quiet"])

@@ -138,6 +138,7 @@ def report(
         constraints={kind: names for kind, names in constrained.items() if len(names)},
         others=others,
         reasons=reasons,
+        row_name=functools.partial(_row_name, X),
         few=few,
         cells=cells,
         problems=study.problems,
@@ -156,6 +157,12 @@ def _split_off_label(X: Any, y: Any, label: Any) -> tuple[Any, Any]:
         raise OptionError(f"label must name a column of X, in place of y. {hint}")
     features = [position for position, name in enumerate(X.columns) if name != label]
     return batches.select(X, features), X[label]
+
+
+def _row_name(X: Any, row: int) -> str:
+    """Its position, and its ID if the data has a named index."""
+    name = X.index.name if isinstance(X, pd.DataFrame) else None
+    return f"Row {row}" if name is None else f"Row {row}, {name} {X.index[row]}"
 
 
 def _true_answers(y: Any, row_count: int) -> np.ndarray:

@@ -23,6 +23,7 @@ from pellucid_report.sheets import Sheet
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _TOTALS = {"total", "totals", "grand total", "sum"}
+_PLAIN_NUMBER = r"0|[1-9][0-9]{0,14}"  # An ID that stays as it is written, even in a spreadsheet.
 _TRIED_ROWS = 20  # Enough to see whether the model takes the table at all.
 _MIN_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
 _MAX_NAMED_CATEGORIES = 10
@@ -37,6 +38,7 @@ def read_table(
     model: Any,
     *,
     label: str | None = None,
+    id_column: str | None = None,
     text: Sequence[str] = (),
     numbers: Sequence[str] = (),
     dates: Sequence[str] = (),
@@ -52,6 +54,7 @@ def read_table(
         path: The file. Any ending but .parquet and .xlsx is read as CSV.
         model: A model or adapter.
         label: The column of true answers.
+        id_column: The column that names the rows. It becomes their index. An ID such as 007 stays text.
         text: Columns to keep as text, beyond those that the model is known to take so.
         numbers: Columns of numbers that look like codes, such as 007.
         dates: Columns of ISO dates.
@@ -63,13 +66,15 @@ def read_table(
     adapter = adapt(model)
     path = Path(path).expanduser()
     labels = [label] if label else []
-    is_text = _text_columns(adapter, [*text, *dates, *(labels if adapter.classes else ())])
+    ids = [id_column] if id_column else []
+    is_text = _text_columns(adapter, [*text, *dates, *ids, *(labels if adapter.classes else ())])
     table = _opened(path, encoding, sheet, [*(adapter.feature_names or ()), *labels], decimal, is_text)
     text, numbers, dates = ([_column_named(table, name) for name in names] for names in (text, numbers, dates))
     labels = [_column_named(table, name) for name in labels]
-    features = _features(table, adapter, labels)
+    ids = [_column_named(table, name) for name in ids]
+    features = _features(table, adapter, [*labels, *ids])
     if path.suffix.lower() in _WORKBOOKS:
-        _refuse_uncomputed(table, [*features, *labels])
+        _refuse_uncomputed(table, [*features, *labels, *ids])
 
     vocabularies_by_name = dict.fromkeys(text, Vocabulary(None)) | _vocabularies(table, adapter, features)
     answers = [name for name in labels if name not in features and adapter.classes]
@@ -101,7 +106,19 @@ def read_table(
             X[name] = hashed_categories.respelled(adapter, table, X, name)
     _report_unseen(table, X, vocabularies_by_name)
     _refuse_empty_categories(table, X, vocabularies_by_name, adapter)
-    return X, _labels(reader, adapter, labels[0]) if labels else None
+    y = _labels(reader, adapter, labels[0]) if labels else None
+    if not ids:
+        return X, y
+    index = _index(table, ids[0])
+    return X.set_axis(index), None if y is None else y.set_axis(index)
+
+
+def _index(table: Sheet, name: Any) -> pd.Index:
+    ids = table.cells[name]
+    if (is_empty := ids.isna() | ids.astype(str).str.strip().eq("")).any():
+        raise table.fault(is_empty.argmax(), name, "but each row needs an ID.")
+    are_numbers = table.line_of is not None and ids.astype(str).str.fullmatch(_PLAIN_NUMBER).all()
+    return pd.Index(ids.astype(str).astype("int64") if are_numbers else ids, name=name)
 
 
 def _text_columns(adapter: Adapter, named: Sequence[Any]) -> Callable[[Any], bool]:
@@ -159,11 +176,11 @@ def _column_named(table: Sheet, name: str) -> Any:
     return alike[0]
 
 
-def _features(table: Sheet, adapter: Adapter, labels: Sequence[Any]) -> list[Any]:
+def _features(table: Sheet, adapter: Adapter, others: Sequence[Any]) -> list[Any]:
     """The names of the model's columns, in its order."""
     if table.cells.empty:
         raise DataError(f"{table.path.name} has no rows of data.")
-    header = table.cells[:1] if adapter.feature_names else table.cells[:1].drop(columns=labels)
+    header = table.cells[:1] if adapter.feature_names else table.cells[:1].drop(columns=others)
     names = batches.aligned(header, adapter.feature_names, adapter.width).columns
     if names.has_duplicates:
         raise DataError(f"{table.path.name} has more than one column named {format_list(names[names.duplicated()])}.")

@@ -8,6 +8,7 @@ from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, 
 from pellucid.data import Background, Table
 from pellucid_shap import black_box, large_background, spaces
 from pellucid_shap.background import BackgroundMethod
+from pellucid_shap.effort import Effort
 from pellucid_shap.players import Players, are_groups
 from pellucid_shap.solver import MisreadError
 from pellucid_shap.structured import StructuredModel
@@ -24,9 +25,10 @@ class Shap(BackgroundMethod):
             or a logistic regression; for a model without one it is its own answer. "probability" and "prediction" are
             that answer for a classifier and a regressor.
         groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
-        tolerance: Sampling stops once no standard error is over this share of the row's largest value.
-        budget: About the most predictions that sampling may spend on one row. The result's `converged` marks the rows
-            that met the tolerance within it.
+        tolerance: Sampling stops once no standard error is over this share of the row's largest value, and the result's
+            `converged` marks the rows that got there. By default it aims at 0.005, and 0.05 counts as converged.
+        budget: About the most predictions that sampling may spend on one row. By default 20,000, or 1,000 for each
+            feature if that is more; with a `tolerance` of your own, a million.
 
     Example:
         ```python
@@ -43,8 +45,8 @@ class Shap(BackgroundMethod):
 
     space: str = attrs.field(default="raw", validator=options.one_of("raw", "probability", "prediction"))
     groups: Any = attrs.field(default=None, validator=are_groups)
-    tolerance: float = attrs.field(default=0.01, validator=options.positive)
-    budget: int = attrs.field(default=100_000, validator=options.whole(1))
+    tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
+    budget: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -77,7 +79,8 @@ class Shap(BackgroundMethod):
                     + outcome
                 )
             players = Players(table, self.groups)
-            result = black_box.explain(run, table, background, players, self.tolerance, self.budget, self.row_random)
+            effort = Effort.of(self.tolerance, self.budget, len(players))
+            result = black_box.explain(run, table, background, players, effort, self.row_random)
             result.info.details["reason"] = outcome
             return result
 

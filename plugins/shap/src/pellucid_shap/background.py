@@ -51,7 +51,7 @@ class SummarisingMethod(BackgroundMethod):
 
     Args:
         background_size: Use only this many rows of the background. By default all are used.
-        summary: "kmeans" takes a real row for each cluster, with the cluster's weight; "sample" draws rows.
+        summary: "kmeans" draws a row from each cluster, with the cluster's weight; "sample" draws rows.
     """
 
     background_size: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
@@ -73,7 +73,7 @@ def _sampled(background: Background, size: int, rng: np.random.Generator) -> np.
 
 
 def _clustered(background: Background, size: int, rng: np.random.Generator) -> np.ndarray:
-    """New weights for the rows. A cluster's mean need not be a row that can exist, so its nearest row stands for it."""
+    """New weights for the rows. Each cluster's is given to a row drawn from it. Central rows would lack rare values."""
     from scipy.cluster import vq  # Slow to import, and rarely needed.
 
     table = background.table
@@ -98,4 +98,6 @@ def _clustered(background: Background, size: int, rng: np.random.Generator) -> n
         mass = np.bincount(nearest, weights, len(centres))
         np.add.at(sums, nearest, points * weights[:, None].astype(np.float32))
         centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
-    return np.bincount(rows[vq.vq(centres, points)[0]], mass, table.rows)
+    order = np.lexsort((rng.exponential(size=len(rows)) / weights, nearest))  # The first of a race is drawn by weight.
+    clusters, firsts = np.unique(nearest[order], return_index=True)
+    return np.bincount(rows[order[firsts]], mass[clusters], table.rows)

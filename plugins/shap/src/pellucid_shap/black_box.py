@@ -10,14 +10,13 @@ import numpy as np
 from pellucid import Adapter, Attribution, Run
 from pellucid.data import Background, Table
 from pellucid_shap import coalitions, games, pace, stratification
-from pellucid_shap.permutations import Estimate, Sampler
+from pellucid_shap.effort import Effort
+from pellucid_shap.permutations import Estimate, Sampler, keys_of
 from pellucid_shap.players import Players
 
-_MAX_EXACT_PREDICTIONS = 2**15  # For a row. Sampling to the default tolerance takes about as many.
 _MAX_ROWS_A_TASK = 16
 _MAX_TASK_CELLS = 2**22  # Of the contributions that a task holds.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
-_USUAL_PREDICTIONS = 2**14  # For a row that is sampled. It serves only to say how long a call will take.
 
 
 def explain(
@@ -25,8 +24,7 @@ def explain(
     table: Table,
     background: Background,
     players: Players,
-    tolerance: float,
-    budget: int,
+    effort: Effort,
     row_random: Callable[[Any], np.random.Generator],
 ) -> Attribution:
     others = background.like(table)
@@ -39,19 +37,18 @@ def explain(
     base = background.weights @ background_outputs
     groups = list(players.groups.values())
     exact_cost = 2 ** len(groups) * others.rows
-    is_exact = exact_cost <= min(budget, _MAX_EXACT_PREDICTIONS)
-    cost = exact_cost if is_exact else min(budget, _USUAL_PREDICTIONS)
+    is_exact = exact_cost <= effort.max_exact_cost
+    cost = exact_cost if is_exact else effort.usual_cost
     pace.announce_predictions(run, others, table.rows * cost, "A larger tolerance, or fewer rows, take less.")
 
-    max_rows = min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS), _MAX_TASK_CELLS // (budget * len(base)))
+    max_rows = min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS), _MAX_TASK_CELLS // (cost * len(base) + 1))
     parts = run.split_rows(table.rows, max_rows)
     if is_exact:
         work = functools.partial(_enumerated, table=both, count=table.rows, weights=background.weights, groups=groups)
         solved = run.map(work, parts, lambda part: (part, predictions[part] - base))
     else:
-        identities = np.column_stack([both.identities(column).astype(np.int32) for column in range(len(table.names))])
         strata = _strata(others, background.weights, background_outputs, groups)
-        sampler = Sampler(both, table.rows, identities, predictions, groups, strata, tolerance, budget)
+        sampler = Sampler(both, table.rows, keys_of(both, groups), predictions, groups, strata, effort)
         data = table.plain()[:, table.model_positions]
         solved = run.map(sampler.solve, parts, lambda part: [(row, row_random(data[row])) for row in _rows(part)])
     values, stderr, samples, converged = map(np.array, zip(*(row for rows in solved for row in rows), strict=True))

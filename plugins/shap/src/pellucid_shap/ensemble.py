@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import binding
 
 from pellucid.adapters import Trees
-from pellucid_shap.compiled import layout
+from pellucid_shap.compiled import layout, rescaled
 from pellucid_shap.compiled.grouping import MAX_SPLITS, group, share_out
 from pellucid_shap.compiled.interventional import MAX_SLOTS, by_patterns, by_walking
 from pellucid_shap.compiled.path_dependent import constants, path_dependent
@@ -22,6 +22,7 @@ _MIN_PAIRS = 10  # Counting patterns beats walking with this many pairs for each
 _GROUPED_ROWS = 512  # With fewer rows, too few are alike to pay for grouping them.
 _WORTHWHILE = 0.8  # A tree is solved by groups if they are at most this share of the rows.
 _PAUSE = 8  # Trees that are not tried after one for which it was not worthwhile.
+_FEW_LEAVES = 128  # A walk visits few of a larger tree's leaves, and so beats a visit to each.
 _PATTERN_BACKGROUND = 2**14  # Background rows at once, so that their patterns stay in the cache.
 
 
@@ -108,6 +109,26 @@ class Ensemble:
         counted = self.distinct <= MAX_SLOTS
         credit = self._grouped(solve, counted & (self.distinct > 0), decisions, rows, 1)
         return credit + self.walk(decisions, 0, rows, background, weights[None, None, None], False, ~counted)
+
+    def rescaled(
+        self, decisions: np.ndarray, first: int, rows: int, background: np.ndarray, weights: np.ndarray, pairs: bool
+    ) -> np.ndarray:
+        """For `rows` rows from `first` on, with weights of (rows, raw outputs, results, background)."""
+        lanes = rescaled.LANES
+        fits_lanes = rows >= lanes and first % lanes == 0 and not pairs and self.trees.values.shape[1] == 1
+        is_small = fits_lanes & (np.diff(self.starts) < _FEW_LEAVES) & (self.distinct <= MAX_SLOTS)
+        credit = self.walk(decisions, first, rows, background, weights, pairs, ~is_small)
+        if not is_small.any():
+            return credit
+        blocks = np.ascontiguousarray(decisions.view(np.uint16)[:, first // lanes :])
+        for output, result in np.ndindex(weights.shape[1:3]):
+            padded = np.pad(weights[:, output, result], [(0, -rows % lanes), (0, 0)])
+            by_block = np.ascontiguousarray(padded.reshape(-1, lanes, padded.shape[1]).transpose(0, 2, 1))
+            trees = np.flatnonzero(is_small & (self.trees.outputs == output))
+            by_player = np.zeros((len(self.players), len(padded)))
+            rescaled.by_leaves(blocks, background.view(np.int64), by_block, trees, *self._model, by_player)
+            credit[:, result, :, 0] += by_player.T[:rows]
+        return credit
 
     def walk(
         self,

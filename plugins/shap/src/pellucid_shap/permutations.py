@@ -14,6 +14,7 @@ import numpy as np
 
 from pellucid import Adapter
 from pellucid.data import Table, batches
+from pellucid_shap.effort import Effort
 from pellucid_shap.games import MAX_CELLS, MAX_ROWS
 from pellucid_shap.stratification import Strata
 
@@ -45,12 +46,11 @@ class Sampler:
 
     table: Table
     count: int
-    identities: np.ndarray  # (rows and background rows, columns): equal where the values are.
+    keys: np.ndarray  # As `keys_of` gives them.
     predictions: np.ndarray
     groups: Sequence[Sequence[int]]
     strata: Strata
-    tolerance: float
-    budget: int
+    effort: Effort
 
     def solve(self, adapter: Adapter, rows: Sequence[tuple[int, np.random.Generator]]) -> list[Estimate]:
         """The rows take their rounds together, and share each call of the model."""
@@ -69,11 +69,9 @@ class Sampler:
 
     def _rounds(self, row: int, rng: np.random.Generator) -> Generator[Walks, np.ndarray, Estimate]:
         weights = self.strata.weights
-        cells_differ = self.identities[self.count :] != self.identities[row]
-        starts = np.cumsum([0, *map(len, self.groups[:-1])])
-        differs = np.logical_or.reduceat(cells_differ[:, np.concatenate(self.groups)], starts, axis=1)
+        differs = self.keys[self.count :] != self.keys[row]
         cost = 2 * weights @ (differs.sum(axis=1) - 1).clip(min=0)
-        max_samples = max(MIN_SAMPLES, int(self.budget / max(cost, 1)))
+        max_samples = max(MIN_SAMPLES, int(self.effort.budget / max(cost, 1)))
         change = self.predictions[row] - weights @ self.strata.outputs
         negligible = _ROUNDING * np.abs(self.strata.outputs).max()
 
@@ -86,10 +84,11 @@ class Sampler:
             ranks = np.where(differs[donors], keys.argsort(axis=1).argsort(axis=1), -1)
             contributions = np.concatenate([contributions, (yield Walks(row, donors, ranks))])
             values, variances = _adding_up(*self.strata.estimate(queue[:wanted], contributions), change)
-            allowed = max(self.tolerance * np.abs(values).max(), negligible, np.finfo(float).tiny)
-            excess = math.sqrt(variances.max()) / allowed
+            stderr = np.sqrt(variances)
+            error = 0 if stderr.max() <= negligible else stderr.max() / max(np.abs(values).max(), negligible)
+            excess = error / self.effort.tolerance
             if excess <= 1 or wanted == max_samples:
-                return Estimate(values, np.sqrt(variances), wanted, excess <= 1)
+                return Estimate(values, stderr, wanted, error <= self.effort.accepted)
             wanted = min(max_samples, math.ceil(wanted * min(_MAX_GROWTH, _SPARE * excess**2)))
 
     def _contributions(self, adapter: Adapter, requests: Sequence[Walks]) -> list[np.ndarray]:
@@ -117,14 +116,36 @@ class Sampler:
         for player, columns in enumerate(self.groups):
             player_of_column[columns] = player
         inner = np.flatnonzero((taken > 0) & (taken < steps[walk_of_point]))
-        for part in batches.slices(len(inner), max(1, min(MAX_ROWS, MAX_CELLS // len(player_of_column)))):
-            points = inner[part]
+        hashes = self._hashes(rows, donors, ranks)[walk_of_point[inner], taken[inner] - 1]
+        _, first_of_kind, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+        distinct = inner[first_of_kind]
+        for part in batches.slices(len(distinct), max(1, min(MAX_ROWS, MAX_CELLS // len(player_of_column)))):
+            points = distinct[part]
             walks = walk_of_point[points]
             is_taken = ranks[walks][:, player_of_column] < taken[points, None]
             sources = np.where(is_taken, rows[walks, None], self.count + donors[walks, None])
             outputs[points] = adapter.outputs(self.table.gather(sources))
+        outputs[inner] = outputs[distinct[kinds]]
         before = firsts[:, None] + ranks
         return np.where(ranks[..., None] < 0, 0, outputs[before + 1] - outputs[before])
+
+    def _hashes(self, rows: np.ndarray, donors: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """(walks, steps): the sum of the keys of each point's values, so that the model gets equal points only once."""
+        at_start = self.keys[self.count + donors]
+        order = np.where(ranks < 0, ranks.shape[1], ranks).argsort(axis=1)
+        changes = np.take_along_axis(self.keys[rows] - at_start, order, axis=1)
+        return at_start.sum(axis=1, keepdims=True) + changes.cumsum(axis=1)
+
+
+def keys_of(table: Table, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """(rows, players): a random number of 64 bits for each distinct value of a player."""
+    rng = np.random.default_rng(0)
+
+    def of_column(column: int) -> np.ndarray:
+        distinct, codes = np.unique(table.identities(column), return_inverse=True)
+        return rng.integers(2**64, size=len(distinct), dtype=np.uint64)[codes]
+
+    return np.column_stack([sum(map(of_column, columns)) for columns in groups])
 
 
 def _shuffled_donors(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -17,8 +17,8 @@ are_groups = options.Check(lambda value: isinstance(value, dict | list | None), 
 class Players:
     """The columns and groups come first. Features that are made of several of them are added as they are met.
 
-    One with a name is a player in the result. One without, such as CatBoost's statistic of combined columns, plays
-    too, and its credit is then shared equally among those that it is made of.
+    A transformer's feature is a player in the result. CatBoost's statistic of a combination of players plays too, and
+    its credit is then shared equally among those that it is made of.
     """
 
     def __init__(self, table: Table, groups: Any) -> None:
@@ -29,7 +29,8 @@ class Players:
             of_columns[columns] = player
         self.model_positions = table.model_positions
         self.of_model_columns = of_columns[table.model_positions]
-        self.made: dict[structure.Origin, int] = {}
+        self.made: dict[structure.Origin | tuple[int, ...], int] = {}  # A tuple lists a combination's players.
+        self.shares_credit = False
         self.met_alone: set[int] = set()  # The model's columns of which it has a feature that is made of no others.
 
     def __len__(self) -> int:
@@ -44,6 +45,12 @@ class Players:
         """The player of each of these features."""
         return np.fromiter(map(self._number, origins), int)
 
+    def combination(self, origins: Iterable[structure.Origin]) -> int:
+        """The player of a nameless feature that is made of these."""
+        self.shares_credit = True
+        parts = tuple(self.numbers(origins).tolist())
+        return parts[0] if len(set(parts)) == 1 else self.made.setdefault(parts, len(self))
+
     def _number(self, origin: structure.Origin) -> int:
         parts = self._parts(origin)
         if len(parts) != 1:
@@ -55,10 +62,6 @@ class Players:
         return sorted({int(self.of_model_columns[column]) for column in origin.columns})
 
     @property
-    def shares_credit(self) -> bool:
-        return any(origin.name is None for origin in self.made)
-
-    @property
     def mixes_everything(self) -> bool:
         """Whether some columns reach the model only as several mixtures of them all, as they do after PCA."""
         counts = collections.Counter(origin.columns for origin in self._named if origin.columns)
@@ -66,18 +69,18 @@ class Players:
 
     @property
     def _named(self) -> list[structure.Origin]:
-        return [origin for origin in self.made if origin.name is not None]
+        return [origin for origin in self.made if isinstance(origin, structure.Origin)]
 
     def for_result(self, credit: np.ndarray, axis: int) -> np.ndarray:
         """Credit with an entry for each player along this axis, as one with an entry for each of `names`."""
         if not self.shares_credit:
             return credit
-        credit = np.moveaxis(credit, axis, 0)
+        credit = np.moveaxis(credit, axis, 0).copy()
+        for parts, player in self.made.items():
+            if isinstance(parts, tuple):
+                for part in parts:
+                    credit[part] += credit[player] / len(parts)
         kept = credit[[*range(len(self.groups)), *map(self.made.__getitem__, self._named)]]
-        for origin, player in self.made.items():
-            if origin.name is None:
-                parts = self._parts(origin)
-                kept[parts] += credit[player] / len(parts)
         return np.moveaxis(kept, 0, axis)
 
     @property

@@ -102,6 +102,7 @@ class Solver:
         players = len(self.plan.players)
         credit = np.zeros((rows, self.space.outputs, players, 1 + self.pairs * players))
         base, predictions = np.empty((2, rows, self.space.outputs))
+        remainders = np.zeros_like(base)
         slack = 0.0
         for part in batches.slices(rows, self._rows_at_once(rows)):
             explained = self.space.explained(None if chunk.y is None else chunk.y[part])
@@ -113,9 +114,13 @@ class Solver:
             base[part] = weights @ explained.apply(others)
             totals = base[part] + credit[part, :, :, 0].sum(axis=2)
             predictions[part] = explained.apply(raw)[:, 0] if asks else totals
+            if not self.space.is_exact:
+                remainders[part] = predictions[part] - base[part] - _passed_on(raw, others, weights, slopes)
             slack = max(slack, self._slack(seen, slopes, weights))
         if self.check:
-            self._check_sums(Solution(credit, base, predictions), slack)
+            self._check_sums(Solution(credit, base, predictions - remainders), slack)
+        if not self.space.is_exact:
+            _share_out(remainders, credit[..., 0])
         if self.check_answer:
             self._check_answer(adapter, chunk.batch, seen)
         return Solution(credit, base, predictions)
@@ -124,7 +129,8 @@ class Solver:
         if self.space.is_exact or self.reference is None:
             return rows
         slopes_a_pair = sum(term.outputs for term in self.plan.terms) * self.space.part.outputs
-        return max(1, _MAX_SLOPES // (len(self.reference.weights) * slopes_a_pair))
+        count = max(1, _MAX_SLOPES // (len(self.reference.weights) * slopes_a_pair))
+        return 2 ** int(np.log2(count))  # So that whole vectors of rows fit.
 
     def _raw_outputs(
         self, seen: dict[structure.Term, Seen], shifts: np.ndarray | None, part: slice
@@ -171,3 +177,17 @@ class Solver:
                 f"The model's parts, as they were read, miss its own {adapter.output_space} by {gap:.3g}. It may "
                 "predict otherwise than its library does. Use shap or kernel-shap, with a background."
             )
+
+
+def _passed_on(
+    raw: dict[structure.Term, Any], others: dict[structure.Term, Any], weights: np.ndarray, slopes: dict[Any, Any]
+) -> np.ndarray:
+    """(rows, results): the terms' changes times their slopes. Near a calibration's steps, it misses the true change."""
+    by_pair = sum(np.einsum("...k,...kr->...r", raw[term] - others[term], slopes[term]) for term in slopes)
+    return weights @ by_pair
+
+
+def _share_out(remainders: np.ndarray, values: np.ndarray) -> None:
+    """Add (rows, results) remainders to (rows, results, players) values, in proportion to their sizes."""
+    sizes = np.abs(values)
+    values += remainders[..., None] * sizes / sizes.sum(axis=2, keepdims=True).clip(min=np.finfo(float).tiny)

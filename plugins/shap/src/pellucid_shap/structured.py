@@ -143,7 +143,7 @@ class StructuredModel:
         if not self.space.is_exact:
             caveats.append("rescaled to add up")
         if players.shares_credit:
-            caveats.append("rescaled to columns, which share the credit of their combinations equally")
+            caveats.append("rescaled to categories, which share the credit of their combinations equally")
         accuracy = f"not exact but {', and '.join(caveats)}" if caveats else "exact"
         return {
             "algorithm": self.algorithm,

@@ -42,8 +42,7 @@ class TreeTerm:
 
         column_players = players.numbers(origins)[trees.sources]
         for column, parts in trees.combined.items():
-            columns = frozenset(column for part in parts for column in origins[part].columns)
-            (column_players[column],) = players.numbers([structure.Origin(columns, None)])
+            column_players[column] = players.combination([origins[part] for part in parts])
         offset_columns = list(trees.offset.positions) if trees.offset else []
         return cls(trees, Ensemble.of(trees, column_players), players.of_model_columns[offset_columns])
 
@@ -90,7 +89,7 @@ class TreeTerm:
             of_trees = _mixed(raw[first : first + rows], slopes)
         else:
             by_pair = np.moveaxis(slopes * weights[:, None, None], 1, 3)
-            of_trees = self.ensemble.walk(seen.features, first, rows, background.features, by_pair, pairs)
+            of_trees = self.ensemble.rescaled(seen.features, first, rows, background.features, by_pair, pairs)
         players = self.ensemble.players
         credit[:, :, players, 0] += of_trees[..., 0]
         if pairs:

@@ -1,14 +1,27 @@
 """Reads scikit-learn's linear models."""
 
+import functools
+import warnings
+from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
+from sklearn import decomposition, preprocessing
 from sklearn.base import is_classifier
 
 from pellucid.adapters.structure.links import Exponential, Normalisation, Sigmoid, Softmax
 from pellucid.adapters.structure.parts import Linear, Link, Part, Term
 from pellucid.data import batches
 
+SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+PROJECTIONS = (decomposition.PCA, decomposition.IncrementalPCA, decomposition.TruncatedSVD, decomposition.FastICA)
+_MAX_CELLS = 2**22  # Of the unit rows that a transformer gets at once.
 _HOMES = ("sklearn.linear_model", "sklearn.svm", "sklearn.discriminant_analysis")
 _MULTINOMIAL = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 
@@ -46,3 +59,28 @@ def _classifier(model: Any, linear: Linear) -> Part:
         return Link(Term(linear, "score"), Softmax(), "probability")
     against_all = Link(Term(linear, "score"), Sigmoid(), "probability")
     return Link(against_all, Normalisation(), "probability")
+
+
+def is_affine(step: Any) -> bool:
+    """Whether a transformer's output is its input times a matrix, plus a constant."""
+    return isinstance(step, PROJECTIONS + SCALERS) and not getattr(step, "clip", False)
+
+
+def including(step: Any, part: Part) -> Part:
+    """A linear model that `read` gave, as a function of the input of the affine step before it."""
+    if isinstance(part, Link):
+        return attrs.evolve(part, inner=including(step, part.inner))
+    assert isinstance(part, Term) and isinstance(part.model, Linear)
+    width = step.n_features_in_
+    weights = np.empty((width, part.outputs))
+    with warnings.catch_warnings(action="ignore"):  # These rows have no column names.
+        at_zero = np.asarray(step.transform(np.zeros((1, width))))
+        for rows in batches.slices(width, max(1, _MAX_CELLS // width)):
+            at_one = np.asarray(step.transform(np.eye(rows.stop - rows.start, width, rows.start)))
+            weights[rows] = (at_one - at_zero) @ part.model.weights
+    base = part.model.base + at_zero[0] @ part.model.weights
+    return attrs.evolve(part, model=Linear(weights, base, functools.partial(_after, step, part.model.raw_output)))
+
+
+def _after(step: Any, raw_output: Callable[[Any], Any], batch: Any) -> Any:
+    return raw_output(step.transform(batch))

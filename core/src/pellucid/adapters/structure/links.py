@@ -1,7 +1,8 @@
 """The functions that lead from a sum to what a model predicts, with their slopes between two points.
 
 Each works along the last axis. `slopes(a, b)` has the shape (..., inputs, outputs), and is such that the change of the
-inputs from `b` to `a`, times the slopes, is exactly the change of the outputs.
+inputs from `b` to `a`, times the slopes, is exactly the change of the outputs. Only a `Curve` departs from
+that, between points that are near.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 _NEAR = 1e-9  # Of their size. Between points that are nearer, a difference quotient would be mostly rounding.
 _MIN_SIZE = 1e-3  # Points around zero count as this large.
+_MIN_SPAN = 0.2  # Of a curve's domain.
 
 
 class LinkFunction(Protocol):
@@ -41,6 +43,25 @@ class Elementwise:
 
     def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return secants(self, a, b)
+
+
+@attrs.frozen(eq=False)
+class Curve(Elementwise):
+    """A function with steep steps, such as a calibration. Each column's domain runs from `lows` to `highs`.
+
+    Two rows with about the same input may differ in features whose credits cancel. A step between them would magnify
+    those credits without bound, so no slope is taken over less than a share of the domain.
+    """
+
+    lows: np.ndarray | float = 0.0
+    highs: np.ndarray | float = 1.0
+
+    def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        span = _MIN_SPAN * np.maximum(self.highs - self.lows, _MIN_SIZE)
+        starts = np.clip((a + b - span) / 2, self.lows, self.highs - span)
+        is_near = np.abs(a - b) < span
+        changes = np.where(is_near, self(starts + span) - self(starts), self(a) - self(b))
+        return (changes / np.where(is_near, span, a - b))[..., None] * np.eye(a.shape[-1])
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from sklearn import ensemble, preprocessing
+from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -18,8 +18,8 @@ from sklearn.pipeline import Pipeline
 
 from pellucid.adapters import wrappers
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.structure import linear, tracing
-from pellucid.adapters.structure.links import Elementwise, Normalisation, Sigmoid, Softmax
+from pellucid.adapters.structure import calibration, linear, tracing
+from pellucid.adapters.structure.links import Elementwise, Normalisation
 from pellucid.adapters.structure.parts import Linear, Link, Part, Sum, Term, of_trees
 from pellucid.adapters.trees import sklearn as tree_readers
 from pellucid.adapters.trees import sklearn_ensembles
@@ -28,13 +28,6 @@ from pellucid.data import batches
 
 # These predict the probabilities, scores or values of what they wrap.
 _TRANSPARENT = (FrozenEstimator, FixedThresholdClassifier, TunedThresholdClassifierCV)
-_LINEAR_SCALERS = (
-    preprocessing.StandardScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.MaxAbsScaler,
-    preprocessing.RobustScaler,
-)
-_MIN_PROBABILITY = 1e-12  # What temperature scaling adds to a probability, before it takes the logarithm.
 
 
 def read(model: Any, first: int | None = None) -> Part:
@@ -42,7 +35,7 @@ def read(model: Any, first: int | None = None) -> Part:
     if isinstance(model, _TRANSPARENT) or hasattr(model, "best_estimator_"):
         return read(wrappers.members(model)[0].estimator, first)
     if isinstance(model, Pipeline):
-        return read(model[-1], first).behind(tracing.steps_of(model))
+        return _pipeline(model, first)
     if isinstance(model, tree_readers.KINDS):
         return of_trees(tree_readers.read(model, first))
     if linear.is_linear(model):
@@ -54,6 +47,16 @@ def read(model: Any, first: int | None = None) -> Part:
     if not adapter.has_trees:
         raise no_tree_form(f"A {type(model).__name__} is neither a sum of trees nor a linear model")
     return of_trees(adapter.trees(first))
+
+
+def _pipeline(model: Pipeline, first: int | None) -> Part:
+    """A linear model of projections, such as those of PCA, is a linear model of what they project."""
+    part = read(model[-1], first)
+    steps = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+    if linear.is_linear(model[-1]):
+        while any(isinstance(step, linear.PROJECTIONS) for step in steps) and linear.is_affine(steps[-1]):
+            part = linear.including(steps.pop(), part)
+    return part.behind(tracing.transformers(steps))
 
 
 def _answers(model: Any, first: int | None) -> Part:
@@ -92,47 +95,15 @@ def _calibrated(model: Any, first: int | None) -> Part:
 def _calibrated_fold(fold: Any, first: int | None) -> Part:
     if len(fold.estimator.classes_) != len(fold.classes):
         raise no_tree_form("A fold of this calibration lacks a class")
-    has_scores = hasattr(fold.estimator, "decision_function")
-    inner = _scores(fold.estimator, first) if has_scores else _answers(fold.estimator, first)
-    if fold.method == "temperature":
-        return _tempered(inner, float(fold.calibrators[0].beta_), has_scores)
-    if fold.method == "sigmoid":
-        slopes, shifts = np.array([(-sigmoid.a_, -sigmoid.b_) for sigmoid in fold.calibrators], float).T
-        by_class = Link(Sum.stacked([inner], np.diag(slopes), shifts, "log-odds"), Sigmoid(), "probability")
-    else:
-        # The curve's knots in float64. The calibrator itself may round its input, which would spoil every tangent.
-        curves = [(isotonic.X_thresholds_, isotonic.y_thresholds_) for isotonic in fold.calibrators]
-        curve = Elementwise(functools.partial(_interpolated, curves))
-        by_class = Link(inner, curve, "probability", shows_inner=False)
-    return by_class if inner.outputs == 1 else Link(by_class, Normalisation(), "probability", shows_inner=False)
-
-
-def _interpolated(curves: Sequence[tuple[np.ndarray, np.ndarray]], scores: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(column, *curve) for column, curve in zip(scores.T, curves, strict=True)])
-
-
-def _tempered(inner: Part, beta: float, has_scores: bool) -> Part:
-    """With two classes, scikit-learn takes a score s for the logits -s and s."""
-    if inner.outputs > 1:
-        logits = inner if has_scores else Link(inner, Elementwise(_log), "margin")
-        return Link(Sum.stacked([logits], beta * np.eye(inner.outputs), 0, "margin"), Softmax(), "probability")
-    log_odds = inner if has_scores else Link(inner, Elementwise(_log_odds), "log-odds")
-    factor = 2 * beta if has_scores else beta
-    return Link(Sum.stacked([log_odds], np.array([[factor]]), 0, "log-odds"), Sigmoid(), "probability")
-
-
-def _log(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(probabilities.clip(min=0) + _MIN_PROBABILITY)
-
-
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return _log(probabilities) - _log(1 - probabilities)
+    if calibration.takes_scores(fold):
+        return calibration.read(fold, _scores(fold.estimator, first))
+    return calibration.read(fold, _answers(fold.estimator, first))
 
 
 def _transformed_target(model: Any, first: int | None) -> Part:
     inner = _answers(model.regressor_, first)
     undo = model.transformer_.inverse_transform
-    if isinstance(model.transformer_, _LINEAR_SCALERS):
+    if isinstance(model.transformer_, linear.SCALERS):
         at_zero, at_one = np.asarray(undo(np.repeat([[0.0], [1.0]], inner.outputs, axis=1)))
         return Sum.stacked([inner], np.diag(at_one - at_zero), at_zero, "prediction")
     scale = "log of the prediction" if model.inverse_func is np.exp else "transformed target"

@@ -4,7 +4,7 @@ scikit-learn's own transformers are known. Those of the user are tried on some r
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -69,15 +69,14 @@ class Selection:
         return [origins[column] for column in self.columns]
 
 
-def steps_of(pipeline: Pipeline) -> list[Transformer]:
-    """All steps before the last that take part in a prediction. One that is known to mix its columns is refused."""
-    steps = [step for _, step in pipeline.steps[:-1] if hasattr(step, "transform")]
-    return [Transformer(step, needs_rows=bool(list(_unknown_parts(step)))) for step in steps]
+def transformers(steps: Iterable[Any]) -> list[Transformer]:
+    """Those of a pipeline's steps that take part in a prediction. One that is known to mix its columns is refused."""
+    return [Transformer(step, bool(list(_unknown_parts(step)))) for step in steps if hasattr(step, "transform")]
 
 
 def with_preprocessing(pipeline: Pipeline, trees: Trees) -> Trees:
     """The trees of a pipeline's last step, as a function of the pipeline's own input. No step may need rows."""
-    steps = steps_of(pipeline)
+    steps = transformers(step for _, step in pipeline.steps[:-1])
     if not steps:
         return trees
     if any(step.needs_rows for step in steps) or not hasattr(steps[0].step, "n_features_in_"):

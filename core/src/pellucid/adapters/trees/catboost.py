@@ -35,7 +35,7 @@ class _Columns:
         self.first += sum(len(feature.get("values", ())) for feature in features.get("categorical_features", ()))
         self.statistics = [ctr["elements"] for ctr in features.get("ctrs", ()) for _ in ctr["borders"]]
         self.sources = list(range(width))
-        self.combined: dict[int, tuple[int, ...]] = {}  # For a statistic of several columns, those.
+        self.combined: dict[int, tuple[int, ...]] = {}  # For a statistic of several columns, its categories.
         self.numbers: dict[int, int] = {}  # From the index of a split on a category to its column.
         self.probes: list[tuple[int, int]] = []  # For each such column: a tree, and the bit of its leaf's number.
 
@@ -52,23 +52,25 @@ class _Columns:
             raise no_tree_form("This model splits on categories in trees that are not symmetric")
         if split["split_index"] not in self.numbers:
             self.numbers[split["split_index"]] = len(self.sources)
-            sources = self._sources(split)
-            if len(sources) > 1:
-                self.combined[len(self.sources)] = sources
-            self.sources.append(sources[0])
+            is_one_hot = split["split_type"] == "OneHotFeature"
+            elements = [split] if is_one_hot else self.statistics[split["split_index"] - self.first]
+            categories = self._categories_of(elements)
+            if len(elements) > 1:
+                self.combined[len(self.sources)] = categories
+            self.sources.append(categories[0])
             self.probes.append(probe)
         return self.numbers[split["split_index"]], 0.5, True
 
-    def _sources(self, split: dict[str, Any]) -> tuple[int, ...]:
-        """A target statistic may combine categories with each other, and with splits on numbers."""
-        is_one_hot = split["split_type"] == "OneHotFeature"
-        columns = set()
-        for element in [split] if is_one_hot else self.statistics[split["split_index"] - self.first]:
-            if "cat_feature_index" in element:
-                columns.add(self.categories[element["cat_feature_index"]])
-            else:
-                columns.add(self.floats[element["float_feature_index"]]["flat_feature_index"])
-        return tuple(sorted(columns))
+    def _categories_of(self, elements: list[dict[str, Any]]) -> tuple[int, ...]:
+        """A target statistic may combine categories with each other, and with splits that its tree has made already.
+
+        Those splits have their own credit. As in CatBoost's own Shapley values, they get none of the statistic's.
+        """
+        return tuple(
+            self.categories[element["cat_feature_index"]]
+            for element in elements
+            if element.get("combination_element", "cat_feature_value") == "cat_feature_value"
+        )
 
 
 def read(model: catboost.CatBoost, first: int | None) -> Trees:

@@ -87,5 +87,7 @@ def _define(function, instruction):
         return (lambda lanes, other: apply(lanes, other)) if isinstance(lanes, Lanes) else None
 
 
-for _function, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_function, _instruction)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

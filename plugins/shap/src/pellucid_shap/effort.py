@@ -1,0 +1,39 @@
+"""How much sampling a row of a black box gets."""
+
+from typing import Self
+
+import attrs
+
+_TOLERANCE = 0.005
+_ACCEPTED = 0.05
+_BUDGET = 20_000
+_BUDGET_A_PLAYER = 1000
+_LARGE_BUDGET = 1_000_000
+_COST_OF_ONE_PERCENT = 2**15  # The predictions that this tolerance usually takes. Half of it takes four times as many.
+
+
+@attrs.frozen
+class Effort:
+    """Errors are shares of a row's largest value, and costs are predictions for one row."""
+
+    tolerance: float
+    accepted: float  # The error up to which a row counts as converged.
+    budget: int
+    max_exact_cost: float  # Up to here, trying every coalition is better than sampling.
+
+    @classmethod
+    def of(cls, tolerance: float | None, budget: int | None, players: int) -> Self:
+        """A tolerance that the user gave is to be met, so it is not held back by the default budget."""
+        if tolerance is None:
+            default_budget = max(_BUDGET, _BUDGET_A_PLAYER * players)
+            return cls(_TOLERANCE, _ACCEPTED, budget or default_budget, budget or _COST_OF_ONE_PERCENT)
+        budget = budget or _LARGE_BUDGET
+        return cls(tolerance, tolerance, budget, min(budget, _usual_cost(tolerance)))
+
+    @property
+    def usual_cost(self) -> int:
+        return int(min(self.budget, _usual_cost(self.tolerance)))
+
+
+def _usual_cost(tolerance: float) -> float:
+    return _COST_OF_ONE_PERCENT * (0.01 / tolerance) ** 2

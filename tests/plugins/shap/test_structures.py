@@ -1,0 +1,337 @@
+"""`shap` on wrappers, ensembles and pipelines, against brute force on each model's own output."""
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special
+from sklearn import calibration, ensemble, linear_model, preprocessing
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import LinearSVC
+
+import pellucid
+from helpers import method
+from pellucid import ModelError, NotFittedError, OptionError, registry
+from shapley import brute_force, interventional
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(600, 4)).round(2), columns=[*"abcd"])
+VALUE = (X["a"] * X["b"] + X["c"] + 0.5 * X["a"] + rng.normal(size=600) / 2).to_numpy()
+TARGETS = {
+    "value": VALUE,
+    "count": np.exp(VALUE / 3),
+    "two": VALUE > 0,
+    "three": np.digitize(VALUE, [-0.6, 0.6]),
+    "pair": np.c_[VALUE, X["d"]],
+}
+BACKGROUND, ROWS = X[:20], X[20:60]
+
+
+def booster(task="Classifier"):
+    return getattr(lightgbm, f"LGBM{task}")(n_estimators=15, num_leaves=8, verbose=-1)
+
+
+def forest(task="Classifier"):
+    return getattr(ensemble, f"RandomForest{task}")(10, max_depth=6, random_state=0)
+
+
+def logistic():
+    return linear_model.LogisticRegression()
+
+
+def frozen(model, target):
+    return FrozenEstimator(model.fit(X, TARGETS[target]))
+
+
+def probability(model, batch):
+    shares = model.predict_proba(batch)
+    return shares[:, 1:] if shares.shape[1] == 2 else shares
+
+
+def log_odds(model, batch):
+    return special.logit(probability(model, batch))
+
+
+def prediction(model, batch):
+    return model.predict(batch)
+
+
+def score(model, batch):
+    return model.decision_function(batch)
+
+
+def path_length(model, batch):
+    rows = model.max_samples_
+    usual = 2 * (np.log(rows - 1) + np.euler_gamma) - 2 * (rows - 1) / rows
+    return -usual * np.log2(-model.score_samples(batch))
+
+
+def regressors():
+    return [("booster", booster("Regressor")), ("forest", forest("Regressor")), ("ridge", linear_model.Ridge())]
+
+
+def classifiers():
+    return [("booster", xgboost.XGBClassifier(n_estimators=8)), ("forest", forest()), ("linear", logistic())]
+
+
+def logged():
+    return TransformedTargetRegressor(booster("Regressor"), func=np.log, inverse_func=np.exp)
+
+
+# Each model with its target, and its own output in the space "raw".
+EXACT = {
+    "isolation": (ensemble.IsolationForest(n_estimators=10, max_features=3, random_state=0), "value", path_length),
+    "bagging": (ensemble.BaggingRegressor(n_estimators=5, max_features=3), "value", prediction),
+    "bagged classes": (ensemble.BaggingClassifier(n_estimators=5, bootstrap_features=True), "three", probability),
+    "bagged ridges": (ensemble.BaggingRegressor(linear_model.Ridge(), 3, max_features=2), "value", prediction),
+    "adaboost": (ensemble.AdaBoostClassifier(n_estimators=10), "two", score),
+    "frozen": (frozen(booster(), "two"), "two", log_odds),
+    "fixed threshold": (FixedThresholdClassifier(frozen(booster(), "two"), threshold=0.3), "two", log_odds),
+    "tuned threshold": (TunedThresholdClassifierCV(forest(), cv=2), "two", probability),
+    "calibrated scores": (CalibratedClassifierCV(LinearSVC(), ensemble=False), "two", log_odds),
+    "calibrated logistic": (CalibratedClassifierCV(frozen(logistic(), "two")), "two", log_odds),
+    "log target": (logged(), "count", lambda model, batch: np.log(model.predict(batch))),
+    "scaled target": (
+        TransformedTargetRegressor(forest("Regressor"), transformer=StandardScaler()),
+        "pair",
+        prediction,
+    ),
+    "voting": (ensemble.VotingRegressor(regressors(), weights=[1, 2, 3]), "value", prediction),
+    "stacking": (ensemble.StackingRegressor(regressors(), cv=2, passthrough=True), "value", prediction),
+    "many outputs": (MultiOutputRegressor(booster("Regressor")), "pair", prediction),
+    "logistic": (logistic(), "three", score),
+    "poisson": (linear_model.PoissonRegressor(), "count", lambda model, batch: np.log(model.predict(batch))),
+    "splines": (make_pipeline(preprocessing.SplineTransformer(), logistic()), "two", score),
+    "projected": (make_pipeline(StandardScaler(), PCA(2, whiten=True), StandardScaler(), logistic()), "three", score),
+    "own step": (make_pipeline(FunctionTransformer(lambda rows: rows.clip(-1, 1)), booster()), "two", log_odds),
+}
+RESCALED = {
+    "booster": (booster(), "three"),
+    "logistic": (logistic(), "two"),
+    "adaboost": (ensemble.AdaBoostClassifier(n_estimators=10), "three"),
+    "sigmoid": (CalibratedClassifierCV(booster(), cv=2), "two"),
+    "sigmoid of a forest": (CalibratedClassifierCV(forest(), cv=2), "three"),
+    "isotonic": (CalibratedClassifierCV(booster(), method="isotonic", cv=2), "two"),
+    "isotonic of a forest": (CalibratedClassifierCV(forest(), method="isotonic", cv=2), "three"),
+    "isotonic of scores": (CalibratedClassifierCV(LinearSVC(), method="isotonic", cv=2), "two"),
+    "soft voting": (ensemble.VotingClassifier(classifiers(), voting="soft"), "three"),
+    "stacking": (ensemble.StackingClassifier(classifiers(), cv=2), "two"),
+    "one against the rest": (OneVsRestClassifier(booster()), "three"),
+    "log target": (logged(), "count"),
+}
+if hasattr(calibration, "_TemperatureScaling"):  # From scikit-learn 1.8 on.
+    RESCALED |= {
+        f"tempered {name}, {target}": (CalibratedClassifierCV(make(), method="temperature", cv=2), target)
+        for name, make in (("forest", forest), ("logistic", logistic))
+        for target in ("two", "three")
+    }
+
+
+def true_values(output, rows, background=BACKGROUND):
+    return np.array([interventional(output, rows[row : row + 1], background)[0] for row in range(len(rows))])
+
+
+def suited(model):
+    return {entry.name for entry in registry.list(model) if entry.reason is None}
+
+
+def relative_error(values, truth):
+    return np.linalg.norm(values - truth) / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_what_is_called_exact_equals_brute_force(name):
+    model, target, output = EXACT[name]
+    model = clone(model).fit(X, TARGETS[target])
+    result = method("shap", model).fit(BACKGROUND).explain(ROWS)
+    assert result.info["exact"]
+    assert result.info["algorithm"] in ("tree", "linear", "tree and linear")
+    assert f"{result.info['algorithm']} algorithm, interventional, exact" in str(result)
+    assert_allclose(result.values[:3], true_values(lambda batch: output(model, batch), ROWS[:3]), atol=1e-6)
+    assert_allclose(result.predictions, np.reshape(output(model, ROWS), (len(ROWS), -1)), atol=1e-6)
+
+    assert ("tree-shap" in suited(model)) == ("tree" in result.info["algorithm"])
+    if "tree" in result.info["algorithm"]:
+        assert_allclose(method("tree-shap", model).fit(BACKGROUND).explain(ROWS).values, result.values)
+    if result.info["algorithm"] == "tree":
+        assert_allclose(method("shap", model).explain(ROWS).residual, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", RESCALED)
+def test_rescaled_values_add_up_to_the_models_answer_and_stay_near_the_true_ones(name):
+    model, target = RESCALED[name]
+    model = clone(model).fit(X, TARGETS[target])
+    space, output = ("prediction", prediction) if target == "count" else ("probability", probability)
+    result = method("shap", model, space=space).fit(BACKGROUND).explain(ROWS)
+    assert not result.info["exact"]
+    assert "rescaled" in str(result)
+    answers = np.reshape(output(model, ROWS), (len(ROWS), -1))
+    assert_allclose(result.base_values + result.values.sum(axis=1), answers, atol=1e-5)
+    assert_allclose(result.base_values[0], output(model, BACKGROUND).mean(axis=0), atol=1e-5)
+    assert relative_error(result.values[:8], true_values(lambda batch: output(model, batch), ROWS[:8])) < 0.3
+
+
+@pytest.mark.parametrize("kind", ["isotonic", "sigmoid"])
+def test_the_steps_of_a_calibration_do_not_blow_up_any_row(kind):
+    model = CalibratedClassifierCV(ensemble.RandomForestClassifier(10), method=kind, cv=2).fit(X, VALUE > 1)
+    explainer = method("shap", model).fit(BACKGROUND)
+    assert np.abs(explainer.explain(X).values).max() < 1
+    assert np.abs(method("shap", model).explain(X).values).max() < 1
+
+
+@given(st.integers(1, 70), st.integers(16, 50), st.sampled_from(["two", "three"]), st.integers(2, 30))
+def test_many_rows_are_rescaled_as_each_is_alone(background_rows, rows, target, leaves):
+    model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=leaves, min_child_samples=3, verbose=-1)
+    explainer = method("shap", model.fit(X, TARGETS[target]), space="probability").fit(X[:background_rows])
+    alone = [explainer.explain(X[row : row + 1]).values[0] for row in (0, rows // 2, rows - 1)]
+    assert_allclose(explainer.explain(X[:rows]).values[[0, rows // 2, rows - 1]], alone, atol=1e-12)
+
+
+def test_a_large_background_is_sampled_for_rescaled_values_with_honest_errors():
+    model = booster().fit(X, TARGETS["two"])
+    truth = method("tree-shap", model, space="probability").fit(X).explain(ROWS)
+    results = [method("shap", model, space="probability", seed=seed).fit(X).explain(ROWS) for seed in range(30)]
+    assert "sampled" in str(results[0])
+    assert_allclose(results[0].base_values, truth.base_values)
+    assert_allclose(results[0].residual, 0, atol=1e-12)
+    held = [np.abs(result.values - truth.values) <= 1.96 * result.stderr for result in results]
+    assert 0.9 < np.mean(held) <= 0.995
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(PCA(3), booster()),
+        make_pipeline(FunctionTransformer(lambda rows: rows.to_numpy() @ np.tri(4)[::-1].clip(0.5)), booster()),
+        ensemble.VotingClassifier([("booster", booster()), ("neighbours", KNeighborsClassifier())], voting="soft"),
+    ],
+)
+def test_a_model_that_cannot_be_read_is_explained_in_the_users_columns(model):
+    model.fit(X, TARGETS["two"])
+    result = method("shap", model).fit(BACKGROUND).explain(ROWS[:2])
+    assert result.feature_names == tuple(X)
+    assert (result.info["algorithm"], result.space) == ("enumeration", "probability")
+    assert_allclose(result.values, true_values(lambda batch: probability(model, batch), ROWS[:2]), atol=1e-9)
+    with pytest.raises(NotFittedError, match="needs a background"):
+        method("shap", model).explain(ROWS)
+
+
+def test_the_list_leaves_out_tree_shap_where_it_would_refuse():
+    model = make_pipeline(PCA(3), booster()).fit(X, TARGETS["two"])
+    assert "shap" in suited(model)
+    assert "tree-shap" not in suited(model)
+    with pytest.raises(pellucid.PellucidError, match="PCA"):
+        method("tree-shap", model).explain(ROWS)
+
+
+def test_a_linear_model_needs_a_background():
+    with pytest.raises(NotFittedError, match=r"linear model .* needs a background"):
+        method("shap", logistic().fit(X, TARGETS["two"])).explain(ROWS)
+
+
+def test_a_space_that_the_model_lacks_is_refused():
+    with pytest.raises(OptionError, match="for regressors"):
+        method("shap", logistic().fit(X, TARGETS["two"]), space="prediction")
+    with pytest.raises(OptionError, match="no probability"):
+        method("shap", linear_model.Ridge().fit(X, VALUE), space="probability")
+
+
+@pytest.mark.parametrize("name", ["shap", "tree-shap", "kernel-shap"])
+def test_a_group_is_one_player(name):
+    model = forest("Regressor").fit(X, VALUE)
+    result = method(name, model, groups={"ac": ["c", "a"]}).fit(BACKGROUND).explain(ROWS[:1])
+
+    def value(members):
+        mixed = (np.where(flags[[0, 1, 0, 2]], ROWS[:1], BACKGROUND) for flags in members)
+        return [model.predict(pd.DataFrame(rows, columns=X.columns)).mean() for rows in mixed]
+
+    assert result.feature_names == ("ac", "b", "d")
+    assert_allclose(result.values[0], brute_force(value, 3)[0], atol=1e-9)
+    with pytest.raises(OptionError, match="'one' and 'two' overlap in 'b'"):
+        method(name, model, groups={"one": ["a", "b"], "two": ["b", "c"]}).fit(BACKGROUND).explain(ROWS)
+
+
+class Ratios(TransformerMixin, BaseEstimator):
+    def fit(self, rows, y=None):
+        self.centre_ = rows["c"].mean()
+        return self
+
+    def transform(self, rows):
+        return rows.assign(ratio=rows["a"] / (5 + rows["b"]), c=rows["c"] - self.centre_, c_squared=rows["c"] ** 2)
+
+
+@pytest.mark.parametrize("last_step", [booster("Regressor"), linear_model.Ridge()])
+def test_a_feature_made_of_several_columns_plays_under_its_own_name(last_step):
+    model = make_pipeline(Ratios(), last_step).fit(X, VALUE)
+    result = method("shap", model).fit(BACKGROUND).explain(ROWS[:1])
+    row, others = model[0].transform(ROWS[:1]), model[0].transform(BACKGROUND)
+
+    def value(members):
+        mixed = (np.where(flags[[0, 1, 2, 3, 4, 2]], row, others) for flags in members)
+        return [model[-1].predict(pd.DataFrame(rows, columns=row.columns)).mean() for rows in mixed]
+
+    assert result.feature_names == (*"abcd", "ratio")
+    assert result.made_of == {"ratio": ("a", "b")}
+    assert result.data[0, 4] == row["ratio"].item()
+    assert_allclose(result.values[0], brute_force(value, 5)[0], atol=1e-9)
+
+
+def test_a_dependency_that_few_rows_show_is_found():
+    def capped(rows):
+        return rows.assign(c=rows["c"].where(rows["a"] < X["a"].max(), 9))
+
+    model = make_pipeline(FunctionTransformer(capped), booster("Regressor")).fit(X, VALUE)
+    assert ("a", "c") in method("shap", model).fit(BACKGROUND).explain(X).made_of.values()
+
+
+@pytest.mark.parametrize("last_step", [booster(), KNeighborsClassifier()])
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [(lambda rows: rows.rank(pct=True), "other rows"), (lambda rows: rows + rng.normal(size=rows.shape), "random")],
+)
+def test_a_transformer_that_is_no_function_of_the_row_is_refused(step, cause, last_step):
+    model = make_pipeline(FunctionTransformer(step), last_step).fit(X, TARGETS["two"])
+    with pytest.raises(ModelError, match=cause):
+        method("shap", model).fit(BACKGROUND).explain(ROWS)
+
+
+PEOPLE = X[["a"]].assign(town=rng.choice([*"pqrstu"], 600), job=rng.choice([*"klmno"], 600))
+IS_MATCHED = PEOPLE["town"].isin([*"pqr"]) ^ PEOPLE["job"].isin([*"kl"]) ^ (PEOPLE["a"] > 1)
+
+
+def test_one_hot_columns_are_credited_to_their_category():
+    encoder = make_column_transformer((preprocessing.OneHotEncoder(), ["town", "job"]), remainder=StandardScaler())
+    model = make_pipeline(encoder, logistic()).fit(PEOPLE, IS_MATCHED)
+    result = method("shap", model).fit(PEOPLE[:30]).explain(PEOPLE[40:43])
+    assert_allclose(result.values, true_values(model.decision_function, PEOPLE[40:43], PEOPLE[:30]), atol=1e-9)
+
+
+@pytest.mark.parametrize("combines", [True, False])
+def test_catboost_with_categories(combines):
+    options = {"iterations": 40, "verbose": 0, "allow_writing_files": False, "max_ctr_complexity": 1 + 3 * combines}
+    model = catboost.CatBoostClassifier(cat_features=["town", "job"], **options).fit(PEOPLE, IS_MATCHED)
+    result = method("shap", model).fit(PEOPLE[:30]).explain(PEOPLE[40:48])
+    truth = true_values(lambda batch: log_odds(model, batch), PEOPLE[40:48], PEOPLE[:30])
+    assert result.feature_names == tuple(PEOPLE)
+    assert result.info["algorithm"] == "tree"
+    assert result.info["exact"] != combines
+    assert_allclose(result.values.sum(axis=1), truth.sum(axis=1), atol=1e-9)
+    assert relative_error(result.values, truth) < (0.5 if combines else 1e-9)
+
+    own = model.get_feature_importance(catboost.Pool(PEOPLE, cat_features=["town", "job"]), type="ShapValues")
+    assert_allclose(method("shap", model).explain(PEOPLE).values[..., 0], own[:, :-1], atol=1e-9)
