@@ -1,4 +1,4 @@
-"""Files that a release wrote. They are never written again: a new format gets a folder of its own."""
+"""Files that a release wrote. They are never written again: a new method adds files, and a new format a folder."""
 
 import decimal
 import shutil
