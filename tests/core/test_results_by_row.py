@@ -5,6 +5,7 @@ import json
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -209,3 +210,47 @@ def test_with_many_classes_a_row_shows_its_own_class_and_importance_all():
 def test_a_number_against_a_category_is_a_line_for_each():
     (ax,) = PLOTS["lines"]().axes
     assert len(ax.get_legend().get_texts()) == 3
+
+
+def test_rows_in_another_order_are_still_compared_in_pairs():
+    comparison = RESULT.compare(RESULT[::-1])
+    assert comparison.paired
+    assert not comparison.mean_margins.any()
+
+
+def test_periods_stay_periods(tmp_path):
+    months = pd.period_range("2024-01", periods=3, freq="M", name="month")
+    method("shap", MODEL).explain(X[:3].set_axis(months)).save(tmp_path / "months.pellucid")
+    result = pellucid.load(tmp_path / "months.pellucid")
+    assert len(result.reasons(1).merge(months.to_frame(index=False), on="month")) == len(result.reasons(1)) > 0
+    assert result.to_records()[0]["id"] == "2024-01"
+
+
+def test_dates_are_dates_in_reasons_cohorts_and_plots():
+    dated = X[["debt"]].assign(opened=pd.date_range("2020-01-01", periods=300))
+    result = method("shap", lambda rows: rows["opened"].dt.dayofyear * rows["debt"].abs()).fit(dated[:9]).explain(dated)
+    assert "opened = 2020-10-26" in result.reasons(2)["reason"].tolist()
+    assert "Oct 2020" in result.reasons(2, wording={"opened": "{value:%b %Y}"})["reason"].tolist()
+    assert result.importance("opened").output_names[0] == "2020-01-01 to 2020-03-15"
+    assert "early" in drawn_texts(result.plot(feature="debt", color="opened"))
+    assert "Mar" in drawn_texts(result.plot(feature="opened"))
+
+
+def test_a_group_has_no_value_to_show():
+    result = method("shap", MODEL, groups={"money": ["income", "debt"]}).explain(X[:9])
+    assert "money" in result.reasons()["reason"].tolist()
+    with pytest.raises(OptionError, match="no one value"):
+        result.reasons(wording={"money": "Money: {value}"})
+    with pytest.raises(OptionError, match="group of columns"):
+        result.plot(feature="money")
+
+
+def test_a_dict_becomes_a_row_of_polars_after_a_fit_on_polars(tmp_path):
+    table = pl.from_pandas(X).with_columns(pl.col("housing").cast(pl.Categorical))
+
+    def score(rows):
+        return rows.select(pl.col("income") * (pl.col("housing") == "rents")).to_numpy()
+
+    method("shap", score).fit(table[:9]).save(tmp_path / "shap.pellucid")
+    explainer = pellucid.load(tmp_path / "shap.pellucid", score)
+    assert_allclose(explainer.explain(table.row(20, named=True)).values, explainer.explain(table[20:21]).values)

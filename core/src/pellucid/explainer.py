@@ -13,8 +13,9 @@ import numpy as np
 from pellucid import docstrings, options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
+from pellucid.adapters.index_use import refuse_use_of_index
 from pellucid.autocast import without_autocast
-from pellucid.data import Table
+from pellucid.data import Table, frames
 from pellucid.discovery import plugins
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
 from pellucid.model_cache import ModelCache
@@ -154,6 +155,9 @@ class TableExplainer(Explainer):
             width=len(table.names),
             categorical={table.names[position]: labels for position, labels in table.categorical.items()},
         )
+        self.state.pop("polars_columns", None)
+        if frames.is_frame(X) and not frames.is_pandas(X):  # A row that comes as a dict is put into this form.
+            self.state["polars_columns"] = X[:0]
         return self
 
     def matched(self) -> Adapter:
@@ -166,6 +170,7 @@ class TableExplainer(Explainer):
         """`X` as a table, and the adapter that gives the model its columns in the right order."""
         adapter = self.matched()
         table = Table.of(X, adapter, categorical)
+        refuse_use_of_index(adapter, X)
         known = self.state.get("categorical", {})
         if self.state and self.state["columns"] is None:  # Fitted on an array, whose columns have only positions.
             known = {table.names[int(name[1:])]: labels for name, labels in known.items()}

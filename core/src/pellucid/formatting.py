@@ -1,8 +1,12 @@
 """Tables as plain text and as HTML."""
 
+import datetime
 import html
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from pellucid.lazy import is_a
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -13,6 +17,8 @@ def format_value(value: Any) -> str:
         return "missing"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    if isinstance(value, datetime.datetime) or is_a(value, "numpy", "datetime64"):
+        return re.sub(r"[T ]00:00:00(\.0+)?$|\.0+$", "", str(value))
     return str(value)
 
 

@@ -24,7 +24,8 @@ def explains_rows(explain: Explain) -> Explain:
     @functools.wraps(explain)
     def with_ids(self: Explainer, X: Any, *arguments: Any, **keywords: Any) -> Any:
         if _is_one_row(X, self):
-            X = _as_frame(X, self.matched())
+            like = self.state.get("polars_columns")
+            X = _as_frame(X, self.matched()) if like is None else frames.of_one_row_in_polars(X, like)
         return attrs.evolve(explain(self, X, *arguments, **keywords), ids=frames.row_ids(X))
 
     return cast(Explain, with_ids)

@@ -155,7 +155,7 @@ def test_ids_stay_with_their_rows_in_every_output(form, chosen, command, files, 
     assert [str(name) for name in pellucid.load("why.pellucid").index] == [ids[row] for row in rows]
     visits = pd.read_csv("why.csv", dtype={"customer": str}).query("feature == 'visits'")
     assert visits["customer"].tolist() == ["'" * (form == "00{}") + ids[row] for row in rows]
-    assert visits["feature_value"].str.lstrip("'").astype(float).tolist() == shop[1]["visits"][rows].tolist()
+    assert visits["feature_value"].astype(float).tolist() == shop[1]["visits"][rows].tolist()
 
 
 def test_the_report_shows_ids_and_a_row_without_one_is_refused(command, files, shop):

@@ -107,3 +107,17 @@ def test_a_long_call_says_so_before_it_starts(name, capsys, monkeypatch):
     assert f"{name} will take about" in capsys.readouterr().err
     method(name, lambda batch: batch.sum(axis=1)).fit(X[:50]).explain(X[:1])
     assert "will take" not in capsys.readouterr().err
+
+
+def test_intervals_allow_for_a_rule_that_few_background_rows_meet():
+    def with_rule(batch):
+        return (batch[:, 0] > 1.5) * batch[:, 9] + batch[:, 1] / 10
+
+    truth = np.array(
+        [
+            interventional(lambda b: with_rule(b[:, [0, 1, *[2] * 8]]), X[[row]][:, [0, 1, 9]], X[:, [0, 1, 9]])[0]
+            for row in range(40)
+        ]
+    )
+    result = method("shap", with_rule).fit(X).explain(X[:40])
+    assert (np.abs(result.values - truth[:, [0, 1, *[2] * 8]]) <= 1.96 * result.stderr)[:, [0, 1, 9]].mean() >= 0.9

@@ -335,3 +335,45 @@ def test_catboost_with_categories(combines):
 
     own = model.get_feature_importance(catboost.Pool(PEOPLE, cat_features=["town", "job"]), type="ShapValues")
     assert_allclose(method("shap", model).explain(PEOPLE).values[..., 0], own[:, :-1], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["shap", "kernel-shap", "ale"])
+@pytest.mark.parametrize("index", [X.index, X.index + 7000])
+def test_a_transformer_that_looks_up_by_id_is_refused(name, index):
+    rows = X.set_axis(index)
+    bureau = pd.Series(VALUE, index)
+    model = make_pipeline(FunctionTransformer(lambda batch: batch.assign(bureau=bureau)), booster()).fit(
+        rows, VALUE > 0
+    )
+    with pytest.raises(ModelError, match="depends on the frame's index"):
+        method(name, model).fit(rows[:20]).explain(rows[:40])
+
+
+def test_dummies_are_credited_to_their_column_even_if_no_row_shows_them():
+    columns = pd.get_dummies(PEOPLE).columns
+    dummies = FunctionTransformer(lambda rows: pd.get_dummies(rows).reindex(columns=columns, fill_value=False))
+    explainer = method("shap", make_pipeline(dummies, booster()).fit(PEOPLE, IS_MATCHED))
+    alone = explainer.explain(PEOPLE[:1])
+    assert alone.feature_names == tuple(PEOPLE)
+    assert_allclose(alone.values, explainer.explain(PEOPLE).values[:1])
+
+
+def test_a_feature_that_no_row_has_moved_needs_a_background():
+    def flagged(rows):
+        return rows.assign(town=0, job=0, flag=rows["town"] == "q")
+
+    explainer = method(
+        "shap", make_pipeline(FunctionTransformer(flagged), booster()).fit(PEOPLE, PEOPLE["town"] == "q")
+    )
+    others = PEOPLE[PEOPLE["town"] == "p"]
+    with pytest.raises(NotFittedError, match="'flag'"):
+        explainer.explain(others[:1])
+    assert explainer.fit(others).explain(others[:1]).feature_names == tuple(PEOPLE)
+
+
+def test_an_isolation_forests_score_and_its_reasons_for_an_anomaly():
+    model = ensemble.IsolationForest(n_estimators=30, random_state=0).fit(X)
+    odd = X[:1].assign(a=0.0, b=0.0, c=9.0, d=0.0)
+    result = method("shap", model, space="prediction").fit(BACKGROUND).explain(odd)
+    assert_allclose(result.base_values + result.values.sum(axis=1), [model.decision_function(odd)])
+    assert result.reasons(1, -1)["feature"].tolist() == ["c"]

@@ -113,6 +113,10 @@ class Adapter:
         """Whether the model computes on threads of its own, and not with NumPy's."""
         return bool(self.capabilities & {"gradient", "trees inside"})
 
+    def may_read_index(self, is_default: bool) -> bool:
+        """Whether to test that the model ignores a frame's index, which `is_default` if it only counts the rows."""
+        return False
+
     def trees(self, first: int | None = None) -> "Trees":
         """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
         raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use shap or kernel-shap.")

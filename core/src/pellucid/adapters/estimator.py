@@ -8,7 +8,7 @@ import attrs
 import joblib
 import numpy as np
 
-from pellucid.adapters import answers, names, offsets
+from pellucid.adapters import answers, names, offsets, wrappers
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.offsets import OffsetColumns
@@ -73,6 +73,9 @@ class EstimatorAdapter(Adapter):
     @property
     def has_trees_inside(self) -> bool:
         return self.has_trees or self.has_tree_members
+
+    def may_read_index(self, is_default: bool) -> bool:
+        return wrappers.has_users_code(self.model)
 
     def structure(self, first: int | None = None) -> Part:
         if self.structure_reader is None or self.offset is not None:

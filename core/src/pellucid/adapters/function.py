@@ -9,6 +9,9 @@ from pellucid.adapters.base import Adapter
 
 @attrs.frozen(eq=False, repr=False)
 class FunctionAdapter(Adapter):
+    def may_read_index(self, is_default: bool) -> bool:
+        return not is_default
+
     def call(self, batch: Any) -> Any:
         return self.model(batch)
 

@@ -45,6 +45,22 @@ def parts(model: Any) -> Iterator[Any]:
         yield from parts(part)
 
 
+def has_users_code(model: Any) -> bool:
+    """Whether any part is of a class of the user's, or calls a function of theirs."""
+    for part in parts(model):
+        if isinstance(part, str | None):  # Such as "drop".
+            continue
+        is_known = library_of(part) or type(part).__module__.startswith("sklearn.")
+        calls_function = not isinstance(getattr(part, "func", None), np.ufunc | None)
+        if (
+            not is_known
+            or calls_function
+            or any(has_users_code(step) for _, step, _ in getattr(part, "transformers_", ()))
+        ):
+            return True
+    return False
+
+
 def library_of(estimator: Any) -> str | None:
     """The library of a booster, or of a user's subclass of one."""
     libraries = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)

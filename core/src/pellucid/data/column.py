@@ -75,7 +75,10 @@ class Column:
         missing = np.array(
             [value is None or is_a(value, "pandas.api.typing", "NAType") or value != value for value in values], bool
         )
-        return cls.of(None, 0, Cells(values[~missing], missing), None)
+        present = values[~missing]
+        if present.dtype == object and len(present) and all(isinstance(value, np.datetime64) for value in present):
+            present = np.array(present.tolist())
+        return cls.of(None, 0, Cells(present, missing), None)
 
     @property
     def has_missing(self) -> bool:

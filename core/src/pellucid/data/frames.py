@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pellucid.errors import require
+from pellucid.errors import DataError, describe_error, require
 from pellucid.lazy import is_a
 
 MAX_EXACT_INTEGER = 2**53  # In a float.
@@ -70,11 +70,25 @@ def row_ids(X: Any) -> dict[Any, np.ndarray] | None:
 
 
 def _plain_label(label: Any) -> Any:
-    """In a form that a file can hold. A period or an interval becomes its text."""
+    """In a form that a file can hold. An interval becomes its text."""
     if is_a(label, "pandas.api.typing", "NAType") or is_a(label, "pandas.api.typing", "NaTType"):
         return None
+    if is_a(label, "pandas", "Period"):
+        return label
     label = label.item() if isinstance(label, np.generic) else label
     return label if label is None or isinstance(label, (*_STORABLE, int, tuple, uuid.UUID)) else str(label)
+
+
+def of_one_row_in_polars(row: Any, like: Any) -> Any:
+    """A dict or a pandas Series as a polars frame of one row, with the dtypes of `like`. No number is rounded."""
+    frame = type(like)([dict(row)])
+    kept = {name: dtype for name, dtype in like.schema.items() if name in frame.columns}
+    try:
+        return frame.cast(
+            {name: dtype for name, dtype in kept.items() if not (dtype.is_integer() and frame[name].dtype.is_float())}
+        )
+    except require("polars", "A polars frame").exceptions.PolarsError as error:
+        raise DataError(f"The row does not fit the columns of fit: {describe_error(error)}") from error
 
 
 def of_one_row(row: Any) -> Any:
@@ -229,7 +243,7 @@ def _share_a_dtype(values: list[Any]) -> bool:
         return limits.min <= min(values) and max(values) <= limits.max
     if types == {int, float}:
         return all(abs(value) <= MAX_EXACT_INTEGER for value in values if type(value) is int)
-    return len(types) <= 1 and all(issubclass(kind, _STORABLE) for kind in types)
+    return len(types) <= 1 and all(issubclass(kind, _STORABLE) or kind.__name__ == "Period" for kind in types)
 
 
 def _are_large_integers(values: list[Any]) -> bool:

@@ -44,7 +44,7 @@ def plot_bars(result: Attribution, rows: Shown, top: int, users_ax: Any = None, 
             errors = 2 * result.stderr[row, ..., output].ravel()[order[:top]]
             ax.errorbar(ends[: len(errors)], range(len(errors)), xerr=errors, fmt="none", color="0.2", linewidth=1)
         ax.set_yticks(range(len(texts)), texts, fontsize=9)
-        ax.set_title(label(result.caption(row, output), 42), fontsize=10)
+        ax.set_title(label(result.caption(row, output), 42), fontsize=10, loc="right")
         ax.axvline(base, color="0.3", linewidth=0.8)
         if stacked:
             signed = [("+" if length > 0 else "") + format_value(float(f"{length:.2g}")) for length in lengths]

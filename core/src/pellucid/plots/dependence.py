@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pellucid.data.column import Column
 from pellucid.data.table import position_of
+from pellucid.errors import OptionError
 from pellucid.plots.canvas import label, legend_beside, panels
 from pellucid.plots.overview import CATEGORY_COLOURS, OTHER_COLOUR, column_of, drawn_rows, ranked
 
@@ -30,6 +32,8 @@ def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, 
     names = result.names(0)
     position = int(ranked(result, output, 1)[0]) if feature is None else position_of(feature, names)
     column = column_of(result, rows, position)
+    if names[position] in (result.made_of or ()) and not len(column.levels):
+        raise OptionError(f"{names[position]!r} is a group of columns, so it has no values to draw against.")
     values = result.values[rows, position, output]
     if color is None:
         partner = _strongest_partner(result, rows, position, output)
@@ -38,6 +42,8 @@ def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, 
 
     figure, (ax,) = panels(1, 1, (6 if partner is None else 7.2, 4.4), users_ax)
     places = _places(ax, column)
+    if column.kind == "date":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     is_placed = (column.codes < len(column.levels)) | (column.kind == "category")
     if partner is None:
         ax.scatter(places[is_placed], values[is_placed], s=8, alpha=0.5, linewidths=0)

@@ -66,6 +66,7 @@ def plot_comparison(result: Comparison, top: int, output: int, users_ax: Any = N
         ax.set_yticks(range(len(order)), names, fontsize=9)
         ax.axvline(0, color="0.3", linewidth=0.8)
         ax.locator_params(axis="x", nbins=5)
-        ax.set(title=title, xlabel=label(f"second less first, in the {result.space}", 30))
+        ax.set_title(title, loc="right")
+        ax.set_xlabel(label(f"second less first, in the {result.space}", 30), loc="right")
         ax.invert_yaxis()
     return figure

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from pellucid.data.column import Column
 from pellucid.errors import OptionError
+from pellucid.formatting import format_value
 from pellucid.plots.canvas import label, legend_beside, line_count, panels
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ CATEGORY_COLOURS = ("#2ca02c", "#ff7f0e", "#9467bd", "#8c564b", "#e377c2", "#17b
 _MAX_DOTS = 2000
 _NAMED_CATEGORIES = 4  # In a line of the beeswarm.
 _MAX_COLOURED_COLUMNS = 20  # Of the importance: the colours of a legend cannot tell more apart.
+_NAME_LETTERS = 18  # Of a category above its dots, where several stand side by side.
 
 
 def ranked(result: Attribution, output: int, top: int) -> np.ndarray:
@@ -132,7 +134,9 @@ def _swarm_of_categories(ax: Axes, column: Column, values: np.ndarray, heights: 
     for rank, code in enumerate(named):
         across = (rank + 0.5) / len(named)
         style: dict[str, Any] = {"fontsize": 7, "ha": "center", "va": "bottom", "color": colours[code]}
-        ax.text(across, place - 0.24, label(levels[code], 22), transform=ax.get_yaxis_transform(), **style)
+        name = format_value(levels[code])
+        name = name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…"
+        ax.text(across, place - 0.24, label(name), transform=ax.get_yaxis_transform(), **style)
 
 
 def plot_interactions(result: Attribution, output: int, top: int, users_ax: Any = None) -> Figure:

@@ -116,6 +116,7 @@ class Attribution(ResultByRow):
         """How each feature's values differ in `other`, the result for another model or period.
 
         Both must have the same features, outputs and scale. If they explain the same rows, these are compared in pairs.
+        Give both the same background, or the change of that shows as a shift.
         """
         return rankings.comparison(self, other)
 

@@ -143,7 +143,7 @@ def _towards(result: Attribution, row: int, outcome: Any) -> np.ndarray:
 
 
 def _has_value(result: Attribution, name: Any, cell: Any) -> bool:
-    is_group = name in (result.made_of or ()) and isinstance(cell, str) and not cell
+    is_group = name in (result.made_of or ()) and cell is None
     return result.feature_names is not None and result.data is not None and not is_group
 
 
@@ -159,6 +159,8 @@ def _in_words(name: Any, cell: Any, wording: Any, has_value: bool) -> str:
         cell = int(cell)
     if wording is None:
         return f"{name} = {format_exact(cell)}" if has_value else str(name)
+    if not has_value and "{value" in str(wording):
+        raise OptionError(f"{name!r} has no one value, so its wording cannot hold {{value}}.")
     if callable(wording):
         return str(wording(cell))
     try:
@@ -174,4 +176,16 @@ def _row_data(result: Attribution, row: int) -> Any:
     """The row's value of each feature, if it is one of a table."""
     if result.feature_names is None or result.data is None:
         return itertools.repeat(None)
-    return result.data[row].tolist()
+    cells = result.data[row].tolist()
+    if result.data.dtype != object:
+        return cells
+    return [
+        _as_cell(cell, name in (result.made_of or ())) for name, cell in zip(result.feature_names, cells, strict=True)
+    ]
+
+
+def _as_cell(cell: Any, is_made: bool) -> Any:
+    """A date as Python's, which takes formats. A group of columns has no one value."""
+    if isinstance(cell, np.datetime64):
+        return cell.astype("datetime64[us]").item()
+    return None if is_made and isinstance(cell, str) and not cell else cell

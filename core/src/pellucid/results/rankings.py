@@ -50,6 +50,7 @@ def comparison(first: Attribution, second: Attribution) -> Comparison:
         raise OptionError(f"compare takes another Attribution, not a {type(second).__name__}.")
     feature_names = _feature_names(first)
     _check_comparable(first, second)
+    second = _in_order_of(first, second)
     order = [_feature_names(second).index(name) for name in feature_names]
     output_order = [second.output_names.index(name) for name in first.output_names]
     ours = first.values
@@ -85,6 +86,15 @@ def _check_comparable(first: Attribution, second: Attribution) -> None:
         )
     if min(len(first), len(second)) < 2:
         raise OptionError("A comparison needs at least two rows in each result, to tell a difference from chance.")
+
+
+def _in_order_of(first: Attribution, second: Attribution) -> Attribution:
+    """If both have the same IDs, their rows are put into one order."""
+    places = {row_id: place for place, row_id in enumerate(second.index.tolist())}
+    ids = first.index.tolist()
+    if len(places) == len(second) == len(first) and places.keys() == set(ids):
+        return second.take([places[row_id] for row_id in ids])
+    return second
 
 
 def _are_same_rows(first: Attribution, second: Attribution, order: list[int]) -> bool:
@@ -132,6 +142,11 @@ def _cohorts(result: Attribution, by: Any) -> dict[Any, np.ndarray]:
     else:
         ends = np.unique(np.percentile(column.codes[present], [25, 50, 75, 100], method="lower"))
         for start, end in zip(np.append(0, ends[:-1] + 1), ends, strict=True):
-            low, high = (format_value(level) for level in column.levels[[start, end]].tolist())
+            low, high = (format_value(level) for level in _as_values(column.levels[[start, end]]))
             cohorts[low if start == end else f"{low} to {high}"] = (start <= column.codes) & (column.codes <= end)
     return cohorts | ({"missing": ~present} if column.has_missing else {})
+
+
+def _as_values(levels: np.ndarray) -> list[Any]:
+    """`tolist` would make integers of dates in nanoseconds."""
+    return list(levels) if levels.dtype.kind == "M" else levels.tolist()

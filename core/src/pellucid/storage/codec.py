@@ -18,7 +18,7 @@ import attrs
 import numpy as np
 
 from pellucid.data import serialisation
-from pellucid.data.batches import as_array, is_frame, is_sparse
+from pellucid.data.batches import as_array, is_a, is_frame, is_sparse
 from pellucid.errors import FileError
 from pellucid.storage import records
 
@@ -55,6 +55,12 @@ def _duration(parts: list[int]) -> datetime.timedelta:
     return duration
 
 
+def _period(text: str, ordinal: int, frequency: str) -> Any:
+    if not importlib.util.find_spec("pandas"):
+        return text
+    return importlib.import_module("pandas").Period(ordinal=ordinal, freq=frequency)
+
+
 # Tag, type, to text, from text. A datetime is also a date, so it comes first.
 _SCALARS: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
     ("float", float, repr, float),
@@ -79,6 +85,8 @@ def encode(value: Any, put: Callable[[np.ndarray], Any]) -> Any:
         value = value.item()
     if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
         return value
+    if is_a(value, "pandas", "Period"):
+        return {"period": [str(value), value.ordinal, value.freqstr]}
     for tag, kind, write, _ in _SCALARS:
         if isinstance(value, kind):
             return {tag: write(value)}
@@ -129,6 +137,8 @@ def decode(data: Any, get: Callable[[Any], np.ndarray]) -> Any:
             return get(content)[()]
         case "ticks":
             return np.int64(content[0]).astype(content[1])
+        case "period":
+            return _period(*content)
         case "tuple":
             return tuple(decode(content, get))
         case "dict":

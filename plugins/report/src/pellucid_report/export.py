@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pellucid import OptionError, Result
 from pellucid.toolkit import atomic_write, format_list
 
@@ -25,7 +27,10 @@ def write(result: Result, path: Path) -> None:
         if path.suffix.lower() == ".png":
             result.plot().savefig(file, format="png", dpi=120)
         else:
-            frame = result.to_frame().astype(object).map(_as_text).rename(columns=_as_text)
+            frame = result.to_frame().astype(object)
+            if "feature_value" in frame:  # The frame has made text of numbers that stand among categories.
+                frame["feature_value"] = np.fromiter(result.frame_columns()["feature_value"], object)
+            frame = frame.map(_as_text).rename(columns=_as_text)
             if (rows := result.info.details.get("data_rows")) and "row" in frame:
                 frame["row"] = [rows[row] for row in frame["row"]]
             text = frame.to_csv(index=False, lineterminator="\r\n")

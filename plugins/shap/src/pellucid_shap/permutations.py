@@ -75,6 +75,8 @@ class Sampler:
         change = self.predictions[row] - weights @ self.strata.outputs
         negligible = _ROUNDING * np.abs(self.strata.outputs).max()
 
+        reach = np.ptp(np.vstack([self.strata.outputs, self.predictions[row]]), axis=0)
+
         queue = _shuffled_donors(weights, max_samples, rng)
         contributions = np.empty((0, len(self.groups), len(change)))
         wanted = min(FIRST_SAMPLES, max_samples)
@@ -85,6 +87,8 @@ class Sampler:
             contributions = np.concatenate([contributions, (yield Walks(row, donors, ranks))])
             values, variances = _adding_up(*self.strata.estimate(queue[:wanted], contributions), change)
             stderr = np.sqrt(variances)
+            if wanted < 2 * len(weights):  # Samples that all agree may have missed a rare background row.
+                stderr = np.where((stderr <= negligible) & differs.any(axis=0)[:, None], reach / wanted, stderr)
             error = 0 if stderr.max() <= negligible else stderr.max() / max(np.abs(values).max(), negligible)
             excess = error / self.effort.tolerance
             if excess <= 1 or wanted == max_samples:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pellucid import OptionError, options
+from pellucid import NotFittedError, OptionError, options
 from pellucid.adapters import structure
 from pellucid.data import Table
 from pellucid.toolkit import format_list
@@ -31,6 +31,7 @@ class Players:
         self.of_model_columns = of_columns[table.model_positions]
         self.made: dict[structure.Origin | tuple[int, ...], int] = {}  # A tuple lists a combination's players.
         self.shares_credit = False
+        self.untraced: list[Any] = []
         self.met_alone: set[int] = set()  # The model's columns of which it has a feature that is made of no others.
 
     def __len__(self) -> int:
@@ -53,6 +54,9 @@ class Players:
 
     def _number(self, origin: structure.Origin) -> int:
         parts = self._parts(origin)
+        if not parts:  # No row has moved it.
+            self.untraced.append(origin.name)
+            return self.made.setdefault((), len(self))
         if len(parts) != 1:
             return self.made.setdefault(origin, len(self))
         self.met_alone |= origin.columns
@@ -73,9 +77,14 @@ class Players:
 
     def for_result(self, credit: np.ndarray, axis: int) -> np.ndarray:
         """Credit with an entry for each player along this axis, as one with an entry for each of `names`."""
-        if not self.shares_credit:
+        if len(self.made) == len(self._named):
             return credit
         credit = np.moveaxis(credit, axis, 0).copy()
+        if self.untraced and credit[self.made[()]].any():
+            raise NotFittedError(
+                f"These rows do not show which columns the features {format_list(self.untraced, 3)} are made of. "
+                "Call fit(X) first, with some typical rows."
+            )
         for parts, player in self.made.items():
             if isinstance(parts, tuple):
                 for part in parts:

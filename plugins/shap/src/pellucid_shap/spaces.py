@@ -22,7 +22,7 @@ class UnknownLinkError(OptionError):
 
 def check_offered(adapter: Adapter, space: str) -> None:
     """Refuse a space that the model has no answer in."""
-    if space == "prediction" and "classes" in adapter.capabilities:
+    if space == "prediction" and "classes" in adapter.capabilities and adapter.returns != "scores":
         raise OptionError("space='prediction' is for regressors. For a classifier, use 'probability' or 'raw'.")
 
 

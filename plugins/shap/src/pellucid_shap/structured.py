@@ -18,6 +18,8 @@ _MAX_NUMBERS = 2**29  # In a result: 4 GiB.
 _CHUNK_NUMBERS = 2**22  # In the credits that one worker holds at a time.
 _TRACED_BACKGROUND = 2000  # Rows of it on which the user's transformers are tried, beside all that are explained.
 _QUICK_PAIRS = 2**18  # Of rows and background rows. Fewer are never timed beforehand.
+_QUICK_VISITS = 2**28  # Of a row to a node. Nor are fewer of these.
+_FIRST_TIMED_ROWS = 16
 
 
 @attrs.define(eq=False)
@@ -97,11 +99,12 @@ class StructuredModel:
         max_rows = min(plan.rows_at_once, _CHUNK_NUMBERS // per_row)
         if reference is not None and (pairs or not space.is_exact):
             max_rows = min(max_rows, max(1, _QUICK_PAIRS // len(reference.weights)))  # So that the progress bar moves.
-            if table.rows > max_rows:
-                uncounted = adapter.metered()
-                work(uncounted, task(slice(0, 1)))  # Compiling is no part of the pace.
-                advice = "Its time grows with the rows times the background rows."
-                pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, 1, advice)
+        if self._may_take_long(table.rows, max_rows, reference) and run.options["progress"] is not False:
+            uncounted = adapter.metered()
+            first = min(_FIRST_TIMED_ROWS, max_rows, table.rows)
+            work(uncounted, task(slice(0, first)))  # Compiling is no part of the pace.
+            advice = "Fewer rows, or a smaller background, take less."
+            pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, first, advice)
         parts = run.split_rows(table.rows, max_rows)
 
         width = len(plan.players.names)
@@ -129,6 +132,11 @@ class StructuredModel:
             **plan.players.fields(table),
         )
 
+    def _may_take_long(self, rows: int, max_rows: int, reference: Reference | None) -> bool:
+        nodes = sum(len(term.model.left) for term in self.terms if isinstance(term.model, Trees))
+        is_by_pair = reference is not None and not self.space.is_exact
+        return (is_by_pair and rows > max_rows) or (rows > _FIRST_TIMED_ROWS and rows * nodes > _QUICK_VISITS)
+
     def _has_answer_to_check(self, adapter: Adapter) -> bool:
         """A lone sum of trees is checked against its own output already. All that is built around one is not."""
         whole = self.space.whole
@@ -141,10 +149,10 @@ class StructuredModel:
         game = "path-dependent" if background is None else "interventional"
         caveats = []
         if not self.space.is_exact:
-            caveats.append("rescaled to add up")
+            caveats.append("to add up")
         if players.shares_credit:
-            caveats.append("rescaled to categories, which share the credit of their combinations equally")
-        accuracy = f"not exact but {', and '.join(caveats)}" if caveats else "exact"
+            caveats.append("from combinations to their categories")
+        accuracy = f"not exact but rescaled {', and '.join(caveats)}" if caveats else "exact"
         return {
             "algorithm": self.algorithm,
             "exact": not caveats,

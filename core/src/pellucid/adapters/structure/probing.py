@@ -29,10 +29,10 @@ def traced(step: Any, origins: Sequence[Origin], batch: Any) -> list[Origin]:
         return distinct * values.shape[1]
     groups = np.array(list(map({origin: number for number, origin in enumerate(distinct)}.__getitem__, origins)))
     table = Table.of(batch, NamedColumns())
-    depends = _dependencies(step, table, groups, values)
+    names = _output_names(step, output)
+    depends = _dependencies(step, table, groups, values, names)
 
     outputs = []
-    names = _output_names(step, output)
     unnamed: collections.Counter[str] = collections.Counter()
     for position, name in enumerate(names):
         sources = [distinct[group] for group in np.flatnonzero(depends[:, position])]
@@ -71,7 +71,7 @@ def check_steady(step: Any, batch: Any) -> Any:
     return output
 
 
-def _dependencies(step: Any, table: Table, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _dependencies(step: Any, table: Table, groups: np.ndarray, values: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     """(groups of inputs, outputs): whether the output depends on the group."""
     rng = np.random.default_rng(0)
     width = len(groups)
@@ -86,6 +86,9 @@ def _dependencies(step: Any, table: Table, groups: np.ndarray, values: np.ndarra
             donors = np.where(counts > 0, donors, starts)
             extended = table.extended({column: new for column, new in made_up.items() if len(new)})
             depends |= _walk(step, extended, groups, *donors)
+
+    with contextlib.suppress(Exception), _quietly():
+        depends |= _of_named_categories(step, table, groups, names)
 
     # An output must stay as it is when only groups are mixed in that it does not depend on.
     passed = 0
@@ -102,6 +105,20 @@ def _dependencies(step: Any, table: Table, groups: np.ndarray, values: np.ndarra
                 raise ModelError(f"The transformer {_name_of(step)} is random, or depends on the other rows.")
             depends |= found
             passed = 0
+    return depends
+
+
+def _of_named_categories(step: Any, table: Table, groups: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """An output such as "status_A14" suggests a category of "status" that no row has shown. Each of those is tried."""
+    depends = np.zeros((groups.max() + 1, len(names)), bool)
+    for position, column in enumerate(table.names):
+        suffixes = [name.partition(f"{column}_")[2] for name in map(str, names) if f"{column}_" in name]
+        if not suffixes or table.column(position).kind != "category":
+            continue
+        donors = np.zeros((1 + len(suffixes), len(groups)), int)
+        donors[1:, position] = table.rows + np.arange(len(suffixes))
+        values = _as_matrix(step.transform(table.extended({position: np.array(suffixes, object)}).gather(donors)))
+        depends[groups[position]] |= _differ(values[1:], values[:1].repeat(len(suffixes), axis=0)).any(axis=0)
     return depends
 
 
