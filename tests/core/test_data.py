@@ -90,7 +90,7 @@ def test_new_points_keep_the_dtype(frame):
     grid = {"float": [7], "zoned": ["2021-06-01T12:00"], "day": ["2021-06-01"]}
     grid |= {"enum": ["mid"], "small": [200]} if frame is POLARS else {"category": ["mid"], "nullable": [200]}
     method("partial-dependence", spy, individual=False).explain(frame, list(grid), grid=grid)
-    (batch,) = spy.batches
+    batch = spy.batches[-1]  # Earlier ones may test that the model ignores the index.
     assert list(batch.dtypes) == list(frame.dtypes)
     expected = [7, datetime.datetime(2021, 6, 1, 12, tzinfo=datetime.UTC), datetime.date(2021, 6, 1), "mid", 200]
     assert [batch[name][row] for row, name in enumerate(grid)] == expected
