@@ -33,6 +33,9 @@ nav:
       - index.md
       - install.md
       - reason-codes.md
+      - photo-tutorial.md
+      - text-tutorial.md
+      - forecast-tutorial.md
       - wine-study.md
       - shortcut-tutorial.md
       - plugins.md
@@ -41,7 +44,7 @@ nav:
       - choosing.md
       - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md]
       - Images and hidden biases: [dive-audit.md, dive.md]
-      - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, similarity.md]
+      - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, grad-cam.md, similarity.md]
       - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
       - What would change it:
           [counterfactuals.md, recourse.md, counterfactual.md, cem.md, counterfactual-proto.md, counterfactual-rl.md]

@@ -95,6 +95,20 @@ def try_ig():
     assert faithfulness(result, Squares(None)).deletion_gain.min() > 0
     yield result
 
+    class Pixels(Squares):
+        """Its one layer is the image itself."""
+
+        def layers(self):
+            return {"pixels": None}
+
+        def call(self, batch):
+            return (batch**2).sum(axis=(1, 2, 3))
+
+        def pull_back(self, batch, cotangent):
+            return 2 * batch * cotangent[..., None, None]
+
+    yield registry.get("grad-cam")(Pixels(None), layer="pixels").explain(rng.normal(size=(2, 3, 8, 8)))
+
 
 def try_shap():
     from pellucid.adapters import Tree, Trees
@@ -110,6 +124,8 @@ def try_shap():
     X = rng.normal(size=(20, 2))
     yield registry.get("tree-shap")(Stump(None)).explain(X)
     yield registry.get("kernel-shap")(Stump(None), background_size=3).fit(X).explain(X)
+    yield registry.get("shap")(lambda texts: list(map(len, texts))).explain(["a good film"])
+    yield registry.get("shap")(lambda x: x.sum(axis=(1, 2))).explain(rng.normal(size=(1, 8, 8)))
     yield registry.get("shap")(Stump(None)).explain(X)
     yield registry.get("shap")(lambda x: x.prod(axis=1)).fit(X).explain(X[:2])
 

@@ -22,7 +22,7 @@ USES = [*METHODS, "layer", "faithfulness", "audit", "walk"]
 
 
 def takes_images(use):
-    return use in ("anchor-image", "dive", "audit", "walk", "layer", "faithfulness", "similarity")
+    return use in ("anchor-image", "grad-cam", "dive", "audit", "walk", "layer", "faithfulness", "similarity")
 
 
 def network(use):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from helpers import method
 from networks import keras_twin, perceptron
-from pellucid import DataError, adapt
+from pellucid import adapt
 from pellucid.testing import check_adapter
 
 rng = np.random.default_rng(0)
@@ -32,11 +32,11 @@ def test_tokens_are_explained_at_their_embedding(dtype):
     model = keras.Sequential(
         [keras.Input((5,), dtype="int32"), words, layers.GlobalAveragePooling1D(), layers.Dense(1)]
     )
-    with pytest.raises(DataError, match="layer='words'"):
-        method("integrated-gradients", model).explain(TOKENS.astype(dtype))
     table, head, _ = model.get_weights()
     result = method("integrated-gradients", model, layer="words").explain(TOKENS.astype(dtype))
     assert_allclose(result.values[..., 0], (table[TOKENS] - table[0]) * head[:, 0] / 5, atol=1e-6)
+    by_token = method("integrated-gradients", model).explain(TOKENS.astype(dtype))
+    assert_allclose(by_token.values, result.values.sum(axis=2), atol=1e-6)
 
 
 def test_several_inputs_by_position_and_by_column():

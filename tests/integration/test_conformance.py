@@ -56,14 +56,17 @@ def case(entry):
         )
     if entry.name == "dive":
         return left_or_right(), IMAGES[:3], (IMAGES,)
+    if entry.name == "grad-cam":
+        module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Tanh(), nn.Flatten(), nn.Linear(72, 2))
+        return pellucid.adapt(module, returns="logits"), IMAGES[:3], None
     if "table" not in entry.data:
         return network(64), IMAGES[:3], (IMAGES,)
     model = RandomForestClassifier(5, random_state=0).fit(TABLE, Y) if entry.name == "tree-shap" else network(3)
     return model, TABLE[:6], (TABLE, Y)
 
 
-def test_there_are_nineteen_methods():
-    assert len(registry.list()) == 19
+def test_there_are_twenty_methods():
+    assert len(registry.list()) == 20
 
 
 @pytest.mark.parametrize("entry", registry.list(), ids=str)

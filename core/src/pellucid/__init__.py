@@ -48,6 +48,7 @@ if TYPE_CHECKING:
         Result,
         ResultByRow,
         Shift,
+        Suspects,
         Walk,
     )
     from pellucid.rows import explains_rows
@@ -94,6 +95,7 @@ __all__ = [
     "ResultByRow",
     "Run",
     "Shift",
+    "Suspects",
     "TableExplainer",
     "Walk",
     "WorkerError",

@@ -101,7 +101,7 @@ OWN_PLUGINS = {
         "recourse",
     ),
     "dive": ("dive",),
-    "ig": ("integrated-gradients",),
+    "ig": ("integrated-gradients", "grad-cam"),
     "report": (),
     "shap": ("kernel-shap", "shap", "tree-shap"),
     "similarity": ("similarity",),

@@ -24,7 +24,8 @@ from pellucid.storage import archive, codec
 
 
 def _adapted(model: Any) -> Adapter:
-    return adapt(model)
+    adapter = adapt(model)
+    return adapter if adapter.preprocess is None else attrs.evolve(adapter, takes_prepared=True)
 
 
 @attrs.frozen(eq=False)
@@ -67,6 +68,7 @@ class Explainer:
         for spec in filter(None, map(registry.spec_of, type(self).__mro__)):
             if objection := spec.objection(self.adapter):
                 raise ModelError(f"{spec.name} {objection}.")
+            object.__setattr__(self, "adapter", spec.suited(self.adapter))
 
     @property
     def name(self) -> str:

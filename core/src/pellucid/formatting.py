@@ -34,6 +34,11 @@ def format_exact(value: Any) -> str:
     return format_value(value)
 
 
+def lag_names(steps: int) -> tuple[str, ...]:
+    """The steps of a sequence, such as "t-2", "t-1" and "t"."""
+    return tuple(f"t-{lag}" if lag else "t" for lag in reversed(range(steps)))
+
+
 def scale_name(space: str, output_names: Sequence[Any]) -> str:
     """Such as "probability of good"."""
     if len(output_names) > 1 or output_names[0] == "output":

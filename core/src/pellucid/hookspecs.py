@@ -87,9 +87,13 @@ class ExplainerSpec:
     sample_options: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, hash=False)
     report: ReportUse | None = attrs.field(factory=ReportUse, kw_only=True, hash=False)
 
+    def suited(self, adapter: "Adapter") -> "Adapter":
+        """The adapter in the form that this method uses."""
+        return adapter.with_gradients() if self.needs & {"gradient", "parameters"} else adapter
+
     def objection(self, adapter: "Adapter") -> str | None:
         """Why the method cannot explain this model, or None if it can."""
-        lacking = sorted(self.needs - adapter.capabilities)
+        lacking = sorted(self.needs - self.suited(adapter).capabilities)
         wanted = [_REMEDIES.get(need, f"the capability {need!r}, which this model lacks") for need in lacking]
         return "needs " + "; and ".join(wanted) if wanted else None
 

@@ -24,6 +24,7 @@ class ReferenceExplainer(TableExplainer):
         """
         self.state.clear()
         self.cache.clear()
+        X = self.adapter.read(X)
         super().fit(X, categorical=categorical)
         table = self.read(X)[1]
         if coded_columns := _hidden_codes(self.adapter, table):

@@ -1,6 +1,7 @@
 """What all methods share that explain rows one by one: a single row as input, and the rows' IDs in the result."""
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 from pellucid import registry
 from pellucid.adapters.base import Adapter
 from pellucid.data import batches, frames
+from pellucid.errors import DataError
 from pellucid.explainer import Explainer
 
 Explain = TypeVar("Explain", bound=Callable[..., Any])
@@ -18,7 +20,8 @@ Explain = TypeVar("Explain", bound=Callable[..., Any])
 def explains_rows(explain: Explain) -> Explain:
     """Decorates an `explain` that returns a `ResultByRow`.
 
-    Its `X` may then also be one row, as a dict or a pandas Series, and its result keeps the index of `X`.
+    Its `X` is then as `Adapter.read` gives it. The user may also pass one row, as a dict or a pandas Series. The result
+    keeps the index of `X`, and a text that is too long for the model is left unexplained in it.
     """
 
     @functools.wraps(explain)
@@ -26,7 +29,19 @@ def explains_rows(explain: Explain) -> Explain:
         if _is_one_row(X, self):
             like = self.state.get("polars_columns")
             X = _as_frame(X, self.matched()) if like is None else frames.of_one_row_in_polars(X, like)
-        return attrs.evolve(explain(self, X, *arguments, **keywords), ids=frames.row_ids(X))
+        ids = frames.row_ids(X)
+        X = self.adapter.read(X)
+        overlong = self.adapter.overlong(X)
+        if not overlong:
+            return attrs.evolve(explain(self, X, *arguments, **keywords), ids=ids)
+        if len(overlong) == len(X):
+            raise DataError(overlong[0])
+        # A stand-in takes each one's place, so that arguments with a value for each row still fit.
+        shortest = min((text for row, text in enumerate(X) if row not in overlong), key=len)
+        with_stand_ins = [shortest if row in overlong else text for row, text in enumerate(X)]
+        result = explain(self, with_stand_ins, *arguments, **keywords).with_gaps(overlong, list(X))
+        warnings.warn(f"{len(overlong)} of the texts got no explanation. {overlong[min(overlong)]}", stacklevel=2)
+        return attrs.evolve(result, ids=ids)
 
     return cast(Explain, with_ids)
 
@@ -36,9 +51,12 @@ def _is_one_row(X: Any, explainer: Explainer) -> bool:
     if not frames.is_named_row(X):
         return False
     spec = registry.spec_of(type(explainer))
-    if getattr(explainer.adapter, "tokenizer", None) is not None or (spec and "table" not in spec.data):
+    takes_no_table = getattr(explainer.adapter, "tokenizer", None) is not None or explainer.adapter.preprocess
+    if takes_no_table or (spec and "table" not in spec.data):
         return False
-    return not isinstance(X, Mapping) or not any(np.ndim(value) for value in X.values())
+    if isinstance(X, Mapping):
+        return not any(np.ndim(value) for value in X.values())
+    return explainer.matched().feature_names is not None or not all(isinstance(value, str) for value in X)
 
 
 def _as_frame(row: Any, adapter: Adapter) -> Any:

@@ -10,7 +10,7 @@ from torch import nn
 import pellucid
 from helpers import drawn_texts, method
 from networks import Function, text_classifier
-from pellucid import DataError, ModelError, adapt
+from pellucid import DataError, adapt
 
 MODEL, TOKENIZER = text_classifier()
 ADAPTER = adapt(MODEL.eval(), returns="logits", tokenizer=TOKENIZER)
@@ -73,12 +73,12 @@ def test_a_keras_embedding_inside_a_nested_model_that_takes_strings():
     inner.set_weights([np.array([[0], [0], [4], [-2]])])
     explainer = ig(model, layer=inner.layers[0])
     assert explainer.layer == "inner/words"
-    assert_allclose(explainer.explain(["good bad"]).values.ravel(), [2, -1, 0], atol=1e-6)
+    assert_allclose(explainer.explain(["good bad"]).values.ravel(), [2, -1], atol=1e-6)
     assert "call" not in vars(inner.layers[0]) or inner.layers[0].call.__self__ is inner.layers[0]
 
 
 @pytest.mark.parametrize("framework", ["torch", "keras"])
-def test_tokens_need_a_layer_and_one_that_runs_twice_is_refused(framework):
+def test_tokens_are_followed_through_an_embedding_that_runs_twice(framework):
     if framework == "torch":
         model = Function(lambda a, b: model.words(a).sum((1, 2)) + model.words(b).sum((1, 2)))
         model.words = nn.Embedding(3, 2)
@@ -86,10 +86,10 @@ def test_tokens_need_a_layer_and_one_that_runs_twice_is_refused(framework):
         inputs, words = [keras.Input((4,)), keras.Input((6,))], keras.layers.Embedding(3, 2, name="words")
         model = keras.Model(inputs, sum(keras.ops.sum(words(x), axis=(1, 2)) for x in inputs))
     tokens = np.ones((2, 4), int), np.ones((2, 6), int)
-    with pytest.raises(DataError, match="layer='words'"):
-        ig(model).explain(tokens)
-    with pytest.raises(ModelError, match="runs 2 times"):
-        ig(model, layer="words").explain(tokens)
+    for layer in (None, "words"):
+        result = ig(model, layer=layer).explain(tokens)
+        assert result.shapes == {0: (4,), 1: (6,)}
+        assert_allclose(result.values[..., 0], np.tile((result.predictions - result.base_values) / 10, 10), atol=1e-6)
 
 
 @pytest.mark.parametrize(

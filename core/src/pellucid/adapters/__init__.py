@@ -7,10 +7,25 @@ from pellucid.lazy import lazy_exports
 if TYPE_CHECKING:
     from pellucid.adapters import answers, offsets, structure
     from pellucid.adapters.base import Vocabulary
+    from pellucid.adapters.costs import affordable_passes
     from pellucid.adapters.network import Factors, Site
+    from pellucid.adapters.sequences import flattened
+    from pellucid.adapters.targets import Targets
     from pellucid.adapters.trees.ensemble import Tree, Trees
 
-__all__ = ["Factors", "Site", "Tree", "Trees", "Vocabulary", "answers", "offsets", "structure"]
+__all__ = [
+    "Factors",
+    "Site",
+    "Targets",
+    "Tree",
+    "Trees",
+    "Vocabulary",
+    "affordable_passes",
+    "answers",
+    "flattened",
+    "offsets",
+    "structure",
+]
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
     __getattr__ = lazy_exports(
@@ -18,10 +33,13 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
         {
             "Factors": "network",
             "Site": "network",
+            "Targets": "targets",
             "Tree": "trees.ensemble",
             "Trees": "trees.ensemble",
             "Vocabulary": "base",
+            "affordable_passes": "costs",
             "answers": "answers",
+            "flattened": "sequences",
             "offsets": "offsets",
             "structure": "structure",
         },

@@ -1,15 +1,65 @@
 """Checks a model's answers, and converts between their kinds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from pellucid import options
 from pellucid.data.batches import as_array
 from pellucid.errors import ModelError, describe_error, format_list
 
 _SUM_TOLERANCE = 2e-2  # How far probabilities may be from adding up to 1. It leaves room for bfloat16.
 _RANGE_TOLERANCE = 1e-6  # How far rounding in float32 may take a probability outside 0 to 1.
+
+
+is_choice = options.Check(
+    lambda value: callable(value) or isinstance(value, str | int | None), "a key, a position or a function"
+)
+
+
+def chosen(answer: Any, choice: Any) -> Any:
+    """One array of a network's answer. Without a choice, it is the "logits", or else the first that there is."""
+    if callable(choice):
+        return chosen(choice(answer), None)
+    parts = _parts(answer)
+    if choice is None:
+        if parts is None:
+            return answer
+        first = next(_arrays(answer), None)
+        if first is None:
+            raise ModelError(f"The model returned a {type(answer).__name__} that holds no tensor. Let it return one.")
+        return first
+    if parts is None:
+        raise ModelError(f"output={choice!r} chooses among several outputs, but the model returns one. Leave it out.")
+    if choice in parts:
+        return chosen(parts[choice], None)
+    if isinstance(choice, int) and -len(parts) <= choice < len(parts):
+        return chosen(list(parts.values())[choice], None)
+    raise ModelError(f"The model's answer has no output {choice!r}. It has {format_list(parts)}.")
+
+
+def _arrays(answer: Any) -> Iterator[Any]:
+    parts = _parts(answer)
+    if parts is None:
+        yield answer
+        return
+    for part in [parts["logits"]] if "logits" in parts else parts.values():
+        yield from _arrays(part)
+
+
+def _parts(answer: Any) -> Mapping[Any, Any] | None:
+    """Those of a dict, a tuple or an object with fields, by name or position. An array has none."""
+    if hasattr(answer, "shape"):
+        return None
+    if hasattr(answer, "_asdict"):
+        return answer._asdict()
+    if isinstance(answer, tuple | list):
+        return dict(enumerate(answer))
+    if isinstance(answer, Mapping):
+        return answer
+    fields = getattr(answer, "__dict__", {})
+    return fields | {"logits": answer.logits} if hasattr(answer, "logits") else fields
 
 
 def numbers(answer: Any, rows: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from pellucid import options
 from pellucid.adapters import answers, names, offsets
 from pellucid.adapters.snapshots import Snapshot, snapshot
-from pellucid.data import batches
+from pellucid.data import batches, loaders, photos
 from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pellucid.adapters.trees import Trees
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
+_MIN_IMAGE_WIDTH = 5  # With fewer columns, a matrix is no picture.
 
 
 # For a column's position, the distinct texts that some data holds there.
@@ -58,11 +59,15 @@ class Adapter:
         output_names: Names for the outputs of a model that returns values.
         width: The number of its columns.
         categorical: The positions of the columns that it takes as categories.
+        preprocess: A function from one raw photo to the model's input for it.
+        output: Which part of the model's answer counts: a key, a position, or a function of the answer.
+        scale: What the numbers of `call` are, where `returns` does not say it, such as "log-probability".
     """
 
     # Unless `batch_size` is given, a call holds at most this many rows, and at most this many numbers.
     max_rows: ClassVar[int] = 2**16
     max_cells: ClassVar[int] = 2**22
+    has_several_answers: ClassVar[bool] = False  # Whether `call` heeds the option `output`.
 
     model: Any
     returns: str = attrs.field(default="values", kw_only=True, validator=options.one_of(*RETURNS))
@@ -79,6 +84,11 @@ class Adapter:
     # The number of columns, and the positions of those that hold categories, where the model knows them.
     width: int | None = attrs.field(default=None, kw_only=True)
     categorical: tuple[int, ...] = attrs.field(default=(), kw_only=True)
+    preprocess: Any = attrs.field(default=None, kw_only=True, validator=options.function | options.none)
+    # Whether `predict` gets what `read` has made. So it is inside a method, which reads its data once.
+    takes_prepared: bool = attrs.field(default=False, kw_only=True)
+    output: Any = attrs.field(default=None, kw_only=True, validator=answers.is_choice)
+    scale: str | None = attrs.field(default=None, kw_only=True)
     meter: Meter = attrs.field(factory=Meter, kw_only=True)
 
     def call(self, batch: Any) -> Any:
@@ -117,6 +127,51 @@ class Adapter:
         """Whether to test that the model ignores a frame's index, which `is_default` if it only counts the rows."""
         return False
 
+    def with_gradients(self) -> "Adapter":
+        """For a method that needs gradients: an adapter of the same model that offers them, if there is one."""
+        return self
+
+    def read(self, X: Any) -> Any:
+        """The user's data as the model takes it. Photos are preprocessed, and a loader's examples are put on disk."""
+        if loaders.is_loader(X):
+            return self.read_labelled(X)[0]
+        return X if self.preprocess is None else photos.prepared(X, self.preprocess)
+
+    def read_labelled(self, X: Any, y: Any = None) -> tuple[Any, Any]:
+        """`read`, and the labels: `y`, or else those of a loader."""
+        if not loaders.is_loader(X):
+            return self.read(X), y
+        X, labels = loaders.spooled(X, self.read)
+        return X, labels if y is None else y
+
+    def variables_of(self, X: Any) -> tuple[Any, ...] | None:
+        """The names of the variables, if `X` holds sequences of (rows, steps, variables), and not grey images."""
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) != 3 or not (self.feature_names or self.reads_sequences or shape[2] < _MIN_IMAGE_WIDTH):
+            return None
+        return names.of_variables(self.feature_names, shape)
+
+    @property
+    def reads_sequences(self) -> bool:
+        """Whether the model's own make shows that it takes sequences."""
+        return False
+
+    def open_part(self, text: str) -> str:
+        """The start of a text in which words may be hidden. It is all of it, except before a continuation."""
+        return text
+
+    def subject_of(self, text: str) -> str:
+        """What in this text the model's answer is about, such as one word. Empty if it is about the whole."""
+        return ""
+
+    def overlong(self, X: Any) -> dict[int, str]:
+        """The positions of the texts that are too long for the model, each with the reason in words."""
+        return {}
+
+    def multiplications(self, example: Any) -> float | None:
+        """About how many the model does for this batch of one row. None if that is not known."""
+        return None
+
     def trees(self, first: int | None = None) -> "Trees":
         """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
         raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use shap or kernel-shap.")
@@ -153,8 +208,14 @@ class Adapter:
         """A copy with the user's options applied."""
         if "tokenizer" in changes and not hasattr(self, "tokenizer"):
             raise OptionError("tokenizer is for PyTorch and Keras networks. Other models get texts as they are.")
+        if "output" in changes and not self.has_several_answers:
+            raise OptionError("output is for networks and functions that return a tuple or a dict.")
         if "offset" in changes and not hasattr(self, "offset"):
             raise offsets.unsupported()
+        if changes.get("returns") == "log-probabilities":  # They are logits too.
+            changes |= {"returns": "logits", "scale": "log-probability"}
+        elif "returns" in changes:
+            changes["scale"] = None
         new = attrs.evolve(self, **changes)
         if new.returns == "values" and new.classes is not None:
             raise OptionError("classes needs a classifier: pass returns='logits', 'probabilities' or 'labels' too.")
@@ -176,7 +237,11 @@ class Adapter:
         """The model's answers as it gives them: (rows, outputs) numbers, or (rows,) labels."""
         if self.returns == "labels":
             return self.labels(X)
-        return np.concatenate([self.checked(answer, rows) for answer, rows in self.ask(self.call, X)])
+        return np.concatenate([self.checked(answer, rows) for answer, rows in self._answers(X)])
+
+    def _answers(self, X: Any) -> Iterator[tuple[Any, int]]:
+        is_raw = (self.preprocess is not None and not self.takes_prepared) or loaders.is_loader(X)
+        return self.ask(self.call, self.read(X) if is_raw else X)
 
     def probabilities(self, X: Any) -> np.ndarray:
         """(rows, classes), with a column for both classes of a two-class model."""
@@ -194,7 +259,7 @@ class Adapter:
                 "This needs a classifier: pass returns='logits', 'probabilities' or 'labels' to pellucid.adapt."
             )
         if self.returns == "labels":
-            labels = np.concatenate([answers.labels(answer, rows) for answer, rows in self.ask(self.call, X)])
+            labels = np.concatenate([answers.labels(answer, rows) for answer, rows in self._answers(X)])
             if self.classes is not None:
                 answers.positions(labels, self.classes)
             return labels
@@ -223,7 +288,8 @@ class Adapter:
     @property
     def output_space(self) -> str:
         """The scale of `outputs`."""
-        return {"values": "prediction", "scores": "score", "labels": "share predicted"}.get(self.returns, "probability")
+        spaces = {"values": self.scale or "prediction", "scores": "score", "labels": "share predicted"}
+        return spaces.get(self.returns, "probability")
 
     def name_outputs(self, count: int) -> tuple[Any, ...]:
         """Names for the `count` columns of `outputs`."""

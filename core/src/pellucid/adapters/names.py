@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid.errors import OptionError, format_list
+from pellucid.errors import DataError, OptionError, format_list
 
 
 def listed(given: Any) -> tuple[Any, ...] | None:
@@ -56,3 +56,13 @@ def _in_order(given: Mapping[Any, Any]) -> list[Any]:
 
 def _repeats(names: Iterable[Any]) -> list[Any]:
     return [name for name, count in collections.Counter(names).items() if count > 1]
+
+
+def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """The names of the variables of (rows, steps, variables) sequences."""
+    if feature_names is not None and len(feature_names) != shape[2]:
+        raise DataError(
+            f"Sequences have the shape (rows, steps, variables). These have {tuple(shape)}, but there are "
+            f"{len(feature_names)} feature_names."
+        )
+    return feature_names or tuple(f"x{position}" for position in range(shape[2]))

@@ -1,6 +1,7 @@
 """Models with gradients: for their inputs, their inner layers and their parameters."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -18,6 +19,7 @@ _TOKEN_WEIGHT = 256  # About how many numbers an embedding makes of one token.
 _GPU_FACTOR = 16  # How much larger a batch is on a GPU, which small ones leave idle.
 # What a tokenizer returns beside the tokens. These must stay the same for an input and for its baseline.
 _FIXED_NAMES = ("mask", "token_type_ids", "position_ids")
+_SEQUENCE_LAYERS = re.compile("LSTM|GRU|RNN|Conv1[dD]|TransformerEncoder")
 
 
 class Site(Protocol):
@@ -46,6 +48,19 @@ class Factors(NamedTuple):
     right: np.ndarray | None = None
 
 
+class LayerCall(NamedTuple):
+    name: str
+    shape: tuple[int, ...]  # Of its output, for the whole batch.
+    multiplications: float  # With its own weights.
+
+
+class LayerGradients(NamedTuple):
+    outputs: np.ndarray
+    activations: np.ndarray
+    gradients: np.ndarray
+
+
+Layers = str | tuple[str, ...] | None
 # From a batch's (rows, outputs) answers to the gradient of each row's loss for them.
 Cotangent = Callable[[np.ndarray], np.ndarray]
 
@@ -57,10 +72,13 @@ class NetworkAdapter(Adapter):
     # A network's activations are far larger than its input.
     max_rows: ClassVar[int] = 2**13
     max_cells: ClassVar[int] = 2**19
+    second_key: ClassVar[str] = "text_pair"  # What a text that is given as a dict may hold beside "text".
 
     tokenizer: Any = attrs.field(
         default=None, kw_only=True, validator=options.Check(callable, "a tokenizer") | options.none
     )
+    truncation: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)  # The tokenizer's keywords for it.
+    activation: str | None = attrs.field(default=None, kw_only=True)  # The space that the logits are taken to.
 
     @classmethod
     def of(cls, adapter: Adapter) -> "NetworkAdapter":
@@ -115,10 +133,10 @@ class NetworkAdapter(Adapter):
         """A batch as arrays. `X` is one input, a tuple or dict of several, or texts; `extra` a tuple or dict."""
         if isinstance(X, Inputs):
             return X
-        strings = None if isinstance(X, Mapping) else texts.as_texts(X)
+        strings = self.as_texts(X)
         padded = strings is not None and self.tokenizer is not None
         if strings is not None:
-            X = texts.tokenised(self.tokenizer, strings, self.max_tokens) if padded else np.array(strings, object)
+            X = self._tokenised(strings) if padded else np.array(strings, object)
 
         explained, fixed = _explained_and_fixed(X, extra)
         if len(explained) == 1:
@@ -141,9 +159,70 @@ class NetworkAdapter(Adapter):
         weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
         return Inputs(tuple(arrays), tuple(names), len(explained), constants, weight, padded)
 
+    def as_texts(self, X: Any) -> list[str] | None:
+        """The strings of a batch of texts, in which `texts.MARK` joins the parts of a pair. None for any other data."""
+        if self.tokenizer is not None:
+            return texts.as_marked(X, self.second_key)
+        return None if isinstance(X, Mapping) else texts.as_texts(X)
+
+    def read(self, X: Any) -> Any:
+        """A text that the tokenizer cuts short is cut here, so that hiding one word brings no other into view."""
+        X = super().read(X)
+        strings = None if self.tokenizer is None else self.as_texts(X)
+        if strings is None:
+            return X
+        strings = list(map(self._as_seen, strings)) if self.truncation else strings
+        return X if hasattr(X, "shape") and list(X) == strings else strings
+
+    def _as_seen(self, text: str) -> str:
+        if len(self.encoded(text)["input_ids"]) < self.token_limit:
+            return text
+        spans, _ = self.words(text)
+        parts = np.split(spans, [np.searchsorted(spans[:, 0], text.find(texts.MARK))])
+        return texts.MARK.join(text[words[0, 0] : words[-1, 1]] for words in parts if len(words))
+
+    def encoded(self, text: str) -> Any:
+        """The model's arguments for one text, each with a number for each token."""
+        settings = {"max_length": self.token_limit, **self.truncation} if self.truncation else {}
+        return texts.encoded(self.tokenizer, text, **settings)
+
+    def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's (start, end) in the text, and for each token its word, or -1 for one that belongs to none."""
+        if self.tokenizer is None:
+            raise ModelError("The words of a text are found by a tokenizer: pellucid.adapt(model, tokenizer=...).")
+        return texts.tokenizer_words(self.encoded(text), text)
+
+    def overlong(self, X: Any) -> dict[int, str]:
+        strings = None if self.tokenizer is None else self.as_texts(X)
+        return self._overlong(list(map(self.encoded, strings or ())))
+
+    def _overlong(self, encodings: Sequence[Any]) -> dict[int, str]:
+        return {
+            row: f"Text {row} has {length} tokens, and the model takes at most {self.token_limit}. Shorten it."
+            for row, length in enumerate(len(encoding["attention_mask"]) for encoding in encodings)
+            if length > self.token_limit
+        }
+
+    def _tokenised(self, strings: Sequence[str]) -> dict[str, np.ndarray]:
+        encodings = list(map(self.encoded, strings))
+        if reasons := self._overlong(encodings):
+            raise DataError(reasons[min(reasons)])
+        return texts.stacked(encodings)
+
+    @property
+    def token_limit(self) -> int:
+        """The most tokens in a text, by the tokenizer and the model."""
+        limits = self.tokenizer.model_max_length, self.max_tokens, self.truncation.get("max_length"), 2**31
+        return min(limit for limit in limits if limit)
+
     def are_tokens(self, array: np.ndarray) -> bool:
         """Whether the model looks these values up, so that they have no gradient."""
         return array.dtype.kind in "OUS"
+
+    @property
+    def takes_integers(self) -> bool:
+        """Whether the model declares its input as integers, such as the bytes of pixels, which have no gradient."""
+        return False
 
     @property
     def infers_mask(self) -> bool:
@@ -193,13 +272,41 @@ class NetworkAdapter(Adapter):
         """For a model that returns probabilities: an adapter of its logits, if the framework can reach them."""
         return self
 
+    def in_space(self, space: str) -> Self:
+        """For a classifier: an adapter whose answers are the "probability" or the "log-probability" of each class."""
+        if "probabilities" not in self.capabilities or not self.has_several_answers:
+            raise ModelError(
+                f"The {space} needs a torch or Keras classifier, with returns='logits' or 'probabilities'."
+            )
+        source = self.logit_form() if self.returns == "probabilities" else self
+        returns = "probabilities" if space == "probability" else "logits"
+        return attrs.evolve(source, returns=returns, activation=space, scale=space)
+
     def layers(self) -> dict[str, Any]:
         """The inner layers by name."""
         return {}
 
+    def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
+        """The layers that give floats for these inputs, in the order in which they finish. One may come twice."""
+        return []
+
+    def multiplications(self, example: Any) -> float | None:
+        calls = self.layer_calls(self.inputs(example).unpadded())
+        return sum(call.multiplications for call in calls) or None
+
+    @property
+    def reads_sequences(self) -> bool:
+        kinds = " ".join(type(layer).__name__ for layer in self.layers().values())
+        return bool(_SEQUENCE_LAYERS.search(kinds)) and "conv2d" not in kinds.lower()
+
+    def embeddings(self) -> list[Any]:
+        """The layers that look up vectors for tokens or categories."""
+        return []
+
     def embedding(self) -> Any:
         """The layer that turns tokens into vectors, if it is clear which that is."""
-        return None
+        embeddings = self.embeddings()
+        return embeddings[0] if len(embeddings) == 1 else None
 
     def layer_name(self, layer: Any) -> str:
         """The name of a layer that is given by name or as itself."""
@@ -211,11 +318,23 @@ class NetworkAdapter(Adapter):
             raise OptionError(f"The model has no layer {layer!r}. {suggestion(layer, layers)}")
         raise OptionError(f"This {type(layer).__name__} is not a layer of the model. Pass one of its own, or its name.")
 
-    def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
-        """The inputs, or the "input" or "output" `side` of a named layer, for one batch."""
+    def site(self, inputs: Inputs, layer: Layers = None, side: str = "output") -> Site:
+        """The inputs, or the "input" or "output" `side` of a named layer, for one batch.
+
+        With a tuple of names, the site's parts are the inputs that are floats, and then each call of those layers.
+        """
         if len(inputs.arrays) > 1:
             raise ModelError(f"{type(self).__name__} takes one input and no extra arguments.")
         return _ArraySite(self, inputs.arrays[0])
+
+    def layer_gradients(self, inputs: Inputs, layer: str, cotangent: Cotangent) -> LayerGradients:
+        """The model's answers, a layer's output, and the gradient there of the answers times their `cotangent`."""
+        site = self.site(inputs, layer)
+        rows = np.arange(len(inputs))
+        outputs = site.outputs(rows, site.values)
+        gradients = answers.gradient(site.gradients(rows, site.values, cotangent(outputs)))
+        shape = len(rows), *site.shapes[0]
+        return LayerGradients(outputs, batches.as_array(site.values).reshape(shape), gradients.reshape(shape))
 
     def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
         """Each row's own gradient for the parameters of these layers; by default for all that can be trained."""
@@ -252,15 +371,26 @@ def split_sizes(shapes: Sequence[tuple[int, ...]]) -> list[int]:
     return [math.prod(shape) for shape in shapes]
 
 
-def check_calls(layer: str, calls: int) -> None:
-    """Refuse a layer that did not run exactly once."""
+def layer_names(layer: Layers) -> tuple[str, ...]:
+    return (layer,) if isinstance(layer, str) else layer or ()
+
+
+def followed_inputs(layer: Layers, are_floats: Sequence[bool]) -> list[int]:
+    """The positions of the inputs that are parts of a site."""
+    if isinstance(layer, str):
+        return []
+    return [position for position, is_float in enumerate(are_floats) if is_float or layer is None]
+
+
+def check_calls(layer: Layers, calls: int) -> None:
+    """Refuse layers that did not run, and a single one that ran more than once."""
     if not calls:
         raise ModelError(f"The layer {layer!r} never runs on this input. Choose one that the model calls.")
-    if calls > 1:
+    if calls > 1 and isinstance(layer, str):
         raise ModelError(f"The layer {layer!r} runs {calls} times in one call of the model. Choose one that runs once.")
 
 
-def check_flow(layer: str, shape: tuple[int, ...], floating: bool, rows: int) -> None:
+def check_flow(layer: Layers, shape: tuple[int, ...], floating: bool, rows: int) -> None:
     """Refuse what cannot be followed along a path, row by row."""
     if not floating:
         raise ModelError(f"Integers flow through that side of {layer!r}, and have no gradient. Take its output.")

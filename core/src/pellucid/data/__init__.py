@@ -1,6 +1,6 @@
 """The user's data: tables in any container, images in any layout, and texts."""
 
-from pellucid.data import batches, frames, texts
+from pellucid.data import batches, frames, loaders, maps, photos, segments, texts
 from pellucid.data.background import Background, checked_weights
 from pellucid.data.batches import as_array
 from pellucid.data.column import Column
@@ -29,6 +29,10 @@ __all__ = [
     "checked_weights",
     "frames",
     "level_key",
+    "loaders",
+    "maps",
+    "photos",
+    "segments",
     "shared_range",
     "texts",
 ]

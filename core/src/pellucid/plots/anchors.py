@@ -33,7 +33,9 @@ def plot_steps(anchors: Sequence[Anchor], threshold: float | None, users_ax: Any
         places = np.arange(len(names))
         for shift, shares, name in ((-0.2, anchor.precisions, "precision"), (0.2, anchor.coverages, "coverage")):
             bars = ax.barh(places + shift, np.nan_to_num(shares[:longest]), 0.4, label=name)
-            ax.bar_label(bars, [f"{share:.1%}" for share in shares[:longest]], fontsize=7, padding=2)
+            ax.bar_label(
+                bars, ["" if np.isnan(share) else f"{share:.1%}" for share in shares[:longest]], fontsize=7, padding=2
+            )
         if threshold is not None:
             ax.axvline(threshold, color="0.3", linewidth=0.8, linestyle=":")
         ax.set_yticks(places, [label(name) for name in names], fontsize=9)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import math
+import itertools
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from pellucid.data import maps
 from pellucid.formatting import format_value
+from pellucid.plots import sequences
 from pellucid.plots.canvas import DIVERGING, label, line_count, panels, show_image, unit_image, value_range_of
 from pellucid.plots.passages import Word, plot_passages
 
@@ -16,7 +19,10 @@ if TYPE_CHECKING:
     from pellucid.results.attribution import Attribution
 
 RAISES, LOWERS = "C3", "C0"
-_PATCHES = 56  # Along the longer side of an overlay.
+_SMALL_SIDE = 64  # Up to here, each pixel is shown as it is.
+_BLUR = 1 / 60  # Of the longer side.
+_MAX_OPACITY = 0.8
+_UNBROKEN = re.compile(r"\S+")
 _COLOUR_QUANTILE = 0.995  # Of the sizes of the values. A few extreme pixels must not make all others pale.
 
 
@@ -73,34 +79,70 @@ def _bars_of(result: Attribution, row: int, output: int, top: int) -> tuple[np.n
 
 
 def plot_overlay(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
+    """Each image, and beside it a grey copy under its map. The user's axes, one a row, get just the second."""
     assert result.layout is not None and result.data is not None
     layout = result.layout
-    figure, axes = panels(2 * len(rows), 2 if len(rows) == 1 else 4, (3.1, 3.2), ax=users_ax)
+    copies = 1 if users_ax is not None and np.size(users_ax) == len(rows) else 2
+    figure, axes = panels(copies * len(rows), copies * min(2, len(rows)), (3.1, 3.5), ax=users_ax)
     value_range = value_range_of(result.data[[row for row, _ in rows]], layout)
-    for (row, output), plain, marked in zip(rows, axes[::2], axes[1::2], strict=True):
+    for (row, output), plain, marked in zip(rows, axes[::copies], axes[copies - 1 :: copies], strict=True):
         pixels = unit_image(result.data[row], layout, value_range)
-        values = layout.to_first(result.values[[row], ..., output])[0].sum(axis=0)
-        # Neighbouring pixels of a large image cancel out, so their sum over a small patch is shown.
-        side = math.ceil(max(values.shape) / _PATCHES)
-        for axis in (0, 1):
-            values = np.add.reduceat(values, range(0, values.shape[axis], side), axis).repeat(side, axis)
-        values = values[: layout.height, : layout.width]
-        limit = np.quantile(np.abs(values), _COLOUR_QUANTILE) or np.abs(values).max() or 1
-        faded = 0.55 + 0.45 * pixels[..., :3].mean(axis=-1, keepdims=True)
-        show_image(plain, pixels)
+        if plain is not marked:
+            show_image(plain, pixels)
+        faded = 0.45 + 0.55 * pixels[..., :3].mean(axis=-1, keepdims=True)
         show_image(marked, faded, label(result.caption(row, output), 36))
-        opacity = (np.abs(values) / limit).clip(0, 1)
-        marked.imshow(values, cmap=DIVERGING, vmin=-limit, vmax=limit, alpha=opacity, interpolation="nearest")
+        values = _readable_map(result[row], output)
+        limit = np.quantile(np.abs(values), _COLOUR_QUANTILE) or np.abs(values).max() or 1
+        opacity = _MAX_OPACITY * np.sqrt((np.abs(values) / limit).clip(0, 1))
+        colours, lowest = ("Purples", 0) if _shows_sizes(result) else (DIVERGING, -limit)
+        marked.imshow(values, cmap=colours, vmin=lowest, vmax=limit, alpha=opacity, interpolation="nearest")
+        if _shows_sizes(result):
+            marked.text(0.5, -0.02, "size, without sign", transform=marked.transAxes, ha="center", va="top", size=8)
+    return figure
+
+
+def _readable_map(of_row: Attribution, output: int) -> np.ndarray:
+    """The pixels of a large image have wild signs, which cancel out. So it shows where their sizes stand out."""
+    if of_row.segments is not None:
+        return of_row.values[0, of_row.segments[0], output]
+    (values,) = of_row.pixel_values(output)
+    if not _shows_sizes(of_row):
+        return values
+    sizes = maps.blurred(np.abs(values), _BLUR * max(values.shape))
+    return (sizes - np.median(sizes)).clip(min=0)
+
+
+def _shows_sizes(result: Attribution) -> bool:
+    assert result.layout is not None
+    is_by_pixel = result.adds_up and result.values.shape[1:-1] == result.layout.shape
+    return is_by_pixel and max(result.layout.height, result.layout.width) > _SMALL_SIDE
+
+
+def plot_inputs(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
+    """A line of panels for each row, with one for each input."""
+    parts = {name: result.part(name) for name in result.shapes or ()}
+    figure, axes = panels(len(rows) * len(parts), len(parts), (4.4, 3.4), users_ax)
+    for ax, ((row, output), (name, part)) in zip(axes, itertools.product(rows, parts.items()), strict=True):
+        if part.variables:
+            sequences.draw_map(ax, part, row, output)
+        else:
+            (plot_overlay if part.layout else plot_bars)(part, [(row, output)], top, ax)
+        title = name if isinstance(name, str) else f"input {name}"
+        heading = label(f"{title} adds {part.values[row, ..., output].sum():.3g}")
+        ax.set_title(f"{label(result.caption(row, output), 44)}\n{heading}", fontsize=9)
     return figure
 
 
 def plot_text(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
-    assert result.spans is not None
+    assert result.spans is not None and result.data is not None
     passages = []
     for row, output in rows:
-        values = result.values[row, :, output]
+        values = result.values[row, : len(result.spans[row]), output]
         shades = values / (np.abs(values).max(initial=0) or 1)
-        shaded = zip(result.names(row), result.spans[row], shades, strict=False)
-        words = [Word(word, start, end, shade) for word, (start, end), shade in shaded]
+        words = [
+            Word(word[0], word.start(), word.end(), shade)
+            for (start, end), shade in zip(result.spans[row], shades, strict=True)
+            for word in _UNBROKEN.finditer(result.data[row], start, end)  # A feature may be a whole sentence.
+        ]
         passages.append((result.caption(row, output), words))
     return plot_passages(passages, users_ax=users_ax)

@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
-from matplotlib.gridspec import SubplotParams, SubplotSpec
+from matplotlib.gridspec import GridSpecBase, SubplotParams, SubplotSpec
 
 from pellucid.data.batches import as_array
 from pellucid.data.images import ImageLayout, shared_range
@@ -64,9 +64,14 @@ def _users_panels(axes: list[Axes], count: int, rows: int, columns: int) -> list
     if len(axes) == count:
         return axes
     (ax,) = axes
-    ax.set_axis_off()
-    grid = _place_of(ax).subgridspec(rows, columns)
+    grid = divided(ax, rows, columns)
     return [ax.figure.add_subplot(grid[number]) for number in range(count)]
+
+
+def divided(ax: Axes, rows: int, columns: int, **ratios: Any) -> GridSpecBase:
+    """A grid in the place of these axes, which are hidden."""
+    ax.set_axis_off()
+    return _place_of(ax).subgridspec(rows, columns, **ratios)
 
 
 def _place_of(ax: Axes) -> SubplotSpec:

@@ -12,6 +12,7 @@ from pellucid.plots.canvas import label, panels, show_image, unit_image, value_r
 
 if TYPE_CHECKING:
     from pellucid.results.neighbours import Neighbours
+    from pellucid.results.suspects import Suspects
 
 _MAX_COLUMNS = 12
 
@@ -56,4 +57,20 @@ def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: A
             box.set(edgecolor="0.85", facecolor="0.93" if line == bool(header) else "white", fontsize=8)
             box.PAD = 0.01 if text else 0.05
         ax.set_axis_off()
+    return figure
+
+
+def plot_suspects(result: Suspects, top: int, users_ax: Any = None) -> Figure:
+    shown = zip(result.indices[:top], result.labels.tolist(), result.suggestions.tolist(), strict=False)
+    titles = [label(f"{index}: {given}, or {suggested}?", 24) for index, given, suggested in shown]
+    if result.layout is None:
+        figure, (ax,) = panels(1, 1, (6, 0.8 + 0.3 * top), users_ax)
+        ax.barh(range(top), result.scores[:top], tick_label=titles)
+        ax.set_xlabel("log-odds against the label")
+        ax.invert_yaxis()
+        return figure
+    figure, axes = panels(top, min(top, 6), (1.7, 1.8), users_ax)
+    value_range = value_range_of(result.examples[:top], result.layout)
+    for ax, image, title in zip(axes, result.examples, titles, strict=False):
+        show_image(ax, unit_image(image, result.layout, value_range), title)
     return figure

@@ -14,6 +14,7 @@ from pellucid.results.faithfulness import Faithfulness
 from pellucid.results.importance import Importance
 from pellucid.results.neighbours import Neighbours
 from pellucid.results.recourse import RecourseSummary
+from pellucid.results.suspects import Suspects
 from pellucid.results.walk import Walk
 
 __all__ = [
@@ -38,5 +39,6 @@ __all__ = [
     "Result",
     "ResultByRow",
     "Shift",
+    "Suspects",
     "Walk",
 ]

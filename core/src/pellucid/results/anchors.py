@@ -1,7 +1,8 @@
 """Rules under which a prediction stays the same."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -97,6 +98,7 @@ class Anchor:
         image: The image that was explained.
         segments: (height, width): the number of each pixel's segment.
         layout: For images, their size and where their channels are.
+        hidden_by: The blank that stood in for a word, or in words what a hidden segment showed, if that was chosen.
     """
 
     conditions: tuple[Condition, ...]
@@ -119,6 +121,7 @@ class Anchor:
     image: np.ndarray | None = None
     segments: np.ndarray | None = None
     layout: ImageLayout | None = None
+    hidden_by: str | None = None
 
     def covers(self, X: Any) -> np.ndarray:
         """(rows,): which rows of a table meet every condition."""
@@ -184,6 +187,8 @@ class Anchor:
         if not self.holds:
             return f"{claim}. This rule does not hold: {self.reason}."
         sentence = f"{claim} ({self.bound})."
+        if not self.conditions and self.support is None:
+            return f"{sentence} Its evidence is spread widely, or it says so of what is hidden too. Try a higher rate."
         if self.support is not None and self.support < _FEW_ROWS:
             return f"{sentence} It covers only {self.support} of the fitted rows, so this rests on made-up ones."
         if self.support:
@@ -208,6 +213,15 @@ class Anchors(RowResults[Anchor]):
         """(rows,): whether each row's rule was confirmed."""
         return np.array([row.holds for row in self.rows])
 
+    def with_gaps(self, reasons: Mapping[int, str], texts: Sequence[str]) -> Self:
+        rows = list(self.rows)
+        for row, reason in reasons.items():
+            unknown: dict[str, Any] = dict.fromkeys(("precision", "precision_lower", "coverage"), math.nan)
+            unknown |= dict.fromkeys(("precisions", "coverages"), np.array([math.nan]))
+            unknown |= {"conditions": (), "prediction": None, "samples": 0, "examples": [], "counterexamples": []}
+            rows[row] = Anchor(**unknown, holds=False, reason=reason.removesuffix("."), text=texts[row])
+        return attrs.evolve(self, rows=tuple(rows))
+
     def plot(self, rows: Rows = 4, *, kind: str | None = None, ax: Any = None) -> "Figure":
         """Texts with their words marked, or images with their masks. `rows`: how many, or which.
 
@@ -231,7 +245,11 @@ class Anchors(RowResults[Anchor]):
         fields += ["support", "data_precision", "reason"]
         lines = [(number, *(getattr(row, field) for field in fields)) for number, row in enumerate(self)]
         columns = to_columns(["row", *fields], lines)
-        return {name: values for name, values in columns.items() if name == "reason" or values[:1] != [None]}
+        return {
+            name: values
+            for name, values in columns.items()
+            if name == "reason" or values.count(None) < max(1, len(values))
+        }
 
     def printed_columns(self) -> dict[str, list[Any]]:
         return {"row": list(range(len(self))), "anchor": list(map(repr, self))}

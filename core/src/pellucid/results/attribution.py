@@ -3,16 +3,16 @@
 import html
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
-from pellucid.errors import OptionError, require
+from pellucid.errors import require
 from pellucid.formatting import format_rows, format_value, scale_name
-from pellucid.results import attribution_tables, rankings
+from pellucid.results import attribution_tables, attribution_views, rankings
 from pellucid.results.base import chosen_rows
 from pellucid.results.by_row import ResultByRow
 from pellucid.results.comparison import Comparison
@@ -50,6 +50,10 @@ class Attribution(ResultByRow):
         shapes: For several inputs, whose features are laid end to end, the shape of each.
         classes: All classes of a classifier. Of two, only the second is among the outputs.
         made_of: For each feature that is a group of columns, or is computed from several, those columns.
+        variables: For sequences, whose values are (rows, steps, variables, outputs), the names of the variables.
+        segments: (rows, height, width): where the features are an image's segments, the number of each pixel's.
+        input_columns: For each of several inputs that is a table or a sequence, the names of its columns.
+        adds_up: False for a heat map, which only ranks places, and has no base value.
     """
 
     by_row: ClassVar[tuple[str, ...]] = (
@@ -60,6 +64,7 @@ class Attribution(ResultByRow):
         "interactions",
         "targets",
         "converged",
+        "segments",
     )
     also_by_row: ClassVar[tuple[str, ...]] = ("data", "spans")
 
@@ -79,6 +84,10 @@ class Attribution(ResultByRow):
     shapes: dict[Any, tuple[int, ...]] | None = None
     classes: tuple[Any, ...] | None = None
     made_of: dict[Any, tuple[Any, ...]] | None = None
+    variables: tuple[Any, ...] | None = None
+    segments: np.ndarray | None = None
+    input_columns: dict[Any, tuple[Any, ...]] | None = None
+    adds_up: bool = True
 
     @property
     def residual(self) -> np.ndarray:
@@ -93,14 +102,28 @@ class Attribution(ResultByRow):
         pieces = np.split(self.flat_values, ends[:-1], axis=1)
         return {name: piece.reshape(len(self), *shapes[name], -1) for name, piece in zip(shapes, pieces, strict=True)}
 
+    def part(self, name: Any) -> "Attribution":
+        """The result for one of several inputs, by its position or name. The others' values are in its `residual`."""
+        return attribution_views.part(self, name)
+
+    def by_variable(self) -> "Attribution":
+        """For sequences: the values of each variable, added up over the steps, as those of a table."""
+        return attribution_views.by_variable(self)
+
+    def by_lag(self) -> "Attribution":
+        """For sequences: the values of each step, added up over the variables. The last step is called "t"."""
+        return attribution_views.by_lag(self)
+
+    def pixel_values(self, output: int = -1) -> np.ndarray:
+        """For images: (rows, height, width) maps. A segment's or a cell's value is spread over its pixels."""
+        return attribution_views.pixel_values(self, output)
+
     def names(self, row: int) -> list[Any]:
         """What one row's features are called: the columns, the words, or their positions."""
-        if self.spans is not None and self.data is not None:
-            return [self.data[row][start:end] for start, end in self.spans[row]]
-        if self.feature_names is not None:
-            return list(self.feature_names)
-        shapes = self.shapes or {"": self.values.shape[1:-1]}
-        return [f"{name}{list(index)}" for name, shape in shapes.items() for index in np.ndindex(shape)]
+        return attribution_views.names(self, row)
+
+    def with_gaps(self, reasons: Mapping[int, str], texts: Sequence[str]) -> Self:
+        return attribution_views.with_gaps(self, reasons, texts)
 
     def importance(self, by: Any = None, *, output: Any = None) -> Importance:
         """The mean size of each feature's values, with its standard error over the rows.
@@ -110,7 +133,7 @@ class Attribution(ResultByRow):
                 at its quartiles.
             output: One class or output. By default each has a column; with `by`, their sizes are added up.
         """
-        return rankings.importance(self, by, output)
+        return rankings.importance(self.by_variable() if self.variables else self, by, output)
 
     def compare(self, other: "Attribution") -> Comparison:
         """How each feature's values differ in `other`, the result for another model or period.
@@ -118,6 +141,8 @@ class Attribution(ResultByRow):
         Both must have the same features, outputs and scale. If they explain the same rows, these are compared in pairs.
         Give both the same background, or the change of that shows as a shift.
         """
+        if self.variables and getattr(other, "variables", None):
+            return rankings.comparison(self.by_variable(), other.by_variable())
         return rankings.comparison(self, other)
 
     def reasons(
@@ -166,8 +191,9 @@ class Attribution(ResultByRow):
 
         Args:
             rows: How many rows, or which; by default four. A larger table is by default drawn as a whole.
-            kind: For each row: "bars", "waterfall", an "image" overlay, or highlighted "text". For all rows of a
-                table: "beeswarm", "importance", the "dependence" on one feature, or "interactions".
+            kind: For each row: "bars", "waterfall", an "image" overlay, highlighted "text", a "map" of a
+                sequence, or a panel for each of several "inputs". For all rows of a table: "beeswarm", "importance",
+                the "dependence" on one feature, or "interactions". For all sequences: "importance", or "lags".
             top: How many features.
             output: Which one. With many classes, the default is each row's likeliest, and for "importance" all of
                 them. Otherwise it is the last.
@@ -177,7 +203,7 @@ class Attribution(ResultByRow):
             by: For "importance", the cohorts, as `importance` takes them.
             ax: Your own matplotlib axes: one for each panel, or one whose place they share.
         """
-        from pellucid.plots import attribution, dependence, overview
+        from pellucid.plots import attribution, dependence, overview, sequences
 
         if isinstance(rows, str):  # As in plot("beeswarm").
             kind = rows
@@ -187,7 +213,12 @@ class Attribution(ResultByRow):
             row_plots["text"] = attribution.plot_text
         elif self.layout:
             row_plots["image"] = attribution.plot_overlay
+        elif self.variables:
+            row_plots["map"] = sequences.plot_maps
+        elif self.shapes:
+            row_plots["inputs"] = attribution.plot_inputs
         table_plots = ["beeswarm", "importance", "interactions", "dependence"] if self.feature_names else []
+        table_plots += ["importance", "lags"] if self.variables else []
         (options.one_of(*row_plots, *table_plots) | options.none).verify("kind", kind)
         options.whole(1).verify("top", top)
 
@@ -196,6 +227,8 @@ class Attribution(ResultByRow):
         match kind:
             case "importance":
                 return overview.plot_importance(self.importance(by, output=output), top, by is None, ax)
+            case "lags":
+                return sequences.plot_lags(self, column, ax)
             case "beeswarm":
                 return overview.plot_beeswarm(self, column, top, ax)
             case "interactions":
@@ -211,6 +244,10 @@ class Attribution(ResultByRow):
             return "text"
         if self.layout:
             return "image"
+        if self.variables:
+            return "importance" if rows is None and len(self) > _DRAWN_ROWS else "map"
+        if self.shapes:
+            return "inputs"
         if self.feature_names and feature is not None:
             return "dependence"
         if self.feature_names and by is not None:
@@ -242,12 +279,20 @@ class Attribution(ResultByRow):
         warning = "" if self.converged is None or self.converged[row] else " (not converged)"
         is_named = len(self) > 1 or "index" not in self._id_levels()
         which = f"{self.row_name(row)}, " if is_named else ""
-        return f"{which}{self.scale(output, row)}: {base} to {prediction}{warning}"
+        if gap := self.detail("gaps", row):
+            return f"{which}not explained: {gap}"
+        subject = f" ({self.detail('subjects', row)!r})" if self.detail("subjects", row) else ""
+        change = f"{base} to {prediction}" if self.adds_up else prediction
+        return f"{which}{self.scale(output, row)}{subject}: {change}{warning}"
+
+    def detail(self, name: str, row: int) -> Any:
+        """One row's entry of a detail in `info`, or None if the result has no such detail."""
+        return self.info[name][row] if name in self.info else None
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""
         if self.spans is not None:
-            raise OptionError("Texts of different lengths do not fit shap's plots. Use plot().")
+            return attribution_views.texts_for_shap(self)
         single = len(self.output_names) == 1
         return require("shap", "to_shap").Explanation(
             values=self.values[..., 0] if single else self.values,
@@ -269,7 +314,9 @@ class Attribution(ResultByRow):
 
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
-        warning = f"; {failed} did not converge" if failed else ""
+        gaps = np.count_nonzero(self.info.details.get("gaps", 0))
+        warning = f"; {failed - gaps} did not converge" if failed > gaps else ""
+        warning += f"; {gaps} too long to explain" if gaps else ""
         how = f": {self.info['summary']}" if "summary" in self.info else ""
         return f"Attributions of the {self.space} for {format_rows(len(self))}{how}{warning}"
 
@@ -280,7 +327,9 @@ class Attribution(ResultByRow):
         return attribution_tables.records(self)
 
     def printed_columns(self) -> dict[str, list[Any]]:
-        if self.feature_names and len(self) > _LISTED_ROWS:
+        if not self.adds_up:
+            return attribution_tables.heat_maps(self)
+        if (self.feature_names or self.variables) and len(self) > _LISTED_ROWS:
             return attribution_tables.ranking(self.importance())
         return attribution_tables.largest_values(self, _SHOWN_ROWS)
 
@@ -289,7 +338,7 @@ class Attribution(ResultByRow):
             return super()._repr_html_()
         paragraphs = []
         for row, text in enumerate(self.data[:_SHOWN_ROWS]):
-            values = self.values[row, :, -1]
+            values = self.values[row, : len(self.spans[row]), -1]
             shades = values / (np.abs(values).max(initial=0) or 1)
             pieces = []
             end = 0

@@ -25,19 +25,23 @@ _NAMED_FEATURES = 3  # In the printed line of a row.
 def long(result: Attribution) -> Columns:
     """A line for each row, output and feature."""
     flat = result.flat_values
+    stderr = None if result.stderr is None else result.stderr.reshape(flat.shape)
     lines = []
-    shared_names = None if result.spans is not None or not len(result) else result.names(0)
+    errors: list[float] = []
+    has_own_features = result.spans is not None or result.segments is not None
+    shared_names = None if has_own_features or not len(result) else result.names(0)
     for row, output in np.ndindex(len(result), flat.shape[-1]):
         name = result.output_of(row, output)
         cells = zip(
             shared_names or result.names(row), _row_data(result, row), flat[row, :, output].tolist(), strict=False
         )
         lines += [(row, feature, cell, name, value) for feature, cell, value in cells]
+        errors += [] if stderr is None else stderr[row, : len(lines) - len(errors), output].tolist()
     columns = to_columns(["row", "feature", "feature_value", "output", "value"], lines)
     if result.feature_names is None:
         del columns["feature_value"]
     if result.stderr is not None:
-        columns["stderr"] = result.stderr.reshape(flat.shape).swapaxes(1, 2).ravel().tolist()
+        columns["stderr"] = errors
     return columns
 
 
@@ -88,15 +92,30 @@ def largest_values(result: Attribution, max_lines: int) -> Columns:
     residual = result.residual
     for row, output in itertools.islice(np.ndindex(residual.shape), max_lines):
         largest = ""
-        if result.feature_names is not None or result.spans is not None:
+        if result.feature_names or result.variables or result.spans is not None or result.segments is not None:
             names = result.names(row)
             values = result.flat_values[row, : len(names), output]
             order = np.argsort(-np.abs(values))[:_NAMED_FEATURES]
             largest = ", ".join(f"{format_value(names[i])} {values[i]:+.3g}" for i in order)
         numbers = (array[row, output].item() for array in (result.base_values, result.predictions, residual))
         note = "" if result.converged is None or result.converged[row] else "NOT CONVERGED "
-        lines.append((row, result.output_of(row, output), *numbers, note + largest))
+        note = result.detail("gaps", row) or note
+        subject = f"for {result.detail('subjects', row)!r}: " if result.detail("subjects", row) else ""
+        lines.append((row, result.output_of(row, output), *numbers, note + subject + largest))
     return to_columns(["row", "output", "base", "prediction", "residual", ""], lines)
+
+
+def heat_maps(result: Attribution) -> Columns:
+    """For printing: a line for each image, with the outcome of its deletion test."""
+    columns = {
+        "row": list(range(len(result))),
+        "output": [result.output_of(row, 0) for row in range(len(result))],
+        "prediction": result.predictions[:, 0].tolist(),
+    }
+    if "deletion_gain" in result.info:
+        columns["deletion gain"] = result.info["deletion_gain"].tolist()
+        columns[""] = ["" if gain > 0 else "NO BETTER THAN CHANCE" for gain in result.info["deletion_gain"]]
+    return columns
 
 
 def ranking(importance: Importance) -> Columns:

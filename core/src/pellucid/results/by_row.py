@@ -2,14 +2,14 @@
 
 import datetime
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
 import attrs
 import numpy as np
 
 from pellucid.data import batches, frames
-from pellucid.errors import OptionError, format_list
+from pellucid.errors import DataError, OptionError, format_list
 from pellucid.results.base import Result
 
 Row = TypeVar("Row")
@@ -55,11 +55,15 @@ class ResultByRow(Result):
         fields = {name: getattr(self, name) for name in (*self.by_row, *self.also_by_row)}
         selected = {name: batches.rows_of(values, chosen) for name, values in fields.items() if values is not None}
         details = {
-            name: value[chosen] if isinstance(value, np.ndarray) and value.shape == (len(self),) else value
+            name: value[chosen] if isinstance(value, np.ndarray) and value.shape[:1] == (len(self),) else value
             for name, value in self.info.details.items()
         }
         ids = {name: level[chosen] for name, level in self._id_levels().items()}
         return attrs.evolve(self, info=attrs.evolve(self.info, details=details), ids=ids, **selected)
+
+    def with_gaps(self, reasons: Mapping[int, str], texts: Sequence[str]) -> Self:
+        """The result with no answer for some of these texts, for these reasons. By default that is an error."""
+        raise DataError(reasons[min(reasons)])
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dict for each row, with its "id", of nothing but what `json.dumps` takes. A missing value is None."""

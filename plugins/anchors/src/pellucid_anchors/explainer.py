@@ -11,13 +11,18 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Anchor, Anchors, DataError, Explainer, OptionError, Run, options
+from pellucid.adapters import affordable_passes
 from pellucid.toolkit import together
+from pellucid_anchors.frugal_search import FrugalSearch
 from pellucid_anchors.model_queries import Batch, ModelQueries
-from pellucid_anchors.neighbourhood import Neighbourhood, Rule
+from pellucid_anchors.neighbourhood import Neighbourhood, Parts, Rule
 from pellucid_anchors.outcomes import Outcomes
 from pellucid_anchors.search import Search, SearchResult, Settings
 
 _REPEATS = 4  # How often a row is sent again, to see that the model is steady.
+_MAX_SAMPLES = 20_000
+_FEW_PASSES = 4000  # The beam search would often need more.
+_MIN_PASSES = 300
 _MAX_THRESHOLD = 0.9999
 _DEFAULT_TOLERANCE = 0.3  # Of the way from the threshold to 1.
 _range = options.Check(
@@ -39,7 +44,8 @@ class AnchorMethod(Explainer):
         beam: How many rules grow at once.
         samples: How many samples' worth of evidence each of them gets.
         max_conditions: The most conditions in a rule.
-        max_samples: The most samples for one row, before a last measurement.
+        max_samples: The most samples for one row, before a last measurement. By default 20,000. A large network for
+            texts or images gets only some hundreds, and a frugal search that ignores `tolerance`, `beam` and `samples`.
         max_seconds: The most time for a whole call of `explain`. It is checked between calls of the model.
         stop_at_first: Keep the bounds of the first rule that is precise enough, and do not loosen them.
         within: For regression, how far the prediction may move, or the range (low, high) in which it must stay. On
@@ -54,7 +60,7 @@ class AnchorMethod(Explainer):
     beam: int = attrs.field(default=1, validator=options.whole(1, 100))
     samples: int = attrs.field(default=100, validator=options.whole(10))
     max_conditions: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
-    max_samples: int = attrs.field(default=20_000, validator=options.whole(1))
+    max_samples: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     max_seconds: float | None = attrs.field(default=None, validator=options.positive | options.none)
     stop_at_first: bool = attrs.field(default=False, validator=options.flag)
     within: Any = attrs.field(default=None, validator=options.positive | _range | options.none)
@@ -73,7 +79,7 @@ class AnchorMethod(Explainer):
     def perturb(self, X: Any, anchor: Anchor, count: int = 1000, *, seed: int = 1) -> Any:
         """`count` fresh samples that meet the anchor of the one row in `X`, to measure its precision yourself."""
         options.whole(1).verify("count", count)
-        batch = self._as_batch(X)
+        batch = self._as_batch(self.adapter.read(X))
         if batch.count != 1:
             raise DataError(f"Pass the one row that the anchor explains, not {batch.count}.")
         (neighbourhood,) = batch.neighbourhoods(lambda answers, row: np.zeros(len(answers), bool))
@@ -92,6 +98,15 @@ class AnchorMethod(Explainer):
                 "pass returns='labels', 'probabilities' or 'logits' to pellucid.adapt."
             )
         return Outcomes(self.within, self.output)
+
+    def _first_that_changes(self, adapter: Adapter, batch: Any) -> int:
+        """Of the inputs after the first in `batch`, the first that loses its prediction; or 0 if none does.
+
+        If hiding everything kept the prediction, the rule would be empty, and say nothing.
+        """
+        outcomes = self._outcomes()
+        answers = outcomes.answers(adapter, batch)
+        return int(np.argmin(outcomes.kept(answers[1:], answers[0])))
 
     def _search(self, run: Run, outcomes: Outcomes, rows: int, size: int, make: Callable[[slice], Batch]) -> Anchors:
         """The anchors of all rows, in batches of at most `size`."""
@@ -118,13 +133,21 @@ class AnchorMethod(Explainer):
             beam=self.beam,
             samples=self.samples,
             max_conditions=self.max_conditions,
-            max_samples=self.max_samples,
+            max_samples=self.max_samples or _MAX_SAMPLES,
             widen=not self.stop_at_first,
         )
-        searches = [
-            Search(neighbourhood, settings, self.row_random(batch.fingerprint(row)))
-            for row, neighbourhood in enumerate(batch.neighbourhoods(kept))
-        ]
+        searches: list[Search | FrugalSearch] = []
+        for row, neighbourhood in enumerate(batch.neighbourhoods(kept)):
+            rng = self.row_random(batch.fingerprint(row))
+            passes = _MAX_SAMPLES
+            if self.max_samples is None and isinstance(neighbourhood, Parts):
+                passes = affordable_passes(adapter, batch.originals(np.array([row])))
+            if passes < _FEW_PASSES and isinstance(neighbourhood, Parts):
+                searches.append(
+                    FrugalSearch(neighbourhood, attrs.evolve(settings, max_samples=max(passes, _MIN_PASSES)), rng)
+                )
+            else:
+                searches.append(Search(neighbourhood, settings, rng))
         queries = ModelQueries(adapter, batch, outcomes, kept, deadline)
         found = together([search.run() for search in searches], queries.ask)
         return [
@@ -133,14 +156,14 @@ class AnchorMethod(Explainer):
         ]
 
     def _anchor(
-        self, search: Search, found: SearchResult, batch: Batch, row: int, prediction: Any, within: Any
+        self, search: Search | FrugalSearch, found: SearchResult, batch: Batch, row: int, prediction: Any, within: Any
     ) -> Anchor:
         neighbourhood = search.neighbourhood
         parts = _parts(search.neighbourhood, found.rule)
         conditions = []
         steps: list[Rule] = [()]
         while parts:  # The condition that adds most comes first.
-            best = max(parts, key=lambda part: search.pool.estimate(tuple(sorted(steps[-1] + part))).precision)
+            best = max(parts, key=lambda part: search.precision_of(tuple(sorted(steps[-1] + part))))
             parts.remove(best)
             conditions.append(neighbourhood.condition(best))
             steps.append(tuple(sorted(steps[-1] + best)))
@@ -160,7 +183,7 @@ class AnchorMethod(Explainer):
             holds=found.reason is None,
             reason=found.reason,
             cut_short=found.cut_short,
-            precisions=np.array([*(search.pool.estimate(step).precision for step in steps[:-1]), found.precision]),
+            precisions=np.array([*(search.precision_of(step) for step in steps[:-1]), found.precision]),
             coverages=np.array([neighbourhood.coverage(step) for step in steps]),
             examples=examples_where(found.hits),
             counterexamples=examples_where(~found.hits),

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import DataError, ModelError, OptionError
-from pellucid.data import batches
+from pellucid.data import batches, texts
 from pellucid.toolkit import describe_error, require
 
 Spans = Sequence[tuple[int, int]]
@@ -26,26 +26,14 @@ class Filler(Protocol):
         """For each row of (samples, words) `kept`, the text with the other words replaced."""
 
 
-def spliced(text: str, spans: Spans, replacements: Mapping[int, str]) -> str:
-    """The text with some words replaced, which are given in order. A replacement never joins its neighbours."""
-    pieces = []
-    done = 0
-    for word, new in replacements.items():
-        start, end = spans[word]
-        before = " " if start and not text[start - 1].isspace() else ""
-        after = " " if text[end : end + 1].isalnum() else ""
-        pieces += [text[done:start], before, new, after]
-        done = end
-    return "".join(pieces) + text[done:]
-
-
 @attrs.frozen
 class BlankFiller:
     placeholder: str
 
     def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
         return [
-            spliced(text, spans, dict.fromkeys(np.flatnonzero(~sample).tolist(), self.placeholder)) for sample in kept
+            texts.spliced(text, spans, dict.fromkeys(np.flatnonzero(~sample).tolist(), self.placeholder))
+            for sample in kept
         ]
 
 
@@ -124,13 +112,13 @@ class LanguageModelFiller:
         tokens = len(text) // _CHARACTERS_PER_TOKEN + 2
         for part in batches.slices(len(samples), max(1, _TOKENS_AT_ONCE // tokens)):
             while waiting := [i for i in range(part.start, part.stop) if mask in samples[i].values()]:
-                scores = self.source.scores([spliced(text, spans, samples[i]) for i in waiting])
+                scores = self.source.scores([texts.spliced(text, spans, samples[i]) for i in waiting])
                 for i, text_scores in zip(waiting, scores, strict=True):
                     gaps = [word for word, new in samples[i].items() if new == mask]
                     for word, logits in zip(gaps if self.together else gaps[:1], text_scores, strict=self.together):
                         best, totals = self.choice.among(logits)
                         samples[i][word] = self.source.words[best[totals.searchsorted(rngs[i].random())]]
-        return [spliced(text, spans, sample) for sample in samples]
+        return [texts.spliced(text, spans, sample) for sample in samples]
 
 
 @attrs.frozen(eq=False)
@@ -167,7 +155,7 @@ class SimilarWordFiller:
             for word in np.flatnonzero(~sample).tolist():
                 candidates, cumulative = neighbours[word]
                 replacements[word] = self.words[candidates[cumulative.searchsorted(draws[word])]]
-            strings.append(spliced(text, spans, replacements))
+            strings.append(texts.spliced(text, spans, replacements))
         return strings
 
     def _near(self, word: str) -> tuple[np.ndarray, np.ndarray]:

@@ -7,11 +7,9 @@ from typing import Any
 
 import attrs
 import numpy as np
-from skimage import segmentation
 
-from pellucid import Anchors, Condition, DataError, OptionError, options
-from pellucid.data import ImageLayout, batches, cast_if_exact
-from pellucid.toolkit import describe_error
+from pellucid import Adapter, Anchors, Condition, DataError, OptionError, explains_rows, options
+from pellucid.data import ImageLayout, batches, cast_if_exact, segments
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
 
@@ -19,7 +17,7 @@ MAX_SEGMENTS = 2000
 # Images whose searches share their calls of the model. Each keeps its samples in memory.
 _MAX_PIXELS_TOGETHER = 2**18
 _MAX_IMAGES_TOGETHER = 32
-_SEGMENTERS = "slic", "quickshift", "felzenszwalb"
+_SEGMENTS = 16
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -30,8 +28,8 @@ class AnchorImage(AnchorMethod):
         segmenter: "slic", "quickshift", "felzenszwalb", or a function from one image, in the model's layout, to a
             (height, width) map of labels.
         segmenter_options: Keywords for scikit-image's function.
-        background: What a hidden segment shows: by default its own mean colour; else a number, or images, of which
-            each sample takes one.
+        background: What a hidden segment shows: a number, or images, of which each sample takes one. By default its own
+            mean colour. Where an image of those alone keeps the prediction, it is one plain colour that does not.
         rate: The chance that a segment is hidden.
         channels: "first" or "last", where the shape leaves that open.
 
@@ -50,7 +48,7 @@ class AnchorImage(AnchorMethod):
         ```
     """
 
-    segmenter: Any = attrs.field(default="slic", validator=options.one_of(*_SEGMENTERS) | options.function)
+    segmenter: Any = attrs.field(default="slic", validator=segments.is_segmenter)
     segmenter_options: Mapping[str, Any] = attrs.field(
         factory=dict, validator=options.Check(lambda v: isinstance(v, Mapping), "a dict")
     )
@@ -59,37 +57,40 @@ class AnchorImage(AnchorMethod):
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
     examples: int = attrs.field(default=2, validator=options.whole(0))
 
+    @explains_rows
     def explain(self, X: Any) -> Anchors:
-        """A rule for each image of a batch."""
-        images, layout = self._read(X)
+        """A rule for each image of a batch, or each photo."""
+        images, layout = segments.read_images(X, self.channels)
         size = int(np.clip(_MAX_PIXELS_TOGETHER // math.prod(layout.shape), 1, _MAX_IMAGES_TOGETHER))
         with self.running() as run:
             return self._search(
-                run, self._outcomes(), len(images), size, lambda part: self._as_batch(images[part], part.start)
+                run,
+                self._outcomes(),
+                len(images),
+                size,
+                lambda part: self._as_batch(images[part], part.start, run.adapter),
             )
 
-    def _read(self, X: Any) -> tuple[np.ndarray, ImageLayout]:
-        batches.length(X)
-        images = batches.as_array(X)
-        layout = ImageLayout.of(images.shape, self.channels)
-        if images.dtype.kind not in "biuf" or not np.isfinite(images).all():
-            raise DataError("Images must hold finite numbers, and these hold something else.")
-        return images, layout
-
-    def _as_batch(self, X: Any, first: int = 0) -> "_Images":
-        images, layout = self._read(X)
+    def _as_batch(self, X: Any, first: int = 0, adapter: Adapter | None = None) -> "_Images":
+        images, layout = segments.read_images(X, self.channels)
         background = self._background(images.dtype, layout)
         pictures = []
         for number, image in enumerate(images, first):
-            segments = self._segments(image, layout)
-            count = len(np.unique(segments))
+            labels = segments.segmented(image, layout, self.segmenter, self.segmenter_options, _SEGMENTS)
+            distinct, numbers = np.unique(labels, return_inverse=True)
+            count = len(distinct)
             if not 1 < count <= MAX_SEGMENTS:
                 has = "only one segment" if count == 1 else f"{count:,} segments"
                 raise DataError(
                     f"Image {number} has {has}, and a rule "
                     f"needs 2 to {MAX_SEGMENTS:,}. Choose another segmenter, or other segmenter_options."
                 )
-            pictures.append(Picture(image, layout, segments, background, self.rate))
+            way, hidden = (
+                self._hiding(adapter or self.adapter, image, layout, numbers)
+                if background is None
+                else (None, background)
+            )
+            pictures.append(Picture(image, layout, labels, hidden, self.rate, way))
         return _Images(pictures)
 
     def _background(self, dtype: np.dtype[Any], layout: ImageLayout) -> np.ndarray | None:
@@ -109,46 +110,37 @@ class AnchorImage(AnchorMethod):
             raise OptionError(f"background has values that images of {dtype} cannot hold. Give it on their scale.")
         return background
 
-    def _segments(self, image: np.ndarray, layout: ImageLayout) -> np.ndarray:
-        if callable(self.segmenter):
-            segments = batches.as_array(self.segmenter(image.copy(), **self.segmenter_options))
-            if segments.shape != (layout.height, layout.width):
-                raise OptionError(
-                    f"The segmenter must return labels of shape {layout.height, layout.width}, not {segments.shape}."
-                )
-            return segments
-        pixels = np.moveaxis(layout.to_first(image[None])[0, :3], 0, -1).astype(float)
-        pixels = np.broadcast_to((pixels - pixels.min()) / (np.ptp(pixels) or 1), (*pixels.shape[:2], 3)).copy()
-        side = math.sqrt(layout.height * layout.width)
-        defaults: dict[str, Any] = {
-            "slic": {"n_segments": 16, "compactness": 30, "sigma": max(1, side / 250), "min_size_factor": 0.25},
-            "quickshift": {"kernel_size": min(6, max(1, side / 40)), "max_dist": max(3, side / 6), "ratio": 0.2},
-            "felzenszwalb": {"scale": side, "min_size": max(2, int(side**2 / 60))},
+    def _hiding(
+        self, adapter: Adapter, image: np.ndarray, layout: ImageLayout, numbers: np.ndarray
+    ) -> tuple[str, np.ndarray]:
+        """The first way to hide all segments under which the prediction is lost, in words and as a batch of one."""
+        ways = {
+            "their own mean colour": segments.mean_colours(image, layout, numbers),
+            "the image's mean colour": segments.mean_colours(image, layout),
+            "its darkest value": np.full_like(image[None], image.min()),
+            "its brightest value": np.full_like(image[None], image.max()),
         }
-        try:
-            return getattr(segmentation, self.segmenter)(
-                pixels, **{**defaults[self.segmenter], **self.segmenter_options}
-            )
-        except (TypeError, ValueError) as error:
-            raise OptionError(f"{self.segmenter} refused its segmenter_options. {describe_error(error)}") from error
+        return list(ways.items())[self._first_that_changes(adapter, np.concatenate([image[None], *ways.values()]))]
 
 
 class Picture(Parts):
     def __init__(
-        self, image: np.ndarray, layout: ImageLayout, segments: np.ndarray, background: np.ndarray | None, rate: float
+        self,
+        image: np.ndarray,
+        layout: ImageLayout,
+        labels: np.ndarray,
+        background: np.ndarray,
+        rate: float,
+        way: str | None,
     ) -> None:
         self.image = image.copy()
         self.layout = layout
-        self.segments = segments
-        self.labels, self.numbers = np.unique(segments, return_inverse=True)
-        if background is None:
-            flat = self.numbers.ravel()
-            channels = layout.to_first(image[None])[0]
-            means = np.array([np.bincount(flat, channel.ravel()) for channel in channels]) / np.bincount(flat)
-            background = layout.from_first(means[None, :, self.numbers])
-        background = background if background.ndim else np.full((1, *layout.shape), background)
-        whole = image.dtype.kind != "f" and background.dtype.kind == "f"
-        self.background = (background.round() if whole else background).astype(image.dtype, copy=False)
+        self.segments = labels
+        self.way = way
+        self.labels, self.numbers = np.unique(labels, return_inverse=True)
+        self.background = segments.like(
+            background if background.ndim else np.full((1, *layout.shape), background), image
+        )
         super().__init__(len(self.labels), rate, len(self.background) > 1)
 
     def build(self, plans: np.ndarray) -> np.ndarray:
@@ -161,7 +153,7 @@ class Picture(Parts):
         return Condition(kind="segment", text=f"segment {label}", value=label)
 
     def fields(self, rule: Rule) -> dict[str, Any]:
-        return {"image": self.image, "segments": self.segments, "layout": self.layout}
+        return {"image": self.image, "segments": self.segments, "layout": self.layout, "hidden_by": self.way}
 
 
 class _Images:

@@ -14,7 +14,8 @@ from pellucid_anchors.outcomes import Outcomes, refuse_unsteady
 
 _FIRST_TIMED_BATCH = 8  # Under a deadline, batches start small and double while they are quick.
 _QUICK_SHARE = 1 / 8  # Of the time that is left.
-_REPEATS = 32  # Known samples that are sent again with each question.
+_REPEATS = 32  # Known samples that are sent again with each question, at most.
+_REPEATED_SHARE = 1 / 4  # Of the question.
 
 
 class Batch(Protocol):
@@ -76,7 +77,7 @@ class ModelQueries:
         """The new samples, and some repeats: remembered answers count only if the model is steady."""
         new = set({key: place for place, key in enumerate(keys) if key not in self.memory}.values())
         repeats = [place for place in range(len(keys)) if place not in new]
-        return sorted(new) + repeats[:_REPEATS]
+        return sorted(new) + repeats[: min(_REPEATS, int(_REPEATED_SHARE * len(keys)))]
 
     def _hits(self, rows: list[int], plans: list[np.ndarray]) -> list[np.ndarray | None]:
         """For each row, which of its samples keep its prediction; None if time ran out before they were all sent."""

@@ -81,8 +81,12 @@ class Parts(Neighbourhood):
     def draw(self, rule: Rule, count: int, rng: np.random.Generator) -> Draw:
         kept = rng.random((count, len(self.rungs)), np.float32) >= self.rate
         kept[:, [test for test, _ in rule]] = True
-        seeds = rng.integers(256 if self.random_filling else 1, size=(count, _SEED_BYTES), dtype=np.uint8)
-        return Draw(np.hstack([np.packbits(kept, axis=1), seeds]), kept.T.view(np.uint8), self.coverage(rule))
+        return Draw(self.plans(kept, rng), kept.T.view(np.uint8), self.coverage(rule))
+
+    def plans(self, kept: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For (samples, parts) flags of what is kept."""
+        seeds = rng.integers(256 if self.random_filling else 1, size=(len(kept), _SEED_BYTES), dtype=np.uint8)
+        return np.hstack([np.packbits(kept, axis=1), seeds])
 
     def unpack(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(samples, parts): which are kept; and (samples,) seeds."""

@@ -101,6 +101,10 @@ class Search:
             reason = "max_seconds ended the search before any rule was confirmed"
             return SearchResult(self.best, precision, 0.0, 0, no_plans, np.empty(0, bool), reason, cut_short=True)
 
+    def precision_of(self, rule: Rule) -> float:
+        """As the samples so far show it."""
+        return self.pool.estimate(rule).precision
+
     def _grow(self) -> SearchSteps[SearchResult | None]:
         beam: list[Rule] = [()]
         yield from self._top_up(beam, self.settings.samples)

@@ -1,6 +1,5 @@
 """Anchors for texts."""
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +8,8 @@ import attrs
 import numpy as np
 import regex
 
-from pellucid import Anchors, Condition, DataError, OptionError, explains_rows, options
-from pellucid.data import batches, frames, texts
+from pellucid import Adapter, Anchors, Condition, DataError, OptionError, explains_rows, options
+from pellucid.data import batches, texts
 from pellucid_anchors import fillers
 from pellucid_anchors.explainer import AnchorMethod, share
 from pellucid_anchors.neighbourhood import Parts, Rule
@@ -18,10 +17,7 @@ from pellucid_anchors.neighbourhood import Parts, Rule
 MAX_WORDS = 5000
 _MAX_TEXTS_TOGETHER = 32
 _LANGUAGE_MODEL = "distilbert/distilbert-base-uncased"
-# Scripts that are written without spaces are split into characters.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_LETTERS = rf"(?:(?!{_UNSPACED})\w)+"
-_WORD = regex.compile(rf"{_LETTERS}(?:['\u2019]{_LETTERS})*|(?=\S)\X")
+_PLAIN_BLANKS = "_", "and", "the", "...", "it"  # A model may give a text of unknown words the very class to explain.
 _words = options.Check(
     lambda v: isinstance(v, list | tuple) and all(isinstance(word, str) for word in v), "a list of words"
 )
@@ -38,7 +34,8 @@ class AnchorText(AnchorMethod):
     Args:
         replace: By a "blank", a "similar" word, or the proposal of a masked "language-model".
         rate: The chance that a word is replaced.
-        placeholder: The blank; by default the unknown token of the model's tokenizer, or else "UNK".
+        placeholder: The blank. By default the unknown token of the model's tokenizer, or else "UNK". Where a text of
+            those alone keeps the prediction, it is the mask token or a plain word that does not.
         language_model: A name or folder for `transformers`, or a fill-mask pipeline.
         vectors: For similar words, a mapping from words to vectors; by default the language model's embeddings.
         candidates: How many of the likeliest replacements can be drawn.
@@ -80,36 +77,47 @@ class AnchorText(AnchorMethod):
     @explains_rows
     def explain(self, X: Any) -> Anchors:
         """A rule for each text of a list."""
-        whole = self._as_batch(X)
-        size = int(np.clip(4 * MAX_WORDS // whole.row_size, 1, _MAX_TEXTS_TOGETHER))
         with self.running() as run:
+            whole = self._as_batch(X, run.adapter)
+            size = int(np.clip(4 * MAX_WORDS // whole.row_size, 1, _MAX_TEXTS_TOGETHER))
             return self._search(run, self._outcomes(), whole.count, size, whole.part)
 
-    def _as_batch(self, X: Any) -> "_Texts":
+    def _as_batch(self, X: Any, adapter: Adapter | None = None) -> "_Texts":
         batches.length(X)
         if (strings := texts.as_texts(X)) is None:
             raise DataError("anchor-text takes a list of strings. For a table, use anchor-tabular.")
         protected = {word.casefold() for word in self.protect}
+        form = texts.form_of(X)
+        chosen_filler = self._filler()
         passages = []
         for number, text in enumerate(strings):
-            words = list(itertools.islice(_WORD.finditer(text), MAX_WORDS + 1))
+            words = list(itertools.islice(texts.word_spans(self.adapter.open_part(text)), MAX_WORDS + 1))
             if len(words) > MAX_WORDS:
                 raise DataError(f"Text {number} has over {MAX_WORDS:,} words, which is the limit. Split it.")
             spans = [
-                word.span()
-                for word in words
-                if word[0].casefold() not in protected
-                and not (self.protect_punctuation and regex.match(r"\p{P}", word[0]))
+                (start, end)
+                for start, end in words
+                if text[start:end].casefold() not in protected
+                and not (self.protect_punctuation and regex.match(r"\p{P}", text[start:end]))
             ]
             if not spans:
                 raise DataError(f"Text {number} {'has only protected words' if words else 'is empty'}. Leave it out.")
-            passages.append(Passage(text, spans, self.rate, self.replace != "blank"))
-        return _Texts(passages, self._filler(), _form(X))
+            filler = self._blank(adapter or self.adapter, text, spans, form) if chosen_filler is None else chosen_filler
+            passages.append(Passage(text, spans, self.rate, filler))
+        return _Texts(passages, form)
 
-    def _filler(self) -> fillers.Filler:
+    def _blank(self, adapter: Adapter, text: str, spans: list[tuple[int, int]], form: Any) -> fillers.BlankFiller:
+        tokenizer = getattr(self.adapter, "tokenizer", None)
+        own = [getattr(tokenizer, "unk_token", None) or "UNK", getattr(tokenizer, "mask_token", None)]
+        candidates = [fillers.BlankFiller(blank) for blank in [*filter(None, own), *_PLAIN_BLANKS]]
+        nothing = np.zeros((1, len(spans)), bool)
+        blanked = [filler.fill(text, spans, nothing, nothing)[0] for filler in candidates]
+        return candidates[self._first_that_changes(adapter, form([text, *blanked]))]
+
+    def _filler(self) -> fillers.Filler | None:
+        """None where each text gets the blank that suits it."""
         if self.replace == "blank":
-            unknown = getattr(getattr(self.adapter, "tokenizer", None), "unk_token", None) or "UNK"
-            return fillers.BlankFiller(unknown if self.placeholder is None else self.placeholder)
+            return None if self.placeholder is None else fillers.BlankFiller(self.placeholder)
         choice = fillers.Choice(self.candidates, self.temperature)
         if self.replace == "similar":
             return fillers.SimilarWordFiller.of(self.vectors, self.language_model, choice)
@@ -119,8 +127,9 @@ class AnchorText(AnchorMethod):
 
 
 class Passage(Parts):
-    def __init__(self, text: str, spans: list[tuple[int, int]], rate: float, random_filling: bool) -> None:
-        super().__init__(len(spans), rate, random_filling)
+    def __init__(self, text: str, spans: list[tuple[int, int]], rate: float, filler: fillers.Filler) -> None:
+        super().__init__(len(spans), rate, not isinstance(filler, fillers.BlankFiller))
+        self.filler = filler
         self.text = text
         self.spans = spans
 
@@ -132,29 +141,19 @@ class Passage(Parts):
         return Condition(kind="word", text=text, value=word, start=start, end=end)
 
     def fields(self, rule: Rule) -> dict[str, Any]:
-        return {"text": self.text}
-
-
-def _form(X: Any) -> Callable[[list[str]], Any]:
-    """How to put texts in the container of `X`."""
-    if frames.is_series(X):
-        return functools.partial(frames.texts_like, X[:0])
-    if isinstance(X, np.ndarray):
-        return functools.partial(np.array, dtype=object)
-    return list
+        return {"text": self.text, "hidden_by": getattr(self.filler, "placeholder", None)}
 
 
 class _Texts:
-    def __init__(self, passages: list[Passage], filler: fillers.Filler, form: Callable[[list[str]], Any]) -> None:
+    def __init__(self, passages: list[Passage], form: Callable[[list[str]], Any]) -> None:
         self.passages = passages
-        self.filler = filler
         self.form = form
         self.count = len(passages)
         self.row_size = max(len(passage.text) for passage in passages)
-        self.repeats = isinstance(filler, fillers.BlankFiller)
+        self.repeats = not passages[0].random_filling
 
     def part(self, rows: slice) -> "_Texts":
-        return _Texts(self.passages[rows], self.filler, self.form)
+        return _Texts(self.passages[rows], self.form)
 
     def neighbourhoods(self, kept: Any) -> list[Passage]:
         return self.passages
@@ -169,5 +168,5 @@ class _Texts:
         strings: list[str] = []
         for row in dict.fromkeys(rows.tolist()):  # The samples of a row come together.
             passage = self.passages[row]
-            strings += self.filler.fill(passage.text, passage.spans, *passage.unpack(plans[rows == row]))
+            strings += passage.filler.fill(passage.text, passage.spans, *passage.unpack(plans[rows == row]))
         return self.form(strings)

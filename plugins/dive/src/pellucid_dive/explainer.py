@@ -29,7 +29,7 @@ from pellucid_dive.phrases import SIGLIP
 from pellucid_dive.queries import Queries
 from pellucid_dive.result_audit import check_options
 from pellucid_dive.search import SearchProblem, SearchSettings, search
-from pellucid_dive.sources import ImageFolder, ImageSource
+from pellucid_dive.sources import ImageFolder, ImageSource, reads_photos
 
 _START_DEVIATION = 0.01  # The deviation of the first changes.
 
@@ -84,6 +84,7 @@ class DiVE(GeneratorMethod):
 
     @torch.inference_mode(False)
     @without_autocast()
+    @reads_photos
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
         """Up to `count` counterfactuals for each image. `target` is a class, or one for each image.
 
@@ -111,6 +112,7 @@ class DiVE(GeneratorMethod):
     @torch.inference_mode(False)
     @without_autocast()
     @torch.no_grad()
+    @reads_photos
     def audit(
         self,
         images: Any,
@@ -148,6 +150,7 @@ class DiVE(GeneratorMethod):
 
     @torch.inference_mode(False)
     @without_autocast()
+    @reads_photos
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
         is_list = options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list")
@@ -176,6 +179,7 @@ class DiVE(GeneratorMethod):
 
     @torch.inference_mode(False)
     @without_autocast()
+    @reads_photos
     def fisher(self, X: Any) -> np.ndarray:
         """The (latent, latent) Fisher matrix of the model over the fitted data. `X` shows how it takes images."""
         with self.running() as run:

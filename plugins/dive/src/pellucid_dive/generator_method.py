@@ -16,7 +16,7 @@ from pellucid_dive import latent_space, perceptual, training
 from pellucid_dive.generator import Generator
 from pellucid_dive.latent_space import LatentSpace, Pixels
 from pellucid_dive.networks import Autoencoder, NetworkDesign
-from pellucid_dive.sources import ImageSource
+from pellucid_dive.sources import ImageSource, reads_photos
 
 _MIN_SIDE = 8  # The generator halves an image until no side is over 4, and needs at least one level.
 _MAX_SIDE = 512
@@ -112,6 +112,7 @@ class GeneratorMethod(Explainer):
 
     @torch.inference_mode(False)
     @without_autocast()
+    @reads_photos
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Train the generator on images: an array, a torch Dataset or a folder. With `generator`, only survey them.
 

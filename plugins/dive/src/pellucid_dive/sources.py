@@ -1,19 +1,23 @@
 """Training images from an array, a torch Dataset or a folder, read a batch at a time."""
 
+import copy
+import functools
 import hashlib
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import attrs
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from torch import Tensor
 
 from pellucid import DataError, options
-from pellucid.data import ImageLayout, as_array, batches, shared_range
-from pellucid.toolkit import describe_error
+from pellucid.data import ImageLayout, as_array, batches, loaders, photos, shared_range
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _CELLS_AT_ONCE = 2**22
@@ -43,34 +47,17 @@ class ImageFolder:
         if not self.files:
             raise DataError(f"The folder {path} holds no pictures ({', '.join(sorted(_SUFFIXES))}).")
         if colour is None:
-            colour = any(self._open(file).mode not in ("1", "L", "LA", "I;16") for file in self.files)
+            colour = any(photos.opened(file).mode not in ("1", "L") for file in self.files)
         self.colour = colour
 
     def __len__(self) -> int:
         return len(self.files)
 
     def __getitem__(self, number: int) -> np.ndarray:
-        picture = self._open(self.files[number])
-        if picture.mode == "I;16":  # Pillow would clip it to 8 bits.
-            picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
-        if picture.has_transparency_data:  # As a viewer shows it.
-            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-        picture = picture.convert("RGB" if self.colour else "L")
+        picture = photos.opened(self.files[number]).convert("RGB" if self.colour else "L")
         if self.size:
             picture = ImageOps.fit(picture, (self.size[1], self.size[0]))
         return np.atleast_3d(np.asarray(picture, np.float32)).transpose(2, 0, 1) / 255
-
-    @staticmethod
-    def _open(file: Path) -> Image.Image:
-        try:
-            with Image.open(file) as picture:
-                if picture.mode in ("I", "F"):
-                    raise ValueError("its 32-bit pixels have no fixed range")
-                return ImageOps.exif_transpose(picture)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise DataError(
-                f"The picture {file} cannot be read ({describe_error(error)}). Remove or replace it."
-            ) from error
 
 
 @attrs.frozen(eq=False)
@@ -151,3 +138,28 @@ def _item(items: Any, number: int) -> np.ndarray:
     """An image of a Dataset, without any label that comes with it."""
     item = items[number]
     return as_array(item[0] if isinstance(item, tuple) else item)
+
+
+def reads_photos(method: Method) -> Method:
+    """Decorates a method whose first argument holds images, so that those go through the adapter's `preprocess`.
+
+    It also takes the loaders that cannot be read by number.
+    """
+
+    @functools.wraps(method)
+    def on_prepared(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        call = inspect.signature(method).bind(self, *arguments, **keywords)
+        _, (name, images), *_ = call.arguments.items()
+        is_stream = loaders.is_loader(images) and not hasattr(getattr(images, "dataset", images), "__getitem__")
+        if self.adapter.preprocess is None and not is_stream:
+            return method(self, *arguments, **keywords)
+        if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
+            images = ImageFolder(images, colour=True)
+        call.arguments[name] = self.adapter.read(images.files if isinstance(images, ImageFolder) else images)
+        # Methods call each other, and must not preprocess twice. The copy shares what was fitted.
+        call.arguments["self"] = copy.copy(self)
+        object.__setattr__(call.arguments["self"], "adapter", attrs.evolve(self.adapter, preprocess=None))
+        answer = method(*call.args, **call.kwargs)
+        return self if answer is call.arguments["self"] else answer
+
+    return cast(Method, on_prepared)

@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import DataError, Importance, OptionError, Run, TableExplainer, options
+from pellucid import Adapter, DataError, Importance, OptionError, Run, TableExplainer, options
+from pellucid.adapters import flattened
 from pellucid.data import Table
 from pellucid_global import row_noise, scoring
 from pellucid_global.row_noise import Answers, RowNoise
@@ -75,9 +76,13 @@ class PermutationImportance(TableExplainer):
         """The importance of `features` (by default all). A tuple is a group; a dict names groups.
 
         Args:
+            X: A table; or sequences of (rows, steps, variables), whose variables are each shuffled whole; or a loader.
             sample_weight: A weight for each row. By default they count alike.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
+        X, y = self.adapter.read_labelled(X, y)
+        if len(getattr(X, "shape", ())) == 3:
+            return self._of_sequences(X, y, features, sample_weight)
         adapter, table = self.read(X, categorical)
         if y is None:
             raise DataError("permutation-importance needs the true answers: explain(X, y). pd-variance needs none.")
@@ -109,6 +114,13 @@ class PermutationImportance(TableExplainer):
                 baseline=baseline,
                 samples=samples,
             )
+
+    def _of_sequences(self, X: Any, y: Any, features: Any, sample_weight: Any) -> Importance:
+        flat = flattened(self.adapter, X)
+        of_variables = Table.of(np.zeros((1, len(flat.variables))), Adapter(None, feature_names=flat.variables))
+        groups = _groups(of_variables, features)
+        columns = {name: flat.columns[:, variables].ravel().tolist() for name, variables in groups.items()}
+        return attrs.evolve(self, adapter=flat.adapter).explain(flat.table, y, columns, sample_weight=sample_weight)
 
     def _shuffled(
         self,

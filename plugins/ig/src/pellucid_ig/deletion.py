@@ -7,10 +7,13 @@ import attrs
 import numpy as np
 
 import pellucid
-from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, OptionError, options
-from pellucid.data import Swap, Table, as_array, batches, frames
+from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, NetworkAdapter, OptionError, options
+from pellucid.adapters import Targets, answers
+from pellucid.data import ImageLayout, Inputs, Swap, Table, as_array, batches, frames, maps, segments
 from pellucid.toolkit import format_list, output_positions
-from pellucid_ig.targets import SPACES, Targets
+
+_HIDDEN_SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 1])  # Of the quick test of a map.
+_RANDOM_MAPS = 2
 
 # From a row and (copies, features) flags of what to take from its baseline, to a batch for the model.
 Hide = Callable[[int, np.ndarray], Any]
@@ -42,7 +45,11 @@ def faithfulness(
     """
     options.whole(1).verify("steps", steps)
     options.whole(1).verify("repeats", repeats)
-    if not isinstance(result, Attribution) or (result.data is None and (X is None or result.feature_names is None)):
+    if (
+        not isinstance(result, Attribution)
+        or result.shapes
+        or (result.data is None and (X is None or result.feature_names is None))
+    ):
         raise OptionError("faithfulness takes an Attribution to the columns, pixels or words of one input.")
     if output is None and len(result.output_names) > 1:
         raise OptionError(f"The result has the outputs {result.output_names}. Choose one with output=...")
@@ -52,6 +59,9 @@ def faithfulness(
         baseline = _path_baseline(result, X)
     if adapter.feature_names is None and result.feature_names is not None:  # It took the columns in this order then.
         adapter = attrs.evolve(adapter, feature_names=result.info.details.get("columns", result.feature_names))
+    if result.info.options.get("space") and result.info.method == "integrated-gradients":
+        adapter = NetworkAdapter.of(adapter.with_gradients()).in_space(result.space)
+    X = None if X is None else adapter.read(X)
     explainer = Explainer(adapter, seed=seed)
     with explainer.running() as run:
         adapter = run.adapter
@@ -62,7 +72,7 @@ def faithfulness(
             random = explainer.row_random(scores[row])
             orders = [
                 np.argsort(-scores[row], kind="stable"),
-                *(random.permutation(len(scores[row])) for _ in range(repeats)),
+                *(_random_order(result, row, len(scores[row]), random) for _ in range(repeats)),
             ]
             counts = np.round(shares * len(scores[row]))[:, None]
             outputs = []
@@ -75,9 +85,37 @@ def faithfulness(
             info=attrs.evolve(run.info(steps=steps, repeats=repeats), method=f"faithfulness of {result.info.method}"),
             ids=result.ids,
             shares=shares,
-            space=adapter.output_space if result.targets is None else SPACES[adapter.returns],
+            space=adapter.output_space if result.targets is None else Targets.space_of(adapter),
             **dict(zip(names, np.stack(curves, axis=1), strict=True)),
         )
+
+
+def _random_order(result: Attribution, row: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """As coarse as the result. Hiding single pixels at random is noise, which hurts a network more than any patch."""
+    if result.segments is not None:
+        return np.argsort(random.random(result.segments[row].max() + 1)[result.segments[row]].ravel(), kind="stable")
+    if result.layout is not None and "cells" in result.info:
+        return np.argsort(maps.enlarged(random.random(result.info["cells"][:1].shape), result.layout).ravel())
+    return random.permutation(count)
+
+
+def gain_of_map(
+    adapter: Adapter, inputs: Inputs, layout: ImageLayout, cells: np.ndarray, target: Targets, seed: int
+) -> float:
+    """A quick deletion test of one image's coarse map against random ones, with the image's mean colour."""
+    image = inputs.arrays[0][0]
+    candidates = np.stack([cells, *np.random.default_rng(seed).random((_RANDOM_MAPS, *cells.shape))])
+    heat = maps.enlarged(candidates, layout).reshape(len(candidates), -1)
+    ranks = np.argsort(np.argsort(-heat, axis=1, kind="stable"), axis=1) / heat.shape[1]
+    inner = (ranks[:, None] < _HIDDEN_SHARES[1:-1, None]).reshape(-1, 1, layout.height, layout.width)
+    images = np.where(layout.from_first(inner), segments.mean_colours(image, layout), image)
+    outputs = adapter.predict(inputs[np.zeros(len(images), int)].replaced([images]))
+    if "probabilities" in adapter.capabilities:
+        is_single = outputs.shape[1] == 1
+        outputs = answers.probabilities(outputs, adapter.returns)[:, is_single:]
+    curves = (target.signs * outputs[:, target.columns[0]]).reshape(len(candidates), -1)
+    gains = np.pad(curves[1:].mean(axis=0) - curves[0], 1)  # All orders agree at both ends.
+    return float(np.trapezoid(gains, _HIDDEN_SHARES))
 
 
 def _path_baseline(result: Attribution, X: Any) -> Any:
@@ -127,7 +165,7 @@ def _features(
     if np.shape(baseline) not in ((), x.shape[1:], (1, *x.shape[1:]), x.shape):
         raise DataError(f"The baseline has shape {np.shape(baseline)}: pass a number, one row, or one for each row.")
     starts = np.broadcast_to(as_array(baseline), x.shape)
-    scores = values if layout is None else layout.to_first(values).sum(axis=1, keepdims=True)
+    scores = values if layout is None else result.pixel_values(column)[:, None]
 
     def without_cells(row: int, hidden: np.ndarray) -> np.ndarray:
         flags = hidden.reshape(-1, *scores.shape[1:])

@@ -20,13 +20,16 @@ from pellucid import (
     explains_rows,
     options,
 )
-from pellucid.data import ImageLayout, Inputs, Table, batches, texts
+from pellucid.adapters import Targets, affordable_passes
+from pellucid.data import Inputs, Table, batches
 from pellucid_ig import baselines as baseline_reader
-from pellucid_ig import quadrature
+from pellucid_ig import embeddings, forms, quadrature, words
 from pellucid_ig.solver import Solver, Task
-from pellucid_ig.targets import SPACES, Targets
 
+_MIN_STEPS = 32
+_DEFAULT_MAX_STEPS = 2048
 _MAX_STEPS = 2**15
+_SMALL_ROW = 2**10  # Numbers. No network for such rows is so slow that its steps must be limited.
 _MAX_BLOCK_CELLS = 2**19  # Of the points of one call of the model. On a GPU, each of a task's paths gets more points.
 _MIN_POINTS = 16  # A task has so few paths that one call holds this many points of each.
 
@@ -37,7 +40,8 @@ class IntegratedGradients(Explainer):
 
     Args:
         layer: Attribute to an inner layer instead of the inputs. Pass the module or Keras layer, or its name
-            ("outer/inner" for nested Keras layers). It must run once in a call.
+            ("outer/inner" for nested Keras layers). It must run once in a call. Embeddings may run more often, and be
+            given as a list. By default, tokens and categories are followed through the layers that embed them.
         side: That layer's "output" or "input".
         steps: A fixed number of points on the path. By default they double, from 31, until each row meets `tolerance`.
         rule: How the points are placed: "gauss-legendre", "fejer", "trapezoid", "riemann-left", "riemann-middle" or
@@ -45,7 +49,9 @@ class IntegratedGradients(Explainer):
             point.
         tolerance: The last doubling of the steps must change the attributions by at most this share of their L1 size.
             The residual must be within this share of the output's change, up to float32 rounding.
-        max_steps: Where a row that has not converged stops.
+        max_steps: Where a row that has not converged stops. By default at 2,048, or sooner on a network so large that
+            this would take minutes.
+        space: For a classifier, explain the "probability" or the "log-probability", and not what the model returns.
         channels: "first" or "last", where an image's shape leaves that open.
 
     Example:
@@ -68,15 +74,21 @@ class IntegratedGradients(Explainer):
     steps: int | None = attrs.field(default=None, validator=options.whole(1, _MAX_STEPS) | options.none)
     rule: str | None = attrs.field(default=None, validator=options.one_of(*quadrature.RULES) | options.none)
     tolerance: float = attrs.field(default=0.005, validator=options.between(0, 1))
-    max_steps: int = attrs.field(default=2048, validator=options.whole(32, _MAX_STEPS))
+    max_steps: int | None = attrs.field(default=None, validator=options.whole(_MIN_STEPS, _MAX_STEPS) | options.none)
+    space: str | None = attrs.field(
+        default=None, validator=options.one_of("probability", "log-probability") | options.none
+    )
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.rule == "trapezoid" and self.steps == 1:
             raise OptionError("The trapezoid rule needs at least 2 steps.")
-        if self.layer is not None:  # Kept by name, which a file and a worker's copy of the model can both find.
-            object.__setattr__(self, "layer", NetworkAdapter.of(self.adapter).layer_name(self.layer))
+        adapter = NetworkAdapter.of(self.adapter)
+        if isinstance(self.layer, list | tuple):  # Kept by name, which a file and a worker's copy can both find.
+            object.__setattr__(self, "layer", tuple(map(adapter.layer_name, self.layer)))
+        elif self.layer is not None:
+            object.__setattr__(self, "layer", adapter.layer_name(self.layer))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Needs no data. Given a frame, it notes the order of the columns.
@@ -100,7 +112,7 @@ class IntegratedGradients(Explainer):
         """Attribute each row's `target`, by default its predicted class.
 
         Args:
-            X: An array, a frame, a tuple or dict of several inputs, or texts.
+            X: An array, a frame, a tuple or dict of several inputs, texts, photos, or a loader.
             baseline: A number, one row (which may broadcast, as a colour does), or one for each row; by default 0.
                 Frames, series and dicts are matched by name. For several inputs, a tuple or dict of these. For texts, a
                 token.
@@ -110,35 +122,31 @@ class IntegratedGradients(Explainer):
                 `...mask`, `token_type_ids` or `position_ids` count as such.
         """
         adapter = NetworkAdapter.of(self.matched())
-        strings = None if isinstance(X, Mapping) or adapter.tokenizer is None else texts.as_texts(X)
+        if self.space is not None:
+            adapter = adapter.in_space(self.space)
         with self.running(adapter) as run:
             inputs = adapter.inputs(X, extra)
             outputs = run.adapter.predict(inputs)
             targets = Targets.of(adapter, outputs, target)
+            strings = words.texts_of(adapter, X, self.layer)
             if strings is None:
                 fields = self._of_arrays(run, X, inputs, targets, baseline, baselines)
             elif baselines is None and extra is None:
                 fields = self._of_texts(run, strings, targets, baseline)
             else:
                 raise OptionError("Texts take one token as baseline, and neither baselines nor extra.")
-            labels = targets.labels.tolist()
-            return Attribution(
-                predictions=targets.pick(outputs)[:, None],
-                output_names=(labels[0] if len(set(labels)) == 1 else "target",),
-                targets=targets.labels,
-                space=SPACES[adapter.returns],
-                **fields,
-            )
+            return Attribution(predictions=targets.pick(outputs)[:, None], **targets.fields(), **fields)
 
     def _of_arrays(
         self, run: Run, X: Any, inputs: Inputs, targets: Targets, baseline: Any, baselines: Any
     ) -> dict[str, Any]:
         adapter = NetworkAdapter.of(run.adapter)
         explained = inputs.arrays[: inputs.explained]
-        self._check_inputs(adapter, explained)
+        _check_inputs(explained)
+        layer = embeddings.followed_layers(adapter, inputs, self.layer)
         is_table = len(explained) == 1 and explained[0].ndim == 2 and not isinstance(X, tuple | Mapping)
         columns = None
-        if is_table and not adapter.are_tokens(explained[0]):
+        if is_table and not (isinstance(layer, str) and adapter.are_tokens(explained[0])):
             columns = baseline_reader.Columns(X, adapter.feature_names)
         baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
         starts = baseline_reader.read(inputs, baseline, baselines, columns)
@@ -148,73 +156,60 @@ class IntegratedGradients(Explainer):
             rows, which = np.divmod(np.arange(part.start, part.stop), count)
             row_inputs = inputs[rows]
             parts = [_like(start[rows, which], array, adapter) for start, array in zip(starts, explained, strict=True)]
-            return Task(rows, row_inputs, row_inputs.replaced(parts), targets[rows])
+            return Task(rows, row_inputs, row_inputs.replaced(parts), targets[rows], self._step_limit(limit))
 
-        size = inputs.row_size if self.layer is None else max(inputs.row_size, self._layer_size(adapter, inputs))
+        limit = affordable_passes(adapter, inputs[:1]) if self._needs_limit(inputs.row_size) else None
+        size = inputs.row_size if layer is None else max(inputs.row_size, self._layer_size(adapter, inputs, layer))
         block = max(1, min(adapter.rows_per_call(size), _MAX_BLOCK_CELLS // size) // _MIN_POINTS)
         tasks = list(batches.slices(len(inputs) * count, block))
-        fields, shapes = self._integrate(run, tasks, task, len(inputs), count, self.layer)
+        fields, shapes = self._integrate(run, tasks, task, len(inputs), count, layer)
         values = fields.pop("values")
-        if len(shapes) > 1 and batches.is_frame(X):  # A network with an input for each column.
-            columns = baseline_reader.Columns(X, inputs.names[: len(shapes)])
-            explained = (np.column_stack(explained),)
-            shapes = [(len(shapes),)]
-        if len(shapes) > 1:
-            names = [name or number for number, name in enumerate(inputs.names)]
-            return fields | {"values": values[..., None], "shapes": dict(zip(names, shapes, strict=False))}
-        values = values.reshape(len(values), *shapes[0], 1)
-        if self.layer is not None:
-            return fields | {"values": values}
+        by_input = embeddings.by_input(adapter, inputs, layer, values) if isinstance(layer, tuple) else None
+        if by_input is None and layer is not None and (self.layer is not None or isinstance(layer, tuple)):
+            return fields | forms.of_layer(adapter, values, shapes, explained, self.channels)
         if len(starts) == 1 and (baseline is not None or baselines is not None):
             start = baseline_reader.typical(starts[0])
             fields["info"].details["baseline"] = start if columns is None else start[:, columns.back]
-        if columns is not None:
-            fields["info"].details["columns"] = columns.in_model
-            return fields | {
-                "values": values[:, columns.back],
-                "data": explained[0][:, columns.back],
-                "feature_names": columns.names,
-            }
-        return fields | {
-            "values": values,
-            "data": explained[0].copy(),
-            "layout": ImageLayout.if_images(explained[0], self.channels),
-        }
-
-    def _check_inputs(self, adapter: NetworkAdapter, explained: Sequence[np.ndarray]) -> None:
-        if self.layer is None and any(map(adapter.are_tokens, explained)):
-            hint = "" if adapter.embedding() is None else f", such as layer={adapter.layer_name(adapter.embedding())!r}"
-            raise DataError(f"Integer tokens have no gradient. Attribute to the layer that embeds them{hint}.")
-        if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
-            raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
-        if len(explained) == 1 and explained[0].ndim == 1 and explained[0].dtype.kind == "f":
-            raise DataError(f"The data has shape {explained[0].shape}. Keep a single row as a batch, such as X[:1].")
+        if len(explained) > 1 and batches.is_frame(X):  # A network with an input for each column.
+            columns = baseline_reader.Columns(X, inputs.names[: len(explained)])
+        values = values if by_input is None else by_input
+        if columns is None:
+            return fields | forms.of_inputs(adapter, values, X, inputs, self.channels)
+        fields["info"].details["columns"] = columns.in_model
+        return fields | forms.of_table(values, explained, columns)
 
     def _of_texts(self, run: Run, strings: list[str], targets: Targets, baseline: Any) -> dict[str, Any]:
         adapter = NetworkAdapter.of(run.adapter)
-        tokenizer = adapter.tokenizer
-        embedding = adapter.embedding()
-        if self.layer is None and embedding is None:
-            raise OptionError("It is not clear which layer embeds the tokens. Name it with layer=...")
-        blank = _token(tokenizer, baseline)
-        spans, owners = zip(*(texts.words(tokenizer, text) for text in strings), strict=True)
+        layer = words.embedding_layer(adapter, self.layer)
+        spans, owners = zip(*map(adapter.words, strings), strict=True)
         max_words = max(1, *map(len, spans))
 
         def task(row: int) -> Task:
             tokens = adapter.inputs([strings[row]]).unpadded()
             rows = np.array([row])
-            starts = tokens.replaced([np.where(owners[row] < 0, tokens.arrays[0], blank)])
-            return Task(rows, tokens, starts, targets[rows], owners[row][:, None] == np.arange(max_words))
+            starts = words.blanked(adapter, tokens, owners[row], baseline)
+            limit = affordable_passes(adapter, [strings[row]]) if self._needs_limit(tokens.row_size) else None
+            members = owners[row][:, None] == np.arange(max_words)
+            return Task(rows, tokens, starts, targets[rows], self._step_limit(limit), members)
 
-        layer = self.layer or adapter.layer_name(embedding)
         fields, _ = self._integrate(run, range(len(strings)), task, len(strings), 1, layer)
+        if any(subjects := list(map(adapter.subject_of, strings))):
+            fields["info"].details["subjects"] = np.array(subjects, object)
         return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
 
-    def _layer_size(self, adapter: NetworkAdapter, inputs: Inputs) -> int:
-        return math.prod(adapter.site(inputs[:1], self.layer, self.side).shapes[0])
+    def _needs_limit(self, row_size: int) -> bool:
+        return self.steps is None and self.max_steps is None and row_size > _SMALL_ROW
+
+    def _step_limit(self, passes: int | None) -> int:
+        """A step with its gradient takes about as long as two or three plain passes."""
+        affordable = _DEFAULT_MAX_STEPS if passes is None else int(np.clip(passes // 3, _MIN_STEPS, _DEFAULT_MAX_STEPS))
+        return self.max_steps or affordable
+
+    def _layer_size(self, adapter: NetworkAdapter, inputs: Inputs, layer: Any) -> int:
+        return sum(map(math.prod, adapter.site(inputs[:1], layer, self.side).shapes))
 
     def _integrate(
-        self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: str | None
+        self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: Any
     ) -> tuple[dict[str, Any], list[tuple[int, ...]]]:
         """Run the tasks, and average each row's `count` paths."""
         base, end, rounding = np.zeros((3, rows))
@@ -222,7 +217,7 @@ class IntegratedGradients(Explainer):
         settled = np.ones(rows, bool)
         values = None
         rule = self.rule or ("gauss-legendre" if self.steps else "fejer")
-        solver = Solver(layer, self.side, rule, self.steps, self.max_steps, self.tolerance)
+        solver = Solver(layer, self.side, rule, self.steps, self.tolerance)
         with contextlib.ExitStack() as bars:
             if len(keys) == 1:  # One large image is one task, which would show no progress. It stays in this process.
                 solver = attrs.evolve(solver, advance=bars.enter_context(run.progress(None, "points")).update)
@@ -252,13 +247,8 @@ def _like(start: np.ndarray, x: np.ndarray, adapter: NetworkAdapter) -> np.ndarr
     return start.astype(x.dtype if x.dtype.kind in "iu" else object)
 
 
-def _token(tokenizer: Any, baseline: Any) -> int:
-    """The token that stands in for every word."""
-    if baseline is None:
-        baseline = tokenizer.pad_token or tokenizer.unk_token
-    if isinstance(baseline, str) and baseline in tokenizer.get_vocab():
-        return int(tokenizer.convert_tokens_to_ids(baseline))
-    options.whole(0, len(tokenizer) - 1).verify(
-        "For texts, baseline is a token such as '[MASK]', or its number, and", baseline
-    )
-    return int(baseline)
+def _check_inputs(explained: Sequence[np.ndarray]) -> None:
+    if not all(np.isfinite(array).all() for array in explained if array.dtype.kind == "f"):
+        raise DataError("The data has NaN or infinite values, to which no path leads. Fill them first.")
+    if len(explained) == 1 and explained[0].ndim == 1 and explained[0].dtype.kind == "f":
+        raise DataError(f"The data has shape {explained[0].shape}. Keep a single row as a batch, such as X[:1].")

@@ -1,4 +1,4 @@
-"""Describes the method to the registry."""
+"""Describes the methods to the registry."""
 
 from pellucid import ExplainerSpec, hookimpl
 
@@ -13,5 +13,13 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             data={"table", "image", "text"},
             needs={"gradient"},
             report=None,
-        )
+        ),
+        ExplainerSpec(
+            "grad-cam",
+            "pellucid_ig.grad_cam:GradCam",
+            question="Where in this image did the network look?",
+            data={"image"},
+            needs={"gradient"},
+            report=None,
+        ),
     ]

@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, OptionError
+from pellucid.adapters import Targets
 from pellucid.data import Inputs, batches
 from pellucid_ig import quadrature
 from pellucid_ig.integration import integrate
 from pellucid_ig.paths import BY_FRAMEWORK
-from pellucid_ig.targets import Targets
 
 
 @attrs.frozen(eq=False)
@@ -22,10 +22,13 @@ class Task:
     inputs: Inputs
     starts: Inputs
     targets: Targets
+    max_steps: int
     words: np.ndarray | None = None  # For a text, (tokens, words): which tokens to add up.
 
     def __getitem__(self, part: slice) -> "Task":
-        return Task(self.rows[part], self.inputs[part], self.starts[part], self.targets[part], self.words)
+        return Task(
+            self.rows[part], self.inputs[part], self.starts[part], self.targets[part], self.max_steps, self.words
+        )
 
 
 class Solution(NamedTuple):
@@ -42,11 +45,10 @@ class Solution(NamedTuple):
 
 @attrs.frozen
 class Solver:
-    layer: str | None
+    layer: str | tuple[str, ...] | None
     side: str
     rule: str
     steps: int | None
-    max_steps: int
     tolerance: float
     advance: Callable[[int], object] = lambda points: None
 
@@ -59,10 +61,10 @@ class Solver:
         site, start = (adapter.site(inputs, self.layer, self.side) for inputs in (task.inputs, task.starts))
         if site.shapes != start.shapes:
             raise DataError(f"In {self.layer!r} the baseline has shape {start.shapes[0]}, not {site.shapes[0]}.")
-        if task.words is not None and site.shapes[0][:1] != task.words.shape[:1]:
+        if task.words is not None and {shape[:1] for shape in site.shapes} != {task.words.shape[:1]}:
             raise OptionError(f"The layer {self.layer!r} has no vector for each token. Choose the embedding.")
         base, end = (task.targets.pick(site.outputs(np.arange(len(task.rows)), at.values)) for at in (start, site))
-        stages = quadrature.plan(self.rule, self.steps, self.max_steps)
+        stages = quadrature.plan(self.rule, self.steps, task.max_steps)
         paths = BY_FRAMEWORK[site.framework](start.values, site.values, len(stages))
         batcher = batches.Batcher(adapter.rows_per_call(max(task.inputs.row_size, site.values.shape[1])))
         cotangent = task.targets.cotangent()
@@ -70,7 +72,7 @@ class Solver:
         def reported(values: np.ndarray) -> np.ndarray:
             if task.words is None:
                 return values
-            return values.reshape(1, len(task.words), -1).sum(axis=2, dtype=float) @ task.words
+            return values.reshape(1, len(site.shapes), len(task.words), -1).sum(axis=(1, 3), dtype=float) @ task.words
 
         integral = integrate(
             site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance, reported

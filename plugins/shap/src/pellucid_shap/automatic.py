@@ -4,18 +4,19 @@ from typing import Any
 
 import attrs
 
-from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, explains_rows, options
+from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, options
 from pellucid.data import Background, Table
 from pellucid_shap import black_box, large_background, spaces
-from pellucid_shap.background import BackgroundMethod
 from pellucid_shap.effort import Effort
-from pellucid_shap.players import Players, are_groups
+from pellucid_shap.kernel_solver import KernelSolver
+from pellucid_shap.other_data import AnyDataMethod
+from pellucid_shap.players import Players
 from pellucid_shap.solver import MisreadError
 from pellucid_shap.structured import StructuredModel
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Shap(BackgroundMethod):
+class Shap(AnyDataMethod):
     """Reads trees and linear models, also inside pipelines and wrappers, and samples any other model.
 
     The result's `info["algorithm"]` says what ran, and `info["exact"]` whether the values are exact.
@@ -23,8 +24,8 @@ class Shap(BackgroundMethod):
     Args:
         space: The output to explain. "raw" is the scale on which the model is a sum, such as the log-odds of a booster
             or a logistic regression; for a model without one it is its own answer. "probability" and "prediction" are
-            that answer for a classifier and a regressor.
-        groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
+            that answer for a classifier and a regressor. For texts and images, the raw scale of a model that
+            returns logits is the log-odds of the class.
         tolerance: Sampling stops once no standard error is over this share of the row's largest value, and the result's
             `converged` marks the rows that got there. By default it aims at 0.005, and 0.05 counts as converged.
         budget: About the most predictions that sampling may spend on one row. By default 20,000, or 1,000 for each
@@ -44,7 +45,6 @@ class Shap(BackgroundMethod):
     """
 
     space: str = attrs.field(default="raw", validator=options.one_of("raw", "probability", "prediction"))
-    groups: Any = attrs.field(default=None, validator=are_groups)
     tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
     budget: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
 
@@ -58,14 +58,13 @@ class Shap(BackgroundMethod):
                 "pass returns='probabilities' or 'logits' to pellucid.adapt."
             )
 
-    @explains_rows
-    def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
-        """Each feature's share of each row's output, relative to the background of `fit`. Trees need none.
+    def _space_of_parts(self) -> str:
+        return "log-odds" if self.space == "raw" and self.adapter.returns == "logits" else "probability"
 
-        Args:
-            X: A table, or one row as a dict or a Series.
-            categorical: More columns to treat as categories, or a dict from each to names for its codes.
-        """
+    def _solver(self) -> KernelSolver:
+        return KernelSolver(self.budget, self.tolerance, False, self.seed)
+
+    def _of_table(self, X: Any, categorical: Any) -> Attribution:
         model = self._model()
         adapter, table = self.read(X, categorical)
         background = self.state.get("background")

@@ -45,7 +45,7 @@ class BackgroundMethod(TableExplainer):
         )
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False, kw_only=True, slots=False)  # A class can have only one base that adds slots.
 class SummarisingMethod(BackgroundMethod):
     """One that can keep just some rows of the background.
 

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, explains_rows, options
+from pellucid import Adapter, Attribution, ModelError, NotFittedError, options
 from pellucid.data import Background, Table
-from pellucid_shap import coalitions, estimation, games, pace
+from pellucid_shap import games, pace
 from pellucid_shap.background import SummarisingMethod
-from pellucid_shap.players import Players, are_groups
+from pellucid_shap.kernel_solver import KernelSolver
+from pellucid_shap.other_data import AnyDataMethod
+from pellucid_shap.players import Players
 
-_DEFAULT_BUDGET = 2048
 _MAX_BUDGET = 2**20
-_MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
-_MAX_PLAYERS = 2000  # Solving takes cubic time.
-_SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 _MAX_ROWS_A_TASK = 16
 _FOLDS = 64  # Of a summarised background. Each is left out in turn, to see how much the choice of rows matters.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
@@ -33,7 +31,7 @@ class _Row(NamedTuple):
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class KernelShap(SummarisingMethod):
+class KernelShap(AnyDataMethod, SummarisingMethod):
     """Asks the model about coalitions of a row's features, with the others taken from a background.
 
     Args:
@@ -46,7 +44,6 @@ class KernelShap(SummarisingMethod):
             takes up to a second a row, so it suits costly models.
         link: "identity", or "logit", which explains the log-odds of the mean probability. Probabilities are then kept
             1e-9 from 0 and 1, and `info["clipped"]` marks such rows.
-        groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
 
     Example:
         ```python
@@ -65,15 +62,8 @@ class KernelShap(SummarisingMethod):
     tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
     estimator: str = attrs.field(default="fixed", validator=options.one_of("fixed", "adaptive"))
     link: str = attrs.field(default="identity", validator=options.one_of("identity", "logit"))
-    groups: Any = attrs.field(default=None, validator=are_groups)
 
-    @explains_rows
-    def explain(self, X: Any, *, categorical: Any = None) -> Attribution:
-        """Each feature's share of each row's output, relative to the background of `fit`.
-
-        Args:
-            categorical: More columns to treat as categories, or a dict from each to names for its codes.
-        """
+    def _of_table(self, X: Any, categorical: Any) -> Attribution:
         if not self.state:
             raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
         adapter, table = self.read(X, categorical)
@@ -88,7 +78,7 @@ class KernelShap(SummarisingMethod):
             if self.link == "logit":
                 _check_probabilities(background_outputs, row_outputs)
             games.check_steady(run.adapter, others, background_outputs)
-            coalition_count = min(2 ** len(groups), self._budget(len(groups)))
+            coalition_count = min(2 ** len(groups), self._solver().budget_for(len(groups)))
             advice = 'Pass background_size=50, or use the method "shap", which samples the background too.'
             pace.announce_predictions(run, others, table.rows * coalition_count * others.rows, advice)
 
@@ -153,30 +143,19 @@ class KernelShap(SummarisingMethod):
 
     def _solve(self, game: games.Games, row: int, active: np.ndarray, changes: np.ndarray) -> _Row:
         """`changes` is (weightings, outputs). The first weighting gives the values."""
-        count = len(active)
         outputs = changes.shape[1]
-        known = -changes.reshape(1, -1) / 2
-        design = coalitions.design(count, 1, self.seed)
-        for pairs in self._schedule(count):
-            if pairs == 2 ** (count - 1):
-                members, weights = coalitions.all_pairs_of(count)
-                values = weights @ np.vstack([known[:1], game.gaps(row, active, members[1:], changes.size)])
-                return _Row(values[:, :outputs], self._background_stderr(values, outputs), 2 * pairs, True, True)
-            larger = coalitions.design(count, pairs, self.seed)
-            old = larger.places_of(design)
-            all_gaps = np.empty((pairs, changes.size))
-            new = np.bincount(old, minlength=pairs) == 0
-            all_gaps[old] = known
-            all_gaps[new] = game.gaps(row, active, larger.members[new], changes.size)
-            known = all_gaps
-            design = larger
-            values, stderr = estimation.estimate(count, self.seed, known[:, :outputs], self.estimator == "adaptive")
-            converged = self.tolerance is None or (stderr <= self.tolerance * np.abs(values).max()).all()
-            if converged:
-                break
-        by_weighting = values if len(changes) == 1 else estimation.estimate(count, self.seed, known, False)[0]
-        stderr = np.hypot(stderr, self._background_stderr(by_weighting, outputs))
-        return _Row(values, stderr, 2 * pairs, bool(converged), False)
+        gaps = functools.partial(game.gaps, row, active, outputs=changes.size)
+        solution = self._solver().solve(gaps, len(active), changes)
+        stderr = np.hypot(solution.stderr, self._background_stderr(solution.by_weighting, outputs))
+        return _Row(solution.values, stderr, solution.coalitions, solution.converged, solution.is_complete)
+
+    def _space_of_parts(self) -> str:
+        if self.link == "logit" and "probabilities" not in self.adapter.capabilities:
+            raise ModelError("link='logit' needs a model that returns probabilities. Use link='identity'.")
+        return "log-odds" if self.link == "logit" else "probability"
+
+    def _solver(self) -> KernelSolver:
+        return KernelSolver(self.budget, self.tolerance, self.estimator == "adaptive", self.seed)
 
     def _background_stderr(self, values: np.ndarray, outputs: int) -> np.ndarray:
         """The error of taking the kept rows for all that were fitted, by a jackknife over the weightings."""
@@ -186,30 +165,6 @@ class KernelShap(SummarisingMethod):
             return np.full((len(values), outputs), np.nan if self._is_summarised(self.state["background"]) else 0)
         unseen_share = 1 - self.state["background"].table.rows / self.state.get("fitted_rows", math.inf)
         return np.sqrt(unseen_share * (folds - 1) * without_each.var(axis=1))
-
-    def _budget(self, players: int) -> int:
-        return self.budget or max(_DEFAULT_BUDGET, 4 * players)
-
-    def _schedule(self, players: int) -> list[int]:
-        """The numbers of pairs to try in turn."""
-        max_pairs = self._budget(players) // 2
-        all_pairs = 2 ** (players - 1)
-        min_pairs = players + 1 + min(players, _SPARE_PAIRS)
-        if max_pairs < min(min_pairs, all_pairs):
-            raise OptionError(
-                f"{players} features differ from the background, which takes a budget of "
-                f"at least {2 * min(min_pairs, all_pairs)}. Raise it, or use groups."
-            )
-        if players > _MAX_PLAYERS:
-            raise OptionError(
-                f"{players:,} features differ from the background, past the limit of {_MAX_PLAYERS:,}. Use groups."
-            )
-        sampled = min(max_pairs, _MAX_SAMPLED // 2)
-        last = all_pairs if all_pairs <= max_pairs else sampled
-        if self.tolerance is None:
-            return [last]
-        doublings = (2**power for power in range(6, 15))
-        return [*(pairs for pairs in doublings if 2 * min_pairs <= pairs < min(last, sampled)), last]
 
 
 def _check_probabilities(*outputs: np.ndarray) -> None:

@@ -8,12 +8,17 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     question = "What does each feature add to this prediction?"
     return [
         ExplainerSpec(
-            "shap", "pellucid_shap.automatic:Shap", question=question, report=ReportUse(section="attribution")
+            "shap",
+            "pellucid_shap.automatic:Shap",
+            question=question,
+            data={"table", "image", "text"},
+            report=ReportUse(section="attribution"),
         ),
         ExplainerSpec(
             "kernel-shap",
             "pellucid_shap.kernel_shap:KernelShap",
             question=question,
+            data={"table", "image", "text"},
             sample_options={"background_size": 50},
             report=None,
         ),

@@ -17,13 +17,14 @@ from pellucid import (
     NotFittedError,
     OptionError,
     Run,
+    Suspects,
     explains_rows,
     options,
 )
 from pellucid.adapters import answers
-from pellucid.data import ImageLayout, Inputs, batches, frames, texts
+from pellucid.data import ImageLayout, Inputs, batches, frames, loaders, texts
 from pellucid.toolkit import evenly_spaced_rows, first_difference
-from pellucid_similarity import losses
+from pellucid_similarity import losses, wrong_labels
 from pellucid_similarity.gradients import Gradients, TopScores
 
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
@@ -31,6 +32,7 @@ _QUERY_BYTES = 2**28  # Of the queries' gradients that are held at once.
 _SCORES_AT_ONCE = 2**18
 _PROBE_ROWS = 8  # The model is asked about these in every call, to notice that it has changed.
 _ROUNDING = 1e-4  # How far the same model's answers may differ between calls, as a share of their size.
+_SHOWN_SUSPECTS = 48  # A result holds the examples of so many.
 _SHORTLIST = 10  # With a projection, this many times `count` candidates are scored exactly.
 
 
@@ -91,13 +93,19 @@ class GradientSimilarity(Explainer):
             raise OptionError("Scores have no natural loss. Pass loss=..., or returns='logits' to pellucid.adapt.")
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the training examples and their labels, and compute their gradients if those can be kept."""
+        """Take the training examples and their labels, and compute their gradients if those can be kept.
+
+        `X` may be a Dataset, a DataLoader or `tf.data`, which brings its labels. Its examples are then kept on disk.
+        """
+        is_on_disk = loaders.is_loader(X)
+        X, y = self.adapter.read_labelled(X, y)
         if y is None:
             raise DataError("similarity needs the training labels: fit(X, y).")
         names = self.adapter.feature_names or (frames.column_names(X) if frames.is_frame(X) else None)
         adapter = NetworkAdapter.of(self.adapter)
         inputs = attrs.evolve(adapter, feature_names=names).inputs(X)
-        inputs = attrs.evolve(inputs, arrays=tuple(array.copy() for array in inputs.arrays))
+        if not is_on_disk:
+            inputs = attrs.evolve(inputs, arrays=tuple(array.copy() for array in inputs.arrays))
         width = adapter.predict(inputs[:1]).shape[1]
         self.restore(
             {
@@ -168,9 +176,38 @@ class GradientSimilarity(Explainer):
     def scores(self, X: Any, y: Any = None) -> np.ndarray:
         """(rows, training examples): every score. With a projection, these are its estimates."""
         with self.running() as run:
-            queries, _, wanted = self._queries(run, X, y)
+            queries, _, wanted = self._queries(run, self.adapter.read(X), y)
             blocks = self._blocks(run, queries, wanted)
             return np.vstack([np.hstack([scores for scores, _ in self._scored(run, block)]) for block in blocks])
+
+    def suspects(self, count: int | None = None) -> Suspects:
+        """The training examples whose label is likeliest to be wrong, the most doubtful first; by default all.
+
+        A label is doubted if the model finds it unlikely, and if the examples that the model sees as most alike have
+        other labels. The second still works where the model has learnt its wrong labels by heart.
+        """
+        (options.whole(1) | options.none).verify("count", count)
+        if "probabilities" not in self.adapter.capabilities:
+            raise ModelError("suspects needs a classifier: pass returns='logits' or 'probabilities' to pellucid.adapt.")
+        with self.running() as run:
+            self._check_fitted()
+            adapter = NetworkAdapter.of(run.adapter)
+            source = adapter.logit_form() if adapter.returns == "probabilities" else adapter
+            logits = answers.by_class(source.predict(self._inputs), "logits")
+            doubts = wrong_labels.doubts(logits, self.state["y"])
+            order = np.argsort(-doubts.scores, kind="stable")[:count]
+            inputs = self._inputs.arrays[0]
+            shown = order[:_SHOWN_SUSPECTS]
+            return Suspects(
+                info=run.info(),
+                indices=order,
+                scores=doubts.scores[order],
+                losses=doubts.losses[order],
+                labels=self._labels_of(self.state["y"][order], logits.shape[1]),
+                suggestions=self._labels_of(doubts.suggestions[order], logits.shape[1]),
+                examples=(inputs if self.state["texts"] is None else self.state["texts"])[shown],
+                layout=None if adapter.variables_of(inputs) else ImageLayout.if_images(inputs, self.channels),
+            )
 
     @property
     def _inputs(self) -> Inputs:
@@ -178,12 +215,7 @@ class GradientSimilarity(Explainer):
 
     def _queries(self, run: Run, X: Any, y: Any) -> tuple[Inputs, np.ndarray, np.ndarray]:
         """The rows, the model's answers, and the labels at which to take the loss."""
-        if not self.state:
-            raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        old_weights, old_answers = self.cache["model"]
-        weights, present_answers = self._traces_of_model()
-        if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
-            raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
+        self._check_fitted()
         adapter = NetworkAdapter.of(run.adapter)
         queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)
         outputs = adapter.predict(queries)
@@ -194,6 +226,14 @@ class GradientSimilarity(Explainer):
                 "A regressor's loss has no gradient at its own prediction. Pass the true values: explain(X, y)."
             )
         return queries, outputs, answers.by_class(outputs, adapter.returns).argmax(axis=1)
+
+    def _check_fitted(self) -> None:
+        if not self.state:
+            raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
+        old_weights, old_answers = self.cache["model"]
+        weights, present_answers = self._traces_of_model()
+        if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
+            raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
 
     def _labels_of(self, y: np.ndarray, width: int) -> np.ndarray:
         if self.adapter.returns == "values":

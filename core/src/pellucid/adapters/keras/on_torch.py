@@ -19,6 +19,10 @@ class KerasOnTorchAdapter(TorchAdapter):
     takes_shortcuts: ClassVar[bool] = False
 
     @property
+    def takes_integers(self) -> bool:
+        return structure.takes_integers(self.model)
+
+    @property
     def infers_mask(self) -> bool:
         return any(layer.mask_zero for layer in self.embeddings())
 
@@ -37,6 +41,9 @@ class KerasOnTorchAdapter(TorchAdapter):
     def embeddings(self) -> list[Any]:
         return structure.embeddings(self.model)
 
+    def multiplications_of(self, layer: Any, shape: tuple[int, ...]) -> float:
+        return structure.multiplications(layer, shape)
+
     def chosen_parameters(self, layers: Sequence[str] | None) -> dict[str, nn.Parameter]:
         owners = [self.model] if layers is None else [self.layers()[name] for name in layers]
         parameters = {str(id(weight)): weight.value for owner in owners for weight in owner.trainable_weights}
@@ -48,4 +55,5 @@ class KerasOnTorchAdapter(TorchAdapter):
         return super().loss_gradient(lambda given, wanted: loss(wanted, given), outputs, y)
 
     def invoke(self, model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        return structure.only_output(structure.call(model, arguments, keywords))
+        output = structure.call(model, arguments, keywords)
+        return structure.named_outputs(model, output) if isinstance(self.output, str) else output

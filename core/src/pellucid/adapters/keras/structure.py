@@ -1,12 +1,13 @@
 """The layers and inputs of a Keras model, which are the same on every back end."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 
 from pellucid.data import batches
-from pellucid.errors import DataError, ModelError, format_list
+from pellucid.errors import DataError, format_list
 
 
 def layers(model: Any) -> dict[str, Any]:
@@ -34,6 +35,10 @@ def declared_inputs(model: Any) -> dict[str, Any]:
     if isinstance(named, dict):
         return dict(sorted(named.items()))
     return {tensor.name: tensor for tensor in getattr(model, "inputs", None) or ()}
+
+
+def takes_integers(model: Any) -> bool:
+    return any("int" in str(tensor.dtype) for tensor in declared_inputs(model).values())
 
 
 def column_names(model: Any) -> list[str] | None:
@@ -83,8 +88,14 @@ def call(model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> A
     return model(arguments[0] if len(arguments) == 1 else list(arguments), training=False, **keywords)
 
 
-def only_output(output: Any) -> Any:
-    outputs = keras.tree.flatten(getattr(output, "logits", output))
-    if len(outputs) != 1:
-        raise ModelError(f"The network has {len(outputs)} outputs. Wrap it in a model that returns one tensor.")
-    return outputs[0]
+def multiplications(layer: Any, shape: tuple[int, ...]) -> float:
+    """Each weight of a layer's own is used once at each position of its output."""
+    kernels = (getattr(layer, name, None) for name in ("kernel", "depthwise_kernel", "pointwise_kernel"))
+    return math.prod(shape[:-1]) * sum(math.prod(kernel.shape) for kernel in kernels if kernel is not None)
+
+
+def named_outputs(model: Any, output: Any) -> Any:
+    """A functional model's list of outputs as a dict by their layers' names, so that either can choose one."""
+    names = getattr(model, "output_names", None) or ()
+    is_named_list = isinstance(output, list | tuple) and len(set(names)) == len(output)
+    return dict(zip(names, output, strict=True)) if is_named_list else output

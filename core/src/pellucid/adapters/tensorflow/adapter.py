@@ -1,17 +1,20 @@
 """The adapter of Keras and TensorFlow models."""
 
+import contextlib
 import functools
+import re
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 import keras
 import numpy as np
 import tensorflow as tf
 
+from pellucid.adapters import answers
 from pellucid.adapters.keras import structure
-from pellucid.adapters.network import Cotangent, Factors, NetworkAdapter, Site
-from pellucid.adapters.tensorflow.site import TensorFlowSite, pulled_back
+from pellucid.adapters.network import Cotangent, Factors, LayerCall, Layers, NetworkAdapter, Site
+from pellucid.adapters.tensorflow.site import TensorFlowSite, intercepting, pulled_back
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError
@@ -28,6 +31,8 @@ class _Traces(dict[Any, Callable[..., Any]]):
 
 @attrs.frozen(eq=False, repr=False)
 class TensorFlowAdapter(NetworkAdapter):
+    has_several_answers: ClassVar[bool] = True
+
     traces: _Traces = attrs.field(factory=_Traces, kw_only=True)
     undo_activation: bool = attrs.field(default=False, kw_only=True)
 
@@ -36,6 +41,10 @@ class TensorFlowAdapter(NetworkAdapter):
 
     def are_tokens(self, array: np.ndarray) -> bool:
         return super().are_tokens(array) or (array.dtype.kind in "iu" and bool(structure.embeddings(self.model)))
+
+    @property
+    def takes_integers(self) -> bool:
+        return structure.takes_integers(self.model)
 
     @property
     def infers_mask(self) -> bool:
@@ -62,11 +71,40 @@ class TensorFlowAdapter(NetworkAdapter):
     def layers(self) -> dict[str, Any]:
         return structure.layers(self.model)
 
-    def embedding(self) -> Any:
-        embeddings = structure.embeddings(self.model)
-        return embeddings[0] if len(embeddings) == 1 else None
+    def embeddings(self) -> list[Any]:
+        return structure.embeddings(self.model)
 
-    def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
+    def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
+        seen = []
+
+        def note(name: str, layer: Any, output: tf.Tensor) -> tf.Tensor:
+            if isinstance(output, tf.Tensor) and output.dtype.is_floating:
+                seen.append(LayerCall(name, tuple(output.shape), structure.multiplications(layer, tuple(output.shape))))
+            return output
+
+        with contextlib.ExitStack() as hooks, self.sending(len(inputs)):
+            for name, layer in self.layers().items():
+                hooks.enter_context(intercepting(layer, "output", functools.partial(note, name, layer)))
+            self.run(inputs, self.tensors(inputs))
+        return seen
+
+    def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """A model that takes strings has a layer that splits them. It is asked how many tokens each word makes."""
+        if self.tokenizer is not None:
+            return super().words(text)
+        splitters = [layer for layer in self.layers().values() if isinstance(layer, keras.layers.TextVectorization)]
+        if len(splitters) != 1 or splitters[0].get_config()["output_mode"] != "int":
+            raise ModelError("The model has no one TextVectorization of integers, so its words are not known.")
+        spans = np.array([word.span() for word in re.finditer(r"\S+", text)], int).reshape(-1, 2)
+        by_word = splitters[0]([text, *(text[start:end] for start, end in spans)]).numpy()
+        tokens = splitters[0]([text]).numpy()[0]
+        counts = (by_word[1:] > 0).sum(axis=1)
+        if not np.array_equal(by_word[1:][by_word[1:] > 0][: len(tokens)], tokens[tokens > 0]):
+            raise ModelError("The model's TextVectorization does not split at spaces, so its words are not known.")
+        owners = np.arange(len(spans)).repeat(counts)[: len(tokens)]
+        return spans, np.pad(owners, (0, len(tokens) - len(owners)), constant_values=-1)
+
+    def site(self, inputs: Inputs, layer: Layers = None, side: str = "output") -> Site:
         return TensorFlowSite(self, inputs, layer, side)
 
     def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
@@ -120,7 +158,8 @@ class TensorFlowAdapter(NetworkAdapter):
             if slot in declared:
                 dtype = declared[slot].dtype
             if dtype == "string" or (dtype is None and array.dtype.kind in "OUS"):
-                tensors.append(tf.constant(array, tf.string))
+                shape = (-1, 1) if slot in declared and declared[slot].shape[1:] == (1,) else array.shape
+                tensors.append(tf.constant(array.reshape(shape), tf.string))
                 continue
             tensor = tf.constant(batches.as_numbers(array))
             tensors.append(tensor if dtype is None else tf.cast(tensor, dtype))
@@ -133,8 +172,10 @@ class TensorFlowAdapter(NetworkAdapter):
             output = structure.call(self.model, arguments, keywords)
         else:
             output = self.model(*arguments, **keywords)
-        output = structure.only_output(output)
+        output = structure.named_outputs(self.model, output) if isinstance(self.output, str) else output
+        output = answers.chosen(output, self.output)
         output = _logits(output) if self.undo_activation else output
+        output = output if self.activation is None else _activated(output, self.activation)
         return tf.cast(output, tf.float64) if output.dtype.is_floating else output
 
     def traced(self, purpose: Hashable, inputs: Inputs, function: Callable[..., Any], *tensors: tf.Tensor) -> Any:
@@ -150,6 +191,8 @@ class TensorFlowAdapter(NetworkAdapter):
             inputs.explained,
             repr(inputs.constants),
             self.undo_activation,
+            self.activation,
+            self.output,
             signature,
             layers,
         )
@@ -169,6 +212,12 @@ class TensorFlowAdapter(NetworkAdapter):
         if not variables:
             raise ModelError("There are no parameters to compare by. Choose layers that have weights.")
         return list(variables.values())
+
+
+def _activated(logits: tf.Tensor, space: str) -> tf.Tensor:
+    if logits.shape.rank == 1 or logits.shape[-1] == 1:
+        logits = tf.pad(tf.reshape(logits, (-1, 1)), [(0, 0), (1, 0)])
+    return tf.nn.softmax(logits) if space == "probability" else tf.nn.log_softmax(logits)
 
 
 def _logits(probabilities: tf.Tensor) -> tf.Tensor:

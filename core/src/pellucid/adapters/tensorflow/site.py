@@ -25,22 +25,25 @@ class TensorFlowSite:
 
     framework = "tensorflow"
 
-    def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
+    def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: network.Layers, side: str) -> None:
         self.adapter = adapter
         self.inputs = inputs
         self.layer = layer
         self.side = side
         self.tensors = adapter.tensors(inputs)
-        if layer is None:
-            activations = self.tensors[: inputs.explained]
-            if not all(part.dtype.is_floating for part in activations):
-                raise ModelError(
-                    "The network takes integers or text, without gradients. Pass layer=, or give it a float input."
-                )
-        else:
+        are_floats = [tensor.dtype.is_floating for tensor in self.tensors[: inputs.explained]]
+        if layer is None and not all(are_floats):
+            raise ModelError(
+                "The network takes integers or text, without gradients. Pass layer=, or give it a float input."
+            )
+        self.followed = network.followed_inputs(layer, are_floats)
+        activations = [self.tensors[position] for position in self.followed]
+        if layer is not None:
             with adapter.sending(len(inputs)):
-                activations = [self._traced("observe", self._observe, *self.tensors)]
-            network.check_flow(layer, tuple(activations[0].shape), activations[0].dtype.is_floating, len(inputs))
+                seen = self._traced("observe", self._observe, *self.tensors)
+            for tensor in seen:
+                network.check_flow(layer, tuple(tensor.shape), tensor.dtype.is_floating, len(inputs))
+            activations += seen
         self.shapes = [tuple(part.shape[1:]) for part in activations]
         self.dtypes = [part.dtype for part in activations]
         computing = [self.dtypes[0].name, getattr(adapter.model, "compute_dtype", "float64")]
@@ -66,10 +69,9 @@ class TensorFlowSite:
 
     def _others(self, rows: np.ndarray) -> list[tf.Tensor]:
         """These rows of the model's arguments that `points` do not replace."""
-        replaced = len(self.shapes) if self.layer is None else 0
-        return [tf.gather(tensor, rows) for tensor in self.tensors[replaced:]]
+        return [tf.gather(tensor, rows) for number, tensor in enumerate(self.tensors) if number not in self.followed]
 
-    def _observe(self, *tensors: tf.Tensor) -> tf.Tensor:
+    def _observe(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
         seen = []
 
         def note(tensor: tf.Tensor) -> tf.Tensor:
@@ -77,19 +79,21 @@ class TensorFlowSite:
             return tensor
 
         self._through(note, tensors)
-        network.check_calls(str(self.layer), len(seen))
-        return seen[0]
+        network.check_calls(self.layer, len(seen))
+        return seen
 
     def _through(self, change: Callable[[tf.Tensor], tf.Tensor], tensors: Sequence[tf.Tensor]) -> tf.Tensor:
-        with _intercepting(self.adapter.layers()[str(self.layer)], self.side, change):
+        with contextlib.ExitStack() as hooks:
+            for name in network.layer_names(self.layer):
+                hooks.enter_context(intercepting(self.adapter.layers()[name], self.side, change))
             return self.adapter.run(self.inputs, tensors)
 
     def _run(self, points: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
         pieces = zip(tf.split(points, network.split_sizes(self.shapes), 1), self.shapes, self.dtypes, strict=True)
-        parts = [tf.reshape(tf.cast(piece, dtype), (-1, *shape)) for piece, shape, dtype in pieces]
-        if self.layer is None:
-            return self.adapter.run(self.inputs, [*parts, *others])
-        return self._through(lambda _: parts[0], others)
+        parts = (tf.reshape(tf.cast(piece, dtype), (-1, *shape)) for piece, shape, dtype in pieces)
+        fixed = iter(others)
+        tensors = [next(parts if number in self.followed else fixed) for number in range(len(self.tensors))]
+        return self._through(lambda _: next(parts), tensors)
 
 
 def pulled_back(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, cotangent: tf.Tensor) -> tf.Tensor:
@@ -106,7 +110,7 @@ def pulled_back(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, cotang
 
 
 @contextlib.contextmanager
-def _intercepting(layer: Any, side: str, change: Callable[[tf.Tensor], tf.Tensor]) -> Iterator[None]:
+def intercepting(layer: Any, side: str, change: Callable[[tf.Tensor], tf.Tensor]) -> Iterator[None]:
     """Keras has no hooks, so while a graph is traced, the layer's `call` is shadowed for this thread."""
     thread = threading.get_ident()
 

@@ -9,8 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pellucid.adapters.network import Cotangent, Factors, NetworkAdapter, Site
+from pellucid.adapters import answers
+from pellucid.adapters.bridge import log_probabilities
+from pellucid.adapters.network import Cotangent, Factors, LayerCall, LayerGradients, Layers, NetworkAdapter, Site
 from pellucid.adapters.torch import example_gradients
+from pellucid.adapters.torch import layers as layer_probes
 from pellucid.adapters.torch.devices import tensor_like, to_device
 from pellucid.adapters.torch.modes import LastActivation, differentiable, differentiating, evaluating
 from pellucid.adapters.torch.site import TorchSite
@@ -24,6 +27,7 @@ _COMPILED = "_orig_mod."  # The level that `torch.compile` puts into the names o
 @attrs.frozen(eq=False, repr=False)
 class TorchAdapter(NetworkAdapter):
     takes_shortcuts: ClassVar[bool] = True  # Whether to try faster ways to each row's gradient than a loop.
+    has_several_answers: ClassVar[bool] = True
 
     undo_activation: bool = attrs.field(default=False, kw_only=True)
     # For each choice of layers, the fastest way to its gradients that proved right.
@@ -89,13 +93,21 @@ class TorchAdapter(NetworkAdapter):
         return super().layer_name(plain_names.get(layer, layer) if isinstance(layer, str) else layer)
 
     def embedding(self) -> Any:
-        if hasattr(self.model, "get_input_embeddings"):
+        if hasattr(self.model, "get_input_embeddings") and self.embeddings():
             return self.model.get_input_embeddings()
-        embeddings = self.embeddings()
-        return embeddings[0] if len(embeddings) == 1 else None
+        return super().embedding()
 
-    def site(self, inputs: Inputs, layer: str | None = None, side: str = "output") -> Site:
+    def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
+        return layer_probes.calls(self, inputs)
+
+    def multiplications_of(self, layer: Any, shape: tuple[int, ...]) -> float:
+        return layer_probes.multiplications(layer, shape)
+
+    def site(self, inputs: Inputs, layer: Layers = None, side: str = "output") -> Site:
         return TorchSite(self, inputs, layer, side)
+
+    def layer_gradients(self, inputs: Inputs, layer: str, cotangent: Cotangent) -> LayerGradients:
+        return layer_probes.gradients(self, inputs, layer, cotangent)
 
     def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
         with self.sending(len(inputs)), differentiating():
@@ -122,7 +134,10 @@ class TorchAdapter(NetworkAdapter):
     def tensor(self, batch: Any) -> Tensor:
         """A copy of the batch, which the model may overwrite, on its device and in its dtype."""
         if not isinstance(batch, Tensor) and np.ndim(batch) == 1 and isinstance(next(iter(batch)), str):
-            raise DataError("To give a network texts, pass its tokenizer: pellucid.adapt(model, tokenizer=...).")
+            raise DataError(
+                "To give a network texts, pass its tokenizer: pellucid.adapt(model, tokenizer=...). "
+                "For paths of photos, pass preprocess=."
+            )
         x = batch if isinstance(batch, Tensor) else torch.from_numpy(batches.as_numbers(batch).copy())
         dtype = self._dtype()
         if x.dtype in (torch.int32, torch.int64) and self.embeddings():
@@ -146,15 +161,16 @@ class TorchAdapter(NetworkAdapter):
         last = LastActivation()
         with evaluating(self.model), last if self.undo_activation else contextlib.nullcontext():
             output = self.invoke(self.model if model is None else model, arguments, keywords or {})
-        output = getattr(output, "logits", output)  # Hugging Face models name their outputs.
+        output = answers.chosen(output, self.output)
         if not isinstance(output, Tensor):
-            raise ModelError(
-                f"The network returned a {type(output).__name__}. Wrap it in a module that returns one tensor."
-            )
-        if not self.undo_activation:
+            raise ModelError(f"The network returned a {type(output).__name__}. Let it return a tensor.")
+        rows = len([*arguments, *(keywords or {}).values()][0])
+        if self.undo_activation:
+            output = last.logits(output, rows)
+        if self.activation is None:
             return output
-        first_input = [*arguments, *(keywords or {}).values()][0]
-        return last.logits(output, len(first_input))
+        logs = log_probabilities(output.reshape(rows, -1), "logits")
+        return logs.exp() if self.activation == "probability" else logs
 
     def invoke(self, model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         return model(*arguments, **keywords)

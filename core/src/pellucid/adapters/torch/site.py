@@ -1,5 +1,6 @@
 """The inputs or a layer of a PyTorch module, as a `Site`."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 class TorchSite:
     framework = "torch"
 
-    def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: str | None, side: str) -> None:
+    def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: network.Layers, side: str) -> None:
         self.adapter = adapter
         self.inputs = inputs
         self.layer = layer
         self.side = side
         with torch.inference_mode(False), torch.no_grad():
             self.tensors = adapter.tensors(inputs)
-            activations = self.tensors[: inputs.explained] if layer is None else [self._observe(layer)]
+            are_floats = [tensor.is_floating_point() for tensor in self.tensors[: inputs.explained]]
+            self.followed = network.followed_inputs(layer, are_floats)
+            activations = [self.tensors[position] for position in self.followed]
+            activations += [] if layer is None else self._observe()
             self.shapes = [tuple(part.shape[1:]) for part in activations]
             self.dtypes = [part.dtype for part in activations]
             self.precision = torch.finfo(self.dtypes[0]).eps
@@ -44,7 +48,7 @@ class TorchSite:
             weights = tensor_like(cotangent, output).reshape(output.shape)
             return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]
 
-    def _observe(self, layer: str) -> Tensor:
+    def _observe(self) -> list[Tensor]:
         seen = []
 
         def note(tensor: Tensor) -> Tensor:
@@ -52,22 +56,25 @@ class TorchSite:
             return tensor
 
         with self.adapter.sending(len(self.inputs)):
-            self._through(layer, note, [tensor.clone() for tensor in self.tensors])
-        network.check_calls(layer, len(seen))
-        network.check_flow(layer, tuple(seen[0].shape), seen[0].is_floating_point(), len(self.inputs))
-        return seen[0]
+            self._through(note, [tensor.clone() for tensor in self.tensors])
+        network.check_calls(self.layer, len(seen))
+        for tensor in seen:
+            network.check_flow(self.layer, tuple(tensor.shape), tensor.is_floating_point(), len(self.inputs))
+        return seen
 
-    def _through(self, layer: str, change: Callable[[Tensor], Tensor], tensors: list[Tensor]) -> Tensor:
-        with intercepting(self.adapter.layers()[layer], self.side, change):
+    def _through(self, change: Callable[[Tensor], Tensor], tensors: list[Tensor]) -> Tensor:
+        with contextlib.ExitStack() as hooks:
+            for name in network.layer_names(self.layer):
+                hooks.enter_context(intercepting(self.adapter.layers()[name], self.side, change))
             return self.adapter.run(*self.inputs.arranged(tensors))
 
     def _run(self, rows: np.ndarray, points: Tensor) -> Tensor:
         pieces = points.split(network.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
         # Copied, since the model may overwrite them.
         layouts = zip(pieces, self.shapes, self.dtypes, strict=True)
-        parts = [piece.to(dtype, copy=True).view(-1, *shape) for piece, shape, dtype in layouts]
+        parts = (piece.to(dtype, copy=True).view(-1, *shape) for piece, shape, dtype in layouts)
         index = torch.from_numpy(rows).to(points.device)
-        if self.layer is None:
-            extras = [tensor[index] for tensor in self.tensors[len(parts) :]]
-            return self.adapter.run(*self.inputs.arranged([*parts, *extras]))
-        return self._through(self.layer, lambda _: parts[0], [tensor[index] for tensor in self.tensors])
+        tensors = [
+            next(parts) if number in self.followed else tensor[index] for number, tensor in enumerate(self.tensors)
+        ]
+        return self._through(lambda _: next(parts), tensors)

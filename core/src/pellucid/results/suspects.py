@@ -1,0 +1,60 @@
+"""Training examples whose labels may be wrong."""
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from pellucid import options
+from pellucid.data.images import ImageLayout
+from pellucid.results.base import Result
+from pellucid.storage.records import record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@record
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Suspects(Result):
+    """Training examples, the most doubtful label first.
+
+    Attributes:
+        indices: Each one's position in the training set.
+        scores: How much likelier the suggestion is than the label, in log-odds. Above zero, it is the likelier.
+        losses: The model's cross-entropy for the label.
+        labels: The label that the example has.
+        suggestions: The likeliest other class.
+        examples: The first few examples themselves.
+        layout: For images, their size and where their channels are.
+    """
+
+    indices: np.ndarray
+    scores: np.ndarray
+    losses: np.ndarray
+    labels: np.ndarray
+    suggestions: np.ndarray
+    examples: np.ndarray
+    layout: ImageLayout | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def plot(self, top: int = 12, *, ax: Any = None) -> "Figure":
+        """The `top` images with their labels and suggestions. For other data, their scores."""
+        from pellucid.plots.neighbours import plot_suspects
+
+        options.whole(1).verify("top", top)
+        return plot_suspects(self, min(top, len(self.examples)), ax)
+
+    def headline(self) -> str:
+        return f"Suspects: for {(self.scores > 0).sum():,} of these {len(self):,} examples, another label is likelier"
+
+    def frame_columns(self) -> dict[str, list[Any]]:
+        fields = {"example": self.indices, "label": self.labels, "suggestion": self.suggestions}
+        columns = {
+            name: values.tolist() for name, values in (fields | {"score": self.scores, "loss": self.losses}).items()
+        }
+        if isinstance(self.examples[0], str):
+            columns["text"] = [*self.examples, *[None] * (len(self) - len(self.examples))]
+        return columns

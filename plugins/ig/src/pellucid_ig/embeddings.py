@@ -1,0 +1,71 @@
+"""Inputs without a gradient of their own, such as tokens and categories, are followed through the layers after them."""
+
+from typing import Any
+
+import numpy as np
+
+from pellucid import DataError, NetworkAdapter
+from pellucid.data import Inputs, as_array
+
+_PROBE_ROWS = 7  # So many that an axis of rows is seldom mistaken for another.
+_MAX_PROBED_CELLS = 2048
+
+
+def followed_layers(adapter: NetworkAdapter, inputs: Inputs, chosen: Any) -> str | tuple[str, ...] | None:
+    """The layer to attribute to, or None for the inputs. A tuple stands for the inputs and these embeddings."""
+    explained = inputs.arrays[: inputs.explained]
+    names = [adapter.layer_name(layer) for layer in adapter.embeddings()]
+    if chosen is not None:
+        runs_twice = chosen in names and [call.name for call in adapter.layer_calls(inputs[:1])].count(chosen) > 1
+        return (chosen,) if runs_twice else chosen
+    has_tokens = any(map(adapter.are_tokens, explained))
+    if names and (has_tokens or any(array.ndim == 2 for array in explained)):  # A table of floats may hold codes.
+        calls = adapter.layer_calls(inputs[np.zeros(_PROBE_ROWS, int)])
+        not_by_row = {call.name for call in calls if call.shape[:1] != (_PROBE_ROWS,)}
+        followed = tuple(dict.fromkeys(call.name for call in calls if call.name in set(names) - not_by_row))
+        if followed:
+            return followed
+    if has_tokens:
+        raise DataError("Tokens have no gradient. Attribute to the layer that embeds them, with layer=.")
+    if len(explained) == 1 and adapter.takes_integers:
+        calls = adapter.layer_calls(inputs[:1])
+        return next((call.name for call in calls if call.shape[1:] == explained[0].shape[1:]), None)
+    return None
+
+
+def by_input(adapter: NetworkAdapter, inputs: Inputs, layers: tuple[str, ...], values: np.ndarray) -> np.ndarray | None:
+    """The values of the inputs and the embeddings as (rows, cells of the inputs). None if embeddings mix cells."""
+    explained = inputs.arrays[: inputs.explained]
+    sizes = [array[0].size for array in explained]
+    starts = np.cumsum([0, *sizes])
+    credit = np.zeros((len(values), starts[-1]))
+    done = 0
+    for array, start, size in zip(explained, starts, sizes, strict=False):
+        if not adapter.are_tokens(array):
+            credit[:, start : start + size] = values[:, done : done + size]
+            done += size
+    probed = [
+        (position, cell)
+        for position, array in enumerate(explained)
+        if adapter.are_tokens(array) or array.ndim <= 2
+        for cell in range(sizes[position])
+    ]
+    if len(probed) > _MAX_PROBED_CELLS or any(array.dtype.kind in "OUS" for array in explained):
+        return None
+    moves = _moved_cells(adapter, inputs, layers, probed)[:, done:]
+    if (moves.sum(axis=0) > 1).any() or values[:, done:][:, ~moves.any(axis=0)].any():
+        return None
+    credit[:, [starts[position] + cell for position, cell in probed]] += values[:, done:] @ moves.T
+    return credit
+
+
+def _moved_cells(
+    adapter: NetworkAdapter, inputs: Inputs, layers: tuple[str, ...], probed: list[tuple[int, int]]
+) -> np.ndarray:
+    """(probed cells, cells of the site): what moves when one cell of the first row gets another code."""
+    copies = inputs[np.zeros(len(probed) + 1, int)]
+    for copy, (position, cell) in enumerate(probed, 1):
+        cells = copies.arrays[position].reshape(len(copies), -1)
+        cells[copy, cell] = abs(cells[copy, cell]) < 1
+    flowing = as_array(adapter.site(copies, layers).values)
+    return flowing[1:] != flowing[0]

@@ -1,0 +1,52 @@
+"""Texts, whose words get the credit of their tokens' embeddings."""
+
+from typing import Any
+
+import numpy as np
+
+from pellucid import ModelError, NetworkAdapter, OptionError, options
+from pellucid.data import Inputs
+
+
+def texts_of(adapter: NetworkAdapter, X: Any, layer: Any) -> list[str] | None:
+    """The strings of `X`, if its words can be credited. A model that splits texts itself may not show how."""
+    strings = adapter.as_texts(X)
+    if strings is None or adapter.tokenizer is not None:
+        return strings
+    if layer is not None and layer not in map(adapter.layer_name, adapter.embeddings()):
+        return None
+    try:
+        adapter.words(strings[0])
+    except ModelError:
+        return None
+    return strings
+
+
+def embedding_layer(adapter: NetworkAdapter, layer: Any) -> tuple[str, ...]:
+    """The layer to follow, in each of its calls."""
+    if layer is None and adapter.embedding() is None:
+        raise OptionError("It is not clear which layer embeds the tokens. Name it with layer=...")
+    layer = layer or adapter.layer_name(adapter.embedding())
+    return layer if isinstance(layer, tuple) else (layer,)
+
+
+def blanked(adapter: NetworkAdapter, tokens: Inputs, owners: np.ndarray, baseline: Any) -> Inputs:
+    """One text's baseline, which has as many tokens as the text."""
+    if adapter.tokenizer is not None:
+        return tokens.replaced([np.where(owners < 0, tokens.arrays[0], _token(adapter.tokenizer, baseline))])
+    if baseline is None:
+        is_padded = len(adapter.words("")[1]) == len(owners)
+        baseline = "" if is_padded else " ".join(["[UNK]"] * len(owners))
+    return tokens.replaced([np.array(baseline, object).reshape(1)])
+
+
+def _token(tokenizer: Any, baseline: Any) -> int:
+    """The token that stands in for every word."""
+    if baseline is None:
+        baseline = tokenizer.pad_token or tokenizer.unk_token
+    if isinstance(baseline, str) and baseline in tokenizer.get_vocab():
+        return int(tokenizer.convert_tokens_to_ids(baseline))
+    options.whole(0, len(tokenizer) - 1).verify(
+        "For texts, baseline is a token such as '[MASK]', or its number, and", baseline
+    )
+    return int(baseline)

@@ -1,0 +1,64 @@
+"""An image whose segments are the players."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from pellucid import OptionError
+from pellucid.data import ImageLayout, cast_if_exact, maps, segments
+
+_COALITIONS_A_SEGMENT = 8
+_MAX_SEGMENTS = 100
+_MIN_PIXELS = 4  # Of a segment, on average.
+_COMPACTNESS = 80  # With less, small pieces join their neighbours, and segments get very unequal.
+_BLUR = 1 / 12  # Of the longer side.
+
+
+@attrs.frozen(eq=False)
+class Picture:
+    image: np.ndarray
+    layout: ImageLayout
+    numbers: np.ndarray  # (height, width): each pixel's segment.
+    hidden: np.ndarray  # A batch of one: the image with every segment hidden.
+
+    @classmethod
+    def of(cls, layout: ImageLayout, segmenter: Any, hide: Any, image: np.ndarray, budget: int) -> Self:
+        count = min(_MAX_SEGMENTS, budget // _COALITIONS_A_SEGMENT, layout.height * layout.width // _MIN_PIXELS)
+        settings = {"compactness": _COMPACTNESS} if segmenter == "slic" else {}
+        labels = segments.segmented(image, layout, segmenter, settings, max(2, count))
+        return cls(image, layout, np.unique(labels, return_inverse=True)[1], _hidden(image, layout, hide))
+
+    @property
+    def count(self) -> int:
+        return int(self.numbers.max()) + 1
+
+    @property
+    def size(self) -> int:
+        return self.image.size
+
+    def showing(self, members: np.ndarray) -> np.ndarray:
+        return np.where(self.layout.from_first(members[:, None, self.numbers]), self.image, self.hidden)
+
+    @staticmethod
+    def fields(rows: Sequence["Picture"]) -> dict[str, Any]:
+        numbers = np.array([row.numbers for row in rows], np.int32)
+        return {"data": np.array([row.image for row in rows]), "layout": rows[0].layout, "segments": numbers}
+
+
+def _hidden(image: np.ndarray, layout: ImageLayout, hide: Any) -> np.ndarray:
+    if isinstance(hide, np.ndarray) and hide.shape == image.shape:
+        return segments.like(hide[None], image)
+    if isinstance(hide, Real) and cast_if_exact(np.array(hide), image.dtype).dtype == image.dtype:
+        return np.full_like(image[None], hide)
+    if isinstance(hide, str) and hide == "mean":
+        return segments.mean_colours(image, layout)
+    if isinstance(hide, str) and hide == "blur":
+        blurred = maps.blurred(layout.to_first(image[None]), _BLUR * max(layout.height, layout.width))
+        return segments.like(layout.from_first(blurred), image)
+    raise OptionError(
+        f"For these images, hide is 'blur', 'mean', a number that {image.dtype} can hold, or an image of shape "
+        f"{image.shape}, which those of fit must have too."
+    )
