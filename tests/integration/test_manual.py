@@ -69,7 +69,7 @@ def test_the_built_pages_show_the_included_code_and_the_inherited_options(tmp_pa
     built = (tmp_path / "site").glob("*.html")
     pages = {path.stem: html.unescape(re.sub(r"<[^>]*>", "", path.read_text())) for path in built}
     assert not [name for name, text in pages.items() if re.search(r"--8 ?<|^::: ", text, re.MULTILINE)]
-    assert "class Misses(pellucid.Result):" in pages["plugins"]
+    assert "class Misses(pellucid.ResultByRow):" in pages["plugins"]
     assert (ROOT / "examples" / "wine_study.py").read_text().splitlines()[-1].strip() in pages["wine-study"]
     assert pages["api-methods"].count("The same seed gives the same result.") == len(registry.list())
     assert re.search(r"The most columns that an answer changes[^.]*\.\s+10\s", pages["api-methods"])
