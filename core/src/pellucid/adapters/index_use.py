@@ -8,6 +8,7 @@ from pellucid.adapters.base import Adapter
 from pellucid.comparison import first_difference
 from pellucid.data import frames
 from pellucid.errors import ModelError, PellucidError
+from pellucid.model_cache import evenly_spaced_rows
 
 _TRIED_ROWS = 16
 _ROUNDING = 1e-6
@@ -19,7 +20,7 @@ def refuse_use_of_index(adapter: Adapter, X: Any) -> None:
         return
     if not adapter.may_read_index(is_default=np.array_equal(X.index, np.arange(len(X)))):
         return
-    rows = X.iloc[np.unique(np.linspace(0, len(X) - 1, _TRIED_ROWS).astype(int))[::-1]]
+    rows = X.iloc[evenly_spaced_rows(len(X), _TRIED_ROWS)[::-1]]
     renumbered = rows.reset_index(drop=True)
     if rows.index.equals(renumbered.index):
         return

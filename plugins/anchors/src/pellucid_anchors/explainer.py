@@ -136,24 +136,27 @@ class AnchorMethod(Explainer):
             max_samples=self.max_samples or _MAX_SAMPLES,
             widen=not self.stop_at_first,
         )
-        searches: list[Search | FrugalSearch] = []
-        for row, neighbourhood in enumerate(batch.neighbourhoods(kept)):
-            rng = self.row_random(batch.fingerprint(row))
-            passes = _MAX_SAMPLES
-            if self.max_samples is None and isinstance(neighbourhood, Parts):
-                passes = affordable_passes(adapter, batch.originals(np.array([row])))
-            if passes < _FEW_PASSES and isinstance(neighbourhood, Parts):
-                searches.append(
-                    FrugalSearch(neighbourhood, attrs.evolve(settings, max_samples=max(passes, _MIN_PASSES)), rng)
-                )
-            else:
-                searches.append(Search(neighbourhood, settings, rng))
+        searches = [
+            self._search_for(adapter, batch, row, neighbourhood, settings)
+            for row, neighbourhood in enumerate(batch.neighbourhoods(kept))
+        ]
         queries = ModelQueries(adapter, batch, outcomes, kept, deadline)
         found = together([search.run() for search in searches], queries.ask)
         return [
             self._anchor(searches[row], found[row], batch, row, prediction, outcomes.range_of(prediction))
             for row, prediction in enumerate(predictions.tolist())
         ]
+
+    def _search_for(
+        self, adapter: Adapter, batch: Batch, row: int, neighbourhood: Neighbourhood, settings: Settings
+    ) -> Search | FrugalSearch:
+        """By default, a text or an image of a large model gets the frugal one."""
+        rng = self.row_random(batch.fingerprint(row))
+        if self.max_samples is None and isinstance(neighbourhood, Parts):
+            passes = affordable_passes(adapter, batch.originals(np.array([row])))
+            if passes < _FEW_PASSES:
+                return FrugalSearch(neighbourhood, attrs.evolve(settings, max_samples=max(passes, _MIN_PASSES)), rng)
+        return Search(neighbourhood, settings, rng)
 
     def _anchor(
         self, search: Search | FrugalSearch, found: SearchResult, batch: Batch, row: int, prediction: Any, within: Any

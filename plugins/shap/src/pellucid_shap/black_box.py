@@ -54,8 +54,7 @@ def explain(
     values, stderr, samples, converged = map(np.array, zip(*(row for rows in solved for row in rows), strict=True))
 
     algorithm = "enumeration" if is_exact else "permutation"
-    accuracy = "exact" if is_exact else f"not exact but sampled, with standard errors up to {stderr.max():.2g}"
-    details = {"algorithm": algorithm, "exact": is_exact, "summary": f"{algorithm} algorithm, {accuracy}"}
+    details = games.accuracy_details(algorithm, is_exact, stderr)
     return Attribution(
         info=run.info(**details, samples=samples, background_rows=others.rows),
         values=values,

@@ -81,6 +81,12 @@ def output_fields(adapter: Adapter, count: int) -> dict[str, Any]:
     return {"output_names": adapter.name_outputs(count), "classes": classes, "space": adapter.output_space}
 
 
+def accuracy_details(algorithm: str, is_exact: bool, stderr: np.ndarray) -> dict[str, Any]:
+    """What a result's `info` says of how a black box was explained."""
+    accuracy = "exact" if is_exact else f"not exact but sampled, with standard errors up to {stderr.max():.2g}"
+    return {"algorithm": algorithm, "exact": is_exact, "summary": f"{algorithm} algorithm, {accuracy}"}
+
+
 def check_steady(adapter: Adapter, table: Table, outputs: np.ndarray) -> None:
     """Refuse a model whose answer for a row is not a function of that row alone. `outputs` are those for the table."""
     allowed = _UNSTEADY * np.ptp(outputs) + _ROUNDING * np.abs(outputs).max()

@@ -70,8 +70,7 @@ def explain(
         values[row, : len(solution.values)] = solution.values
         stderr[row, : len(solution.values)] = solution.stderr
     is_exact = all(solution.is_complete for solution in solutions)
-    accuracy = "exact" if is_exact else f"not exact but sampled, with standard errors up to {stderr.max():.2g}"
-    details = {"algorithm": "kernel", "exact": is_exact, "summary": f"kernel algorithm, {accuracy}"}
+    details = games.accuracy_details("kernel", is_exact, stderr)
     if isinstance(rows[0], str) and any(subjects := list(map(adapter.subject_of, rows))):
         details["subjects"] = np.array(subjects, object)
     if "probabilities" not in adapter.capabilities:

@@ -96,8 +96,7 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
             near_an_end = (np.minimum(row_outputs, 1 - row_outputs) < games.MIN_SHARE).any(axis=1)
             clipped = near_an_end & (self.link == "logit")
             is_exact = bool(is_complete.all()) and not self._is_summarised(background)
-            accuracy = "exact" if is_exact else f"not exact but sampled, with standard errors up to {stderr.max():.2g}"
-            details = {"algorithm": "kernel", "exact": is_exact, "summary": f"kernel algorithm, {accuracy}"}
+            details = games.accuracy_details("kernel", is_exact, stderr)
             outputs = games.output_fields(run.adapter, bases.shape[1])
             if self.link == "logit":
                 outputs["space"] = "log-odds"

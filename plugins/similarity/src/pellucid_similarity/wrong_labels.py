@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid.data import batches
+from pellucid.toolkit import evenly_spaced_rows
 
 _NEIGHBOURS = 20
 _PRIOR_VOTES = 1  # Shared among all classes, so that no label is impossible.
@@ -30,7 +31,7 @@ def doubts(logits: np.ndarray, labels: np.ndarray) -> Doubts:
 def _votes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(examples, classes): how many of each one's neighbours have each label. Neighbours get like logits."""
     points = (logits - logits.mean(axis=1, keepdims=True)).astype(np.float32)
-    voters = np.unique(np.linspace(0, len(points) - 1, min(len(points), _MAX_VOTERS)).astype(int))
+    voters = evenly_spaced_rows(len(points), _MAX_VOTERS)
     count = min(_NEIGHBOURS, len(voters) - 1)
     votes = np.full(logits.shape, _PRIOR_VOTES / logits.shape[1])
     for part in batches.slices(len(points), max(1, _DISTANCES_AT_ONCE // len(voters))):
