@@ -33,6 +33,7 @@ nav:
       - index.md
       - install.md
       - reason-codes.md
+      - advice-tutorial.md
       - photo-tutorial.md
       - text-tutorial.md
       - forecast-tutorial.md

@@ -1,7 +1,9 @@
-"""The peers' side of counterfactuals_speed.py and recourse_quality.py. It prints [seconds, answer or null] a row.
+"""The peers' side of counterfactuals_speed.py, recourse_quality.py and advice_quality.py.
 
-python peer_counterfactuals.py counterfactual|cem|counterfactual-proto|random|genetic ROWS, in an environment with
-alibi[tensorflow]==0.9.6, click, dice-ml==0.12 and pandas<3
+It prints [seconds, answer or null] for each row.
+
+python peer_counterfactuals.py counterfactual|cem|counterfactual-proto|random|genetic ROWS, or advice ROWS STUDY
+MODEL, in an environment with alibi[tensorflow]==0.9.6, click, lightgbm, dice-ml==0.12 and pandas<3
 """
 
 import json
@@ -12,6 +14,7 @@ import warnings
 
 import numpy as np
 
+from advice_studies import STUDIES, trained
 from common import adult_forest, adult_frames, timed, wine_network
 
 
@@ -45,28 +48,40 @@ def with_alibi(method, rows):
         yield seconds, None if found is None else found[0].tolist()
 
 
-def with_dice(method, rows):
+def on_adult(method, rows):
+    train, test, y, _ = adult_frames()
+    rich = (y == ">50K").astype(int)
+    model = adult_forest(train, rich, list(train.select_dtypes(exclude="number")))
+    return with_dice(method, model, train, rich, test[:rows], ["sex", "race"], ["age"])
+
+
+def on_study(rows, name, kind):
+    study = STUDIES[name]()
+    model = trained(kind, study)
+    flags = dict.fromkeys(study.train.select_dtypes(bool), int)  # DiCE takes no booleans.
+    train, declined = study.train.astype(flags), study.declined(model, rows).astype(flags)
+    return with_dice("random", model, train, study.y, declined, study.frozen, study.increase)
+
+
+def with_dice(method, model, train, y, test, frozen, increase):
     import dice_ml
 
     def give_up(*_):
         raise TimeoutError
 
-    train, test, y, _ = adult_frames()
     numbers = list(train.select_dtypes("number"))
-    model = adult_forest(train, (y == ">50K").astype(int), [name for name in train if name not in numbers])
-    data = dice_ml.Data(
-        dataframe=train.assign(y=(y == ">50K").astype(int)), continuous_features=numbers, outcome_name="y"
-    )
+    data = dice_ml.Data(dataframe=train.assign(y=y), continuous_features=numbers, outcome_name="y")
     signal.signal(signal.SIGALRM, give_up)
-    for row in range(rows):
+    for row in range(len(test)):
         np.random.seed(row)  # noqa: NPY002
         random.seed(row)
-        explainer, query = (
-            dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method),
-            test[row : row + 1],
-        )
-        wishes = {"features_to_vary": [name for name in train if name not in ("sex", "race")]}
-        wishes |= {"permitted_range": {"age": [int(query["age"].iloc[0]), 90]}, "desired_class": "opposite"}
+        explainer = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method)
+        query = test[row : row + 1]
+        wishes = {
+            "features_to_vary": [name for name in train if name not in frozen],
+            "permitted_range": {name: [int(query[name].iloc[0]), int(train[name].max())] for name in increase},
+            "desired_class": "opposite",
+        }
 
         def search(explainer=explainer, query=query, wishes=wishes):
             try:
@@ -83,5 +98,9 @@ def with_dice(method, rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    peer = with_dice if sys.argv[1] in ("random", "genetic") else with_alibi
-    print("\n" + json.dumps(list(peer(sys.argv[1], int(sys.argv[2])))))
+    method, rows, *study = sys.argv[1:]
+    if method == "advice":
+        answers = on_study(int(rows), *study)
+    else:
+        answers = (on_adult if method in ("random", "genetic") else with_alibi)(method, int(rows))
+    print("\n" + json.dumps(list(answers)))

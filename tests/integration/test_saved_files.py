@@ -21,6 +21,10 @@ TABLE = pd.DataFrame({"a": np.arange(24) / 10 - 1.15, "b": np.arange(24) % 5, "c
 Y = (TABLE["a"] > 0).to_numpy().astype(int)
 # The columns in which a method now says something better than the saved result has.
 SINCE_IMPROVED = {"cem": ["reason"], "ale": ["stderr"], "pd-variance": ["stderr"]}
+# The options that the changelog names for the answers of then.
+OLD_DEFAULTS = {"dive": {"prune": False}} | {
+    name: {"stability": 0} for name in ("recourse", "cem", "counterfactual-proto", "counterfactual-rl")
+}
 
 
 def case(name):
@@ -48,7 +52,7 @@ def test_a_file_of_format_1_opens(path):
     name, _, kind = path.stem.partition(".")
     if kind:
         adapter, X = case(name)
-        result = explained(pellucid.load(path, adapter, **{"prune": False} if name == "dive" else {}), X)
+        result = explained(pellucid.load(path, adapter, **OLD_DEFAULTS.get(name, {})), X)
         saved = pellucid.load(path.with_name(f"{name}.pellucid"))
         columns = [column for column in saved.to_frame() if column not in SINCE_IMPROVED.get(name, ())]
         pd.testing.assert_frame_equal(result.to_frame()[columns], saved.to_frame()[columns], rtol=1e-3, atol=1e-5)

@@ -34,7 +34,7 @@ def pairs(result):
 
 @every
 def test_answers_are_valid_real_rows_with_no_needless_change(name):
-    result = fitted(name).explain(REFUSED, target="grant")
+    result = fitted(name).explain(REFUSED, target="grant", stability=0)
     before, after = pairs(result)
     assert result.found.all() and (score(after) > 0).all() and (after.dtypes == LOANS.dtypes).all()
     pd.testing.assert_frame_equal(before, REFUSED.reset_index(drop=True))
@@ -146,7 +146,7 @@ def test_rounding_never_crosses_back_over_the_boundary(name):
     result = (
         method(name, model, **{"uninformative": 0.45} if name == "cem" else {})
         .fit(data)
-        .explain(np.array([[0.45, 0.3]]))
+        .explain(np.array([[0.45, 0.3]]), stability=0)
     )
     ((a, b),) = result[0].instances
     assert 0.5004 < a <= 0.51 and b == 0.3
@@ -159,7 +159,7 @@ def test_regression_keeps_the_query_and_the_predictions_exact(name):
     def model(x):
         return 3e-5 * x[:, 1]
 
-    (row,) = method(name, model, frozen=[0, 2, 3]).fit(data).explain(rows, (0.00306, 0.00307))
+    (row,) = method(name, model, frozen=[0, 2, 3], stability=0).fit(data).explain(rows, (0.00306, 0.00307))
     assert (row.original == rows).all() and (row.instances[0, [0, 2, 3]] == rows[0, [0, 2, 3]]).all()
     assert row.predictions == model(row.instances) and 0.00306 <= row.predictions[0] < 0.003061
     assert row.original_prediction == model(rows)[0]
@@ -178,7 +178,7 @@ def test_an_unreachable_range_costs_the_other_rows_nothing(name):
 def test_coded_and_boolean_categories_keep_their_dtypes(name):
     data = pd.DataFrame(
         {
-            "code": rng.choice([10, 10, 20, 70], 300).astype("int16"),  # cem never moves to the commonest.
+            "code": rng.choice([10, 20, 70, 70], 300).astype("int16"),
             "flag": rng.random(300) < 0.5,
             "n": rng.integers(9, size=300),
         }
@@ -200,7 +200,7 @@ def test_polars_with_dates(name, tmp_path):
     data = data.cast({"kind": pl.Enum(["a", "b"])})
     model = pellucid.adapt(lambda f: (f["day"].dt.ordinal_day().to_numpy() - 250.5) / 20, returns="logits")
     query = data.filter(pl.col("day").dt.ordinal_day().is_between(200, 240))[:1]
-    method(name, model).fit(data).explain(query).save(tmp_path / "r")
+    method(name, model, stability=0).fit(data).explain(query).save(tmp_path / "r")
     (row,) = pellucid.load(tmp_path / "r")
     assert row.instances.schema == data.schema and str(row.changes[0][0].new) == "2024-09-07"
 

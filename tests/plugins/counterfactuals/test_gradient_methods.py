@@ -152,7 +152,7 @@ def test_the_prototype_decides_between_equally_good_columns():
 
 def test_the_fast_mode_needs_no_slope_and_few_predictions():
     forest = RandomForestClassifier(20, random_state=0).fit(DATA, DATA[:, 0] + DATA[:, 1] > 0.5)
-    result = method("counterfactual-proto", forest, prediction_term=False).fit(DATA).explain(DATA[:20])
+    result = method("counterfactual-proto", forest, prediction_term=False, stability=0).fit(DATA).explain(DATA[:20])
     assert result.found.all() and result.info.rows < 20 * 600
     assert (forest.predict(np.vstack([row.instances for row in result])) != forest.predict(DATA[:20])).all()
 
@@ -181,7 +181,7 @@ def test_prototypes_move_to_the_nearer_category(distance):
     model = pellucid.adapt(
         lambda f: f["job"].map({"clerk": -1, "manager": 0.5, "astronaut": 1}) + f["pay"], returns="logits"
     )
-    explainer = method("counterfactual-proto", model, category_distance=distance, frozen="pay").fit(frame)
+    explainer = method("counterfactual-proto", model, category_distance=distance, frozen="pay", stability=0).fit(frame)
     assert explainer.explain(pd.DataFrame({"job": ["clerk"], "pay": [0.0]}))[0].instances["job"][0] == "manager"
 
 

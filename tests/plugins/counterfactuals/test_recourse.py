@@ -23,8 +23,13 @@ rng = np.random.default_rng(0)
 GRID = rng.integers(100, size=(1000, 4)).astype(float)
 
 
+def nearest(model, **options):
+    """These tests know the exact boundary. Those in test_lasting.py are about the margin beyond it."""
+    return method("recourse", model, stability=0, **options)
+
+
 def labelled(function, **options):
-    return method("recourse", pellucid.adapt(function, returns="labels"), **options)
+    return nearest(pellucid.adapt(function, returns="labels"), **options)
 
 
 @settings(max_examples=8)
@@ -33,7 +38,7 @@ def test_small_forests_are_within_five_percent_of_exhaustive_search(seed):
     random = np.random.default_rng(seed)
     y = GRID @ random.normal(size=4) + 20 * random.normal(size=1000)
     forest = RandomForestClassifier(4, max_depth=4, random_state=seed).fit(GRID, y > np.percentile(y, 70))
-    for row in method("recourse", forest).fit(GRID).explain(GRID[:8]):
+    for row in nearest(forest).fit(GRID).explain(GRID[:8]):
         count, least = optimum(forest, GRID, row.original[0])
         assert len(row.changes[0]) == count and row.distances[0] <= 1.05 * least
 
@@ -44,7 +49,7 @@ def test_small_forests_are_within_five_percent_of_exhaustive_search(seed):
 def test_a_narrow_band_is_found_from_the_splits_through_a_scaler(make):
     data = np.c_[np.repeat(np.arange(200), 20) / 10, rng.random(4000)]
     model = make_pipeline(StandardScaler(), make()).fit(data, np.isclose(data[:, 0], 7.3) | (data[:, 0] > 18))
-    (row,) = method("recourse", model).fit(data).explain(np.array([[2.0, 0.5]]))
+    (row,) = nearest(model).fit(data).explain(np.array([[2.0, 0.5]]))
     assert row.instances.tolist() == [[7.3, 0.5]]
 
 
@@ -63,7 +68,7 @@ def test_few_columns_come_before_small_changes_unless_costs_say_otherwise():
 
 
 def test_answers_differ_in_their_columns_and_keep_each_columns_precision():
-    for row in method("recourse", BANK, count=3).fit(LOANS).explain(REFUSED):
+    for row in nearest(BANK, count=3).fit(LOANS).explain(REFUSED):
         sets = [frozenset(change.feature for change in answer) for answer in row.changes]
         assert len(sets) == 3 and not any(a <= b for i, a in enumerate(sets) for b in sets[i + 1 :])
         assert (score(row.instances) > 0).all() and (row.instances["income"].round(2) == row.instances["income"]).all()
@@ -134,7 +139,7 @@ def test_adult_in_a_pipeline(real_data):
 def test_the_ends_of_a_target_count():
     X = np.arange(100)[:, None]
     for model in (DecisionTreeRegressor().fit(X, X[:, 0]), lambda x: x[:, 0]):
-        result = method("recourse", model).fit(X).explain(X[:3], [(99, None), (50, 50.5), (50, None)])
+        result = nearest(model).fit(X).explain(X[:3], [(99, None), (50, 50.5), (50, None)])
         assert [row.instances.item() for row in result] == [99, 50, 50]
     tenths = pellucid.adapt(lambda x: x[:, 0] // 10 / 10, returns="probabilities")
     assert method("recourse", tenths, probability=0.8).fit(X).explain(X[:1])[0].instances.item() == 80

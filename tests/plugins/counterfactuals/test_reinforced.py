@@ -23,7 +23,7 @@ def test_training_raises_validity_and_stops_by_itself(explainer):
 
 def test_each_request_has_its_own_targets_and_constraints_and_needs_no_search(explainer):
     targets = list("abc" * 30)
-    result = explainer.explain(DATA[:90], targets, frozen=[0])
+    result = explainer.explain(DATA[:90], targets, frozen=[0], stability=0)
     assert result.found.mean() > 0.9 and result.info.rows < 90 * 40
     for row, target in zip(result, targets, strict=True):
         assert not row.found or (ADAPTER.labels(row.instances) == target and row.instances[0, 0] == row.original[0, 0])

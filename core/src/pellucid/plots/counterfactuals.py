@@ -11,7 +11,7 @@ from pellucid.formatting import format_value
 from pellucid.plots.canvas import label, panels, show_change, show_image, unit_image
 
 if TYPE_CHECKING:
-    from pellucid.results.changes import Counterfactual
+    from pellucid.results.changes import Change, Counterfactual
     from pellucid.results.counterfactuals import Counterfactuals
     from pellucid.results.walk import Walk
 
@@ -40,14 +40,12 @@ def plot_images(result: Counterfactuals, rows: Sequence[Counterfactual], count: 
 
 def plot_changes(rows: Sequence[tuple[str, Counterfactual]], count: int, users_ax: Any = None) -> Figure:
     """A bar for each change, in deviations of its column; one colour an answer."""
-    bar_count = max((sum(map(len, row.changes[:count])) for _, row in rows), default=0)
+    bar_count = max((len(_asked(row, count)) for _, row in rows), default=0)
     bar_count = min(max(bar_count, 2), _MAX_BARS)
     figure, axes = panels(len(rows), min(2, len(rows)), (6.2, 1.15 + 0.3 * bar_count), ax=users_ax)
     for ax, (name, row) in zip(axes, rows, strict=True):
         heading = name[0].upper() + name[1:]
-        bars = [(answer, change) for answer, changes in enumerate(row.changes[:count]) for change in changes][
-            :bar_count
-        ]
+        bars = _asked(row, count)[:bar_count]
         if not bars:
             ax.set_title(label(f"{heading}: {format_value(row.original_prediction)}", 50), fontsize=10)
             ax.text(0.5, 0.5, label(row.reason, 50), ha="center", va="center", fontsize=9, transform=ax.transAxes)
@@ -55,7 +53,11 @@ def plot_changes(rows: Sequence[tuple[str, Counterfactual]], count: int, users_a
             continue
         sizes = [change.size for _, change in bars]
         colours = [f"C{answer % 10}" for answer, _ in bars]
-        ax.barh(range(len(bars)), sizes, 0.7, color=colours)
+        drawn = ax.barh(range(len(bars)), sizes, 0.7, color=colours)
+        ax.bar_label(drawn, [label(change.range_in_words()) for _, change in bars], fontsize=8, padding=3, color="0.3")
+        ax.use_sticky_edges = False
+        ax.margins(x=0.45 if any(change.works for _, change in bars) else 0.05)
+        ax.set_xlim(left=0 if min(sizes) >= 0 else None)
         ax.axvline(0, color="0.3", linewidth=0.8)
         texts = [
             ("or " if i and answer != bars[i - 1][0] else "") + str(change) for i, (answer, change) in enumerate(bars)
@@ -64,6 +66,16 @@ def plot_changes(rows: Sequence[tuple[str, Counterfactual]], count: int, users_a
         ax.set(ylim=(bar_count - 0.4, -0.6), xlabel="size of the change")
         ax.set_title(label(f"{heading}: {format_value(row.original_prediction)} → {row.outcome(0)}", 50), fontsize=10)
     return figure
+
+
+def _asked(row: Counterfactual, count: int) -> list[tuple[int, Change]]:
+    """The changes of the first answers, each with its answer's number. Those that only follow have no size to draw."""
+    return [
+        (answer, change)
+        for answer, changes in enumerate(row.changes[:count])
+        for change in changes
+        if not change.follows
+    ]
 
 
 def plot_walk(walk: Walk, rows: Sequence[int], users_ax: Any = None) -> Figure:

@@ -21,6 +21,9 @@ class Change:
         new: Its value in the answer.
         size: The change in the column's standard deviations. A change of category counts about 1.
         ordered: Whether it is a step from one number or date to another.
+        works: For a number, the (low, high) within which the answer holds. An end that is None reaches as far as the
+            data does.
+        follows: Whether it only follows from the other changes, and so costs nothing.
     """
 
     feature: Any
@@ -28,9 +31,26 @@ class Change:
     new: Any
     size: float
     ordered: bool
+    works: tuple[Any, Any] | None = None
+    follows: bool = False
+
+    def range_in_words(self) -> str:
+        """Such as "at least 7300"; empty if it has no range."""
+        if self.works is None:
+            return ""
+        low, high = self.works
+        if low is None or high is None:
+            return f"at least {format_exact(low)}" if high is None else f"at most {format_exact(high)}"
+        return (
+            f"exactly {format_exact(low)}" if low == high else f"between {format_exact(low)} and {format_exact(high)}"
+        )
 
     def __repr__(self) -> str:
-        return f"{self.feature}: {format_exact(self.old)} → {format_exact(self.new)}"
+        return f"{self.feature}: {self._written(self.old)} → {self._written(self.new)}"
+
+    def _written(self, value: Any) -> str:
+        """Nobody acts on a value that follows, so it needs few digits."""
+        return format_value(value) if self.follows else format_exact(value)
 
 
 @record
@@ -51,6 +71,9 @@ class Counterfactual:
         changes: For a table, the changes of each answer.
         plausibility: (answers,): the percentage of real rows with the target that lie at least as far from their
             neighbours.
+        stability: (answers,): the estimated chance that a retrained model gives each its target too.
+        proven: Whether it is proven that no answer changes fewer columns than the first, or that none exists.
+        obstacles: Without an answer: the constraints that would have to be lifted for one.
         favoured: (answers,): of a choice of classes, the one whose probability is given.
         extras: What else the method says of them.
     """
@@ -66,6 +89,9 @@ class Counterfactual:
     reason: str | None = None
     changes: tuple[tuple[Change, ...], ...] = ()
     plausibility: np.ndarray | None = None
+    stability: np.ndarray | None = None
+    proven: bool = False
+    obstacles: tuple[str, ...] = ()
     favoured: np.ndarray | None = None
     extras: dict[str, Any] = attrs.Factory(dict)
 
@@ -88,15 +114,23 @@ class Counterfactual:
         """One answer in words, or why there is none."""
         if self.reason:
             return self.reason if self.found else f"None found. {self.reason}"
-        what = f"the input changed by a distance of {self.distances[answer]:.3g}"
-        if self.changes:
-            changes = self.changes[answer]
-            parts = [
-                f"{change.feature} were {format_exact(change.new)} instead of {format_exact(change.old)}"
-                for change in changes
-            ]
-            what = " and ".join(parts)
-        return f"If {what}, the model would predict {self.outcome(answer)}."
+        changes = self.changes[answer] if self.changes else ()
+        asked = [
+            f"{change.feature} were {format_exact(change.new)} instead of {format_exact(change.old)}"
+            for change in changes
+            if not change.follows
+        ]
+        what = " and ".join(asked) or f"the input changed by a distance of {self.distances[answer]:.3g}"
+        if following := [f"{change.feature} {format_value(change.new)}" for change in changes if change.follows]:
+            what += f", which makes {' and '.join(following)}"
+        sentences = [f"If {what}, the model would predict {self.outcome(answer)}."]
+        if ranges := [f"{change.feature} is {change.range_in_words()}" for change in changes if change.works]:
+            sentences.append(f"This holds while {' and '.join(ranges)}.")
+        if self.stability is not None:
+            sentences.append(f"Its stability is {self.stability[answer]:.0%}.")
+        if self.proven and not answer:
+            sentences.append("It is proven that no such answer changes fewer columns.")
+        return " ".join(sentences)
 
     def __repr__(self) -> str:
         return "\n".join(map(self.sentence, range(max(1, len(self.predictions)))))

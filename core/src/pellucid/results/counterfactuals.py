@@ -11,7 +11,7 @@ from pellucid.errors import OptionError
 from pellucid.formatting import format_rows
 from pellucid.results.base import Rows, chosen_rows, to_columns
 from pellucid.results.by_row import RowResults
-from pellucid.results.changes import Counterfactual
+from pellucid.results.changes import Change, Counterfactual
 from pellucid.results.recourse import RecourseSummary
 from pellucid.storage.records import record
 
@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 record(ImageLayout)
 
+_CHANGE_COLUMNS = "feature", "from", "to", "works from", "works to", "follows"
 _FRAME_COLUMNS = [
     *("row", "original", "target", "found", "answer"),
-    *("feature", "from", "to"),
-    *("prediction", "probability", "distance", "plausibility", "reason"),
+    *_CHANGE_COLUMNS,
+    *("prediction", "probability", "distance", "plausibility", "stability", "reason"),
 ]
 
 
@@ -70,10 +71,17 @@ class Counterfactuals(RowResults[Counterfactual]):
     def frame_columns(self) -> dict[str, list[Any]]:
         columns = to_columns(_FRAME_COLUMNS, [line for number, row in enumerate(self) for line in _lines(number, row)])
         if self.feature_names is None:
-            for name in ("answer", "feature", "from", "to"):
+            for name in ("answer", *_CHANGE_COLUMNS):
                 del columns[name]
-        if all(row.plausibility is None for row in self):
-            del columns["plausibility"]
+        for name in ("plausibility", "stability"):
+            if all(getattr(row, name) is None for row in self):
+                del columns[name]
+        if self.feature_names is not None:
+            changes = [change for row in self for answer in row.changes for change in answer]
+            if not any(change.works for change in changes):
+                del columns["works from"], columns["works to"]
+            if not any(change.follows for change in changes):
+                del columns["follows"]
         return columns
 
     def row_records(self) -> list[dict[str, Any]]:
@@ -93,15 +101,22 @@ class Counterfactuals(RowResults[Counterfactual]):
         lines: list[tuple[Any, ...]] = []
         for number, row in enumerate(self):
             if row.reason:
-                lines.append((number, row.original_prediction, "", "", "", row.sentence()))
+                lines.append((number, row.original_prediction, "", "", "", "", row.sentence()))
                 continue
             for answer, changes in enumerate(row.changes):
                 distance = row.distances[answer].item()
                 plausibility = "" if row.plausibility is None else row.plausibility[answer].round().item()
-                in_words = "; ".join(map(str, changes))
-                lines.append((number, row.original_prediction, row.outcome(answer), distance, plausibility, in_words))
-        columns = to_columns(["row", "original", "becomes", "distance", "plausibility", "changes"], lines)
+                stability = "" if row.stability is None else f"{row.stability[answer]:.0%}"
+                in_words = "; ".join(map(_with_range, changes))
+                figures = distance, plausibility, stability
+                lines.append((number, row.original_prediction, row.outcome(answer), *figures, in_words))
+        columns = to_columns(["row", "original", "becomes", "distance", "plausibility", "stability", "changes"], lines)
         return {name: values for name, values in columns.items() if any(value != "" for value in values)}
+
+
+def _with_range(change: Change) -> str:
+    note = "follows" if change.follows else change.range_in_words()
+    return f"{change} ({note})" if note else str(change)
 
 
 def _record(row: Counterfactual) -> dict[str, Any]:
@@ -111,8 +126,9 @@ def _record(row: Counterfactual) -> dict[str, Any]:
             "prediction": row.predictions[answer],
             "probability": row.probabilities[answer],
             "distance": row.distances[answer],
+            "stability": None if row.stability is None else row.stability[answer],
             "changes": [
-                {"feature": change.feature, "from": change.old, "to": change.new}
+                dict(zip(_CHANGE_COLUMNS, _about_change(change), strict=True))
                 for change in (row.changes[answer] if row.changes else ())
             ],
         }
@@ -126,14 +142,17 @@ def _lines(number: int, row: Counterfactual) -> list[tuple[Any, ...]]:
     """A line of the frame for each change of each answer. A row without an answer, or a change, still gets one."""
     about_row = number, row.original_prediction, row.target, row.found
     if not row.found:
-        return [(*about_row, *[None] * 8, row.reason)]
-    plausibility = [None] * len(row.predictions) if row.plausibility is None else row.plausibility.tolist()
-    answers = zip(
-        row.predictions.tolist(), row.probabilities.tolist(), row.distances.tolist(), plausibility, strict=True
-    )
+        return [(*about_row, *[None] * 12, row.reason)]
+    figures = row.predictions, row.probabilities, row.distances, row.plausibility, row.stability
+    unknown = [None] * len(row.predictions)
+    answers = zip(*(unknown if values is None else values.tolist() for values in figures), strict=True)
     lines = []
     for answer, about_answer in enumerate(answers):
-        changes = [(change.feature, change.old, change.new) for change in row.changes[answer]] if row.changes else []
-        for about_change in changes or [(None, None, None)]:
+        changes = list(map(_about_change, row.changes[answer])) if row.changes else []
+        for about_change in changes or [(None,) * len(_CHANGE_COLUMNS)]:
             lines.append((*about_row, answer, *about_change, *about_answer, row.reason))
     return lines
+
+
+def _about_change(change: Change) -> tuple[Any, ...]:
+    return change.feature, change.old, change.new, *(change.works or (None, None)), change.follows

@@ -97,7 +97,7 @@ def _cost(rows: list[Counterfactual]) -> tuple[Any, ...]:
         return len(rows), 0.0, math.nan, math.nan, math.nan
     distances = np.array([row.distances[0] for row in found])
     stderr = float(distances.std(ddof=1) / math.sqrt(len(found))) if len(found) > 1 else math.nan
-    columns = sum(len(row.changes[0]) for row in found) / len(found)
+    columns = sum(not change.follows for row in found for change in row.changes[0]) / len(found)
     return len(rows), len(found) / len(rows), columns, float(distances.mean()), stderr
 
 
@@ -105,7 +105,8 @@ def _common(rows: list[Counterfactual]) -> dict[str, list[Any]]:
     by_kind = collections.defaultdict(list)
     for row in rows:
         for change in row.changes[0]:
-            by_kind[change.feature, _kind(change)].append(change)
+            if not change.follows:
+                by_kind[change.feature, _kind(change)].append(change)
     lines = []
     for (feature, kind), changes in sorted(by_kind.items(), key=lambda item: -len(item[1])):
         steps = sorted(abs(change.new - change.old) for change in changes if change.ordered)

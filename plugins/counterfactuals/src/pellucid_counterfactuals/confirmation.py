@@ -1,46 +1,64 @@
 """Asks the real model about the answers once more, and reports those that pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
-from pellucid import Change, Counterfactual
+from pellucid import Counterfactual
 from pellucid.data import EncodedRows, batches, frames
+from pellucid_counterfactuals.changes import ChangeReader
 from pellucid_counterfactuals.goals import Predictions
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.spaces import SearchSpace, differ
+from pellucid_counterfactuals.spaces import differ
 
 UNCONFIRMED = "The model did not confirm the answer when asked again. If it has a tuned threshold, call fit first."
 
 
+@attrs.frozen
+class Findings:
+    """What is known of some rows, each under its number."""
+
+    answers: dict[int, Answers]
+    far_ends: Mapping[int, np.ndarray] = attrs.Factory(dict)  # Of each answer's working ranges.
+    proven: Sequence[int] = ()
+    obstacles: Mapping[int, Sequence[str]] = attrs.Factory(dict)
+
+
 def confirmed(
     problem: Problem,
-    answers: Sequence[Answers],
+    findings: Findings,
+    reader: ChangeReader | None,
     plausibility: Callable[[int, np.ndarray], np.ndarray | None],
 ) -> list[Counterfactual]:
+    """`reader` is None for images."""
     source = problem.source
     goal = problem.goal
     origin = problem.space.origin
     before = problem.predicted
-    rows = np.arange(len(answers))
+    rows = np.arange(len(origin))
+    answers = [findings.answers[row] for row in range(len(rows))]
     offered = [origin[:0] if isinstance(answer, str) else answer for answer in answers]
     points = np.concatenate(offered)
     owners = rows.repeat([len(row_points) for row_points in offered])
+    numbers = np.arange(len(owners)) - owners.searchsorted(owners)  # Of each answer among those offered for its row.
     predicted = before.take(rows[:0])
     if len(points):
-        predicted = Predictions.of(problem.adapter, source.decode(points, owners))
+        predicted = Predictions.of(problem.adapter, problem.decode(points, owners))
         passed = np.flatnonzero(goal.met(predicted, owners) & problem.allows(points, owners))
-        points = points[passed]
-        owners = owners[passed]
+        points, owners, numbers = points[passed], owners[passed], numbers[passed]
         predicted = predicted.take(passed)
+    unfolded = problem.unfold(points, owners)
+    stability = None
+    if problem.lasting is not None:
+        stability = problem.lasting.stability(unfolded, owners, goal.scores_in(predicted))
     # One batch holds the originals and the answers, so that they have the same dtypes.
-    batch: Any = source.decode(np.vstack([origin, points]), np.append(rows, owners))
+    batch: Any = source.decode(np.vstack([problem.unfolded_space.origin, unfolded]), np.append(rows, owners))
     # Each slice is numbered from 0, without the cost of a new index.
     answer_numbers = np.arange(len(owners)) - owners.searchsorted(owners)
     frames.set_index(batch, np.append(np.zeros_like(rows), answer_numbers))
     sliced = batch.tocsr() if batches.is_sparse(batch) else frames.by_position(batch)
-    cells = source.table.plain() if isinstance(source, EncodedRows) else None
     starts = owners.searchsorted([*rows, len(answers)])
     predictions = goal.predictions(predicted)
     probabilities = goal.probabilities(predicted, owners)
@@ -56,9 +74,14 @@ def confirmed(
             reason = answer if isinstance(answer, str) else UNCONFIRMED
         elif not differ(points[part], space.origin).any():
             reason = "It already has the target, and is returned unchanged."
+        changes = []
+        for place in range(part.start, part.stop):
+            far_end = findings.far_ends[row][numbers[place]] if row in findings.far_ends else None
+            if reader is not None:
+                changes.append(reader.changes(row, space.change_sizes(points[place]), unfolded[place], far_end))
         results.append(
             Counterfactual(
-                original=batch[row] if cells is None else sliced[row : row + 1],
+                original=sliced[row : row + 1] if isinstance(source, EncodedRows) else batch[row],
                 original_prediction=prediction,
                 original_probability=probability,
                 target=goal.target(row),
@@ -68,27 +91,11 @@ def confirmed(
                 favoured=None if favoured is None else favoured[part],
                 distances=space.distances(points[part]),
                 reason=reason,
-                changes=()
-                if cells is None
-                else tuple(_changes(source, space, cells[row], point) for point in points[part]),
+                changes=tuple(changes),
                 plausibility=plausibility(row, points[part]),
+                stability=None if stability is None else stability[part],
+                proven=row in findings.proven and reason != UNCONFIRMED,
+                obstacles=tuple(findings.obstacles.get(row, ())),
             )
         )
     return results
-
-
-def _changes(source: Any, space: SearchSpace, cells: np.ndarray, point: np.ndarray) -> tuple[Change, ...]:
-    sizes = space.change_sizes(point)
-    changes = []
-    for position in sorted(np.flatnonzero(differ(point, space.origin)), key=source.places.__getitem__):
-        feature = source.features[position]
-        place = source.places[position]
-        old = space.origin[position]
-        unseen = feature.kind == "category" and old == len(feature.levels)
-        ordered = feature.kind != "category" and not np.isnan(old)
-        rounded = feature.kind == "number" and abs(old) > frames.MAX_EXACT_INTEGER
-        before = cells.tolist()[place] if unseen or rounded else feature.value(old)
-        changes.append(
-            Change(source.table.names[place], before, feature.value(point[position]), float(sizes[position]), ordered)
-        )
-    return tuple(changes)

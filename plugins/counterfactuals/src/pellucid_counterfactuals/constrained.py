@@ -1,6 +1,6 @@
 """What all the methods share: options, fitting, and the way from rows to problems."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
@@ -22,6 +22,7 @@ from pellucid_counterfactuals import constraints, limits
 from pellucid_counterfactuals.constraints import Constraints
 from pellucid_counterfactuals.goals import Goal, Predictions
 from pellucid_counterfactuals.limits import ColumnStatistics, Limits
+from pellucid_counterfactuals.obstacles import Obstacle
 from pellucid_counterfactuals.problem import Problem
 from pellucid_counterfactuals.spaces import Pixels
 
@@ -30,7 +31,7 @@ _MIN_IMAGES = 16
 _MAX_IMAGES = 10_000
 _MAX_PIXELS = 2**24
 _PROBE_IMAGES = 16  # The model is asked about these in every call, to notice that it has changed.
-_CALL_OPTIONS = (*constraints.NAMES, "rule", "margin", "probability", "count")
+_CALL_OPTIONS = (*constraints.NAMES, "rule", "margin", "probability", "count", "stability", "models", "prove")
 
 
 class FittedData(NamedTuple):
@@ -114,7 +115,8 @@ class ConstrainedMethod(ReferenceExplainer):
         return self
 
     def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        return {"predictions": Predictions.of(adapter, table.batch()), "statistics": ColumnStatistics.of(reference)}
+        statistics = ColumnStatistics.of(reference.matrix, reference.features)
+        return {"predictions": Predictions.of(adapter, table.batch()), "statistics": statistics}
 
     @property
     def fitted_predictions(self) -> Predictions | None:
@@ -145,17 +147,33 @@ class ConstrainedMethod(ReferenceExplainer):
         if not request:
             return explainer
         if unknown := [name for name in request if name not in _CALL_OPTIONS]:
-            raise OptionError(f"explain takes constraints, margin, probability and count, not {format_list(unknown)}.")
+            raise OptionError(f"explain takes {format_list(_CALL_OPTIONS)}, not {format_list(unknown)}.")
         if "rule" in request and explainer.rule is not None:
             raise OptionError("The explainer already has a rule. Join both in one function.")
         call_options: dict[str, Any] = dict.fromkeys(constraints.NAMES) | dict(request)
         for_call = attrs.evolve(explainer, **call_options)
         standing = explainer._constraints()
-        joined = attrs.evolve(for_call, **standing.joined_with(for_call._constraints()))
-        joined.state.update(explainer.state)
+        joined = explainer._sharing_fit(attrs.evolve(for_call, **standing.joined_with(for_call._constraints())))
         joined.standing.append(standing)
-        object.__setattr__(joined, "cache", explainer.cache)  # What is known of the model holds for any constraints.
         return joined
+
+    def _obstacles(self) -> list[Obstacle]:
+        """All that the user has asked of an answer's values."""
+        every = [self._constraints(), *self.standing]
+        pairs = [(name, column) for wishes in every for name, columns in wishes.columns().items() for column in columns]
+        return [Obstacle(*pair) for pair in dict.fromkeys(pairs)] + ([Obstacle("rule")] if self.rule else [])
+
+    def _variant(self, lifted: Sequence[Obstacle], **changed: Any) -> Self:
+        """This explainer without some constraints, and with some other options."""
+        rule = None if Obstacle("rule") in lifted else self.rule
+        variant = self._sharing_fit(attrs.evolve(self, **self._constraints().without(lifted), rule=rule, **changed))
+        variant.standing.extend(Constraints(**wishes.without(lifted)) for wishes in self.standing)
+        return variant
+
+    def _sharing_fit(self, copy: Self) -> Self:
+        copy.state.update(self.state)
+        object.__setattr__(copy, "cache", self.cache)  # What is known of the model holds for any constraints.
+        return copy
 
     def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, EncodedRows | Pixels]:
         if self.state and _are_images(X) != ("images" in self.state):
@@ -195,10 +213,13 @@ class ConstrainedMethod(ReferenceExplainer):
     def _limits(self, source: EncodedRows | Pixels) -> Limits | None:
         if not isinstance(source, EncodedRows):
             return None
-        combined = Limits.of(source, self._constraints())
+        combined = self._limits_of(source, self._constraints())
         for standing in self.standing:
-            combined &= Limits.of(source, standing)
+            combined &= self._limits_of(source, standing)
         return combined
+
+    def _limits_of(self, source: EncodedRows, wishes: Constraints) -> Limits:
+        return Limits.of(source, wishes)
 
     def _map_tasks(
         self,
@@ -218,6 +239,10 @@ class ConstrainedMethod(ReferenceExplainer):
         max_rows = min(self.rows_at_once, self.cells_at_once // _row_size(source))
         return run.map(work, run.split_rows(len(predicted.scores), max_rows), task)
 
+    @property
+    def _rounded_columns(self) -> bool | np.ndarray:
+        return self.rounded
+
     def _problem(self, adapter: Adapter, task: Task) -> tuple[Problem, list[str | None]]:
         """The problem, and for each row why it is impossible."""
         reasons: list[str | None] = [None] * len(task.predicted.scores)
@@ -225,8 +250,16 @@ class ConstrainedMethod(ReferenceExplainer):
             space = limits.pixel_space(task.source, self.state.get("seen"))
         else:
             assert task.limits is not None
-            space, reasons = task.limits.space(task.source, self.statistics, self.rounded)
-        problem = Problem(adapter, task.source, space, task.goal, task.predicted, self.rule)
+            space, reasons = task.limits.space(task.source, self.statistics, self._rounded_columns)
+        problem = Problem(
+            adapter=adapter,
+            source=task.source,
+            space=space,
+            unfolded_space=space,
+            goal=task.goal,
+            predicted=task.predicted,
+            rule=self.rule,
+        )
         return problem.with_rounding_margin(), reasons
 
     def _plot_fields(self, source: EncodedRows | Pixels) -> dict[str, Any]:

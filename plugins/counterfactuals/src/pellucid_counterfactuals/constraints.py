@@ -1,6 +1,6 @@
 """The user's constraints on columns, as they were given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -28,6 +28,16 @@ class Constraints:
     def columns(self) -> dict[str, list[Any]]:
         """The columns that each constraint names."""
         return {name: list(getattr(self, name)) for name in NAMES}
+
+    def without(self, lifted: Collection[tuple[str, Any]]) -> dict[str, Any]:
+        """As options, less each column that is named with its constraint."""
+        kept: dict[str, Any] = {
+            name: [column for column in columns if (name, column) not in lifted]
+            for name, columns in self.columns().items()
+        }
+        kept["ranges"] = {column: self.ranges[column] for column in kept["ranges"]}
+        kept["max_change"] = {column: self.max_change[column] for column in kept["max_change"]}
+        return kept
 
     def joined_with(self, added: "Constraints") -> dict[str, Any]:
         """Both as one set of options. A column that `added` freezes loses its other constraints."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
-from pellucid import Adapter, OptionError
+from pellucid import Adapter, ModelError, OptionError
 from pellucid.adapters import answers
 from pellucid.data import batches
-from pellucid.toolkit import suggestion
+from pellucid.toolkit import format_list, suggestion
 
 _FAR = 1e200  # Stands in for infinity, whose differences would be NaN.
 _TINY = 1e-30  # Keeps the logarithm of a probability finite.
@@ -45,13 +45,16 @@ class Predictions(NamedTuple):
 
 def _scores(adapter: Adapter, batch: Any) -> np.ndarray:
     """Log-probabilities where the model has them; else its scores or values."""
-    values = adapter.predict(batch)
-    if adapter.returns == "values":
+    return _as_scores(adapter.predict(batch), adapter.returns)
+
+
+def _as_scores(values: np.ndarray, returns: str) -> np.ndarray:
+    if returns == "values":
         return values
-    values = answers.by_class(values, adapter.returns)
-    if adapter.returns == "logits":
+    values = answers.by_class(values, returns)
+    if returns == "logits":
         return values - np.logaddexp.reduce(values, axis=1, keepdims=True)
-    return np.log(values.clip(0) + _TINY) if adapter.returns == "probabilities" else values
+    return np.log(values.clip(0) + _TINY) if returns == "probabilities" else values
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -63,6 +66,18 @@ class Goal:
 
     def take(self, rows: np.ndarray) -> Self:
         return attrs.evolve(self, wanted=self.wanted[rows])
+
+    def at_boundary(self) -> Self:
+        """The goal without the room that the user added to it."""
+        return self
+
+    def one_ended(self) -> Self:
+        """The goal without an upper bound on the probability, so that more of the wanted class is never worse."""
+        return self
+
+    def for_model(self, adapter: Adapter, fitted: Predictions) -> Self:
+        """The same goal for another model, which says this of some fitted rows."""
+        raise NotImplementedError
 
     def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:
         return _scores(adapter, batch)
@@ -135,6 +150,35 @@ class ClassGoal(Goal):
     @property
     def needs_label(self) -> bool:
         return self.probability is None or self.probability[0] >= 0.5
+
+    def at_boundary(self) -> Self:
+        return attrs.evolve(self, lead=0, probability=None) if self.needs_label else self
+
+    def one_ended(self) -> Self:
+        return self if self.probability is None else attrs.evolve(self, probability=(self.probability[0], 1.0))
+
+    def for_model(self, adapter: Adapter, fitted: Predictions) -> Self:
+        gives_labels = adapter.returns == "labels"
+        classes = (adapter.classes or self.classes) if gives_labels else adapter.class_labels(fitted.scores.shape[1])
+        if not set(self.classes) <= set(classes):
+            raise ModelError(
+                f"One of the other models has the classes {format_list(classes)}, and the explained one "
+                f"{format_list(self.classes)}. Name them alike with pellucid.adapt(model, classes=[...])."
+            )
+        wanted = np.zeros((len(self.wanted), len(classes) + gives_labels), bool)
+        wanted[:, [classes.index(label) for label in self.classes]] = self.wanted[:, : len(self.classes)]
+        has_probabilities = "probabilities" in adapter.capabilities
+        return attrs.evolve(
+            self,
+            wanted=wanted,
+            classes=classes,
+            returns=adapter.returns,
+            probability=self.probability if has_probabilities else None,
+            offsets=_offsets(fitted, classes),
+        )
+
+    def scores_of(self, probabilities: np.ndarray) -> np.ndarray:
+        return _as_scores(probabilities, "probabilities")
 
     def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:
         return self.scores_in(Predictions.of(adapter, batch)) if self.returns == "labels" else _scores(adapter, batch)
@@ -274,6 +318,11 @@ class RangeGoal(Goal):
         low = xp.asarray((ends[..., 0] + room[..., 0]).clip(-_FAR, _FAR))
         high = xp.asarray((ends[..., 1] - room[..., 1]).clip(-_FAR, _FAR))
         return xp.amin(xp.minimum(scores - low, high - scores), -1)
+
+    def for_model(self, adapter: Adapter, fitted: Predictions) -> Self:
+        if (count := fitted.scores.shape[1]) != len(self.names):
+            raise ModelError(f"One of the other models has {count} outputs, and the explained one {len(self.names)}.")
+        return self
 
     def one_sided(self, predicted: Predictions) -> Self:
         """The goal of passing the end of each range that is nearer to these scores."""

@@ -1,13 +1,14 @@
 """The user's constraints, checked against the columns and turned into each row's search space."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from pellucid import OptionError, options
-from pellucid.data import EncodedRows, Feature, Reference, level_key
+from pellucid.data import EncodedRows, Feature, level_key
 from pellucid.toolkit import suggestion
 from pellucid_counterfactuals.constraints import Constraints, as_columns, check_consistent
 from pellucid_counterfactuals.spaces import Pixels, SearchSpace, on_grid
@@ -23,10 +24,10 @@ class ColumnStatistics(NamedTuple):
     counts: dict[int, np.ndarray]  # Of each category.
 
     @classmethod
-    def of(cls, reference: Reference) -> Self:
+    def of(cls, matrix: np.ndarray, features: Sequence[Feature]) -> Self:
         lines = list[tuple[Any, ...]]()
         counts = {}
-        for position, (feature, values) in enumerate(zip(reference.features, reference.matrix.T, strict=True)):
+        for position, (feature, values) in enumerate(zip(features, matrix.T, strict=True)):
             present = values[~np.isnan(values)]
             if not len(present):
                 lines.append((np.inf, -np.inf, 1.0, np.nan))
@@ -49,6 +50,7 @@ class Limits:
     moves: np.ndarray  # (features, 2)
     levels: dict[int, np.ndarray]
     costs: np.ndarray
+    combinations: dict[int, np.ndarray] = attrs.Factory(dict)  # For the carrier of a group, the codes it may take.
 
     @classmethod
     def of(cls, encoded: EncodedRows, constraints: Constraints) -> Self:
@@ -92,16 +94,17 @@ class Limits:
             np.column_stack([np.fmax(a[:, 0], b[:, 0]), np.fmin(a[:, 1], b[:, 1])])
             for a, b in ((self.bounds, other.bounds), (self.moves, other.moves))
         )
-        levels = {column: allowed & other.levels.get(column, True) for column, allowed in self.levels.items()}
-        return Limits(bounds, moves, other.levels | levels, self.costs)
+        return Limits(
+            bounds, moves, _both(self.levels, other.levels), self.costs, _both(self.combinations, other.combinations)
+        )
 
     def space(
-        self, encoded: EncodedRows, statistics: ColumnStatistics | None, rounded: bool
+        self, encoded: EncodedRows, statistics: ColumnStatistics | None, rounded: bool | np.ndarray
     ) -> tuple[SearchSpace, list[str | None]]:
-        """Each row's space, and why it has none. `rounded` puts every number on its column's own grid."""
+        """Each row's space, and why it has none. `rounded` puts numbers on their column's own grid: all, or some."""
         origin, features = encoded.matrix, encoded.features
         kinds = np.array([dtype.kind for dtype in encoded.dtypes])
-        gridded = kinds != "f" if statistics is None else np.array([rounded or feature.whole for feature in features])
+        gridded = kinds != "f" if statistics is None else np.array([feature.whole for feature in features]) | rounded
         step = np.array([feature.step for feature in features]) * gridded
         is_float32 = np.array([dtype == np.float32 for dtype in encoded.dtypes])
         low, high = self._bounds_around(origin, statistics)
@@ -175,6 +178,10 @@ class Limits:
         stuck = ~allowed.any(axis=1)
         commonest = (allowed * (1 if counts is None else counts)).argmax(axis=1)
         return allowed, np.where(stays | stuck, codes, commonest), stuck
+
+
+def _both(first: dict[int, np.ndarray], second: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    return second | {column: allowed & second.get(column, True) for column, allowed in first.items()}
 
 
 def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> SearchSpace:

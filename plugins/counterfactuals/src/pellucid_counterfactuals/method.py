@@ -1,32 +1,55 @@
 """The base of the methods that look for another outcome."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
+from scipy import special
 
 from pellucid import (
     Adapter,
     Counterfactual,
     Counterfactuals,
     ModelError,
+    NotFittedError,
+    OptionError,
     explains_rows,
     options,
 )
-from pellucid_counterfactuals.confirmation import confirmed
+from pellucid.data import EncodedRows, Reference, Table
+from pellucid.toolkit import evenly_spaced_rows, format_list
+from pellucid_counterfactuals import constraints, links, obstacles, solving
+from pellucid_counterfactuals.breakpoints import breakpoints
+from pellucid_counterfactuals.changes import ChangeReader
+from pellucid_counterfactuals.confirmation import Findings, confirmed
 from pellucid_counterfactuals.constrained import ConstrainedMethod, Task, needs_probabilities, predict_source
 from pellucid_counterfactuals.goals import ClassGoal, Goal, Predictions, RangeGoal
+from pellucid_counterfactuals.lasting import Judge, Lasting
+from pellucid_counterfactuals.limits import ColumnStatistics, Limits
+from pellucid_counterfactuals.obstacles import Obstacle
+from pellucid_counterfactuals.other_models import OtherModel, as_models
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.spaces import differ
+from pellucid_counterfactuals.proofs.bounds import provable_trees
+from pellucid_counterfactuals.real_rows import RealRows
+from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.spaces import Pixels
+from pellucid_counterfactuals.stability import Jitter, Spread
+
+_SPREAD_ROWS = 1000  # Of the fitted rows, from which the spread of a model's margins is taken.
+_TABLE_OPTIONS = "linked", "derived", "unlinked", "stability", "models", "prove"
 
 _probability = options.between(0, 1) | options.Check(
     lambda v: (
         isinstance(v, tuple | list) and len(v) == 2 and all(isinstance(p, Real) for p in v) and 0 <= v[0] < v[1] <= 1
     ),
     "a range (low, high) within 0 to 1",
+)
+_stability = options.between(0.5, 1) | options.Check(lambda v: v == 0, "0 for the boundary") | options.none
+_functions = options.Check(
+    lambda v: isinstance(v, Mapping) and all(map(callable, v.values())), "a dict from columns to functions"
 )
 
 
@@ -37,15 +60,73 @@ class CounterfactualMethod(ConstrainedMethod):
     Args:
         probability: The least probability of the wanted class, or a range (low, high) for it.
         count: The most answers for a row. No two change the same columns.
+        stability: The chance, as estimated, with which an answer should hold for a retrained model. 0 gives the nearest
+            point on the boundary. The default on a fitted table is 0.9; it is 0 for `counterfactual`, and where
+            `probability` or `margin` is given.
+        models: Other models of the same columns, which must agree with every answer.
+        relations: Whether `fit` learns how the columns hang together. What is declared holds either way.
+        unlinked: Columns that take no part in learnt relations.
+        linked: Lists of columns that only take the combinations of values that the fitted rows have.
+        derived: For a column, the function that computes it from a batch of rows.
+        prove: For a tree ensemble, the most seconds to spend on each row to prove that no answer changes fewer columns,
+            or that there is none.
     """
+
+    default_stability: ClassVar[float] = 0.9
 
     probability: Any = attrs.field(default=None, validator=_probability | options.none)
     count: int = attrs.field(default=1, validator=options.whole(1, 100))
+    stability: float | None = attrs.field(default=None, validator=_stability)
+    models: Sequence[Any] = attrs.field(default=(), converter=as_models)
+    learns_relations: bool = attrs.field(default=True, alias="relations", validator=options.flag)
+    unlinked: tuple[Any, ...] = attrs.field(default=(), converter=constraints.as_columns)
+    linked: tuple[tuple[Any, ...], ...] = attrs.field(default=(), converter=links.as_links)
+    derived: Mapping[Any, Callable[[Any], Any]] = attrs.field(
+        factory=dict, converter=constraints.or_empty, validator=_functions
+    )
+    prove: float = attrs.field(default=0, validator=options.number(0))
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.probability is not None and "probabilities" not in self.adapter.capabilities:
             raise ModelError(needs_probabilities("probability"))
+        if self.prove:
+            self._check_provable()
+
+    @property
+    def relations(self) -> Relations:
+        """How the columns of the fitted table hang together. Print it to read them."""
+        return self._relations(self.unlinked if self.learns_relations else None)
+
+    def _relations(self, unlinked: tuple[Any, ...] | None) -> Relations:
+        """With None, only those that are declared."""
+        key = "relations", unlinked
+        if key not in self.cache:
+            scale = ColumnStatistics.of(self.reference.matrix, self.reference.features).scale
+            self.cache[key] = Relations.of(
+                self.reference, scale, linked=self.linked, derived=self.derived, unlinked=unlinked
+            )
+        return self.cache[key]
+
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        amounts = [column for column, is_amount in enumerate(self.relations.is_amount) if is_amount]
+        facts = super().query_model(adapter, reference, table)
+        return facts | {
+            "breakpoints": breakpoints(adapter, reference, table, self.relations.folding.inputs),
+            "real_rows": RealRows.of(reference, self.relations.folding, facts["predictions"], self.seed),
+            "jitter": Jitter.of(reference, amounts, self.seed),
+        }
+
+    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+        """Take inputs like those of training: they give each column's scale and range, and the columns' relations.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
+        super().fit(X, categorical=categorical)
+        if "reference" in self.state:
+            self._other_models(self.reference.background.table)  # Refuses those that do not suit.
+        return self
 
     @explains_rows
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
@@ -54,7 +135,8 @@ class CounterfactualMethod(ConstrainedMethod):
         Args:
             target: A class, a set of classes of which any will do, or one of these for each row; by default any
                 class but the row's own. For regression, a range (low, high), of which one end may be None.
-            request: More constraints for this call, or another `margin`, `probability` or `count`.
+            request: More constraints for this call, or another `margin`, `probability`, `count`, `stability`,
+                `models` or `prove`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         explainer = self._for_call(X, categorical, request)
@@ -62,9 +144,34 @@ class CounterfactualMethod(ConstrainedMethod):
         with explainer.running(adapter) as run:
             predicted = predict_source(run.adapter, source)
             goal = explainer._goal(adapter, target, predicted)
-            parts = explainer._map_tasks(run, source, goal, predicted, explainer._explain_task)
-            rows = tuple(row for part in parts for row in part)
+            others = explainer._other_models(source.table) if isinstance(source, EncodedRows) else []
+            work = functools.partial(explainer._explain_task, others)
+            rows = tuple(row for part in explainer._map_tasks(run, source, goal, predicted, work) for row in part)
             return Counterfactuals(info=run.info(), rows=rows, **explainer._plot_fields(source))
+
+    def _check_provable(self) -> None:
+        try:
+            trees = self.adapter.trees()
+        except ModelError as error:
+            raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
+        provable_trees(trees)
+
+    def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, EncodedRows | Pixels]:
+        adapter, source = super()._source(X, categorical)
+        if "reference" not in self.state and (used := [name for name in _TABLE_OPTIONS if getattr(self, name)]):
+            if isinstance(source, Pixels):
+                raise OptionError(f"{format_list(used)} is for tables. For images, use probability or margin.")
+            raise NotFittedError(
+                f"{format_list(used)} needs data: call fit(X) first, with rows like those of training."
+            )
+        return adapter, source
+
+    def _other_models(self, like: Table) -> list[OtherModel]:
+        if not self.models:
+            return []
+        background = self.reference.background
+        sample = background.take(evenly_spaced_rows(background.table.rows, _SPREAD_ROWS)).like(like)
+        return [OtherModel.of(model, number, self.matched(), sample) for number, model in enumerate(self.models)]
 
     def _goal(self, adapter: Adapter, target: Any, predicted: Predictions) -> Goal:
         goal: Goal
@@ -75,35 +182,99 @@ class CounterfactualMethod(ConstrainedMethod):
         offered = adapter.capabilities
         return attrs.evolve(goal, exact="smooth" not in offered or (self.rounded and "gradient" not in offered))
 
-    def _explain_task(self, adapter: Adapter, task: Task) -> list[Counterfactual]:
-        problem, reasons = self._problem(adapter, task)
-        answers = _without_search(problem, reasons)
-        problem = self._prepared(problem)
-        rows = range(len(reasons))
-        if waiting := [row for row in rows if row not in answers]:
-            answers |= self._solve(problem, waiting)
-            failed = [row for row in waiting if isinstance(answers[row], str)]
-            answers |= self._from_beyond(problem, failed)
-        plausibility = functools.partial(self._plausibility, problem)
-        return confirmed(problem, [answers[row] for row in rows], plausibility)
+    @property
+    def _wanted_stability(self) -> float:
+        if self.stability is not None:
+            return self.stability
+        has_own_margin = self.probability is not None or self.margin
+        return 0 if has_own_margin or "reference" not in self.state else self.default_stability
 
-    def _from_beyond(self, problem: Problem, failed: list[int]) -> dict[int, Answers]:
-        """A search can leap over a narrow range. Aimed past its near end, shortening leads back into it."""
-        goal = problem.goal
-        if not isinstance(goal, RangeGoal):
-            return {}
-        two_sided = [row for row in failed if np.isfinite(goal.wanted[row]).all(1).any()]
-        if not two_sided:
-            return {}
-        wider = attrs.evolve(problem, goal=goal.one_sided(problem.predicted))
-        answers: dict[int, Answers] = {}
-        for row, points in self._solve(wider, two_sided).items():
-            if isinstance(points, str):
-                continue
-            inside = problem.margins(points, np.full(len(points), row)) >= 0
-            if inside.any():
-                answers[row] = points[inside]
-        return answers
+    def _limits_of(self, source: EncodedRows, wishes: constraints.Constraints) -> Limits:
+        if not self.state:
+            return super()._limits_of(source, wishes)
+        return links.limits_of(source, wishes, self.relations)
+
+    @property
+    def _rounded_columns(self) -> bool | np.ndarray:
+        """A value that comes from a group or a formula need not lie on its column's grid."""
+        if not self.rounded:
+            return False
+        return ~np.isin(np.arange(len(self.reference.features)), self.relations.folding.bound)
+
+    def _problem(
+        self, adapter: Adapter, task: Task, others: Sequence[OtherModel] = ()
+    ) -> tuple[Problem, list[str | None]]:
+        problem, reasons = super()._problem(adapter, task)
+        if "reference" not in self.state:
+            return problem, reasons
+        assert isinstance(task.source, EncodedRows) and task.limits is not None and self.fitted_predictions is not None
+        folding = self.relations.folding
+        space, is_stuck = folding.space(problem.space, task.limits.combinations)
+        for row, group in zip(*is_stuck.nonzero(), strict=True):
+            names = format_list(self.relations.names_in(folding.groups[group]))
+            reasons[row] = reasons[row] or f"No values of {names} that occur together meet all of the constraints."
+        row_count = len(self.reference.matrix)
+        fitted = self.fitted_predictions.take(evenly_spaced_rows(row_count, _SPREAD_ROWS))
+        boundary = task.goal.at_boundary()
+        judges = []
+        for other in others:
+            other_goal = boundary.for_model(other.adapter, other.predictions)
+            judges.append(Judge(other.adapter, other_goal, Spread.of(other_goal, other.predictions, row_count)))
+        safety = np.full(len(reasons), special.ndtri(self._wanted_stability or 0.5))
+        facts = self.cache["model_facts"]
+        model = Judge(adapter, boundary, Spread.of(boundary, fitted, row_count))
+        lasting = Lasting(task.source, model, tuple(judges), facts["jitter"], safety)
+        return attrs.evolve(
+            problem, space=space, folding=folding, lasting=lasting, real_rows=facts["real_rows"]
+        ), reasons
+
+    def _explain_task(self, others: Sequence[OtherModel], adapter: Adapter, task: Task) -> list[Counterfactual]:
+        problem, reasons = self._problem(adapter, task, others)
+        settled = solving.without_search(problem, reasons)
+        searched = [row for row in range(len(reasons)) if row not in settled]
+        problem, answers = solving.most_lasting(self._solve, self._prepared(problem), searched)
+        findings = Findings(settled | answers)
+        if self.prove:
+            findings = solving.with_proofs(problem, findings, searched, self._breakpoints, self.prove)
+        if self._wanted_stability:
+            findings = solving.with_ranges(problem, findings, searched, self._breakpoints, self._may_round)
+        findings = self._with_obstacles(adapter, task, others, findings)
+        reader = None
+        if isinstance(task.source, EncodedRows):
+            relations = self.relations if self.state else Relations(task.source.features)
+            reader = ChangeReader(task.source, relations, self.statistics)
+        return confirmed(problem, findings, reader, functools.partial(self._plausibility, problem))
+
+    def _with_obstacles(
+        self, adapter: Adapter, task: Task, others: Sequence[OtherModel], findings: Findings
+    ) -> Findings:
+        """The findings with, for each row without an answer, what would have to be lifted for one."""
+
+        def solvable(lifted: Sequence[Obstacle], rows: list[int]) -> list[int]:
+            freer = self._variant(lifted, stability=0, count=1)
+            freer_task = task._replace(limits=freer._limits(task.source))
+            problem, reasons = freer._problem(adapter, freer_task, () if Obstacle("models") in lifted else others)
+            answers = solving.without_search(problem, reasons)
+            searched = [row for row in rows if row not in answers]
+            answers |= solving.most_lasting(freer._solve, freer._prepared(problem), searched)[1]
+            return [row for row in rows if not isinstance(answers[row], str)]
+
+        failed = {row: answer for row, answer in findings.answers.items() if isinstance(answer, str)}
+        if not failed:
+            return findings
+        asked = [*self._obstacles(), *([Obstacle("models")] if others else [])]
+        found = obstacles.find_obstacles(asked, sorted(failed), solvable)
+        reasons = {row: failed[row] + obstacles.in_words(lifted) for row, lifted in found.items()}
+        names = {row: list(map(str, lifted)) for row, lifted in found.items()}
+        return attrs.evolve(findings, answers=findings.answers | reasons, obstacles=names)
+
+    @property
+    def _breakpoints(self) -> Any:
+        return self.cache["model_facts"]["breakpoints"]
+
+    @property
+    def _may_round(self) -> bool:
+        return True
 
     def _prepared(self, problem: Problem) -> Problem:
         return problem
@@ -113,25 +284,3 @@ class CounterfactualMethod(ConstrainedMethod):
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray | None:
         return None
-
-
-def _without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Answers]:
-    """The answers of the rows that are impossible, have their target already, or may not change at all."""
-    space = problem.space
-    rows = np.arange(len(reasons))
-    forced = differ(space.start, space.origin).any(axis=1)
-    settled = problem.goal.met(problem.predicted, rows) & ~forced
-    settled[settled] = problem.allows(space.origin[settled], rows[settled])
-    can_change: Any = (space.low < space.high).any(axis=1) | forced
-    for column, levels in space.allowed.items():
-        is_other_level = np.arange(levels.shape[1]) != space.start[:, [column]]
-        can_change |= (levels & is_other_level).any(axis=1)
-    answers: dict[int, Answers] = {}
-    for row, reason in enumerate(reasons):
-        if reason:
-            answers[row] = reason
-        elif settled[row]:
-            answers[row] = space.origin[[row]]
-        elif not can_change[row]:
-            answers[row] = "The constraints and the range of the data leave nothing that may change."
-    return answers

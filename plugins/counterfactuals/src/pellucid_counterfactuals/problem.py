@@ -11,6 +11,9 @@ from pellucid import Adapter, DataError, NetworkAdapter, OptionError
 from pellucid.data import EncodedRows, batches
 from pellucid.toolkit import describe_error, together
 from pellucid_counterfactuals.goals import Goal, Predictions
+from pellucid_counterfactuals.lasting import Lasting
+from pellucid_counterfactuals.real_rows import RealRows, TargetRows
+from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.spaces import Pixels, SearchSpace
 
 Value = TypeVar("Value")
@@ -20,20 +23,59 @@ SearchSteps = Generator[np.ndarray, np.ndarray, Value]
 Answers = np.ndarray | str
 
 _JOLTS = 4  # Random changes of the last bits, from which a network's rounding is estimated.
-REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user's rule.
+REFUSED = -1e-300  # The margin of a point that meets its goal, but not the user's rule or the relations.
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, kw_only=True)
 class Problem:
+    """Its points are folded: see `Folding`. Without relations, they are the rows themselves."""
+
     adapter: Adapter
     source: EncodedRows | Pixels
     space: SearchSpace
+    unfolded_space: SearchSpace
     goal: Goal
     predicted: Predictions  # Of the rows as they are.
     rule: Callable[..., Any] | None
-    trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of points and scores.
-    rounding_margin: np.ndarray | None = None  # (rows,): taken off each margin
+    folding: Folding = attrs.Factory(Folding)
+    lasting: Lasting | None = None
+    real_rows: RealRows | None = None
+    trusted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # A method's own test of rows and scores.
+    rounding_margin: np.ndarray = attrs.field()  # (rows,): taken off each margin
+    overshoot: np.ndarray = attrs.field()  # (rows,): how much further than is known to be needed an optimiser aims
     cache: dict[Any, Any] = attrs.Factory(dict)  # What a method has worked out for these rows.
+
+    @rounding_margin.default
+    @overshoot.default
+    def _zeros(self) -> np.ndarray:
+        return np.zeros(len(self.space.origin))
+
+    @property
+    def aim(self) -> np.ndarray:
+        """(rows,): the model's margin at which an optimiser may stop."""
+        return self.rounding_margin + self.overshoot + (0 if self.lasting is None else self.lasting.least_margin)
+
+    @property
+    def objector(self) -> str:
+        """What may refuse a point that meets its goal, as the start of a sentence."""
+        has_relations = self.folding.pairs is not None or self.folding.computed
+        objectors = {"the rule": self.rule, "the trust filter": self.trusted, "the columns' relations": has_relations}
+        return " or ".join(name for name, is_there in objectors.items() if is_there).capitalize()
+
+    def target_rows(self, row: int) -> TargetRows:
+        """The fitted rows that meet this row's goal. Rows with the same goal share them."""
+        assert self.real_rows is not None
+        key = self.goal.wanted[row].tobytes()
+        if key not in self.cache:
+            self.cache[key] = self.real_rows.with_target(self.goal, row, self.space.numeric)
+        return self.cache[key]
+
+    def with_safety(self, share: float) -> "Problem":
+        """The problem with this share of the margin, and no look at the points around an answer."""
+        if self.lasting is None:
+            return self
+        lasting = attrs.evolve(self.lasting, safety=share * self.lasting.safety, jitter=None)
+        return attrs.evolve(self, lasting=lasting)
 
     def with_rounding_margin(self) -> "Problem":
         """The problem with room for a network's own rounding, which differs from batch to batch.
@@ -46,7 +88,7 @@ class Problem:
         if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities:
             return self
         try:
-            inputs = adapter.inputs(self.source.decode(space.origin[:1], rows[:1]))
+            inputs = adapter.inputs(self.decode(space.origin[:1], rows[:1]))
         except DataError:
             return self
         if len(inputs.arrays) > 1 or adapter.are_tokens(inputs.arrays[0]):
@@ -56,53 +98,86 @@ class Problem:
         margins = self.margins(points, np.tile(rows, _JOLTS + 1), ruled=False).reshape(-1, len(rows))
         return attrs.evolve(self, rounding_margin=2 * np.abs(margins - margins[0]).max(axis=0))
 
+    def unfold(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self._unfolded(points, rows)[0]
+
+    def decode(self, points: np.ndarray, rows: np.ndarray) -> Any:
+        """The points as a batch in the user's form."""
+        return self.source.decode(self.unfold(points, rows), rows)
+
+    def fold_into(self, unfolded: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The points nearest to some that were made without a thought for the relations."""
+        return self.folding.fold_into(unfolded, self.unfolded_space.origin[rows], self.space[rows])
+
     def margins(self, points: np.ndarray, rows: np.ndarray, ruled: bool = True) -> np.ndarray:
-        """At least 0 where the real model meets the goal of the point's row, and the rule allows it."""
-        margins = np.empty(len(points))
-        for part in batches.slices(len(points), self.adapter.rows_per_call(points.shape[1])):
-            batch = points[part]
-            owners = rows[part]
-            scores = self.goal.scores(self.adapter, self.source.decode(batch, owners))
-            margins[part] = self.goal.margins(scores, owners) - (
-                0 if self.rounding_margin is None else self.rounding_margin[owners]
-            )
-            if ruled and len(met := np.flatnonzero(margins[part] >= 0)):
-                allowed = self.allows(batch[met], owners[met])
-                if self.trusted is not None:
-                    allowed = allowed & self.trusted(batch[met], scores[met])
-                margins[part.start + met[~allowed]] = REFUSED
-        return margins
+        """At least 0 where a point is an answer: the real model meets the goal, it is allowed, and it lasts.
+
+        Unless `ruled`, they are the model's margins alone, less the `aim`.
+        """
+        if not len(points):
+            return np.empty(0)
+        unfolded = self.unfold(points, rows)
+        parts = batches.slices(len(points), self.adapter.rows_per_call(points.shape[1]))
+        scores = np.vstack(
+            [self.goal.scores(self.adapter, self.source.decode(unfolded[part], rows[part])) for part in parts]
+        )
+        if not ruled:
+            return self.goal.margins(scores, rows) - self.aim[rows]
+        margins = self.goal.margins(scores, rows) - self.rounding_margin[rows]
+        met = margins >= 0
+        is_candidate = met.copy()
+        if met.any():
+            is_candidate[met] = self.allows(points[met], rows[met])
+            if self.trusted is not None:
+                is_candidate[met] &= self.trusted(unfolded[met], scores[met])
+        if self.lasting is not None:
+            margins = np.minimum(margins, self.lasting.surplus(unfolded, rows, scores, is_candidate))
+        return np.where(met & ~is_candidate, np.minimum(margins, REFUSED), margins)
 
     def allows(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The user's rule, which gets the new rows and, if it takes two arguments, their originals."""
-        if self.rule is None or not len(points):
-            return np.ones(len(points), bool)
-        needed = [
-            parameter
-            for parameter in inspect.signature(self.rule).parameters.values()
-            if parameter.default is parameter.empty
-        ]
-        arguments = [self.source.decode(points, rows)]
+        """Whether each point keeps to the relations, to the constraints on computed columns, and to the user's rule."""
+        unfolded, allowed = self._unfolded(points, rows)
+        if self.folding.computed:
+            space = self.unfolded_space[rows]
+            for column in self.folding.computed:
+                allowed &= space.permits(column, unfolded[:, [column]])[:, 0]
+        if self.folding.pairs is not None:
+            allowed &= ~self.folding.pairs.clashing(points, self.space.origin[rows])
+        if self.rule is not None and len(points):
+            allowed &= self._passes_rule(self.rule, unfolded, rows)
+        return allowed
+
+    def _unfolded(self, points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.source, Pixels):
+            return points, np.ones(len(points), bool)
+        return self.folding.unfold(points, rows, self.source, self.space)
+
+    def _passes_rule(self, rule: Callable[..., Any], unfolded: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The rule gets the new rows and, if it takes two arguments, their originals."""
+        parameters = inspect.signature(rule).parameters.values()
+        needed = [parameter for parameter in parameters if parameter.default is parameter.empty]
+        arguments = [self.source.decode(unfolded, rows)]
         if len(needed) == 2:
-            arguments.append(self.source.decode(self.space.origin[rows], rows))
+            arguments.append(self.source.decode(self.unfolded_space.origin[rows], rows))
         try:
-            verdict = batches.as_array(self.rule(*arguments))
+            verdict = batches.as_array(rule(*arguments))
         except Exception as error:
             raise OptionError(f"rule failed on a batch of rows. {describe_error(error)}") from error
-        if verdict.shape != (len(points),):
-            raise OptionError(
-                f"rule must return one boolean for each of {len(points)} rows, not shape {verdict.shape}."
-            )
+        if verdict.shape != (len(rows),):
+            raise OptionError(f"rule must return one boolean for each of {len(rows)} rows, not shape {verdict.shape}.")
         # A comparison with a missing value may give neither True nor False.
         return np.array([isinstance(value, int | float) and value == 1 for value in verdict.tolist()])
 
     def run(self, searches: Mapping[int, SearchSteps[Value]]) -> dict[int, Value]:
         """Each row's search, with shared calls of the model."""
-        rows = np.array(list(searches), int)
+        return dict(zip(searches, self.run_each(list(searches.values()), np.array(list(searches), int)), strict=True))
+
+    def run_each(self, searches: list[SearchSteps[Value]], rows: np.ndarray) -> list[Value]:
+        """The same for any number of searches a row. `rows` holds the row of each."""
 
         def ask(numbers: list[int], points: list[np.ndarray]) -> list[np.ndarray]:
             sizes = [len(question) for question in points]
             margins = self.margins(np.concatenate(points), rows[numbers].repeat(sizes))
             return np.split(margins, np.cumsum(sizes)[:-1])
 
-        return dict(zip(searches, together(list(searches.values()), ask), strict=True))
+        return together(searches, ask)

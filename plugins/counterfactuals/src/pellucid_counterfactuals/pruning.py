@@ -24,7 +24,7 @@ def finish(space: SearchSpace, candidate: np.ndarray, slack: float) -> SearchSte
 
     `slack` is that of `prune_changes`.
     """
-    tries = space.interpolate(candidate, _STRETCHES)
+    tries = space.mend(space.interpolate(candidate, _STRETCHES))
     margins = yield tries
     valid = margins >= 0
     if not valid.any():
@@ -59,6 +59,7 @@ def prune_changes(space: SearchSpace, point: np.ndarray, slack: float | None = N
             continue
         tries = np.tile(point, (len(changed), 1))
         tries[np.arange(len(changed)), changed] = space.start[changed]
+        tries = space.withdraw(tries)
         if slack is not None and 1 < len(changed) <= _MAX_TIGHTENED:
             tries = np.vstack([tries, _stretched(space, tries, (1 + slack) * space.distances(point))])
         margins = yield tries
@@ -82,6 +83,7 @@ def _without_first(space: SearchSpace, point: np.ndarray, order: np.ndarray, saf
     tries = np.tile(point, (len(counts), 1))
     for trial, count in zip(tries, counts, strict=True):
         trial[order[:count]] = space.start[order[:count]]
+    tries = space.withdraw(tries) if safe else np.vstack([point, space.withdraw(tries[1:])])
     margins = yield tries[1:]
     valid = np.append(True, margins >= 0)
     return tries[np.flatnonzero(valid)[-1]]

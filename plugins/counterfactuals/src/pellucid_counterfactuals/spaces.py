@@ -1,12 +1,17 @@
 """Inputs as points: where each may go, on which grid, and at what cost."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import numpy as np
 
 from pellucid.data import ImageLayout, cast_if_exact
+
+if TYPE_CHECKING:
+    from pellucid_counterfactuals.relations.pairs import ForbiddenPairs
 
 
 @attrs.frozen(eq=False)
@@ -45,9 +50,9 @@ class SearchSpace:
     step: np.ndarray  # 0 where there is no grid.
     is_float32: np.ndarray  # Where values are held as float32.
     costs: np.ndarray
-    category_distances: Mapping[int, np.ndarray] = attrs.Factory(
-        dict
-    )  # (levels, levels); a change costs 1 without one.
+    # For a column of categories: (levels, levels). A change costs 1 without them.
+    category_distances: Mapping[int, np.ndarray] = attrs.Factory(dict)
+    pairs: ForbiddenPairs | None = None
 
     def __getitem__(self, rows: Any) -> Self:
         by_row = {name: getattr(self, name)[rows] for name in ("origin", "start", "low", "high", "scale")}
@@ -65,12 +70,31 @@ class SearchSpace:
         sizes = (points - self.origin) / self.scale
         sizes[np.isnan(sizes)] = 1
         for column in self.allowed:
-            sizes[..., column] = 1
-            if column in self.category_distances and self.origin[column] < len(self.category_distances[column]):
-                sizes[..., column] = self.category_distances[column][
-                    int(self.origin[column]), points[..., column].astype(int)
-                ]
+            sizes[..., column] = self.category_sizes(column, points[..., column])
         return sizes * differ(points, self.origin)
+
+    def category_sizes(self, column: int, codes: np.ndarray) -> np.ndarray:
+        """How far each of these categories is from the row's own."""
+        distances = self.category_distances.get(column)
+        if distances is None or not self.origin[column] < len(distances):
+            return np.ones(np.shape(codes))
+        return distances[int(self.origin[column]), np.asarray(codes, int)]
+
+    def permits(self, column: int, values: np.ndarray) -> np.ndarray:
+        """(rows, values): whether a column may have each of the (rows or 1, values)."""
+        stays = ~differ(values, self.start[..., column, None])
+        if column not in self.allowed:
+            return stays | ((self.low[..., column, None] <= values) & (values <= self.high[..., column, None]))
+        levels = np.pad(np.atleast_2d(self.allowed[column]), ((0, 0), (0, 1)))  # The last is for gaps and new values.
+        return stays | np.take_along_axis(levels, np.nan_to_num(values, nan=-1).astype(int), axis=1)
+
+    def mend(self, points: np.ndarray) -> np.ndarray:
+        """The points with the further changes that their forbidden pairs call for, as far as those are permitted."""
+        return points if self.pairs is None else self.pairs.mended(points, self)
+
+    def withdraw(self, points: np.ndarray) -> np.ndarray:
+        """The points without those changes that form a forbidden pair with an unchanged value."""
+        return points if self.pairs is None else self.pairs.withdrawn(points, self.start)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         return np.abs(self.change_sizes(points)) @ self.costs
@@ -103,3 +127,11 @@ def on_grid(counts: np.ndarray, step: Any) -> np.ndarray:
     """So many steps. Dividing gives the float nearest to the decimal number, and multiplying may not."""
     step = np.where(step > 0, step, 1)
     return np.where(step < 1, counts / np.round(1 / np.minimum(step, 1)), counts * step) + 0.0
+
+
+def places_among_equals(values: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same value."""
+    order = np.argsort(values, kind="stable")
+    places = np.empty(len(values), int)
+    places[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
+    return places

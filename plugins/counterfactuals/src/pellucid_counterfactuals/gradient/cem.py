@@ -21,7 +21,8 @@ _ONE_WAY = " cem only moves values away from the uninformative ones; counterfact
 class PertinentNegative(CounterfactualMethod):
     """A counterfactual that only adds: no value ends nearer to the uninformative one, unless its range demands it.
 
-    Only if nothing else works may a value cross over, to at least as far on the other side.
+    Only if nothing else works may a value cross over, to at least as far on the other side, and a category
+    become the uninformative one.
 
     Example:
         ```python
@@ -58,7 +59,7 @@ class PertinentNegative(CounterfactualMethod):
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         space = problem.space
-        blank = contrastive.uninformative_point(self, self.uninformative, problem)
+        blank = problem.folding.fold_loosely(contrastive.uninformative_point(self, self.uninformative, problem))
         autoencoder = Autoencoder.of(self, self.autoencoder)
         descent = contrastive.descent(self, problem, autoencoder, l2=self.l2, realism=self.realism, steps=self.steps)
         outward = _away_from(space, blank)
@@ -67,9 +68,10 @@ class PertinentNegative(CounterfactualMethod):
         mirror = 2 * blank - space.start
         can_cross = space.numeric & (space.low <= mirror) & (mirror <= space.high) & (mirror != space.start)
         failed = [row for row in rows if isinstance(answers[row], str) and answers[row] is not FLAT]
-        if retried := [row for row in failed if can_cross[row].any()]:
+        if retried := [row for row in failed if can_cross[row].any() or space.allowed]:
             across = attrs.evolve(
                 outward,
+                allowed=space.allowed,
                 low=np.where(can_cross, space.low, outward.low),
                 high=np.where(can_cross, space.high, outward.high),
                 min_crossing=np.where(can_cross, mirror, space.start),

@@ -37,7 +37,7 @@ def descent(
 def uninformative_point(explainer: ConstrainedMethod, choice: Any, problem: Problem) -> np.ndarray:
     """(features,): the point that the option `uninformative` stands for."""
     source = problem.source
-    numeric = problem.space.numeric
+    numeric = problem.unfolded_space.numeric
     if not explainer.state and isinstance(choice, str | Mapping):
         raise NotFittedError(
             f"{explainer.name} needs to know which values say nothing: call fit(X), or pass uninformative=0."

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid_counterfactuals import pruning
+from pellucid_counterfactuals import pruning, solving
 from pellucid_counterfactuals.gradient import gradients, restarts, starts
 from pellucid_counterfactuals.gradient.optimiser import Optimiser, ValueAndGradient
 from pellucid_counterfactuals.problem import REFUSED, Answers, Problem, SearchSteps
@@ -18,7 +18,8 @@ FLAT = "The model is flat around this input, as trees are, so there is no slope 
 NOT_REACHED = "No change within the constraints reached the target."
 _WEIGHTS = 1.5, 6.0, 40.0  # Of the prediction's loss: a lane for each, from patient to forceful.
 _MAX_FINISHED = 3  # Finishing a candidate takes many predictions.
-_RETRIES = 4  # In a smaller box, after the user's rule has refused a point.
+_RETRIES = 4  # In a smaller box, after a point was refused; or with a higher aim, after one did not last.
+_OVERSHOOT = 2  # Times what a point that met the optimiser's aim lacked to last.
 _MAX_SURCHARGED = 12  # Changed columns. Without a cap, the count would decide everything on images.
 
 # From the lanes' starting points and rows to their smooth penalty.
@@ -29,6 +30,12 @@ class Candidates(NamedTuple):
     points: np.ndarray  # The best of each lane, in order of loss.
     met: np.ndarray
     flat: bool
+
+
+class Attempt(NamedTuple):
+    answers: Answers
+    refused: np.ndarray | None = None  # A point that met the goal, and was refused.
+    shortfall: float = 0  # The margin that the optimiser's point lacked to last.
 
 
 @attrs.frozen(kw_only=True)
@@ -55,19 +62,26 @@ class Descent:
     def _attempts(self, problem: Problem, rows: list[int]) -> dict[int, Answers]:
         """Each row's valid points in no order, or why it has none."""
         answers: dict[int, Answers] = {}
-        judge = "The rule" if problem.trusted is None else "The rule or the trust filter"
-        for attempt in range(_RETRIES + 1):
+        whole = problem
+        objected = set()
+        for _ in range(_RETRIES + 1):
             if not rows:
                 break
             reached = self.reach(problem, rows)
             done = problem.run({row: self._finish(problem.space[row], reached[row], row) for row in rows})
-            refused = {row: point for row, (_, point) in done.items() if point is not None}
-            for row, (answer, _) in done.items():
-                objected = isinstance(answer, str) and (attempt or row in refused)
-                answers[row] = f"{judge} rejected every change that reached the target." if objected else answer
+            refused = {row: attempt.refused for row, attempt in done.items() if attempt.refused is not None}
+            objected |= set(refused)
+            for row, attempt in done.items():
+                is_rejected = isinstance(attempt.answers, str) and row in objected
+                rejection = f"{problem.objector} rejected every change that reached the target."
+                answers[row] = rejection if is_rejected else attempt.answers
+            shortfalls = np.zeros(len(problem.overshoot))
+            shortfalls[rows] = [done[row].shortfall for row in rows]
             problem = restarts.within_rule(problem, refused)
-            rows = list(refused)
-        return answers
+            problem = attrs.evolve(problem, overshoot=problem.overshoot + _OVERSHOOT * shortfalls)
+            rows = [row for row in rows if row in refused or shortfalls[row]]
+        failed = [row for row, answer in answers.items() if isinstance(answer, str) and answer is not FLAT]
+        return answers | solving.from_real_rows(whole, failed)
 
     def reach(
         self, problem: Problem, rows: list[int], chosen: Mapping[int, np.ndarray] | None = None
@@ -136,10 +150,7 @@ class Descent:
             ranked[row] = pruning.distinct(problem.space[row], points, losses, count)
         return ranked
 
-    def _finish(
-        self, space: SearchSpace, reached: Candidates, row: int
-    ) -> SearchSteps[tuple[Answers, np.ndarray | None]]:
-        """Valid points, or else the reason and any point that was refused although it met the goal."""
+    def _finish(self, space: SearchSpace, reached: Candidates, row: int) -> SearchSteps[Attempt]:
         candidates: dict[bytes, np.ndarray] = {}
         for point in reached.points[reached.met]:
             candidates.setdefault(differ(point, space.start).tobytes(), point)
@@ -155,14 +166,16 @@ class Descent:
             if not points:
                 points = yield from pruning.finish(space, candidate, self.slack)
         if points:
-            return np.array(points), None
+            return Attempt(np.array(points))
         tries = space.interpolate(reached.points[0], np.array([1, 1.02]))  # The point, and one just past it.
         margins = yield tries
         refused = margins == REFUSED
         reason = FLAT if reached.flat else NOT_REACHED
         if reason is NOT_REACHED and np.isnan(space.start[space.numeric]).any():
             reason += " This method leaves missing numbers as they are; recourse can fill them in."
-        return reason, tries[refused.argmax()] if refused.any() else None
+        if refused.any():
+            return Attempt(reason, refused=tries[refused.argmax()])
+        return Attempt(reason, shortfall=max(0, -margins[0]) if reached.met.any() else 0)
 
 
 def _successes(answers: Mapping[int, Answers]) -> dict[int, np.ndarray]:

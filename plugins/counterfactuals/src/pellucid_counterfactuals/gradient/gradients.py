@@ -31,11 +31,11 @@ def differentiated(function: Callable[[Tensor, Tensor], Tensor]) -> ValueAndGrad
 
 
 def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> ValueAndGradient | None:
-    """None unless the model has gradients, and takes the rows as one array of numbers."""
+    """None unless the model has gradients, and takes the rows as one array of numbers, of which none is computed."""
     source, adapter = problem.source, problem.adapter
-    if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities:
+    if not isinstance(adapter, NetworkAdapter) or "gradient" not in adapter.capabilities or problem.folding.computed:
         return None
-    batch = source.decode(starts, owners)
+    batch = problem.decode(starts, owners)
     order = np.arange(starts.shape[1])
     if isinstance(source, EncodedRows):
         positions = source.table.model_positions
@@ -49,14 +49,12 @@ def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> Valu
         return None
     base = torch.tensor(numbers, dtype=torch.float64)
     scale = torch.tensor(problem.space.scale[owners])
-    rounding_margin = torch.tensor(
-        np.zeros(len(owners)) if problem.rounding_margin is None else problem.rounding_margin[owners]
-    )
+    aim = torch.tensor(problem.aim[owners])
 
     def margins(shifts: Tensor, lanes: Tensor) -> Tensor:
         x = base[lanes] + (shifts * scale[lanes])[:, order].reshape(-1, *base.shape[1:])
         scores = adapter.forward(x) if adapter.returns == "values" else adapter.log_probabilities(x)
-        return problem.goal.margins(scores, owners[lanes.numpy()], torch) - rounding_margin[lanes]
+        return problem.goal.margins(scores, owners[lanes.numpy()], torch) - aim[lanes]
 
     return differentiated(margins)
 

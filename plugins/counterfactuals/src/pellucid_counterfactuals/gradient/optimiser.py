@@ -25,7 +25,7 @@ _COLD = 1e-2  # A step below this share of a lane's length ends it.
 _STILL = 1e-4  # So does a move below this share.
 _OVERSHOOT = 0.03  # Of a step, aimed past the boundary so that it is crossed and not only approached.
 _MAX_FIRST_LENGTH = 3  # In deviations. A nearly flat model would otherwise suggest a huge length.
-_TINY = 1e-300  # Keeps a divisor from zero.
+_TINY = 1e-100  # Keeps a divisor from zero, and the product of two quotients finite.
 
 
 class Outcome(NamedTuple):

@@ -28,7 +28,7 @@ def total(
     problem: Problem, encoding: Encoding, terms: list[Term], starts: np.ndarray, owners: np.ndarray
 ) -> ValueAndGradient:
     """The sum of the terms, as a function of each lane's shift."""
-    base = encoding(starts)
+    base = encoding(problem.unfold(starts, owners))
     scale = torch.tensor(problem.space.scale[owners][:, encoding.numeric])
 
     def penalties(shifts: Tensor, lanes: Tensor) -> Tensor:

@@ -123,7 +123,8 @@ class Prototypes(CounterfactualMethod):
 
     def _prepared(self, problem: Problem) -> Problem:
         assert self.fitted_predictions is not None
-        space = attrs.evolve(problem.space, category_distances=self.cache["model_facts"].get("category_distances", {}))
+        learnt = self.cache["model_facts"].get("category_distances", {})
+        space = attrs.evolve(problem.space, category_distances={**learnt, **problem.space.category_distances})
         if self.trust is None:
             return attrs.evolve(problem, space=space)
         autoencoder = Autoencoder.of(self, self.autoencoder)
@@ -169,7 +170,7 @@ class Prototypes(CounterfactualMethod):
         prototypes = np.zeros((len(goal.wanted), fitted.shape[1]))
         examples = {}
         trees = {}  # For each goal, the members and the k-d tree of each class that meets it.
-        for row, embedded in zip(rows, self._embed(autoencoder, problem.space.start[rows]), strict=True):
+        for row, embedded in zip(rows, self._embed(autoencoder, problem.unfolded_space.start[rows]), strict=True):
             key = goal.wanted[row].tobytes()
             if key not in trees:
                 met = goal.met(self.fitted_predictions, np.full(len(fitted), row))
@@ -186,7 +187,7 @@ class Prototypes(CounterfactualMethod):
             ]
             best = int(np.square(by_class - embedded).sum(axis=1).argmin())
             prototypes[row] = by_class[best]
-            examples[row] = fitted_points[neighbours[best][0]].astype(float)
+            examples[row] = problem.folding.fold(fitted_points[neighbours[best][:1]].astype(float))[0]
         return prototypes, examples
 
     def _penalty(self, problem: Problem, autoencoder: Autoencoder, prototypes: np.ndarray) -> Penalty:

@@ -42,7 +42,7 @@ def within_rule(problem: Problem, refused: Mapping[int, np.ndarray]) -> Problem:
     space = _copied(problem.space)
     for row, point in refused.items():
         row_space = space[row]  # A view.
-        repair = _repair(problem, row_space, row, point) if problem.rule else None
+        repair = _repair(problem, row_space, row, point) if problem.rule or problem.folding.computed else None
         if repair is None:
             for column in _largest_changes(row_space, point)[:1]:
                 _freeze(row_space, column)

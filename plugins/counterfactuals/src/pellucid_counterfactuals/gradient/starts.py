@@ -22,6 +22,7 @@ def by_gain(space: SearchSpace) -> SearchSteps[np.ndarray]:
     columns, levels = np.array(moves).T
     points = np.tile(space.start, (len(moves) + 1, 1))
     points[np.arange(1, len(points)), columns] = levels
+    points = space.mend(points)
     margins = yield points
     gains = margins[1:] - margins[0]
     distances = space.distances(points)
@@ -39,7 +40,7 @@ def by_gain(space: SearchSpace) -> SearchSteps[np.ndarray]:
         start = space.start.copy()
         start[columns[chosen]] = levels[chosen]
         starts.append(start)
-    return unique(starts)
+    return unique(list(space.mend(np.array(starts))))
 
 
 def by_example(space: SearchSpace, example: np.ndarray) -> np.ndarray:
@@ -57,7 +58,7 @@ def by_example(space: SearchSpace, example: np.ndarray) -> np.ndarray:
     for chosen in (order[:1], order[: len(order) // 2], order):
         starts.append(space.start.copy())
         starts[-1][chosen] = whole[chosen]
-    return unique(starts)
+    return unique(list(space.mend(np.array(starts))))
 
 
 def unique(points: list[np.ndarray]) -> np.ndarray:

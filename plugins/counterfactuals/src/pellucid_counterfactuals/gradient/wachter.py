@@ -30,6 +30,7 @@ class Wachter(CounterfactualMethod):
     """
 
     needs_fit: ClassVar[bool] = False
+    default_stability: ClassVar[float] = 0
 
     steps: int = shared_options.steps()
 

@@ -1,19 +1,18 @@
 """The smallest realistic change that gets the wanted outcome, for any model on tables."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from pellucid import Adapter, DataError, options
-from pellucid.data import Reference, Table
+from pellucid import DataError, options
 from pellucid_counterfactuals import constraints
 from pellucid_counterfactuals.constraints import Constraints
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.recourse import moves
-from pellucid_counterfactuals.recourse.plausibility import TargetRows
+from pellucid_counterfactuals.recourse.moves import Moves
 from pellucid_counterfactuals.recourse.search import Search
 from pellucid_counterfactuals.spaces import Pixels
 
@@ -44,7 +43,7 @@ class Recourse(CounterfactualMethod):
     """
 
     rows_at_once: ClassVar[int] = 100
-    cells_at_once: ClassVar[int] = 2**11
+    cells_at_once: ClassVar[int] = 2**13
     rounded: ClassVar[bool] = True
 
     costs: Mapping[Any, float] = attrs.field(
@@ -57,35 +56,24 @@ class Recourse(CounterfactualMethod):
     def _constraints(self) -> Constraints:
         return attrs.evolve(super()._constraints(), costs=self.costs)
 
-    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        return super().query_model(adapter, reference, table) | {
-            "breakpoints": moves.breakpoints(adapter, reference, table)
-        }
-
     def _pixels(self, X: Any) -> Pixels:
         raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
 
-    def _target_rows(self, problem: Problem, row: int) -> TargetRows:
-        """Rows with the same goal share them."""
-        key = problem.goal.wanted[row].tobytes()
-        if key not in problem.cache:
-            assert self.fitted_predictions is not None and self.statistics is not None
-            met = problem.goal.met(self.fitted_predictions, np.full(len(self.reference.matrix), row))
-            problem.cache[key] = TargetRows.of(
-                self.reference.matrix[met], self.statistics, problem.space.numeric, self.seed
-            )
-        return problem.cache[key]
-
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        assert self.statistics is not None
+        assert problem.real_rows is not None
         searches = {}
         for row in rows:
             space = problem.space[row]
-            target_rows = self._target_rows(problem, row)
-            nearby = target_rows.nearest(space.start, _NEARBY_ROWS)
-            row_moves = moves.Moves.of(space, self.cache["model_facts"]["breakpoints"], self.statistics.counts, nearby)
-            searches[row] = Search(space, row_moves, target_rows, self.count, self.budget, self.max_columns).run()
+            nearby = problem.target_rows(row).nearest(space.start, _NEARBY_ROWS)
+            moves = Moves.of(space, self._breakpoints, problem.real_rows.statistics.counts, nearby)
+            searches[row] = Search(problem, row, moves, self.count, self.budget, self.max_columns).run()
         return problem.run(searches)
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray:
-        return self._target_rows(problem, row).plausibility(points)
+        """0 for an impossible row, even if the search was told to ignore the relations."""
+        if not len(points):
+            return np.empty(0)
+        owners = np.full(len(points), row)
+        decode = functools.partial(problem.source.decode, origins=owners)
+        is_impossible = self._relations(self.unlinked).are_broken(problem.unfold(points, owners), decode)
+        return np.where(is_impossible, 0, problem.target_rows(row).plausibility(points))

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid_counterfactuals import pruning
-from pellucid_counterfactuals.problem import REFUSED, SearchSteps
+from pellucid_counterfactuals.lasting import UNCHECKED
+from pellucid_counterfactuals.problem import REFUSED, Problem, SearchSteps
 from pellucid_counterfactuals.recourse.moves import Moves
-from pellucid_counterfactuals.recourse.plausibility import TargetRows
-from pellucid_counterfactuals.spaces import SearchSpace, differ
+from pellucid_counterfactuals.spaces import differ, places_among_equals
 
 _SIMILAR = 1.03  # Within this factor of distance, the more plausible answer comes first.
 _MAX_CHILDREN = 60_000  # Nodes that are held at once.
 _PASSES = 3  # Over a level's nodes. Each pass tightens the bound for the next.
 _PASSES_IN_BUDGET = 16  # One pass may use this fraction of the budget.
+_LASTING_PASSES = 80  # The same for a lasting answer. That lies in no narrow band, so fewer points find it.
 _REFINED = 5  # Sets of columns whose values are refined, beyond those asked for.
 _SHORTENED = 2  # The same for the last shortening.
 _COARSE_SLACK = 1.5  # A coarse value may lie well past the one that is needed, so the bound on distance is this loose.
 _HEAD_START = 8  # Keeps the runners-up of the very best sets of columns from crowding out other sets.
 _MAX_TIES = 12  # Equally near points, among which plausibility decides.
-_REAL_ROWS = 40  # Copied from, where single changes find too few answers.
 _ROUNDING = 1e-9  # Of sums of costs.
 
 
@@ -41,23 +41,22 @@ class Bound(NamedTuple):
 class Search:
     """A node is a row of numbers of moves, at most one for a column."""
 
-    def __init__(
-        self, space: SearchSpace, moves: Moves, target_rows: TargetRows, count: int, budget: int, max_columns: int
-    ) -> None:
-        self.space = space
+    def __init__(self, problem: Problem, row: int, moves: Moves, count: int, budget: int, max_columns: int) -> None:
+        self.space = space = problem.space[row]
+        self.objector = problem.objector
         self.moves = moves
-        self.target_rows = target_rows
+        self.target_rows = problem.target_rows(row)
         self.count = count
         self.max_columns = max_columns
+        is_lasting = problem.lasting is not None and problem.lasting.safety[row] > 0
         self.budget_left = budget
-        self.pass_budget = max(1, budget // _PASSES_IN_BUDGET)
+        self.pass_budget = max(1, budget // (_LASTING_PASSES if is_lasting else _PASSES_IN_BUDGET))
         self.forced = differ(space.start, space.origin)
         self.efforts = np.where(self.forced, 0, space.costs)[moves.columns]
         self.forced_effort = float(space.costs[self.forced].sum())
         self.forced_distance = float(space.distances(space.start))
-        rng = np.random.default_rng(
-            0
-        )  # The hashes of a node's moves add up to one that does not depend on their order.
+        # The hashes of a node's moves add up to one that does not depend on their order.
+        rng = np.random.default_rng(0)
         self.move_hashes = rng.integers(2**56, size=len(moves.columns))
         self.column_hashes = rng.integers(2**56, size=len(space.start))
         self.candidates: dict[bytes, Candidate] = {}
@@ -65,7 +64,7 @@ class Search:
 
     def run(self) -> SearchSteps[np.ndarray | str]:
         if self.forced.any():
-            yield from self._evaluate(self.space.start[None])
+            yield from self._evaluate(self.space.mend(self.space.start[None]))
         parents = np.empty((1, 0), int)
         for level in range(self.max_columns):
             if not len(parents) or self.budget_left <= 0:
@@ -121,11 +120,7 @@ class Search:
     def _varied(self, nodes: np.ndarray) -> np.ndarray:
         """Nodes that come best first, reordered to favour the best of each set of columns over the second best."""
         set_hashes = self.column_hashes[self.moves.columns[nodes]].sum(axis=1)
-        _, sets = np.unique(set_hashes, return_inverse=True)
-        order = np.argsort(sets, kind="stable")
-        rank_in_set = np.empty(len(sets))
-        rank_in_set[order] = np.arange(len(sets)) - sets[order].searchsorted(sets[order])
-        priority = (rank_in_set + 1) * (np.arange(len(sets)) + _HEAD_START)
+        priority = (places_among_equals(set_hashes) + 1) * (np.arange(len(nodes)) + _HEAD_START)
         return nodes[np.argsort(priority, kind="stable")]
 
     def _scan_singly(self) -> SearchSteps[None]:
@@ -151,12 +146,7 @@ class Search:
     def _from_real_rows(self) -> SearchSteps[None]:
         """Copy what the constraints allow from nearby rows that have the target, then undo all that is not needed."""
         space = self.space
-        real = self.target_rows.nearest(self.space.start, _REAL_ROWS)
-        points = np.where(np.isnan(real), space.start, real)
-        for column, levels in space.allowed.items():
-            codes = np.nan_to_num(points[:, column], nan=len(levels)).astype(int)
-            points[:, column] = np.where(np.append(levels, False)[codes], codes, space.start[column])
-        if len(points := space.snap(points)):
+        if len(points := self.target_rows.copied_into(space)):
             self.budget_left -= len(points)
             margins = yield points
             self.refused |= bool((margins == REFUSED).any())
@@ -201,14 +191,19 @@ class Search:
     def _points(self, nodes: np.ndarray) -> np.ndarray:
         points = np.tile(self.space.start, (len(nodes), 1))
         np.put_along_axis(points, self.moves.columns[nodes], self.moves.values[nodes], axis=1)
-        return points
+        return self.space.mend(points)
 
     def _evaluate(self, points: np.ndarray) -> SearchSteps[np.ndarray]:
+        """The margins of the points, with NaN for those left unchecked. The cheapest are checked first."""
         self.budget_left -= len(points)
-        margins = yield points
+        changed = differ(points, self.space.origin)
+        distances = self.space.distances(points)
+        order = np.lexsort((distances, changed @ self.space.costs))
+        margins = np.empty(len(points))
+        margins[order] = yield points[order]
         self.refused |= bool((margins == REFUSED).any())
         self._record(points[margins >= 0])
-        return margins
+        return np.where(margins == UNCHECKED, np.nan, margins)
 
     def _record(self, points: np.ndarray) -> None:
         """Keep the nearest of these valid points for each set of columns."""
@@ -265,7 +260,7 @@ class Search:
 
     def _why_not(self) -> str:
         if self.refused:
-            return "The rule rejected every change that reached the target."
+            return f"{self.objector} rejected every change that reached the target."
         if not len(self.target_rows.rows):
             return "No change reached the target, and the model gives it to none of the fitted rows either."
         return (

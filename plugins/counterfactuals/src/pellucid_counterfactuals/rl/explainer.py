@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, explains_rows, options
-from pellucid_counterfactuals import autoencoders
+from pellucid_counterfactuals import autoencoders, solving
 from pellucid_counterfactuals.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.constrained import Task
 from pellucid_counterfactuals.goals import ClassGoal
@@ -139,6 +139,10 @@ class Reinforced(CounterfactualMethod):
                 "The policy was trained for the old one, so call fit again."
             )
 
+    @property
+    def _may_round(self) -> bool:
+        return self.postprocess is None
+
     def _policy(self) -> Policy:
         centre, deviations = map(torch.tensor, self.state["codes"])
         autoencoder = Autoencoder.of(self, self.autoencoder)
@@ -178,9 +182,10 @@ class Reinforced(CounterfactualMethod):
             adapter = attrs.evolve(run.adapter, classes=classes)
             goal = ClassGoal.of(adapter, labels, predicted, fitted, self.margin, self.probability)
             problem, _ = explainer._problem(run.adapter, Task(part, goal, predicted, explainer._limits(part)))
+            problem = problem.with_safety(1)
             if narrow:
-                problem = attrs.evolve(problem, space=narrowed(problem.space, rng))
-            return Episodes(problem, policy.view(problem.space, row_classes[rows], targets), np.array(labels))
+                problem = attrs.evolve(problem, unfolded_space=narrowed(problem.unfolded_space, rng))
+            return Episodes(problem, policy.view(problem.unfolded_space, row_classes[rows], targets), np.array(labels))
 
         def next_round() -> Episodes:
             rows = rng.choice(training_rows, round_rows)
@@ -224,4 +229,6 @@ class Reinforced(CounterfactualMethod):
         policy = self._policy()
         actor = self._network(self.actor, policy.width, len(policy.centre)).eval()
         autoencoders.load_weights(actor, self.state["actor"])
-        return Proposer(problem, policy, actor, self.count, self.row_random).run(rows)
+        answers = Proposer(problem, policy, actor, self.count, self.row_random).run(rows)
+        failed = [row for row in rows if isinstance(answers[row], str) and self.postprocess is None]
+        return answers | solving.from_real_rows(problem, failed)

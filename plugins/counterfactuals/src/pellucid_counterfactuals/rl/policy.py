@@ -69,7 +69,7 @@ class Policy:
         return codes + _REACH * actions
 
     def points(self, problem: Problem, space: SearchSpace, rows: np.ndarray, view: View, actions: Tensor) -> np.ndarray:
-        """The decoded actions, brought within the constraints and onto the columns' grids. `space` is theirs."""
+        """The decoded actions as points of the problem. `space` is theirs, unfolded."""
         with torch.no_grad():
             numbers, categories = self.encoding.parts(self.decode(self.moved(view.codes, actions)))
         points = space.start.copy()
@@ -81,7 +81,9 @@ class Policy:
             best = np.where(allowed, shares.numpy(), -np.inf).argmax(axis=1)
             points[:, column] = np.where(allowed.any(axis=1), best, space.start[:, column])
         points = space.snap(points)
-        return points if self.postprocess is None else _processed(self.postprocess, problem, space, rows, points)
+        if self.postprocess is not None:
+            points = _processed(self.postprocess, problem, space, rows, points)
+        return problem.fold_into(points, rows)
 
 
 def _processed(

@@ -67,7 +67,7 @@ class Proposer:
             if len(points):
                 answers[row] = points
             elif row in refused:
-                answers[row] = "The rule rejected every proposal that reached the target."
+                answers[row] = f"{problem.objector} rejected every proposal that reached the target."
             else:
                 answers[row] = "None of the policy's proposals reached the target within the constraints."
         return answers
@@ -76,9 +76,11 @@ class Proposer:
         draws = _DRAWS[attempt]
         owners = np.repeat(rows, draws)
         noise = np.zeros(1)
-        space = self.problem.space[owners]
+        space = self.problem.unfolded_space[owners]
         if attempt:
-            self.rngs |= {row: self.random(self.problem.space.origin[row]) for row in rows if row not in self.rngs}
+            self.rngs |= {
+                row: self.random(self.problem.unfolded_space.origin[row]) for row in rows if row not in self.rngs
+            }
             rngs = [self.rngs[row] for row in rows]
             shape = (draws, len(self.policy.centre))
             noise = np.vstack(

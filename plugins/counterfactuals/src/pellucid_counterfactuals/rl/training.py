@@ -56,7 +56,9 @@ class Training:
 
     def _points(self, episodes: Episodes, actions: torch.Tensor) -> np.ndarray:
         problem = episodes.problem
-        return self.learner.policy.points(problem, problem.space, np.arange(len(actions)), episodes.view, actions)
+        return self.learner.policy.points(
+            problem, problem.unfolded_space, np.arange(len(actions)), episodes.view, actions
+        )
 
     def _validity(self) -> float:
         with torch.no_grad():
@@ -68,7 +70,7 @@ class Training:
     def _explore(self, episodes: Episodes, noise: float, rng: np.random.Generator) -> None:
         def judge(actions: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
             points = self._points(episodes, actions)
-            return points, self._rewards(episodes, points)
+            return episodes.problem.unfold(points, np.arange(len(points))), self._rewards(episodes, points)
 
         self.learner.explore(episodes.view, noise, judge, rng)
 
@@ -76,7 +78,7 @@ class Training:
         problem = episodes.problem
         rows = np.arange(len(points))
         if self.reward is not None:
-            rewards = batches.as_array(self.reward(problem.source.decode(points, rows), episodes.targets)).astype(float)
+            rewards = batches.as_array(self.reward(problem.decode(points, rows), episodes.targets)).astype(float)
             if rewards.shape != (len(points),):
                 raise OptionError(f"reward must return one number for each of {len(points)} rows, not {rewards.shape}.")
             if not np.isfinite(rewards).all():

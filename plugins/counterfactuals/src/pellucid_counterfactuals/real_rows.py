@@ -1,4 +1,4 @@
-"""How near a point lies to the real rows that have its target."""
+"""The fitted rows that have a target: how near a point lies to them, and as answers of last resort."""
 
 from typing import Self
 
@@ -6,10 +6,15 @@ import attrs
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from pellucid.data import Reference
+from pellucid_counterfactuals.goals import Goal, Predictions
 from pellucid_counterfactuals.limits import ColumnStatistics
+from pellucid_counterfactuals.relations.folding import Folding
+from pellucid_counterfactuals.spaces import SearchSpace
 
 _MAX_ROWS = 2000  # Every answer is compared with each of them.
 _MAX_MEASURED = 300  # Enough for a percentage.
+_COPIED_ROWS = 40
 _NEIGHBOURS = 3  # Several, so that one stray row does not make a point plausible.
 
 
@@ -43,6 +48,15 @@ class TargetRows:
     def nearest(self, point: np.ndarray, count: int) -> np.ndarray:
         return self.rows[np.argsort(self.distances(point[None])[0], kind="stable")[:count]]
 
+    def copied_into(self, space: SearchSpace) -> np.ndarray:
+        """Points of one row's space, each with as much as the constraints allow of one of the nearest rows."""
+        real = self.nearest(space.start, _COPIED_ROWS)
+        points = np.where(np.isnan(real), space.start, real)
+        for column in space.allowed:
+            is_permitted = space.permits(column, points[None, :, column])[0]
+            points[~is_permitted, column] = space.start[column]
+        return space.mend(space.snap(points))
+
     def plausibility(self, points: np.ndarray) -> np.ndarray:
         """For each point, the percentage of the rows that lie at least as far from their neighbours as it does."""
         if not (len(self.usual) and len(points)):
@@ -50,3 +64,22 @@ class TargetRows:
         count = min(_NEIGHBOURS, len(self.rows) - 1)
         distances = np.partition(self.distances(points), count - 1, axis=1)[:, :count].mean(axis=1)
         return 100 * (1 - self.usual.searchsorted(distances - 1e-9) / len(self.usual))
+
+
+@attrs.frozen(eq=False)
+class RealRows:
+    """All fitted rows, folded."""
+
+    points: np.ndarray
+    statistics: ColumnStatistics
+    predictions: Predictions
+    seed: int
+
+    @classmethod
+    def of(cls, reference: Reference, folding: Folding, predictions: Predictions, seed: int) -> Self:
+        points = folding.fold(reference.matrix)
+        return cls(points, ColumnStatistics.of(points, folding.features(reference.features)), predictions, seed)
+
+    def with_target(self, goal: Goal, row: int, numeric: np.ndarray) -> TargetRows:
+        met = goal.met(self.predictions, np.full(len(self.points), row))
+        return TargetRows.of(self.points[met], self.statistics, numeric, self.seed)

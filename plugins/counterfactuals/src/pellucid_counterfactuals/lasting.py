@@ -1,0 +1,114 @@
+"""What an answer must meet beyond its goal: a stability, and the agreement of other models."""
+
+from typing import NamedTuple, Self
+
+import attrs
+import numpy as np
+from scipy import special
+
+from pellucid import Adapter
+from pellucid.data import EncodedRows, batches
+from pellucid_counterfactuals.goals import Goal
+from pellucid_counterfactuals.spaces import places_among_equals
+from pellucid_counterfactuals.stability import Forecast, Jitter, Spread
+
+UNCHECKED = -1e-299  # The surplus of a point that might last, but came after too many others of its row.
+_MAX_PROBED = 16  # Points of one row at once. Each costs eight more predictions.
+_OTHERS_SHARE = 0.8  # Of the main model's margin, which each other model must keep too.
+_SETTLING = 0.75  # Of the safety that a failed search came upon, which the next one asks for.
+_LEAST_SAFETY = 0.1  # Less is not worth a search of its own.
+
+
+class Judge(NamedTuple):
+    """A model, with the goal in the terms of its own outputs."""
+
+    adapter: Adapter
+    goal: Goal
+    spread: Spread
+
+    def margins(self, source: EncodedRows, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        margins = np.empty(len(points))
+        for part in batches.slices(len(points), self.adapter.rows_per_call(points.shape[1])):
+            scores = self.goal.scores(self.adapter, source.decode(points[part], rows[part]))
+            margins[part] = self.goal.margins(scores, rows[part])
+        return margins
+
+
+@attrs.frozen(eq=False)
+class Lasting:
+    """A point's safety is the number of deviations by which a retrained model is expected to meet the goal there.
+
+    All points are unfolded.
+    """
+
+    source: EncodedRows
+    model: Judge
+    others: tuple[Judge, ...]
+    jitter: Jitter | None  # Without one, a point is judged by its own margin alone.
+    safety: np.ndarray  # (rows,): what is asked for. With 0, the boundary will do.
+    # (rows,): what the searches have come upon so far.
+    has_met_goal: np.ndarray = attrs.field(init=False)
+    best_safety: np.ndarray = attrs.field(init=False)  # Of the points that were allowed too.
+
+    @has_met_goal.default
+    def _none_met(self) -> np.ndarray:
+        return np.zeros(len(self.safety), bool)
+
+    @best_safety.default
+    def _none_seen(self) -> np.ndarray:
+        return np.full(len(self.safety), -np.inf)
+
+    @property
+    def least_margin(self) -> np.ndarray:
+        """(rows,): what even a point on an even slope needs."""
+        return self.safety * self.model.spread.noise
+
+    def lowered(self, rows: list[int], to_boundary: bool) -> Self:
+        """Asks of these rows a little less than a search has shown to be within their reach."""
+        safety = self.safety.copy()
+        reachable = _SETTLING * np.minimum(self.best_safety[rows], safety[rows])
+        safety[rows] = np.where(to_boundary | (reachable < _LEAST_SAFETY), 0, reachable)
+        return attrs.evolve(self, safety=safety)
+
+    def surplus(self, points: np.ndarray, rows: np.ndarray, scores: np.ndarray, is_candidate: np.ndarray) -> np.ndarray:
+        """At least 0 where a point lasts. The models are asked only about the candidates that still can."""
+        margins = self.model.goal.margins(scores, rows)
+        self.has_met_goal[rows[margins >= 0]] = True
+        safety = self.safety[rows]
+        noise = self.model.spread.noise[rows].clip(1e-100)
+        surplus = np.where(safety > 0, margins - self.least_margin[rows], np.inf)
+        reached = margins / noise
+        if self.jitter is not None and len(probed := np.flatnonzero(is_candidate & (surplus >= 0) & (safety > 0))):
+            is_late = places_among_equals(rows[probed]) >= _MAX_PROBED
+            surplus[probed[is_late]] = UNCHECKED
+            probed = probed[~is_late]
+            forecast = self._forecast(points[probed], rows[probed], margins[probed])
+            surplus[probed] = np.minimum(surplus[probed], forecast.mean - safety[probed] * forecast.deviation)
+            reached[probed] = forecast.safety
+        np.maximum.at(self.best_safety, rows[is_candidate], reached[is_candidate])
+        for other in self.others:
+            asked = np.flatnonzero(is_candidate & (surplus >= 0))
+            other_noise = other.spread.noise[rows[asked]]
+            spare = other.margins(self.source, points[asked], rows[asked]) - _OTHERS_SHARE * safety[asked] * other_noise
+            surplus[asked] = np.minimum(surplus[asked], spare)
+        return surplus
+
+    def stability(self, points: np.ndarray, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """(points,): the chance that a retrained model meets the goal there."""
+        if not len(points):
+            return np.empty(0)
+        return special.ndtr(self._forecast(points, rows, self.model.goal.margins(scores, rows)).safety)
+
+    def others_agree(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        agree = np.ones(len(points), bool)
+        for other in self.others:
+            agree &= other.margins(self.source, points, rows) >= 0
+        return agree
+
+    def _forecast(self, points: np.ndarray, rows: np.ndarray, margins: np.ndarray) -> Forecast:
+        assert self.jitter is not None
+        around = self.jitter.around(points, np.array([dtype == np.float32 for dtype in self.source.dtypes]))
+        nearby = np.tile(margins, (len(around), 1))
+        neighbour, point = ((around != points) & ~np.isnan(points)).any(axis=2).nonzero()
+        nearby[neighbour, point] = self.model.margins(self.source, around[neighbour, point], rows[point])
+        return Forecast.of(margins, nearby, self.model.spread, rows)

@@ -1,0 +1,1 @@
+"""Proofs, for tree ensembles, that no answer changes fewer columns, or that there is none."""

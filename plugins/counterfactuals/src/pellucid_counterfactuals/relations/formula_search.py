@@ -1,0 +1,213 @@
+"""Finds the columns that simple arithmetic makes of others.
+
+A sum is a linear relation between columns, and a product is one between their logarithms. So each column is regressed
+on those before it. Where next to nothing is left over, the weights are rounded and the formula is tried on every row.
+"""
+
+import graphlib
+import re
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from pellucid.data import Feature
+from pellucid.toolkit import evenly_spaced_rows
+from pellucid_counterfactuals.relations.chance import least_evidence
+from pellucid_counterfactuals.relations.derived import Formula, Term, agreement, rounding_of
+
+_SAMPLE_ROWS = 600
+_MIN_ROWS = 20
+_MAX_REGRESSORS = 60  # In a wider table, a column is regressed on the terms that are most correlated with it.
+_MAX_TERMS = 20
+_MAX_LEFT_OVER = 0.35  # Of a column's deviation, before outlying rows are set aside.
+_MIN_T_VALUE = 6
+_TRIMMED = 0.9  # The share of the rows, those that fit best, on which the regression is repeated.
+_COARSE_STEP = 2e-4  # Of a column's deviation. A column that was never rounded has a finer one.
+_SMALL_COUNT = 100  # People add 1 to counts like these before they divide by them.
+_TOTAL = re.compile(r"total|sum", re.IGNORECASE)
+
+
+@attrs.frozen(eq=False)
+class _Columns:
+    matrix: np.ndarray
+    sample: np.ndarray
+    features: Sequence[Feature]
+    order: list[int]  # From those that look measured to those that look computed.
+
+
+def find_formulas(matrix: np.ndarray, features: Sequence[Feature], columns: Sequence[int]) -> list[Formula]:
+    """The formulas among `columns`, each after those whose results it takes."""
+    sample = matrix[evenly_spaced_rows(len(matrix), _SAMPLE_ROWS)]
+    usable = [column for column in columns if _is_quantity(features[column], sample[:, column])]
+    order = sorted(usable, key=lambda column: not _is_round(features[column], sample[:, column]))
+    table = _Columns(matrix, sample, features, order)
+    formulas: dict[int, Formula] = {}
+    for is_product in (False, True):
+        _add_formulas(table, formulas, is_product)
+    needs = {column: formula.inputs for column, formula in formulas.items()}
+    return [formulas[column] for column in graphlib.TopologicalSorter(needs).static_order() if column in formulas]
+
+
+def _is_quantity(feature: Feature, values: np.ndarray) -> bool:
+    is_number = (feature.kind == "number" and not feature.origin) or feature.levels == (False, True)
+    present = values[~np.isnan(values)]
+    return is_number and len(present) >= _MIN_ROWS and np.ptp(present) > 0
+
+
+def _is_round(feature: Feature, values: np.ndarray) -> bool:
+    return feature.whole or feature.step > _COARSE_STEP * np.nanstd(values)
+
+
+def _add_formulas(table: _Columns, formulas: dict[int, Formula], is_product: bool) -> None:
+    """Add those of one kind. `basis` holds the terms of the columns so far that no others explain."""
+    basis: dict[Term, np.ndarray] = {}
+    for column in table.order:
+        terms = _terms(table, column, is_product)
+        related = _related(terms[Term(column)], basis)
+        formula = next(_formulas(table, column, related, formulas, is_product), None)
+        basis |= terms
+        if formula is not None:
+            formulas[formula.column] = formula
+            basis = {term: values for term, values in basis.items() if term.column != formula.column}
+
+
+def _terms(table: _Columns, column: int, is_product: bool) -> dict[Term, np.ndarray]:
+    """The forms in which a column may appear in a formula, with their values on the scale of the regression."""
+    values = table.sample[:, column]
+    is_count = table.features[column].whole and np.nanmin(values) >= 0
+    terms = [Term(column)]
+    if len(np.unique(values)) > 3 and np.nanmin(values) >= 0:
+        if not is_product:
+            terms += [Term(column, 1, logarithm=True), *([Term(column, logarithm=True)] if values.all() else [])]
+        elif is_count and np.nanmedian(values) < _SMALL_COUNT:
+            terms.append(Term(column, 1))
+    return {term: _linearised(term, table.sample, is_product) for term in terms}
+
+
+def _linearised(term: Term, points: np.ndarray, is_product: bool) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        values = np.log(np.abs(term.values(points))) if is_product else term.values(points)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _related(target: np.ndarray, basis: dict[Term, np.ndarray]) -> list[Term]:
+    """The few terms that explain nearly all of the target; none if there are no such."""
+    present = ~np.isnan(target)
+    if not basis or present.sum() < _MIN_ROWS or not np.ptp(target[present]):
+        return []
+    y = _standardised(target[present][None])[0]
+    x = _standardised(np.array(list(basis.values()))[:, present])
+    chosen = np.argsort(-np.abs(x @ y), kind="stable")[: min(_MAX_REGRESSORS, len(y) // 3)]
+    # Terms that are nearly alike hide each other's weight, so the weakest are dropped a few at a time.
+    while len(chosen):
+        _, t_values, left_over = _regression(x[chosen].T, y)
+        if left_over > _MAX_LEFT_OVER:
+            return []
+        weak = int((t_values < _MIN_T_VALUE).sum())
+        if not weak:
+            break
+        chosen = chosen[np.sort(np.argsort(t_values)[(weak + 1) // 2 :])]
+    terms = list(basis)
+    return [terms[place] for place in sorted(chosen)] if len(chosen) <= _MAX_TERMS else []
+
+
+def _standardised(lines: np.ndarray) -> np.ndarray:
+    """Each line with a mean of 0 and a deviation of 1. A gap counts as the mean."""
+    present = ~np.isnan(lines)
+    means = np.nansum(lines, axis=1, keepdims=True) / present.sum(axis=1, keepdims=True).clip(1)
+    centred = np.where(present, lines - means, 0)
+    return centred / centred.std(axis=1, keepdims=True).clip(1e-300)
+
+
+def _regression(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The weights with the constant last, the t-values of the others, and the deviation left by the first fit."""
+    design = np.column_stack([x, np.ones(len(x))])
+    kept = np.ones(len(y), bool)
+    left_over = []
+    for _ in range(3):
+        inverse = np.linalg.inv(design[kept].T @ design[kept] + 1e-9 * np.eye(design.shape[1]))
+        weights = inverse @ (design[kept].T @ y[kept])
+        errors = np.abs(design @ weights - y)
+        left_over.append(float(np.sqrt(np.mean(errors[kept] ** 2))))
+        if left_over[0] > _MAX_LEFT_OVER:
+            break
+        kept = errors <= 4 * np.quantile(errors, _TRIMMED)
+    t_values = np.abs(weights) / (max(left_over[-1], 1e-6) * np.sqrt(np.abs(inverse.diagonal())))
+    return weights, t_values[:-1], left_over[0]
+
+
+def _formulas(
+    table: _Columns, column: int, related: list[Term], known: dict[int, Formula], is_product: bool
+) -> Iterator[Formula]:
+    """The ways to solve a relation for one of its columns that hold in the data, the likeliest first."""
+    if not related:
+        return
+    members = [Term(column), *reversed(related)]
+    if not is_product:
+        members.sort(key=lambda term: not _TOTAL.search(str(table.features[term.column].name)))
+    for target in members:
+        terms = tuple(term for term in reversed(members) if term != target)
+        is_free = target == Term(target.column) and target.column not in known
+        if not is_free or table.features[target.column].kind != "number" or _feeds(target.column, terms, known):
+            continue
+        for formula in _fitted(table.sample, target.column, terms, is_product):
+            if (checked := _checked(table, formula)) is not None:
+                yield checked
+
+
+def _feeds(column: int, terms: Sequence[Term], known: dict[int, Formula]) -> bool:
+    """Whether one of the terms is computed from the column."""
+    return any(
+        term.column == column or (term.column in known and _feeds(column, known[term.column].terms, known))
+        for term in terms
+    )
+
+
+def _fitted(sample: np.ndarray, column: int, terms: tuple[Term, ...], is_product: bool) -> Iterator[Formula]:
+    """Formulas with these terms, from the roundest weights to those of the regression itself."""
+    lines = np.array([_linearised(term, sample, is_product) for term in (Term(column), *terms)])
+    lines = lines[:, ~np.isnan(lines).any(axis=0)]
+    deviations = lines.std(axis=1) if lines.shape[1] >= _MIN_ROWS else np.zeros(1)
+    if not deviations.all():
+        return
+    standard = _standardised(lines)
+    weights = _regression(standard[1:].T, standard[0])[0][:-1] * deviations[0] / deviations[1:]
+    for digits in (1, 2, 3, 5, 12):
+        round_weights = np.round(2 * weights) / 2 if is_product else _significant(weights, digits)
+        formula = Formula(column, terms, round_weights, float(is_product), is_product)
+        with np.errstate(all="ignore"):
+            computed = formula.unrounded(sample)
+            constants = sample[:, column] / computed if is_product else sample[:, column] - computed
+        constants = constants[np.isfinite(constants) & (sample[:, column] != 0)]
+        if round_weights.all() and len(constants):
+            yield formula
+            yield attrs.evolve(
+                formula, constant=float(_significant(np.median(constants, keepdims=True), digits + 1)[0])
+            )
+
+
+def _significant(values: np.ndarray, digits: int) -> np.ndarray:
+    return np.array([float(f"{value:.{digits}g}") for value in values])
+
+
+def _checked(table: _Columns, formula: Formula) -> Formula | None:
+    """The formula with its rounding, if it holds in the data and could not do so by luck."""
+    feature = table.features[formula.column]
+    step = None
+    for rows in (table.sample, table.matrix):
+        computed = formula.unrounded(rows)
+        # People fill in a value of their own where a formula has none, as after a division by zero.
+        actual = rows[np.isfinite(computed), formula.column]
+        computed = computed[np.isfinite(computed)]
+        if (~np.isnan(actual)).sum() < _MIN_ROWS or (step := rounding_of(computed, actual, feature)) is None:
+            return None
+    _, counts = np.unique(actual[~np.isnan(actual)], return_counts=True)
+    surprises = np.log(counts.sum() / counts).repeat(counts)
+    # The rows that a formula may miss, and those that its weights were bent to, are no evidence.
+    spare = len(formula.terms) + 1 + int((~agreement(computed, actual, feature.step / 2)).sum())
+    evidence = np.sort(surprises)[: max(0, len(surprises) - 2 * spare)].sum()
+    is_coarse = step and not agreement(computed, actual).all() and len(counts) < _MIN_ROWS
+    if is_coarse or evidence < least_evidence(float(len(table.order)) ** (len(formula.terms) + 1)):
+        return None
+    return attrs.evolve(formula, step=step or 0)

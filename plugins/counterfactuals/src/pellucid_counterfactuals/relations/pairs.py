@@ -1,0 +1,131 @@
+"""Pairs of values that do not occur together, and how a row is cleared of them.
+
+The values of a column fall into states: its categories; its numbers, if it has few; or its one very common number and
+all others. A gap is a state too. The states of all columns are numbered together, and the last number means none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+import numpy as np
+
+from pellucid.toolkit import format_list
+
+if TYPE_CHECKING:
+    from pellucid_counterfactuals.spaces import SearchSpace
+
+NO_STATE = -1
+_MENDING_ROUNDS = 3  # A mended value may clash with a third, and so on.
+_NEVER = 1e9  # The penalty of a state that is ruled out.
+
+
+class States(NamedTuple):
+    """Those of one column."""
+
+    column: int
+    edges: np.ndarray  # Between ranges of values.
+    of_range: np.ndarray  # The state of each range.
+    of_gap: int
+    numbers: np.ndarray  # All of them, the commonest first.
+    values: np.ndarray  # A typical value for each.
+    is_rest: np.ndarray  # Whether it stands for all numbers but the very common one.
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.of_gap, self.of_range[self.edges.searchsorted(values)])
+
+
+@attrs.frozen(eq=False)
+class ForbiddenPairs:
+    """A pair that the row itself has is no clash, for as long as both of its values stay."""
+
+    states: tuple[States, ...]
+    forbidden: np.ndarray  # (states + 1, states + 1)
+    counts: np.ndarray  # (states,): of the fitted rows
+
+    @property
+    def columns(self) -> list[int]:
+        return [states.column for states in self.states]
+
+    def of_points(self, points: np.ndarray) -> np.ndarray:
+        """(points, columns that have states)"""
+        points = np.atleast_2d(points)
+        return np.column_stack([states.of(points[:, states.column]) for states in self.states])
+
+    def clashing(self, points: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """(points,): whether each has a forbidden pair."""
+        states = self.of_points(points)
+        return np.count_nonzero(self.opposed(states, states != self.of_points(origin)), axis=1) > 0
+
+    def mended(self, points: np.ndarray, space: SearchSpace) -> np.ndarray:
+        """The points with each unchanged value that clashes replaced by the commonest one that fits, if it may be."""
+        states = self.of_points(points)
+        own_states = self.of_points(space.origin)
+        is_firm = states != own_states
+        points = points.copy()
+        for _ in range(_MENDING_ROUNDS):
+            to_mend = self.opposed(states, states != own_states) & ~is_firm
+            if not to_mend.any():
+                break
+            for place in np.flatnonzero(to_mend.any(axis=0)):
+                column = self.states[place]
+                rows = np.flatnonzero(to_mend[:, place])
+                clashes = self.forbidden[:, column.numbers][states[rows]]
+                penalties = np.einsum("pc,pcs->ps", np.where(is_firm[rows], _NEVER, 1), clashes)
+                permitted = space.permits(column.column, column.values[None])
+                penalties += _NEVER * ~np.broadcast_to(permitted, (len(points), len(column.values)))[rows]
+                is_firm[rows, place] = True
+                fits = penalties.min(axis=1) < _NEVER
+                best = penalties.argmin(axis=1)[fits]
+                states[rows[fits], place] = column.numbers[best]
+                points[rows[fits], column.column] = column.values[best]
+        return points
+
+    def withdrawn(self, points: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """The points without the changes that clash with a value as it was at the start."""
+        points = points.copy()
+        start_states = self.of_points(start)
+        for _ in range(_MENDING_ROUNDS):
+            states = self.of_points(points)
+            changed = states != start_states
+            point, place = changed.nonzero()
+            clashes = (self.forbidden[states[point, place, None], states[point]] & ~changed[point]).any(axis=1)
+            if not clashes.any():
+                break
+            columns = np.array(self.columns)[place[clashes]]
+            points[point[clashes], columns] = start[columns]
+        return points
+
+    def opposed(self, states: np.ndarray, changed: np.ndarray) -> np.ndarray:
+        """Which values form a forbidden pair with one of the changed values of their point."""
+        opposed = np.zeros(states.shape, bool)
+        for place in np.flatnonzero(changed.any(axis=0)):
+            rows = np.flatnonzero(changed[:, place])
+            opposed[rows] |= self.forbidden[states[rows, place, None], states[rows]]
+        return opposed
+
+    def lines(self, name: Callable[[int], str], label: Callable[[int, float], str]) -> Iterator[str]:
+        """The pairs in words, those first that would be commonest if the columns were independent."""
+        texts = {}
+        for column in self.states:
+            for number, value, is_rest in zip(column.numbers, column.values, column.is_rest, strict=True):
+                common_value = column.values[~column.is_rest & ~np.isnan(column.values)][0]
+                texts[number] = f"not {label(column.column, common_value)}" if is_rest else label(column.column, value)
+        owners = {number: column for column in self.states for number in column.numbers}
+        untold = self.forbidden.copy()
+        firsts, seconds = np.triu(untold).nonzero()
+        for pair in np.argsort(-self.counts[firsts] * self.counts[seconds], kind="stable"):
+            state, other = sorted((firsts[pair], seconds[pair]), key=self.counts.__getitem__)
+            if not untold[state, other]:
+                continue
+            numbers = owners[other].numbers
+            is_forbidden = self.forbidden[state, numbers]
+            untold[state, numbers] = untold[numbers, state] = False
+            subject = f"{name(owners[state].column)} = {texts[state]}"
+            other_name = name(owners[other].column)
+            if (~is_forbidden).sum() == 1:
+                yield f"{subject} implies {other_name} = {texts[numbers[~is_forbidden][0]]}"
+            else:
+                yield f"{subject} rules out {other_name} = {format_list([texts[n] for n in numbers[is_forbidden]])}"

@@ -1,0 +1,141 @@
+"""Answers keep a margin, say where they hold and how stable they are, and satisfy other models."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.svm import LinearSVC
+
+import pellucid
+from customers import answers
+from helpers import method
+from loans import BANK, LOANS, REFUSED, score
+from pellucid import ModelError, NotFittedError, OptionError
+
+X, Y = make_classification(1500, 5, n_informative=4, n_redundant=0, flip_y=0.1, random_state=0)
+X = pd.DataFrame(X, columns=list("abcde"))
+LINE = pd.DataFrame({"gain": np.arange(0, 20_000, 10)})
+
+
+def booster(seed):
+    rows = np.random.default_rng(seed).integers(len(X), size=len(X)) if seed else np.arange(len(X))
+    return lightgbm.LGBMClassifier(n_estimators=60, n_jobs=1, verbose=-1).fit(X.iloc[rows], Y[rows])
+
+
+def working_between(*bands):
+    def model(rows):
+        return np.any([rows["gain"].between(*band) for band in bands], axis=0) * 6.0 - 3
+
+    return pellucid.adapt(model, returns="logits")
+
+
+@pytest.fixture(scope="module")
+def study():
+    model = booster(0)
+    return method("recourse", model).fit(X), X[model.predict(X) == 0][:30], [booster(seed) for seed in range(1, 9)]
+
+
+def test_answers_survive_retrains_about_as_often_as_they_say(study):
+    explainer, declined, retrained = study
+    stated, survival = [], []
+    for stability in (0, 0.75, None):
+        result = explainer.explain(declined, stability=stability)
+        survival.append(np.mean([model.predict(answers(result)) for model in retrained]))
+        stated.append(np.mean([row.stability[0] for row in result]))
+    assert stated == sorted(stated) and survival == sorted(survival) and survival[0] < 0.7 and survival[2] > 0.85
+    np.testing.assert_allclose(stated[1:], survival[1:], atol=0.1)
+
+
+def test_answers_work_anywhere_in_their_ranges(study):
+    explainer, declined, _ = study
+    rng = np.random.default_rng(1)
+    works = []
+    for row in explainer.explain(declined, count=2):
+        for number, changes in enumerate(row.changes):
+            drawn = row.instances.iloc[[number] * 100].copy()
+            for change in changes:
+                low, high = change.works
+                column = X[change.feature]
+                assert change.new in change.works
+                drawn[change.feature] = rng.uniform(
+                    column.min() if low is None else low, column.max() if high is None else high, 100
+                )
+            works.append(explainer.adapter.labels(drawn).mean())
+    assert np.mean(works) > 0.995
+
+
+@pytest.mark.parametrize("name", ["recourse", "cem", "counterfactual-proto"])
+def test_by_default_answers_are_round_and_keep_a_margin(name):
+    result = method(name, BANK).fit(LOANS).explain(REFUSED)
+    assert result.found.all() and (score(answers(result)) > 0.5).all()
+    assert all(row.stability[0] >= 0.9 for row in result)
+    incomes = [change.new for row in result for change in row.changes[0] if change.feature == "income"]
+    assert incomes and all(income % 100 == 0 for income in incomes)
+
+
+def test_counterfactual_stays_at_the_boundary_unless_asked():
+    explainer = method("counterfactual", BANK, frozen=["grade", "town", "owner", "age"]).fit(LOANS)
+    nearest = explainer.explain(REFUSED)
+    assert (score(answers(nearest)) < 0.01).all() and all(abs(row.stability[0] - 0.5) < 0.02 for row in nearest)
+    assert (score(answers(explainer.explain(REFUSED, stability=0.95))) > 0.5).all()
+
+
+def test_a_spike_is_passed_over_and_the_range_is_stated():
+    explainer = method("recourse", working_between((2990, 3120), (7000, 12_050))).fit(LINE)
+    (row,) = explainer.explain(LINE[:1])
+    low, high = row.changes[0][0].works
+    assert 7000 < low < 8500 and 11_000 <= high <= 12_050 and f"gain is between {low} and {high}" in row.sentence()
+    assert explainer.explain(LINE[:1], stability=0)[0].instances["gain"][0] == 2990
+    (row,) = method("recourse", working_between((7000, np.inf))).fit(LINE).explain(LINE[:1])
+    assert row.changes[0][0].works[1] is None and "gain is at least" in row.sentence()
+
+
+def test_where_only_a_spike_works_it_is_given_with_its_low_stability():
+    (row,) = method("recourse", working_between((2900, 3120))).fit(LINE).explain(LINE[:1])
+    assert 2900 <= row.instances["gain"][0] <= 3120 and row.stability[0] < 0.7
+
+
+def test_a_regression_target_is_passed_by_a_margin():
+    model = LinearRegression().fit(X, X["a"] * 100)
+    (row,) = method("recourse", model).fit(X).explain(X[:1].assign(a=0.0), (100, None))
+    assert 110 < row.predictions[0] < 100 + model.predict(X).std()
+
+
+@pytest.mark.parametrize("name", ["recourse", "counterfactual", "counterfactual-rl"])
+def test_other_models_agree(name):
+    model = LogisticRegression().fit(X, Y)
+    others = [booster(1), LinearSVC().fit(X[X.columns[::-1]], Y), pellucid.adapt(booster(2).predict, returns="labels")]
+    explainer = method(name, model, models=others, **{"max_steps": 400} if name.endswith("rl") else {}).fit(X)
+    result = explainer.explain(X[model.predict(X) == 0][:10], 1)
+    assert result.found.mean() >= 0.8
+    assert all((pellucid.adapt(judge).labels(answers(result)) == 1).all() for judge in [model, *others])
+
+
+def test_a_model_that_never_agrees_is_named_as_the_obstacle():
+    never = pellucid.adapt(lambda rows: np.full(len(rows), -1.0), returns="logits", classes=BANK.classes)
+    (row,) = method("recourse", BANK, models=[never], budget=2000).fit(LOANS).explain(REFUSED[:1])
+    assert row.obstacles == ("models",) and "other models did not all agree" in row.reason
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (LogisticRegression().fit(X[["a", "b"]], Y), "other columns than the explained model: it lacks 'c'"),
+        (LogisticRegression().fit(X.assign(f=1), Y), "also takes 'f'"),
+        (LogisticRegression().fit(X.to_numpy()[:, :3], Y), "takes 3 columns"),
+        (LinearRegression().fit(X, Y), "Both must be classifiers"),
+        (LogisticRegression().fit(X, np.array(["no", "yes"])[Y]), "has the classes 'no', 'yes'"),
+    ],
+)
+def test_models_that_do_not_suit(other, message):
+    with pytest.raises(ModelError, match=message):
+        method("recourse", LogisticRegression().fit(X, Y), models=[other]).fit(X).explain(X[:1])
+
+
+def test_stability_needs_a_fitted_table():
+    with pytest.raises(NotFittedError, match="'stability' needs data"):
+        method("counterfactual", BANK, stability=0.9).explain(REFUSED)
+    with pytest.raises(OptionError, match="is for tables"):
+        method("counterfactual", lambda x: x.sum(axis=(1, 2)), stability=0.9).explain(np.ones((1, 8, 8)), (0, 1))

@@ -1,0 +1,228 @@
+"""Answers keep to how the columns hang together."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.linear_model import LogisticRegression
+
+import pellucid
+from customers import CUSTOMERS, LEAVING, SHOP, answers, is_possible, score
+from helpers import method
+from pellucid import OptionError
+
+METHODS = {"recourse": {}, "counterfactual": {}, "cem": {}, "counterfactual-proto": {}}
+METHODS["counterfactual-rl"] = {"max_steps": 400}
+
+
+def relations_of(X, **options):
+    return list(method("recourse", lambda rows: np.zeros(len(rows)), **options).fit(X).relations)
+
+
+def numbers(seed=0, count=500):
+    rng = np.random.default_rng(seed)
+    columns = {"a": rng.integers(1, 900, count), "b": rng.integers(5, 90, count), "n": rng.poisson(2, count)}
+    return pd.DataFrame(columns | {"c": rng.uniform(1.5, 2, count).round(2), "z": rng.normal(size=count)})
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_gives_possible_rows(name):
+    explainer = method(name, SHOP, frozen="sex", count=2, **METHODS[name]).fit(CUSTOMERS)
+    result = explainer.explain(LEAVING)
+    after = answers(result)
+    assert result.found.all()
+    assert is_possible(after).all() and (score(after) > 0).all()
+    assert (after.dtypes == CUSTOMERS.dtypes).all()
+
+
+def test_without_relations_the_same_model_gets_impossible_rows():
+    explainer = method("recourse", SHOP, frozen="sex", relations=False).fit(CUSTOMERS)
+    result = explainer.explain(LEAVING)
+    possible = is_possible(answers(result))
+    assert not possible.all() and not list(explainer.relations)
+    assert not np.array([row.plausibility[0] for row in result])[~possible].any()
+
+
+def test_the_relations_in_words():
+    assert set(relations_of(CUSTOMERS)) == {
+        "Contract is one category, in 3 one-hot columns: 'monthly', 'one year', 'two years'",
+        "degree and years determine each other",
+        "burden = debt / income",
+        "role = wife implies sex = female",
+        "role = husband implies sex = male",
+        "streaming = True implies internet = True",
+    }
+    assert not any(
+        "Contract" in line or "burden" in line for line in relations_of(CUSTOMERS, unlinked=["Contract", "debt"])
+    )
+
+
+@pytest.mark.parametrize("dtype", [bool, "uint8", "float32", "category", "boolean", object])
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_a_one_hot_group_acts_and_reads_as_one_category(dtype, drop_first):
+    plans = np.random.default_rng(0).choice(["a", "b", "c", "d"], 200)
+    X = pd.get_dummies(plans, prefix="plan", drop_first=drop_first, dtype=int).astype(dtype)
+    model = pellucid.adapt(lambda rows: 4.0 * rows["plan_d"].astype(float) - 2, returns="logits")
+    (row,) = method("recourse", model, count=3).fit(X).explain(X[plans == "b"][:1])
+    assert str(row.changes) == "((plan: b → d,),)" and row.distances.tolist() == [1]
+    assert row.instances.astype(int).sum(axis=1).tolist() == [1] and (row.instances.dtypes == X.dtypes).all()
+
+
+def test_standardised_dummies_without_names_through_a_network():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.eye(3)[rng.integers(3, size=300)], rng.normal(size=300), np.eye(2)[rng.integers(2, size=300)]]
+    X = ((X - X.mean(axis=0)) / X.std(axis=0)).astype("float32")
+    layer = torch.nn.Linear(6, 1)
+    layer.weight.data, layer.bias.data = torch.tensor([[-2.0, 0, 1, 0.3, 0, 0.5]]), torch.zeros(1)
+    for name in ("counterfactual", "recourse"):
+        result = method(name, pellucid.adapt(layer, returns="logits")).fit(X).explain(X[:10])
+        after = np.vstack([row.instances for row in result])
+        assert result.found.all() and {*map(tuple, after[:, [0, 1, 2, 4, 5]])} <= {*map(tuple, X[:, [0, 1, 2, 4, 5]])}
+
+
+def test_constraints_name_a_group_or_one_of_its_columns():
+    explainer = method("recourse", SHOP, count=3).fit(CUSTOMERS)
+    monthly = LEAVING[LEAVING["Contract_monthly"]]
+    assert answers(explainer.explain(monthly, frozen=["Contract"]))["Contract_monthly"].all()
+    assert not answers(explainer.explain(monthly, frozen=["Contract_two years"]))["Contract_two years"].any()
+    assert answers(explainer.explain(monthly, ranges={"Contract": ["one year"]}))["Contract_one year"].all()
+    for row in explainer.explain(LEAVING, decrease=["years"], max_change={"burden": 0.1}):
+        assert (row.instances["years"] <= row.original["years"][0]).all() and is_possible(row.instances).all()
+        assert ((row.instances["burden"] - row.original["burden"][0]).abs() <= 0.1).all()
+
+
+def test_what_follows_costs_nothing_and_is_told_apart():
+    free = ["debt", "burden"]
+    explainer = method("recourse", SHOP, frozen=[name for name in CUSTOMERS if name not in free]).fit(CUSTOMERS)
+    row = next(row for row in explainer.explain(LEAVING) if row.found)
+    debt, burden = row.changes[0]
+    assert (debt.follows, burden.follows, burden.size) == (False, True, 0) and "which makes burden" in row.sentence()
+    assert row.distances[0] == pytest.approx((debt.old - debt.new) / CUSTOMERS["debt"].std(ddof=0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "text"),
+    [
+        (lambda t: t.a + t.b + 1, "a + b + 1"),
+        (lambda t: t.a - 12 * t.b, "a - 12 * b"),
+        (lambda t: t.b * t.c, "b * c"),
+        (lambda t: (100 * t.b / t.a).round(1), "100 * b / a"),
+        (lambda t: (t.b / t.c**2).round(1), "b / c ** 2"),
+        (lambda t: t.a / (t.n + 1), "a / (n + 1)"),
+        (lambda t: np.log1p(t.a), "log(a + 1)"),
+        (lambda t: (1.8 * t.z + 32).astype("float32"), "1.8 * z + 32"),
+    ],
+)
+def test_simple_arithmetic_is_found_and_computed_again(formula, text):
+    X = numbers().assign(made=formula)
+    assert relations_of(X) == [f"made = {text}"]
+    middle = X["made"].median()
+    model = pellucid.adapt(lambda rows: (rows["made"] - middle) / X["made"].std(), returns="logits")
+    after = answers(method("recourse", model).fit(X).explain(X[:6]))
+    assert len(after) == 6
+    np.testing.assert_allclose(
+        after["made"], formula(after), rtol=1e-6, atol=0.1 * ("round" in formula.__code__.co_names)
+    )
+
+
+def test_a_formula_survives_gaps_and_a_few_typing_errors():
+    X = numbers().assign(made=lambda t: t.a / t.b).astype({"a": float})
+    X.loc[:2, "made"] *= 10
+    X.loc[10:60, ["a", "made"]] = np.nan
+    assert "made = a / b" in relations_of(X)
+
+
+def test_bands_follow_their_number():
+    X = numbers().assign(band=lambda t: pd.cut(t.b, [0, 30, 60, 99], labels=["low", "mid", "top"]))
+    for table, is_top in ((X, lambda t: t["band"] == "top"), (pd.get_dummies(X), lambda t: t["band_top"])):
+        model = pellucid.adapt(lambda rows, is_top=is_top: is_top(rows).to_numpy(), returns="labels")
+        (row,) = method("recourse", model, stability=0).fit(table).explain(table[table["b"] < 30][:1])
+        assert [(change.feature, change.new) for change in row.changes[0]] == [("b", 61), ("band", "top")]
+
+
+def test_a_town_brings_its_country_even_if_it_is_small():
+    towns = np.random.default_rng(0).integers(100, size=400)
+    X = pd.DataFrame({"town": [f"t{town}" for town in towns], "country": np.array(list("ABCD"))[towns % 4]})
+    model = pellucid.adapt(lambda rows: rows["country"].to_numpy() == "A", returns="labels")
+    after = answers(method("recourse", model).fit(X).explain(X[X["country"] != "A"][:5]))
+    assert len(after) == 5 and (after["town"].str[1:].astype(int) % 4 == 0).all()
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([25, 100, 2000]), st.booleans())
+def test_independent_columns_have_no_relation(seed, count, oversampled):
+    rng = np.random.default_rng(seed)
+    flags = {f"is_{i}": rng.random(count) < share for i, share in enumerate([0.01, 0.02, 0.05, 0.5, 0.9])}
+    kinds = {f"kind{levels}": rng.zipf(2, count).clip(max=levels).astype(str) for levels in (3, 10, 50)}
+    X = numbers(seed + 1, count).assign(**flags, **kinds, gain=rng.exponential(size=count) * (rng.random(count) < 0.2))
+    assert relations_of(X.sample(10 * count, replace=True, random_state=0) if oversampled and count > 100 else X) == []
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_closely_correlated_measurements_are_no_formula(load):
+    assert relations_of(load(as_frame=True).data) == []
+
+
+def test_a_row_that_breaks_a_relation_is_not_forced_to_mend_it():
+    broken = LEAVING[:1].assign(years=7, burden=0.77, sex="male", role="wife", Contract_monthly=True, streaming=False)
+    broken["Contract_one year"] = True
+    model = pellucid.adapt(lambda rows: 4.0 * rows["streaming"] - 2, returns="logits")
+    for name in ("recourse", "counterfactual"):
+        (row,) = method(name, model).fit(CUSTOMERS).explain(broken.assign(internet=False))
+        pd.testing.assert_frame_equal(
+            row.instances, broken.assign(internet=True, streaming=True).reset_index(drop=True)
+        )
+
+
+def test_declared_relations_hold_without_any_that_are_learnt(tmp_path):
+    def load(rows):
+        return np.minimum(rows["debt"] / rows["income"], 1)
+
+    X = CUSTOMERS.assign(burden=load)
+    declared = {"derived": {"burden": load}, "linked": [["degree", "years"], ["sex", "role"]]}
+    method("recourse", SHOP, relations=False, count=3, **declared).fit(X).save(tmp_path / "explainer")
+    explainer = pellucid.load(tmp_path / "explainer", SHOP, derived=declared["derived"])
+    after = answers(
+        explainer.explain(X.loc[LEAVING.index], frozen=["sex", "internet", "streaming", *X.filter(like="Contract")])
+    )
+    assert np.allclose(after["burden"], load(after)) and len(list(explainer.relations)) == 3
+    assert is_possible(after.assign(burden=after["debt"] / after["income"])).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"derived": {"burden": lambda t: t["income"] / t["debt"]}}, r"'burden' disagrees with \d+% of the fitted"),
+        ({"derived": {"burden": lambda t: t["nothing"]}}, "function of 'burden' failed"),
+        ({"derived": {"burden": lambda t: 1.0}}, "one value for each"),
+        ({"derived": {"burden": lambda t: t["debt"] / t["income"]}, "frozen": "burden"}, "both frozen and derived"),
+        ({"linked": ["degree", "years"], "frozen": "degree", "increase": "years"}, "contradict the link"),
+        ({"ranges": {"degree": ["doctor"], "years": (0, 12)}}, "contradict the link between 'degree', 'years'"),
+        ({"linked": [["degree"]]}, "at least two columns"),
+        ({"linked": [["degree", "yeras"]]}, "Did you mean 'years'"),
+        ({"ranges": {"Contract": ["yearly"]}}, "no category 'yearly'"),
+        ({"increase": "Contract"}, "no order"),
+    ],
+)
+def test_bad_relations(options, message):
+    with pytest.raises(OptionError, match=message):
+        method("recourse", SHOP, **options).fit(CUSTOMERS)
+
+
+def test_polars_and_another_column_order():
+    model = pellucid.adapt(lambda rows: score(pd.DataFrame(rows.to_dict(as_series=False))), returns="logits")
+    X = pl.DataFrame(CUSTOMERS.to_dict("list"))
+    result = method("recourse", model).fit(X).explain(X[:8].select(X.columns[::-1]))
+    after = pd.DataFrame(pl.concat([row.instances for row in result]).to_dict(as_series=False))
+    assert result.found.all() and is_possible(after).all()
+
+
+@pytest.mark.parametrize("name", ["counterfactual", "cem"])
+def test_the_many_pairs_of_flattened_pictures_do_not_stop_a_gradient_method(name):
+    X, y = load_digits(return_X_y=True)
+    model = LogisticRegression(max_iter=300).fit(X / 16, y)
+    assert method(name, model).fit(X / 16).explain(X[:8] / 16).found.all()
