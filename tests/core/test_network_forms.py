@@ -151,3 +151,21 @@ def test_a_datasets_examples_are_not_held_in_memory():
 def test_examples_of_unclear_parts_are_refused():
     with pytest.raises(DataError, match="3 parts"):
         pellucid.adapt(NETWORK).predict(TensorDataset(*[torch.tensor(X)] * 3))
+
+
+def test_a_sampler_does_not_change_the_numbers_of_examples():
+    dataset = TensorDataset(torch.tensor(X), torch.tensor(Y))
+    adapter = pellucid.adapt(NETWORK, returns="logits")
+    weighted = DataLoader(dataset, 4, sampler=torch.utils.data.WeightedRandomSampler(np.ones(20), 50))
+    subset = DataLoader(dataset, 4, sampler=torch.utils.data.SubsetRandomSampler(range(5, 15)))
+    assert_array_equal(adapter.read(weighted), X)
+    assert_array_equal(adapter.read(subset), X[5:15])
+
+
+def test_a_named_class_may_be_given_by_its_position_or_one_of_its_names():
+    adapter = pellucid.adapt(NETWORK, returns="logits", classes=["tabby, tabby cat", "tray", "pug"])
+    assert adapter.class_positions(["tabby", 2, "tray"], 3, 3).tolist() == [0, 2, 1]
+    neighbours = method("similarity", adapter, count=1).fit(TensorDataset(torch.tensor(X), torch.tensor(Y)))
+    assert neighbours.explain(X[2:3], ["pug"]).labels.tolist() == [["pug"]]
+    with pytest.raises(OptionError, match="not a class"):
+        pellucid.adapt(NETWORK, returns="logits", classes=["1", "2", "3"]).class_positions(1, 3, 1)

@@ -152,3 +152,44 @@ def test_another_pipeline_is_refused_by_name():
     pipeline = transformers.pipeline("fill-mask", transformers.BertForMaskedLM(classifier.config), tokenizer=tokenizer)
     with pytest.raises(ModelError, match="FillMaskPipeline is not supported"):
         pellucid.adapt(pipeline)
+
+
+def test_a_photo_is_drawn_in_its_own_colours():
+    foggy = Image.fromarray(rng.integers(170, 200, size=(32, 32, 3), dtype=np.uint8))
+    pipeline = image_pipeline()
+    pipeline.image_processor.image_mean, pipeline.image_processor.image_std = (
+        [0.485, 0.456, 0.406],
+        [0.229, 0.224, 0.225],
+    )
+    drawn = method("grad-cam", pipeline).explain([foggy]).plot().axes[0].images[0].get_array()
+    assert_allclose(drawn.mean(axis=(0, 1)), 184.5 / 255, atol=0.01)
+    with pytest.raises(DataError, match="Multiply it by 255"):
+        method("grad-cam", pipeline).explain([np.asarray(foggy) / 255])
+
+
+def test_only_methods_for_its_data_are_listed_for_a_pipeline():
+    suited = {entry.name for entry in registry.list(text_pipeline()) if not entry.reason}
+    assert {"shap", "anchor-text"} <= suited and not {"ale", "recourse", "grad-cam"} & suited
+
+
+@pytest.mark.parametrize("name", ["shap", "kernel-shap", "anchor-text"])
+def test_an_empty_text_costs_the_others_nothing(name):
+    text = " ".join(WORDS[-3:])
+    with pytest.warns(UserWarning, match="Text 0 is empty"):
+        result = method(name, text_pipeline()).explain([" ", text])
+    assert (result.holds if name == "anchor-text" else result.converged).tolist() == [False, True]
+    assert any("is empty" in drawn for drawn in drawn_texts(result.plot()))
+
+
+def test_anchors_of_a_text_that_only_just_fits():
+    pipeline = text_pipeline()
+    words = pellucid.adapt(pipeline).token_limit - 2
+    (anchor,) = method("anchor-text", pipeline, max_samples=100).explain([" ".join([WORDS[-1]] * words)])
+    assert anchor.samples
+
+
+def test_anchors_keep_the_likeliest_of_independent_labels():
+    pipeline = text_pipeline(function_to_apply="sigmoid")
+    text = " ".join(WORDS[-3:])
+    (anchor,) = method("anchor-text", pipeline).explain([text])
+    assert anchor.prediction == max(pipeline([text])[0], key=lambda answer: answer["score"])["label"]

@@ -69,6 +69,9 @@ def list(adapter: Any = None) -> Listing:
 
 
 def _objection(method: ExplainerSpec, adapter: Any) -> str | None:
+    taken = "text" if getattr(adapter, "tokenizer", None) is not None else "image" if adapter.preprocess else None
+    if taken and taken not in method.data:
+        return f"takes no {taken}s"
     objection = method.objection(adapter)
     if objection is None and method.inspects_model:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pellucid import registry
 from pellucid.adapters.base import Adapter
-from pellucid.data import batches, frames
+from pellucid.data import batches, frames, texts
 from pellucid.errors import DataError
 from pellucid.explainer import Explainer
 
@@ -21,7 +21,7 @@ def explains_rows(explain: Explain) -> Explain:
     """Decorates an `explain` that returns a `ResultByRow`.
 
     Its `X` is then as `Adapter.read` gives it. The user may also pass one row, as a dict or a pandas Series. The result
-    keeps the index of `X`, and a text that is too long for the model is left unexplained in it.
+    keeps the index of `X`. A text that is too long for the model, or has no word to hide, is left unexplained in it.
     """
 
     @functools.wraps(explain)
@@ -31,19 +31,26 @@ def explains_rows(explain: Explain) -> Explain:
             X = _as_frame(X, self.matched()) if like is None else frames.of_one_row_in_polars(X, like)
         ids = frames.row_ids(X)
         X = self.adapter.read(X)
-        overlong = self.adapter.overlong(X)
-        if not overlong:
+        gaps = self.adapter.overlong(X) | _empty_texts(X, self)
+        if not gaps:
             return attrs.evolve(explain(self, X, *arguments, **keywords), ids=ids)
-        if len(overlong) == len(X):
-            raise DataError(overlong[0])
+        if len(gaps) == len(X):
+            raise DataError(gaps[0])
         # A stand-in takes each one's place, so that arguments with a value for each row still fit.
-        shortest = min((text for row, text in enumerate(X) if row not in overlong), key=len)
-        with_stand_ins = [shortest if row in overlong else text for row, text in enumerate(X)]
-        result = explain(self, with_stand_ins, *arguments, **keywords).with_gaps(overlong, list(X))
-        warnings.warn(f"{len(overlong)} of the texts got no explanation. {overlong[min(overlong)]}", stacklevel=2)
+        shortest = min((text for row, text in enumerate(X) if row not in gaps), key=len)
+        with_stand_ins = [shortest if row in gaps else text for row, text in enumerate(X)]
+        result = explain(self, with_stand_ins, *arguments, **keywords).with_gaps(gaps, list(X))
+        warnings.warn(f"{len(gaps)} of the texts got no explanation. {gaps[min(gaps)]}", stacklevel=2)
         return attrs.evolve(result, ids=ids)
 
     return cast(Explain, with_ids)
+
+
+def _empty_texts(X: Any, explainer: Explainer) -> dict[int, str]:
+    spec = registry.spec_of(type(explainer))
+    hides_words = spec and "text" in spec.data and not spec.needs & {"gradient", "parameters"}
+    strings = texts.as_texts(X) if hides_words and not isinstance(X, Mapping) else None
+    return {row: f"Text {row} is empty. Leave it out." for row, text in enumerate(strings or ()) if not text.strip()}
 
 
 def _is_one_row(X: Any, explainer: Explainer) -> bool:

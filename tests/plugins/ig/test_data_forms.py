@@ -113,3 +113,42 @@ def test_several_inputs_get_a_panel_each():
     assert figure.axes[0].images
     assert {"age = 1", "dose = 2"} <= set(drawn_texts(figure))
     assert_allclose(result.part("table").values.ravel(), [1, 2], atol=1e-6)
+
+
+@pytest.mark.parametrize("names", [None, ["rain", "heat", "wind"]])
+def test_sequences_with_their_steps_last(names):
+    convolution = nn.Conv1d(3, 1, 8, bias=False)
+    convolution.weight.data[:] = 0
+    convolution.weight.data[0, 1, -2] = 1  # The second variable, one step before the last.
+    model = pellucid.adapt(nn.Sequential(convolution, nn.Flatten()), feature_names=names)
+    X = np.random.default_rng(0).normal(size=(30, 3, 8)).astype("float32")
+    heat = "heat" if names else "x1"
+    result = explained(model, X[:2])
+    assert result.values.shape == (2, 3, 8, 1) and result.names(0)[14] == f"{heat}[t-1]"
+    assert_allclose(result.by_variable().values[..., 0], X[:2, :, -2] * [0, 1, 0], atol=1e-6)
+    assert_allclose(result.by_lag().values[:, -2, 0], X[:2, 1, -2], atol=1e-6)
+    assert heat in drawn_texts(result.plot())
+    shapley = method("shap", model).fit(X).explain(X[:1])
+    assert_allclose(shapley.values[0, :, 0], [0, X[0, 1, -2] - X[:, 1, -2].mean(), 0], atol=1e-6)
+    importance = method("permutation-importance", model).explain(X, X[:, 1, -2])
+    assert len(importance.feature_names) == 3 and importance[heat][0] > 1
+    neighbours = method("similarity", model).fit(X, X[:, 0, 0]).explain(X[:1], X[:1, 0, 0])
+    assert len(neighbours.plot().axes[0].lines) == 3
+    with pytest.raises(pellucid.DataError, match="these are sequences"):
+        method("grad-cam", model).explain(X[:1])
+
+
+def test_every_method_takes_a_keras_model_that_masks_its_strings():
+    texts = ["a warm film", "a dull and very long film", "fun", "long and dull"]
+    splitter = keras.layers.TextVectorization(output_sequence_length=8)
+    splitter.adapt(texts)
+    layers = [
+        splitter,
+        keras.layers.Embedding(20, 4, mask_zero=True),
+        keras.layers.GlobalAvgPool1D(),
+        keras.layers.Dense(1),
+    ]
+    model = pellucid.adapt(keras.Sequential([keras.Input((), dtype="string"), *layers]), returns="logits")
+    assert_allclose(method("shap", model).explain(texts[:1]).residual, 0, atol=1e-6)
+    assert method("anchor-text", model).explain(texts[:1]).holds.all()
+    assert method("similarity", model, count=1).fit(texts, [1, 0, 1, 0]).explain(texts[1:2], [0]).indices.item() == 1

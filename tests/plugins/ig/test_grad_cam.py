@@ -103,3 +103,20 @@ def test_a_network_or_layer_that_is_not_spatial_is_refused():
         method("grad-cam", flat).explain(IMAGES)
     with pytest.raises(ModelError, match="'1' is not spatial"):
         method("grad-cam", flat, layer="1").explain(IMAGES)
+
+
+def test_a_second_input_is_passed_on_and_a_poor_map_says_so():
+    class WithOffset(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.network = convolutional()
+
+        def forward(self, images, offsets):
+            return self.network(images) + offsets
+
+    model = WithOffset()
+    offsets = np.zeros((3, model.network(torch.tensor(IMAGES)).shape[1]), "float32")
+    offsets[:, 0] = -50
+    result = method("grad-cam", pellucid.adapt(model, returns="logits")).explain((IMAGES, offsets), target=0)
+    assert not result.converged.any() and any("no better than chance" in text for text in drawn_texts(result.plot()))
+    assert_allclose(result.to_shap().values.sum(axis=-1), result.values[..., 0])

@@ -149,7 +149,16 @@ class Adapter:
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) != 3 or not (self.feature_names or self.reads_sequences or shape[2] < _MIN_IMAGE_WIDTH):
             return None
-        return names.of_variables(self.feature_names, shape)
+        return names.of_variables(self.feature_names, shape, self.has_steps_last(shape))
+
+    def has_steps_last(self, shape: tuple[int, ...]) -> bool:
+        """Whether sequences of this shape are (rows, variables, steps), as torch's `Conv1d` takes them."""
+        return self.sequence_channels == shape[1] != shape[2]
+
+    @property
+    def sequence_channels(self) -> int | None:
+        """How many variables the model's first layer convolves over time, if it does."""
+        return None
 
     @property
     def reads_sequences(self) -> bool:
@@ -311,6 +320,7 @@ class Adapter:
         wanted = np.atleast_1d(np.asarray(target, object))
         if wanted.shape not in ((1,), (rows,)):
             raise OptionError(f"target must be one class or one for each of the {rows} rows, not {wanted.shape}.")
+        wanted = np.array([names.class_named(label, classes) for label in wanted], object)
         for label in wanted:
             if label not in classes:
                 raise OptionError(f"{format_list([label])} is not a class of the model. {suggestion(label, classes)}")

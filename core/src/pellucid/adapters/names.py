@@ -58,11 +58,25 @@ def _repeats(names: Iterable[Any]) -> list[Any]:
     return [name for name, count in collections.Counter(names).items() if count > 1]
 
 
-def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """The names of the variables of (rows, steps, variables) sequences."""
-    if feature_names is not None and len(feature_names) != shape[2]:
+def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...], steps_last: bool) -> tuple[Any, ...]:
+    """The names of the variables of sequences."""
+    count = shape[1 if steps_last else 2]
+    if feature_names is not None and len(feature_names) != count:
         raise DataError(
-            f"Sequences have the shape (rows, steps, variables). These have {tuple(shape)}, but there are "
-            f"{len(feature_names)} feature_names."
+            f"Sequences have the shape (rows, steps, variables), or for a Conv1d the last two swapped. These have {tuple(shape)}, "
+            f"but there are {len(feature_names)} feature_names."
         )
-    return feature_names or tuple(f"x{position}" for position in range(shape[2]))
+    return feature_names or tuple(f"x{position}" for position in range(count))
+
+
+def class_named(label: Any, classes: Sequence[Any]) -> Any:
+    """The class that a label stands for. Where classes are words, that may be a position, or one of a class's names.
+
+    ImageNet calls a class "tabby, tabby cat", and a Dataset gives each label as a number.
+    """
+    if label in classes or not all(isinstance(name, str) and not name.lstrip("-").isdigit() for name in classes):
+        return label
+    if isinstance(label, int | np.integer) and not isinstance(label, bool):
+        return classes[int(label)] if 0 <= label < len(classes) else label
+    matches = [name for name in classes if label in name.split(", ")]
+    return matches[0] if len(matches) == 1 else label

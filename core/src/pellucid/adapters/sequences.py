@@ -25,13 +25,15 @@ class Flattened(NamedTuple):
 
 
 def flattened(adapter: Adapter, X: Any) -> Flattened:
-    """(rows, steps, variables) sequences as a table, and an adapter that takes its rows."""
+    """Sequences as a table, and an adapter that takes its rows."""
     sequences = batches.as_numbers(X)
-    variables = names.of_variables(adapter.feature_names, sequences.shape)
+    steps_last = adapter.has_steps_last(sequences.shape)
+    variables = names.of_variables(adapter.feature_names, sequences.shape, steps_last)
     table = sequences.reshape(batches.length(sequences), -1)
     outputs = {name: getattr(adapter, name) for name in ("returns", "classes", "output_names", "scale")}
     of_table = _OfTable(adapter.model, inner=adapter, shape=sequences.shape[1:], **outputs)
-    return Flattened(of_table, table, variables, np.arange(table.shape[1]).reshape(sequences.shape[1:]))
+    columns = np.arange(table.shape[1]).reshape(sequences.shape[1:])
+    return Flattened(of_table, table, variables, columns.T if steps_last else columns)
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)

@@ -9,6 +9,14 @@ import numpy as np
 from pellucid.errors import DataError
 
 _CHANNEL_COUNTS = (1, 3, 4)  # Grey, RGB and RGBA.
+# The means and deviations that photos are commonly standardised with: none, to -1 to 1, ImageNet's and CLIP's.
+_STANDARDS = (
+    (0, 1),
+    (0.5, 0.5),
+    ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),
+)
+_BYTE_ROUNDING = 0.01
 _MIN_SPAN_RATIO = 0.7  # The channels of standardised images have about one span.
 
 
@@ -66,6 +74,17 @@ class ImageLayout:
         if self.axis == "none":
             return images[:, 0]
         return images if self.axis == "first" else images.swapaxes(2, 3).swapaxes(1, 3)
+
+
+def value_range_of(images: np.ndarray, layout: ImageLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Black and white for each channel. A photo keeps its true colours if a usual standard gives its bytes back."""
+    channels = np.moveaxis(layout.to_first(images), 1, -1)
+    for mean, deviation in _STANDARDS if layout.channels == 3 else ():
+        levels = 255 * (channels * np.array(deviation) + mean)
+        if (np.abs(levels - levels.round().clip(0, 255)) < _BYTE_ROUNDING).all():
+            black = np.broadcast_to(-np.divide(mean, deviation), 3)
+            return black, black + np.divide(1, deviation)
+    return shared_range(channels.min(axis=(0, 1, 2)), channels.max(axis=(0, 1, 2)))
 
 
 def shared_range(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

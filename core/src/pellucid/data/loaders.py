@@ -89,11 +89,13 @@ def _batches_of(loader: Any) -> Iterator[Any]:
     own_numbers = torch.Generator()  # A loader draws a seed, which would otherwise move the global random state.
     if not isinstance(loader, data.DataLoader):
         return iter(data.DataLoader(loader, 1, collate_fn=_batch_of_one, generator=own_numbers))
-    if isinstance(loader.sampler, data.RandomSampler):  # An example's number must be that in its dataset.
-        return iter(
-            data.DataLoader(loader.dataset, loader.batch_size, collate_fn=loader.collate_fn, generator=own_numbers)
-        )
-    return iter(loader)
+    # An example's number must not depend on the draw.
+    dataset = loader.dataset
+    if isinstance(loader.sampler, data.SubsetRandomSampler):
+        dataset = data.Subset(dataset, sorted(map(int, loader.sampler.indices)))
+    elif not isinstance(loader.sampler, data.RandomSampler | data.WeightedRandomSampler):
+        return iter(loader)
+    return iter(data.DataLoader(dataset, loader.batch_size, collate_fn=loader.collate_fn, generator=own_numbers))
 
 
 def _has_batch_size(dataset: Any) -> bool:

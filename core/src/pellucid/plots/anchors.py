@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -11,18 +12,24 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pellucid.plots.canvas import label, panels, shared_legend, show_image, unit_image, value_range_of
+from pellucid.data.images import value_range_of
+from pellucid.plots.canvas import label, panels, shared_legend, show_image, unit_image
 from pellucid.plots.passages import Word, plot_passages
 
 if TYPE_CHECKING:
     from pellucid.results.anchors import Anchor
 
 _MAX_STEPS = 25
+_OUTCOME_WIDTH = 36
 
 
 def _caption(anchor: Anchor) -> str:
+    if np.isnan(anchor.precision):
+        return f"no rule: {anchor.reason}"
     verdict = anchor.bound if anchor.holds else "does not hold"
-    return f"{anchor.outcome}: precision {anchor.precision:.1%} ({verdict})"
+    verdict += "" if anchor.conditions else ", with no condition at all"
+    outcome = textwrap.fill(anchor.outcome, _OUTCOME_WIDTH, max_lines=1, placeholder="…")
+    return f"{outcome}: precision {anchor.precision:.1%} ({verdict})"
 
 
 def plot_steps(anchors: Sequence[Anchor], threshold: float | None, users_ax: Any = None) -> Figure:

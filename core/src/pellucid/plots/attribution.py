@@ -10,10 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pellucid.data import maps
+from pellucid.data.images import value_range_of
+from pellucid.data.texts import MARK
 from pellucid.formatting import format_value
 from pellucid.plots import sequences
-from pellucid.plots.canvas import DIVERGING, label, line_count, panels, show_image, unit_image, value_range_of
+from pellucid.plots.canvas import DIVERGING, label, line_count, panels, show_image, unit_image
 from pellucid.plots.passages import Word, plot_passages
+from pellucid.results import attribution_views
 
 if TYPE_CHECKING:
     from pellucid.results.attribution import Attribution
@@ -96,8 +99,8 @@ def plot_overlay(result: Attribution, rows: Shown, top: int, users_ax: Any = Non
         opacity = _MAX_OPACITY * np.sqrt((np.abs(values) / limit).clip(0, 1))
         colours, lowest = ("Purples", 0) if _shows_sizes(result) else (DIVERGING, -limit)
         marked.imshow(values, cmap=colours, vmin=lowest, vmax=limit, alpha=opacity, interpolation="nearest")
-        if _shows_sizes(result):
-            marked.text(0.5, -0.02, "size, without sign", transform=marked.transAxes, ha="center", va="top", size=8)
+        scale = "size, without sign" if _shows_sizes(result) else f"full colour at ±{limit:.2g}"
+        marked.text(0.5, -0.02, scale, transform=marked.transAxes, ha="center", va="top", size=8)
     return figure
 
 
@@ -124,9 +127,10 @@ def plot_inputs(result: Attribution, rows: Shown, top: int, users_ax: Any = None
     figure, axes = panels(len(rows) * len(parts), len(parts), (4.4, 3.4), users_ax)
     for ax, ((row, output), (name, part)) in zip(axes, itertools.product(rows, parts.items()), strict=True):
         if part.variables:
-            sequences.draw_map(ax, part, row, output)
+            sequences.draw_map(ax, attribution_views.steps_first(part), row, output)
         else:
             (plot_overlay if part.layout else plot_bars)(part, [(row, output)], top, ax)
+        ax.set_title("", loc="right")
         title = name if isinstance(name, str) else f"input {name}"
         heading = label(f"{title} adds {part.values[row, ..., output].sum():.3g}")
         ax.set_title(f"{label(result.caption(row, output), 44)}\n{heading}", fontsize=9)
@@ -138,11 +142,16 @@ def plot_text(result: Attribution, rows: Shown, top: int, users_ax: Any = None) 
     passages = []
     for row, output in rows:
         values = result.values[row, : len(result.spans[row]), output]
-        shades = values / (np.abs(values).max(initial=0) or 1)
+        limit = np.abs(values).max(initial=0)
+        shades = values / (limit or 1)
         words = [
             Word(word[0], word.start(), word.end(), shade)
             for (start, end), shade in zip(result.spans[row], shades, strict=True)
             for word in _UNBROKEN.finditer(result.data[row], start, end)  # A feature may be a whole sentence.
         ]
-        passages.append((result.caption(row, output), words))
+        mark = result.data[row].find(MARK)
+        if words and words[0].start < mark < words[-1].start:  # Between a pair, or before the word that is labelled.
+            words = sorted([*words, Word("▸", mark + 1, mark, 0)], key=lambda word: word.end)
+        scale = f"; full colour at ±{limit:.2g}" if limit else ""
+        passages.append((result.caption(row, output) + scale, words))
     return plot_passages(passages, users_ax=users_ax)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.gridspec import GridSpecBase, SubplotParams, SubplotSpec
 
 from pellucid.data.batches import as_array
-from pellucid.data.images import ImageLayout, shared_range
+from pellucid.data.images import ImageLayout
 from pellucid.errors import OptionError
 from pellucid.formatting import format_value
 
@@ -130,12 +130,6 @@ def unit_image(image: Any, layout: ImageLayout, value_range: tuple[Any, Any]) ->
     low, high = (np.asarray(end, float) for end in value_range)
     scaled: np.ndarray = (pixels - low) / np.where(high > low, high - low, 1)
     return scaled
-
-
-def value_range_of(images: np.ndarray, layout: ImageLayout) -> tuple[np.ndarray, np.ndarray]:
-    """A `value_range` that suits these images."""
-    first = layout.to_first(images)
-    return shared_range(first.min(axis=(0, 2, 3)), first.max(axis=(0, 2, 3)))
 
 
 def show_image(ax: Axes, pixels: np.ndarray, title: str = "") -> None:

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pellucid.data.images import value_range_of
 from pellucid.formatting import format_value
-from pellucid.plots.canvas import label, panels, show_image, unit_image, value_range_of
+from pellucid.plots.canvas import label, panels, shared_legend, show_image, unit_image
 
 if TYPE_CHECKING:
     from pellucid.results.neighbours import Neighbours
     from pellucid.results.suspects import Suspects
 
 _MAX_COLUMNS = 12
+_MAX_LINES = 8
 
 
 def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool, users_ax: Any = None) -> Figure:
@@ -25,6 +27,8 @@ def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool
         for rank, index in enumerate(indices[row, :count]):
             strip.append((f"#{index}: {_short(labels[row, rank])} ({scores[row, rank]:.3g})", result.example(index)))
         strips.append(strip)
+    if result.layout is None and result.queries.ndim == 3:
+        return _lines(result, strips, users_ax)
     if result.layout is None:
         return _tables(result, strips, users_ax)
     figure, axes = panels(len(rows) * (count + 1), count + 1, (1.5, 1.65), ax=users_ax)
@@ -36,6 +40,21 @@ def plot_neighbours(result: Neighbours, rows: list[int], count: int, least: bool
 
 def _short(value: Any) -> str:
     return ", ".join(map(format_value, np.ravel(value).tolist()[:3]))
+
+
+def _lines(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: Any = None) -> Figure:
+    """Sequences, with a line for each variable. Without names, the longer axis is taken for time."""
+    names = result.feature_names
+    _, first, second = result.queries.shape
+    steps_last = len(names) != second if names else first < second
+    figure, axes = panels(sum(map(len, strips)), len(strips[0]), (2, 1.7), ax=users_ax)
+    for ax, (title, sequence) in zip(axes, (entry for strip in strips for entry in strip), strict=True):
+        lines = ax.plot((sequence.T if steps_last else sequence)[:, :_MAX_LINES], linewidth=1)
+        ax.set_title(label(title, 24), fontsize=9)
+        ax.tick_params(labelsize=7)
+    if names:
+        shared_legend(axes, lines, [label(name, 20) for name in names[:_MAX_LINES]])
+    return figure
 
 
 def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: Any = None) -> Figure:

@@ -188,7 +188,7 @@ class Anchor:
             return f"{claim}. This rule does not hold: {self.reason}."
         sentence = f"{claim} ({self.bound})."
         if not self.conditions and self.support is None:
-            return f"{sentence} Its evidence is spread widely, or it says so of what is hidden too. Try a higher rate."
+            return f"{sentence} Its evidence is spread widely, or it says so of what is hidden too, or of anything."
         if self.support is not None and self.support < _FEW_ROWS:
             return f"{sentence} It covers only {self.support} of the fitted rows, so this rests on made-up ones."
         if self.support:

@@ -51,6 +51,8 @@ class Attribution(ResultByRow):
         classes: All classes of a classifier. Of two, only the second is among the outputs.
         made_of: For each feature that is a group of columns, or is computed from several, those columns.
         variables: For sequences, whose values are (rows, steps, variables, outputs), the names of the variables.
+        steps_last: Whether the sequences, and so their values, have the variables before the steps, as torch's
+            one-dimensional convolutions take them.
         segments: (rows, height, width): where the features are an image's segments, the number of each pixel's.
         input_columns: For each of several inputs that is a table or a sequence, the names of its columns.
         adds_up: False for a heat map, which only ranks places, and has no base value.
@@ -85,6 +87,7 @@ class Attribution(ResultByRow):
     classes: tuple[Any, ...] | None = None
     made_of: dict[Any, tuple[Any, ...]] | None = None
     variables: tuple[Any, ...] | None = None
+    steps_last: bool = False
     segments: np.ndarray | None = None
     input_columns: dict[Any, tuple[Any, ...]] | None = None
     adds_up: bool = True
@@ -168,7 +171,8 @@ class Attribution(ResultByRow):
                 that value to a text. By default a reason reads "income = 25000".
             library: "pandas" or "polars".
         """
-        columns = attribution_tables.reasons(self, count, outcome, against, wording or {})
+        named = self.by_variable() if self.variables else self
+        columns = attribution_tables.reasons(named, count, outcome, against, wording or {})
         return attrs.evolve(self, ids=self._id_levels())._frame(columns, library)
 
     def to_frame(self, library: str = "pandas", *, wide: bool = False) -> Any:
@@ -205,6 +209,8 @@ class Attribution(ResultByRow):
         """
         from pellucid.plots import attribution, dependence, overview, sequences
 
+        if self.steps_last:
+            return attribution_views.steps_first(self).plot(rows, kind=kind, top=top, output=output, by=by, ax=ax)
         if isinstance(rows, str):  # As in plot("beeswarm").
             kind = rows
             rows = None
@@ -276,7 +282,7 @@ class Attribution(ResultByRow):
         """What is explained in this row, from where to where."""
         base = format_value(self.base_values[row, output].item())
         prediction = format_value(self.predictions[row, output].item())
-        warning = "" if self.converged is None or self.converged[row] else " (not converged)"
+        warning = "" if self.converged is None or self.converged[row] else f" ({self._failure})"
         is_named = len(self) > 1 or "index" not in self._id_levels()
         which = f"{self.row_name(row)}, " if is_named else ""
         if gap := self.detail("gaps", row):
@@ -284,6 +290,10 @@ class Attribution(ResultByRow):
         subject = f" ({self.detail('subjects', row)!r})" if self.detail("subjects", row) else ""
         change = f"{base} to {prediction}" if self.adds_up else prediction
         return f"{which}{self.scale(output, row)}{subject}: {change}{warning}"
+
+    @property
+    def _failure(self) -> str:
+        return "not converged" if self.adds_up else "no better than chance"
 
     def detail(self, name: str, row: int) -> Any:
         """One row's entry of a detail in `info`, or None if the result has no such detail."""
@@ -293,6 +303,8 @@ class Attribution(ResultByRow):
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""
         if self.spans is not None:
             return attribution_views.texts_for_shap(self)
+        if self.segments is not None or not self.adds_up:
+            return attribution_views.images_for_shap(self)
         single = len(self.output_names) == 1
         return require("shap", "to_shap").Explanation(
             values=self.values[..., 0] if single else self.values,
@@ -315,8 +327,8 @@ class Attribution(ResultByRow):
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
         gaps = np.count_nonzero(self.info.details.get("gaps", 0))
-        warning = f"; {failed - gaps} did not converge" if failed > gaps else ""
-        warning += f"; {gaps} too long to explain" if gaps else ""
+        warning = f"; {failed - gaps} {'did not converge' if self.adds_up else self._failure}" if failed > gaps else ""
+        warning += f"; {gaps} not explained" if gaps else ""
         how = f": {self.info['summary']}" if "summary" in self.info else ""
         return f"Attributions of the {self.space} for {format_rows(len(self))}{how}{warning}"
 

@@ -114,7 +114,8 @@ def heat_maps(result: Attribution) -> Columns:
     }
     if "deletion_gain" in result.info:
         columns["deletion gain"] = result.info["deletion_gain"].tolist()
-        columns[""] = ["" if gain > 0 else "NO BETTER THAN CHANCE" for gain in result.info["deletion_gain"]]
+    if result.converged is not None:
+        columns[""] = ["" if passed else "NO BETTER THAN CHANCE" for passed in result.converged]
     return columns
 
 

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from pellucid.data import maps
-from pellucid.data.images import ImageLayout
+from pellucid.data.images import ImageLayout, value_range_of
 from pellucid.data.texts import MARK
 from pellucid.errors import OptionError, require, suggestion
 from pellucid.formatting import lag_names
@@ -29,7 +29,9 @@ def names(result: Attribution, row: int) -> list[Any]:
     if result.segments is not None:
         return [f"segment {number}" for number in range(result.segments[row].max() + 1)]
     if result.variables is not None:
-        return [f"{variable}[{lag}]" for lag in lag_names(result.values.shape[1]) for variable in result.variables]
+        lags = lag_names(steps_first(result).values.shape[1])
+        by_step = np.array([[f"{variable}[{lag}]" for variable in result.variables] for lag in lags])
+        return (by_step.T if result.steps_last else by_step).ravel().tolist()
     shapes = result.shapes or {"": result.values.shape[1:-1]}
     return [name for part, shape in shapes.items() for name in _names_of_input(result, part, shape)]
 
@@ -39,11 +41,20 @@ def _names_of_input(result: Attribution, name: Any, shape: tuple[int, ...]) -> S
     return columns if columns and len(shape) == 1 else [f"{name}{list(index)}" for index in np.ndindex(shape)]
 
 
+def steps_first(result: Attribution) -> Attribution:
+    """The result for sequences with values of (rows, steps, variables, outputs)."""
+    if not result.steps_last:
+        return result
+    data = None if result.data is None else result.data.swapaxes(1, 2)
+    return attrs.evolve(result, values=result.values.swapaxes(1, 2), data=data, steps_last=False)
+
+
 def by_variable(result: Attribution) -> Attribution:
-    return _summed_over(result, 1, result.variables)
+    return _summed_over(steps_first(result), 1, result.variables)
 
 
 def by_lag(result: Attribution) -> Attribution:
+    result = steps_first(result)
     return _summed_over(result, 2, lag_names(result.values.shape[1]))
 
 
@@ -68,6 +79,7 @@ def part(result: Attribution, name: Any) -> Attribution:
         data=data,
         feature_names=tuple(_names_of_input(result, name, shapes[name])) if is_table else None,
         variables=None if is_table else columns,
+        steps_last=columns is not None and len(columns) != shapes[name][-1],
         layout=None if data is None or columns else ImageLayout.if_images(data, None),
         shapes=None,
         input_columns=None,
@@ -100,14 +112,30 @@ def with_gaps(result: AnyAttribution, reasons: Mapping[int, str], texts: Sequenc
         name: np.where(is_gap, np.nan, array.T).T for name, array in numbers.items() if array is not None
     }
     gaps = np.array([reasons.get(row, "") for row in range(len(result))], object)
+    details = result.info.details | {"gaps": gaps}
+    if "subjects" in details:
+        details["subjects"] = np.where(is_gap, "", details["subjects"])
     return attrs.evolve(
         result,
         **blanked,
-        info=attrs.evolve(result.info, details=result.info.details | {"gaps": gaps}),
+        info=attrs.evolve(result.info, details=details),
         data=np.array(texts, object),
         spans=tuple(spans[:0] if gap else spans for spans, gap in zip(result.spans, is_gap, strict=True)),
         targets=np.where(is_gap, np.array(None), result.targets),
         converged=result.converged & ~is_gap,
+    )
+
+
+def images_for_shap(result: Attribution) -> Any:
+    """shap draws a value for each pixel and channel, over an image from 0 to 1 with its channels last."""
+    assert result.layout is not None and result.data is not None
+    low, high = value_range_of(result.data, result.layout)
+    images = np.moveaxis(result.layout.to_first(result.data), 1, -1)
+    by_channel = pixel_values(result, -1)[..., None] / images.shape[-1]
+    return require("shap", "to_shap").Explanation(
+        values=np.broadcast_to(by_channel, images.shape).copy(),
+        base_values=result.base_values[:, 0],
+        data=((images - low) / np.where(high > low, high - low, 1)).clip(0, 1),
     )
 
 

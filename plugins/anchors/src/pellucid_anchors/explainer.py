@@ -50,7 +50,8 @@ class AnchorMethod(Explainer):
         stop_at_first: Keep the bounds of the first rule that is precise enough, and do not loosen them.
         within: For regression, how far the prediction may move, or the range (low, high) in which it must stay. On
             tables the default is half a standard deviation of the predictions.
-        output: For regression with several outputs, the name or position of one.
+        output: For regression with several outputs, the name or position of one. For a pipeline of independent labels,
+            the label whose verdict must stay; by default the likeliest must stay so.
         examples: How many samples to keep on which the rule holds, and as many on which it fails.
     """
 
@@ -92,7 +93,7 @@ class AnchorMethod(Explainer):
         raise NotImplementedError
 
     def _outcomes(self) -> Outcomes:
-        if self.adapter.returns == "values" and self.within is None:
+        if self.adapter.returns == "values" and self.adapter.scale != "logit" and self.within is None:
             raise OptionError(
                 "For regression, say how far the prediction may move with within=.... If the model is a classifier, "
                 "pass returns='labels', 'probabilities' or 'logits' to pellucid.adapt."

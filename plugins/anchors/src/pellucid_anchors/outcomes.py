@@ -25,6 +25,8 @@ class Outcomes:
             return adapter.labels(batch)
         values = adapter.predict(batch)
         names = adapter.name_outputs(values.shape[1])
+        if self.within is None and self.output is None and adapter.scale == "logit":  # Of independent labels.
+            return np.array(names, object)[values.argmax(axis=1)]
         if self.output is None and len(names) > 1:
             raise ModelError(
                 f"The model has the outputs {format_list(names)}. Choose one with output=..., "
@@ -33,7 +35,10 @@ class Outcomes:
             )
         if self.output not in (None, *names, *range(len(names))):
             raise OptionError(f"The model has no output {self.output!r}. {suggestion(self.output, names)}")
-        return values[:, names.index(self.output) if self.output in names else self.output or 0]
+        column = names.index(self.output) if self.output in names else self.output or 0
+        if self.within is None:
+            return np.where(values[:, column] > 0, str(names[column]), f"not {names[column]}")
+        return values[:, column]
 
     def range_of(self, prediction: Any) -> tuple[float, float] | None:
         if self.within is None:

@@ -17,7 +17,9 @@ from pellucid_anchors.neighbourhood import Parts, Rule
 MAX_WORDS = 5000
 _MAX_TEXTS_TOGETHER = 32
 _LANGUAGE_MODEL = "distilbert/distilbert-base-uncased"
-_PLAIN_BLANKS = "_", "and", "the", "...", "it"  # A model may give a text of unknown words the very class to explain.
+# A model may give a text of unknown words the very class to explain. Each of these is one token, as a word is at least.
+_PLAIN_BLANKS = "and", "the", "it"
+_SIGN_BLANKS = "_", "."  # Only for a tokenizer: other models strip signs, and may fail on a text with nothing left.
 _words = options.Check(
     lambda v: isinstance(v, list | tuple) and all(isinstance(word, str) for word in v), "a list of words"
 )
@@ -109,10 +111,13 @@ class AnchorText(AnchorMethod):
     def _blank(self, adapter: Adapter, text: str, spans: list[tuple[int, int]], form: Any) -> fillers.BlankFiller:
         tokenizer = getattr(self.adapter, "tokenizer", None)
         own = [getattr(tokenizer, "unk_token", None) or "UNK", getattr(tokenizer, "mask_token", None)]
-        candidates = [fillers.BlankFiller(blank) for blank in [*filter(None, own), *_PLAIN_BLANKS]]
+        blanks = [*filter(None, own), *(_SIGN_BLANKS if tokenizer else ()), *_PLAIN_BLANKS]
+        candidates = list(map(fillers.BlankFiller, blanks))
         nothing = np.zeros((1, len(spans)), bool)
         blanked = [filler.fill(text, spans, nothing, nothing)[0] for filler in candidates]
-        return candidates[self._first_that_changes(adapter, form([text, *blanked]))]
+        too_long = adapter.overlong(blanked)
+        fitting = [number for number in range(len(blanked)) if number not in too_long] or [0]
+        return candidates[fitting[self._first_that_changes(adapter, form([text, *(blanked[i] for i in fitting)]))]]
 
     def _filler(self) -> fillers.Filler | None:
         """None where each text gets the blank that suits it."""
@@ -137,7 +142,7 @@ class Passage(Parts):
         start, end = self.spans[part[0][0]]
         word = self.text[start:end]
         repeated = sum(self.text[a:b] == word for a, b in self.spans) > 1
-        text = f'"{word}" at {start}' if repeated else f'"{word}"'
+        text = f'"{word}" at {start - self.text.count(texts.MARK, 0, start)}' if repeated else f'"{word}"'
         return Condition(kind="word", text=text, value=word, start=start, end=end)
 
     def fields(self, rule: Rule) -> dict[str, Any]:

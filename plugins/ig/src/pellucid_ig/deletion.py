@@ -109,7 +109,8 @@ def gain_of_map(
     ranks = np.argsort(np.argsort(-heat, axis=1, kind="stable"), axis=1) / heat.shape[1]
     inner = (ranks[:, None] < _HIDDEN_SHARES[1:-1, None]).reshape(-1, 1, layout.height, layout.width)
     images = np.where(layout.from_first(inner), segments.mean_colours(image, layout), image)
-    outputs = adapter.predict(inputs[np.zeros(len(images), int)].replaced([images]))
+    copies = inputs[np.zeros(len(images), int)]
+    outputs = adapter.predict(copies.replaced([images, *copies.arrays[1 : copies.explained]]))
     if "probabilities" in adapter.capabilities:
         is_single = outputs.shape[1] == 1
         outputs = answers.probabilities(outputs, adapter.returns)[:, is_single:]

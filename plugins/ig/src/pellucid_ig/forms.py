@@ -24,7 +24,12 @@ def of_inputs(adapter: NetworkAdapter, values: np.ndarray, X: Any, inputs: Input
         (x,) = explained
         variables = adapter.variables_of(x)
         layout = None if variables else ImageLayout.if_images(x, channels)
-        return {"values": values.reshape(*x.shape, 1), "data": np.array(x), "variables": variables, "layout": layout}
+        form = {
+            "variables": variables,
+            "steps_last": bool(variables) and adapter.has_steps_last(x.shape),
+            "layout": layout,
+        }
+        return {"values": values.reshape(*x.shape, 1), "data": np.array(x), **form}
     arrays = {inputs.names[number] or number: array for number, array in enumerate(explained)}
     given = X if isinstance(X, Mapping) else dict(enumerate(X))
     columns = {name: _columns_of(adapter, given.get(name), array) for name, array in arrays.items()}
@@ -43,7 +48,7 @@ def _columns_of(adapter: NetworkAdapter, given: Any, array: np.ndarray) -> tuple
     names = adapter.feature_names
     if names is None:
         return adapter.variables_of(array)
-    return names if array.ndim in (2, 3) and array.shape[-1] == len(names) else None
+    return names if array.ndim in (2, 3) and len(names) in array.shape[1:] else None
 
 
 def of_layer(

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid import Attribution, Explainer, ModelError, NetworkAdapter, Run, explains_rows, options
+from pellucid import Attribution, DataError, Explainer, ModelError, NetworkAdapter, Run, explains_rows, options
 from pellucid.adapters import Targets
 from pellucid.data import ImageLayout, Inputs, batches, maps, segments
 from pellucid_ig import deletion
 
 _MAX_TRIED_LAYERS = 6
+_LEAST_GAIN = 0.001  # Of probability. Less is noise, as for a class that is not in the image at all.
 
 
 class _Maps(NamedTuple):
     outputs: np.ndarray
     cells: np.ndarray  # (rows, height, width), in the layer's size.
-    kind: str
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -25,14 +25,14 @@ class GradCam(Explainer):
     """A heat map of where in an image a late layer found what speaks for the class.
 
     It does not add up to the prediction. Its evidence is `info["deletion_gain"]`: how much faster the class's
-    probability falls when the hottest places are hidden first, than in a random order. Above zero beats chance.
+    probability falls when the hottest places are hidden first, than in a random order. `converged` says whether
+    that beats chance.
 
     Args:
         layer: The module or Keras layer, or its name. By default the last one that lies over the image and has a
             gradient there. `info["layer"]` records it.
         kind: "grad-cam" weights each channel by its mean gradient. "hires-cam" weights each place by its own, which
-            keeps to the places that the model used. The default is the first, and for a transformer's tokens the
-            second.
+            keeps to the places that the model used.
         relu: Keep only what speaks for the class.
         check: Run the deletion test, which takes 12 more passes of the model for each image.
         channels: "first" or "last", where an image's shape leaves that open.
@@ -52,7 +52,11 @@ class GradCam(Explainer):
     """
 
     layer: Any = None
-    kind: str | None = attrs.field(default=None, validator=options.one_of("grad-cam", "hires-cam") | options.none)
+    kind: str = attrs.field(
+        default="grad-cam",
+        converter=lambda kind: "grad-cam" if kind is None else kind,  # Saved explainers may hold None.
+        validator=options.one_of("grad-cam", "hires-cam"),
+    )
     relu: bool = attrs.field(default=True, validator=options.flag)
     check: bool = attrs.field(default=True, validator=options.flag)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
@@ -75,6 +79,8 @@ class GradCam(Explainer):
         with self.running() as run:
             adapter = NetworkAdapter.of(run.adapter)
             inputs = adapter.inputs(X, extra)
+            if adapter.variables_of(inputs.arrays[0]):
+                raise DataError("grad-cam takes images, and these are sequences. Use integrated-gradients or shap.")
             images, layout = segments.read_images(inputs.arrays[0], self.channels)
             # The gradient of a probability vanishes where the model is sure, and that of its logit does not.
             source = adapter.logit_form() if adapter.returns == "probabilities" else adapter
@@ -82,22 +88,24 @@ class GradCam(Explainer):
             by_batch = list(self._maps(run, source, inputs, layer, layout, target))
             outputs = np.concatenate([batch.outputs for batch in by_batch])
             cells = np.concatenate([batch.cells for batch in by_batch])
-            kind = by_batch[0].kind
             targets = Targets.of(source, outputs, target)
-            details: dict[str, Any] = {"layer": layer, "kind": kind, "cells": cells}
+            details: dict[str, Any] = {"layer": layer, "kind": self.kind, "cells": cells}
+            beats_chance = None
             if self.check:
                 gains = [
                     deletion.gain_of_map(adapter, inputs[part], layout, cells[part][0], targets[part], self.seed)
                     for part in run.steps(list(batches.slices(len(cells), 1)))
                 ]
                 details["deletion_gain"] = np.array(gains)
+                beats_chance = np.array(gains) > (_LEAST_GAIN if "probabilities" in adapter.capabilities else 0)
             return Attribution(
-                info=run.info(**details, summary=f"a {kind} heat map at {layer!r}, which does not add up"),
+                info=run.info(**details, summary=f"a {self.kind} heat map at {layer!r}, which does not add up"),
                 values=maps.enlarged(cells, layout)[..., None],
                 base_values=np.full((len(cells), 1), np.nan),
                 predictions=targets.pick(outputs)[:, None],
                 data=np.array(images),
                 layout=layout,
+                converged=beats_chance,
                 adds_up=False,
                 **targets.fields(),
             )
@@ -120,11 +128,10 @@ class GradCam(Explainer):
                     f"The layer {layer!r} is not spatial: its output has the shape {found.activations.shape[1:]}. "
                     "Choose one that lies over the image, or leave layer out."
                 )
-            kind = self.kind or ("hires-cam" if found.gradients.ndim == 3 else "grad-cam")
-            weights = gradients if kind == "hires-cam" else gradients.mean(axis=(2, 3), keepdims=True)
+            weights = gradients if self.kind == "hires-cam" else gradients.mean(axis=(2, 3), keepdims=True)
             cells = (weights * activations).sum(axis=1, dtype=float)
             bar.update(len(cells))
-            return _Maps(found.outputs, cells.clip(min=0) if self.relu else cells, kind)
+            return _Maps(found.outputs, cells.clip(min=0) if self.relu else cells)
 
         with run.progress(len(inputs)) as bar:
             yield from batches.Batcher(adapter.rows_per_call(inputs.row_size)).each(len(inputs), of_part)

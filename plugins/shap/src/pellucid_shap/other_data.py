@@ -37,9 +37,9 @@ class AnyDataMethod(BackgroundMethod):
         players: For texts, "words" or "sentences"; by default words, unless the budget is too small for so many. For
             sequences, "variables" (the default) or "steps". For images, scikit-image's "slic" (the default),
             "quickshift" or "felzenszwalb", or a function from one image to a (height, width) map of labels.
-        hide: What stands in for a hidden word: by default the tokenizer's mask token, or else nothing. For a hidden
-            segment: "blur", "mean" for the image's mean colour, or a number. By default that is the mean of the
-            images of `fit`, or else "blur".
+        hide: What stands in for a hidden word: by default the tokenizer's mask token, "UNK" for a network that takes
+            strings, or else nothing. For a hidden segment: "blur", "mean" for the image's mean colour, or a number. By
+            default that is the mean of the images of `fit`, or else "blur".
         channels: "first" or "last", where an image's shape leaves that open.
     """
 

@@ -8,13 +8,16 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid import Adapter, DataError, options
+from pellucid import Adapter, DataError, NetworkAdapter, options
 from pellucid.data import texts
 from pellucid_shap.kernel_solver import SPARE_PAIRS
 
 _COALITIONS_A_PLAYER = 2.5  # Two are the least that can be solved.
 _MIN_SENTENCES = 4  # Fewer say too little, so that runs of words play instead.
-_SENTENCE_END = re.compile(rf"[.!?]\W*\s|[。\uff01\uff1f\n{texts.MARK}]")
+_NO_ABBREVIATION = "".join(
+    rf"(?<!\b{word})" for word in ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "vs", r"e\.g", r"i\.e")
+)
+_SENTENCE_END = re.compile(rf"{_NO_ABBREVIATION}[.!?]\W*\s|[。\uff01\uff1f\n{texts.MARK}]")
 
 
 @attrs.frozen(eq=False)
@@ -31,7 +34,7 @@ class Passage:
         if not len(words):
             raise DataError(f"The text {text!r} has no words. Leave it out.")
         if placeholder is None:
-            placeholder = getattr(getattr(adapter, "tokenizer", None), "mask_token", None) or ""
+            placeholder = _default_placeholder(adapter)
         return cls(text, _players(text, words, players, budget), placeholder, texts.form_of(X))
 
     @property
@@ -49,6 +52,13 @@ class Passage:
     @staticmethod
     def fields(rows: Sequence["Passage"]) -> dict[str, Any]:
         return {"data": np.array([row.text for row in rows], object), "spans": tuple(row.spans for row in rows)}
+
+
+def _default_placeholder(adapter: Adapter) -> str:
+    """A network that splits its own strings may have no answer for an empty one, so it gets an unknown word."""
+    if not isinstance(adapter, NetworkAdapter):
+        return ""
+    return "UNK" if adapter.tokenizer is None else getattr(adapter.tokenizer, "mask_token", None) or ""
 
 
 def _players(text: str, words: np.ndarray, wanted: str | None, budget: int) -> np.ndarray:

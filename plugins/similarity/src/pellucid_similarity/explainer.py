@@ -170,7 +170,7 @@ class GradientSimilarity(Explainer):
                 query_predictions=self._predictions(outputs),
                 examples=shown_examples[occurring],
                 feature_names=self.state["feature_names"],
-                layout=ImageLayout.if_images(queries.arrays[0], self.channels),
+                layout=self._layout_of(queries.arrays[0]),
             )
 
     def scores(self, X: Any, y: Any = None) -> np.ndarray:
@@ -206,8 +206,11 @@ class GradientSimilarity(Explainer):
                 labels=self._labels_of(self.state["y"][order], logits.shape[1]),
                 suggestions=self._labels_of(doubts.suggestions[order], logits.shape[1]),
                 examples=(inputs if self.state["texts"] is None else self.state["texts"])[shown],
-                layout=None if adapter.variables_of(inputs) else ImageLayout.if_images(inputs, self.channels),
+                layout=self._layout_of(inputs),
             )
+
+    def _layout_of(self, examples: np.ndarray) -> ImageLayout | None:
+        return None if self.adapter.variables_of(examples) else ImageLayout.if_images(examples, self.channels)
 
     @property
     def _inputs(self) -> Inputs:

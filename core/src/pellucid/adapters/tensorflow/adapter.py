@@ -123,7 +123,10 @@ class TensorFlowAdapter(NetworkAdapter):
 
         def batch_gradients(*tensors: tf.Tensor) -> tf.Tensor:
             # Recurrent layers loop inside the graph, and such a loop's gradient cannot be vectorised.
-            if any(isinstance(layer, keras.layers.RNN) for layer in self.layers().values()):
+            # Nor can the splitting of texts of several lengths.
+            if any(
+                isinstance(layer, keras.layers.RNN | keras.layers.TextVectorization) for layer in self.layers().values()
+            ):
                 return tf.map_fn(row_gradient, tensors, fn_output_signature=dtype)
             return tf.vectorized_map(row_gradient, tensors, warn=False)
 

@@ -97,6 +97,11 @@ class TorchAdapter(NetworkAdapter):
             return self.model.get_input_embeddings()
         return super().embedding()
 
+    @property
+    def sequence_channels(self) -> int | None:
+        convolutions = (layer for layer in (self.model, *self.layers().values()) if isinstance(layer, torch.nn.Conv1d))
+        return next((layer.in_channels for layer in convolutions), None)
+
     def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
         return layer_probes.calls(self, inputs)
 

@@ -25,7 +25,7 @@ def adapter_for(pipeline: Any) -> Adapter:
         truncation = {name: settings[name] for name in ("truncation", "max_length") if is_cut and settings.get(name)}
         return TorchAdapter(model, tokenizer=pipeline.tokenizer, truncation=truncation, **_outputs(pipeline))
     if "ImageClassificationPipeline" in kinds:
-        preprocess = functools.partial(pipeline.image_processor, return_tensors="pt")
+        preprocess = functools.partial(_processed, pipeline.image_processor)
         return PhotoAdapter(model, preprocess=preprocess, **_outputs(pipeline))
     if "TokenClassificationPipeline" in kinds:
         return WordLabelAdapter(model, tokenizer=pipeline.tokenizer, returns="logits", classes=_labels(model.config))
@@ -42,6 +42,14 @@ def adapter_for(pipeline: Any) -> Adapter:
         f"A {type(pipeline).__name__} is not supported. The pipelines for image, text and token classification and for "
         "text generation are. For another, pass a function from a batch to the numbers that you want explained."
     )
+
+
+def _processed(processor: Any, photo: Any) -> Any:
+    if hasattr(photo, "shape") and getattr(processor, "do_rescale", False):
+        pixels = batches.as_array(photo)
+        if pixels.dtype.kind == "f" and pixels.max() <= 1:
+            raise ValueError("it runs from 0 to 1, and the model would see it as black. Multiply it by 255")
+    return processor(photo, return_tensors="pt")
 
 
 def _outputs(pipeline: Any) -> dict[str, Any]:
