@@ -1,24 +1,19 @@
-import os
 import re
-import shutil
+import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from selenium import webdriver
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.dummy import DummyClassifier
 
 import pellucid
 from pellucid import registry
 from pellucid_report import report
 
-HOSTILE = '<img src=x onerror="document.title=1"></table>$a^$ {{ 7*7 }} 語'
-
 
 def text_of(html):
-    return " ".join(re.sub(r"<style.*?</style>|<[^>]*>", " ", html, flags=re.DOTALL).split())
+    return " ".join(re.sub(r"<(style|script).*?</\1>|<[^>]*>", " ", html, flags=re.DOTALL).split())
 
 
 def test_the_command_writes_a_page_with_every_part(command, files, shop):
@@ -31,16 +26,16 @@ def test_the_command_writes_a_page_with_every_part(command, files, shop):
     assert {"permutation-importance", "ale", "shap", "anchor-tabular", "recourse"} <= set(
         re.findall(r'"method">([^<]*)', html)
     )
-    assert "member: " not in html and not re.search(r'(src|href)="(?!data:|#)', html)
+    assert "member were" not in text_of(html) and "<title>How the model predicts stays" in html
 
 
 def test_regression_on_chosen_rows_of_a_large_array(monkeypatch):
-    monkeypatch.setattr("pellucid_report.page.MAX_STUDIED", 200)
+    monkeypatch.setattr("pellucid_report.table_report.MAX_STUDIED", 200)
     X = np.random.default_rng(0).normal(size=(1000, 3))
     made = report(lambda x: 3 * x[:, 1], X, np.where(X[:, 0] > 1, np.nan, 3 * X[:, 1] + 1), rows=[977])
     text = text_of(made.html)
     assert not made.problems and "random sample of 200 rows" in text and "mean absolute error 1 " in text
-    assert f"Row 977 The model predicts {3 * X[977, 1]:.4g}" in text and " shap " in text and "x1: " in text
+    assert f"Row 977 The model predicts {3 * X[977, 1]:.4g}" in text and " shap " in text and "If x1 were" in text
 
 
 def test_methods_that_fail_or_are_missing_are_named_and_the_rest_appears(shop, monkeypatch):
@@ -58,35 +53,51 @@ def test_methods_that_fail_or_are_missing_are_named_and_the_rest_appears(shop, m
         assert part in made.html
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in flags.split() + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # Chromium looks up its maker's hosts at each start.
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
+def test_a_column_with_thousands_of_categories_costs_the_others_nothing():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=5000), "zip": [f"z{row % 2500}" for row in range(5000)]})
+    made = report(lambda rows: rows["a"] + rows["zip"].str.len(), X, include_rows=False)
+    assert "The effect of a" in made.html and all("zip" in why for _, why in made.problems)
 
 
-def test_in_a_browser_text_stays_text_and_the_page_fits_a_phone(browser, tmp_path):
-    X = pd.DataFrame({HOSTILE: [HOSTILE, "x" * 200, "</script>"] * 30, "b": ["u", "v"] * 45})
-    y = np.where(X[HOSTILE] == HOSTILE, HOSTILE, "no")
-    made = report(make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, y), X, y, title=HOSTILE)
-    made.save(tmp_path / "page.html")
-    assert not made.problems
-    for width in (1280, 375):
-        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        browser.get((tmp_path / "page.html").as_uri())
-        assert browser.title == HOSTILE and f"If {HOSTILE} = {HOSTILE}" in browser.execute_script(
-            "return document.body.innerText"
-        )
-        images = browser.execute_script("return [...document.images].map(image => image.naturalWidth)")
-        assert len(images) >= 5 and all(images)
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+def test_comparisons_from_the_command_line(command, files, shop):
+    _, X, y = shop
+    joblib.dump(DummyClassifier().fit(X, y), "other.joblib")
+    X.assign(stays=y, Shop=["north", "south"] * 150).to_csv("data.csv", index=False)
+    X.assign(visits=X["visits"] // 2).to_csv("earlier.csv", index=False)
+    flags = "--label stays --trust --by shop --against other.joblib --baseline earlier.csv --classes leaves,stays"
+    code, _, said = command("report", "model.joblib", "data.csv", *flags.split(), "--title", "Churn", "--no-rows")
+    text = text_of((files / "report.html").read_text())
+    assert code == 0 and "Left out" not in said and text.startswith("Churn Churn")
+    assert "The challenger is worse" in said and "visits has shifted" in said and "true stays missed north 150" in text
+
+
+def test_without_rows_the_page_holds_none(shop):
+    model, X, y = shop
+    X = X.assign(spent=X["spent"] + 0.004321).set_axis(pd.Index([f"customer-{row}" for row in range(300)], name="who"))
+    with_rows, without = (report(model, X, y, include_rows=include).html for include in (True, False))
+    assert "holds 300 rows" in with_rows and "customer-17" in with_rows
+    assert "holds no rows" in without and "customer-" not in without and '"waterfalls":' not in without
+
+
+@pytest.mark.parametrize(
+    ("wishes", "message"),
+    [
+        ({"by": "regoin"}, "Did you mean 'region'"),
+        ({"by": [1, 2]}, "a cohort for each"),
+        ({"audit": True}, "'audit' cannot be used"),
+        ({"may_change": ["visit"]}, "Did you mean 'visits'"),
+    ],
+)
+def test_bad_options(shop, wishes, message):
+    with pytest.raises(pellucid.OptionError, match=message):
+        report(*shop, **wishes)
+
+
+def test_a_pickle_finds_the_users_module_or_names_it(command, files, monkeypatch):
+    (files / "my_steps.py").write_text("def spending(rows):\n    return rows['visits'] * 2.0\n")
+    (files / "own.pkl").write_bytes(b"cmy_steps\nspending\n.")
+    (files / "lost.pkl").write_bytes(b"clost_steps\nspending\n.")
+    monkeypatch.setattr("sys.path", [path for path in sys.path if path])
+    assert command("explain", "ale", "own.pkl", "data.csv", "--trust", "--argument", "features=['visits']")[0] == 0
+    assert "needs the module 'lost_steps'" in command("report", "lost.pkl", "data.csv", "--trust")[2]

@@ -63,8 +63,8 @@ def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...], 
     count = shape[1 if steps_last else 2]
     if feature_names is not None and len(feature_names) != count:
         raise DataError(
-            f"Sequences have the shape (rows, steps, variables), or for a Conv1d the last two swapped. These have {tuple(shape)}, "
-            f"but there are {len(feature_names)} feature_names."
+            f"Sequences have the shape (rows, steps, variables), or for a Conv1d the last two swapped. These have "
+            f"{tuple(shape)}, but there are {len(feature_names)} feature_names."
         )
     return feature_names or tuple(f"x{position}" for position in range(count))
 

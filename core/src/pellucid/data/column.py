@@ -89,6 +89,15 @@ class Column:
         """The number of rows at each level, and last those with a missing value, if any."""
         return np.bincount(self.codes)
 
+    def bins(self, count: int) -> np.ndarray:
+        """(rows,): about `count` equally full ranges of a number. Each category has its own bin, and so have gaps."""
+        if self.kind == "category" or len(self.levels) <= count:
+            return self.codes
+        rows_below = self.counts.cumsum() - self.counts
+        bins = rows_below * count // len(self.codes)
+        bins[len(self.levels) :] = count
+        return np.unique(bins, return_inverse=True)[1][self.codes]
+
 
 def _storable(value: Any) -> Any:
     """A period or an interval as its text."""

@@ -14,17 +14,14 @@ from pellucid.data.column import Column
 from pellucid.data.table import position_of
 from pellucid.errors import OptionError
 from pellucid.plots.canvas import label, legend_beside, panels
-from pellucid.plots.overview import CATEGORY_COLOURS, OTHER_COLOUR, column_of, drawn_rows, ranked
+from pellucid.plots.overview import CATEGORY_COLOURS, OTHER_COLOUR, drawn_rows
+from pellucid.results.interactions import column_of, ranked, strongest_partner
 
 if TYPE_CHECKING:
     from pellucid.results.attribution import Attribution
 
 _MAX_TICKS = 30
-_CANDIDATES = 30  # The most important features, among which the colouring one is sought.
 _BINS = 10  # Of the drawn feature.
-_COLOUR_BINS = 4
-_MIN_EXPLAINED = 0.05  # A feature that explains less of the dots' vertical spread gives no useful colour.
-_ROUNDING = 1e-12
 
 
 def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, users_ax: Any = None) -> Figure:
@@ -36,7 +33,7 @@ def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, 
         raise OptionError(f"{names[position]!r} is a group of columns, so it has no values to draw against.")
     values = result.values[rows, position, output]
     if color is None:
-        partner = _strongest_partner(result, rows, position, output)
+        partner = strongest_partner(result, rows, position, output)
     else:
         partner = None if color is False else position_of(color, names)
 
@@ -51,7 +48,7 @@ def plot_dependence(result: Attribution, output: int, feature: Any, color: Any, 
         second = column_of(result, rows[is_placed], partner) if is_placed.any() else column
         name = label(names[partner], 28)
         if second.kind == "category":
-            bins = None if column.kind == "category" else _bins(column, _BINS)[is_placed]
+            bins = None if column.kind == "category" else column.bins(_BINS)[is_placed]
             _by_category(ax, places[is_placed], values[is_placed], second, name, bins)
         elif is_placed.any():
             _by_number(ax, places[is_placed], values[is_placed], second, name)
@@ -106,45 +103,3 @@ def _by_category(
             middles = [np.sort(places[cell])[cell.sum() // 2] for cell in cells]
             ax.plot(middles, [values[cell].mean() for cell in cells], color=colour, linewidth=1.5)
     legend_beside(ax, handles, [label(levels[code], 24) for code in commonest], name)
-
-
-def _strongest_partner(result: Attribution, rows: np.ndarray, position: int, output: int) -> int | None:
-    """The feature that interacts most with this one, if any does."""
-    candidates = [int(other) for other in ranked(result, output, _CANDIDATES) if other != position]
-    values = result.values[rows, position, output]
-    if result.interactions is not None and candidates:
-        strengths = np.abs(result.interactions[:, position, candidates, output]).mean(axis=0)
-        return candidates[strengths.argmax()] if strengths.max() > _ROUNDING * np.abs(values).max() else None
-    # Without an interaction, rows with the same value get the same attribution. The spread among them shows one.
-    column = column_of(result, rows, position)
-    bins = _bins(column, _BINS)
-    spread = values - _local_means(column, values)
-    if not candidates or np.square(spread).sum() <= _ROUNDING * np.square(values).sum():
-        return None
-    explained = [_explained(spread, bins, _bins(column_of(result, rows, other), _COLOUR_BINS)) for other in candidates]
-    return candidates[np.argmax(explained)] if max(explained) > _MIN_EXPLAINED else None
-
-
-def _local_means(column: Column, values: np.ndarray) -> np.ndarray:
-    """For each row, the mean of the rows whose value is the same or nearly so."""
-    bins = _bins(column, max(_BINS, len(values) // _BINS))
-    return (np.bincount(bins, values) / np.bincount(bins).clip(min=1))[bins]
-
-
-def _explained(spread: np.ndarray, bins: np.ndarray, other_bins: np.ndarray) -> float:
-    """The share of the variance that the cells of two binnings explain, beyond what as many random cells would."""
-    _, cells = np.unique(bins * (other_bins.max() + 1) + other_bins, return_inverse=True)
-    counts = np.bincount(cells)
-    left = spread - (np.bincount(cells, spread) / counts)[cells]
-    freedom = len(spread) - len(counts)
-    return 1 - np.square(left).sum() / freedom / spread.var(ddof=1) if freedom > 0 else 0
-
-
-def _bins(column: Column, count: int) -> np.ndarray:
-    """Each row's bin. Numbers get about `count` equally full ones, and each category and the missing value its own."""
-    if column.kind == "category":
-        return column.codes
-    below = column.counts.cumsum() - column.counts
-    bins = below * count // len(column.codes)
-    bins[len(column.levels) :] = count
-    return bins[column.codes]

@@ -14,6 +14,7 @@ from pellucid.data.column import Column
 from pellucid.errors import OptionError
 from pellucid.formatting import format_value
 from pellucid.plots.canvas import label, legend_beside, line_count, panels
+from pellucid.results.interactions import column_of, ranked
 
 if TYPE_CHECKING:
     from pellucid.results.attribution import Attribution
@@ -28,23 +29,11 @@ _MAX_COLOURED_COLUMNS = 20  # Of the importance: the colours of a legend cannot 
 _NAME_LETTERS = 18  # Of a category above its dots, where several stand side by side.
 
 
-def ranked(result: Attribution, output: int, top: int) -> np.ndarray:
-    """The positions of the most important features."""
-    return np.argsort(-np.abs(result.values[..., output]).mean(axis=0), kind="stable")[:top]
-
-
 def drawn_rows(result: Attribution) -> np.ndarray:
     """All rows, or as many as a plot can show."""
     if not len(result):
         raise OptionError("There is nothing to draw: the result has no rows.")
     return np.random.default_rng(0).permutation(len(result))[:_MAX_DOTS]
-
-
-def column_of(result: Attribution, rows: np.ndarray, position: int) -> Column:
-    """One feature's values in these rows. A group of columns has none."""
-    values = np.full(len(rows), np.nan) if result.data is None else result.data[rows, position]
-    is_group = result.names(0)[position] in (result.made_of or ()) and isinstance(values[0], str) and not values[0]
-    return Column.of_values(np.full(len(rows), np.nan) if is_group else values)
 
 
 def _feature_panel(names: Sequence[Any], width: float, spacing: float, users_ax: Any) -> tuple[Figure, Axes]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.images import ImageLayout
-from pellucid.errors import require
+from pellucid.data.table import position_of
+from pellucid.errors import OptionError, require
 from pellucid.formatting import format_rows, format_value, scale_name
 from pellucid.results import attribution_tables, attribution_views, rankings
 from pellucid.results.base import chosen_rows
@@ -18,6 +19,7 @@ from pellucid.results.by_row import ResultByRow
 from pellucid.results.comparison import Comparison
 from pellucid.results.effects import output_positions
 from pellucid.results.importance import Importance
+from pellucid.results.interactions import strongest_partner
 from pellucid.storage.records import record
 
 if TYPE_CHECKING:
@@ -137,6 +139,18 @@ class Attribution(ResultByRow):
             output: One class or output. By default each has a column; with `by`, their sizes are added up.
         """
         return rankings.importance(self.by_variable() if self.variables else self, by, output)
+
+    def strongest_interaction(self, feature: Any, output: Any = None) -> Any:
+        """For a table: the feature with which this one interacts most; None if no interaction stands out.
+
+        Without `interactions`, it is judged by how the values differ among rows that agree in this feature.
+        """
+        if self.feature_names is None:
+            raise OptionError("Only the features of a table have a strongest interaction.")
+        column = -1 if output is None else output_positions([output], self.output_names)[0]
+        position = position_of(feature, self.feature_names)
+        partner = strongest_partner(self, np.arange(len(self)), position, column)
+        return None if partner is None else self.feature_names[partner]
 
     def compare(self, other: "Attribution") -> Comparison:
         """How each feature's values differ in `other`, the result for another model or period.

@@ -36,7 +36,7 @@ class Outcomes:
         if self.output not in (None, *names, *range(len(names))):
             raise OptionError(f"The model has no output {self.output!r}. {suggestion(self.output, names)}")
         column = names.index(self.output) if self.output in names else self.output or 0
-        if self.within is None:
+        if self.within is None and adapter.scale == "logit":
             return np.where(values[:, column] > 0, str(names[column]), f"not {names[column]}")
         return values[:, column]
 

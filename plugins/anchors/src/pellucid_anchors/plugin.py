@@ -11,7 +11,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             "anchor-tabular",
             "pellucid_anchors.tables:AnchorTabular",
             question=question.format("conditions"),
-            report=ReportUse(section="rule", options={"max_seconds": 30}),
+            report=ReportUse(section="rule", options={"max_seconds": 30, "max_conditions": 6}),
         ),
         ExplainerSpec(
             "anchor-text", "pellucid_anchors.texts:AnchorText", question=question.format("words"), data="text"

@@ -15,6 +15,11 @@ _MAX_TRIED_LAYERS = 6
 _LEAST_GAIN = 0.001  # Of probability. Less is noise, as for a class that is not in the image at all.
 
 
+def _or_plain(kind: str | None) -> str:
+    """A saved explainer may hold None."""
+    return "grad-cam" if kind is None else kind
+
+
 class _Maps(NamedTuple):
     outputs: np.ndarray
     cells: np.ndarray  # (rows, height, width), in the layer's size.
@@ -52,11 +57,7 @@ class GradCam(Explainer):
     """
 
     layer: Any = None
-    kind: str = attrs.field(
-        default="grad-cam",
-        converter=lambda kind: "grad-cam" if kind is None else kind,  # Saved explainers may hold None.
-        validator=options.one_of("grad-cam", "hires-cam"),
-    )
+    kind: str = attrs.field(default="grad-cam", converter=_or_plain, validator=options.one_of("grad-cam", "hires-cam"))
     relu: bool = attrs.field(default=True, validator=options.flag)
     check: bool = attrs.field(default=True, validator=options.flag)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)

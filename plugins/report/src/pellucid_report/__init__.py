@@ -6,7 +6,8 @@ from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_report.models import open_model
-    from pellucid_report.page import Report, report
+    from pellucid_report.page import Report
+    from pellucid_report.reporting import report
     from pellucid_report.tables import UnseenDataWarning, read_table
 
 __version__ = "0.1.0"
@@ -17,7 +18,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
         __name__,
         {
             "Report": "page",
-            "report": "page",
+            "report": "reporting",
             "open_model": "models",
             "read_table": "tables",
             "UnseenDataWarning": "tables",

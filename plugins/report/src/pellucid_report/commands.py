@@ -4,8 +4,6 @@ import ast
 import csv
 import inspect
 import os
-import textwrap
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ import attrs
 import click
 
 import pellucid
-from pellucid import DataError, ModelError, OptionError, options, registry
+from pellucid import OptionError, options, registry
 from pellucid.toolkit import format_list
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -24,6 +22,14 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 def _names(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
     """An option that may be repeated, or hold several names with commas between them."""
     return [name.strip() for line in csv.reader(values) for name in line]
+
+
+def _model(context: Any, parameter: Any, path: Path | None) -> Path | None:
+    from pellucid_report.models import is_of_hugging_face
+
+    if path is not None and not (path.exists() or is_of_hugging_face(path)):
+        raise click.BadParameter(f"the file {path} does not exist.")
+    return path
 
 
 def _numbers(context: Any, parameter: Any, values: tuple[str, ...]) -> list[int] | None:
@@ -50,8 +56,8 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
     several: dict[str, Any] = {"multiple": True, "callback": _names, "metavar": "A,B"}
     for decorate in reversed(
         [
-            click.argument("model", type=_FILE),
-            click.argument("data", type=_FILE),
+            click.argument("model", type=click.Path(path_type=Path), callback=_model),
+            click.argument("data", type=click.Path(exists=True, path_type=Path)),
             click.option("--label", metavar="COLUMN", help="The column of true answers."),
             click.option("--id", "id_column", metavar="COLUMN", help="The column that names the rows."),
             click.option(
@@ -65,7 +71,9 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
             ),
             click.option("--classes", help="The classes, in the order of the model's outputs.", **several),
             click.option("--offset", help="The column of a booster's base_margin or init_score.", **several),
-            click.option("--text", help="Columns to keep as text.", **several),
+            click.option(
+                "--text", help="Columns to keep as text; for a model of texts, the one that it reads.", **several
+            ),
             click.option("--numbers", help="Columns of numbers that look like codes.", **several),
             click.option("--dates", help="Columns of ISO dates.", **several),
             click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
@@ -84,93 +92,70 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
     os.environ["MPLBACKEND"] = "Agg"
     if output is not None and not output.parent.is_dir():
         raise OptionError(f"There is no folder {output.parent} to write to.")
-    if output is not None and output.exists() and any(path and output.samefile(path) for path in inputs):
+    if (
+        output is not None
+        and output.exists()
+        and any(path and path.exists() and output.samefile(path) for path in inputs)
+    ):
         raise OptionError(f"The output would replace the input {output}. Choose another name.")
-
-
-def _open_inputs(model: Path, data: Path, flags: dict[str, Any]) -> tuple[Any, Callable[[Path], tuple[Any, Any]], Any]:
-    """The adapter, a function that reads a file's rows and labels for it, and the IDs of the data's rows."""
-    from pellucid_report import open_model
-
-    adapter = pellucid.adapt(
-        open_model(model, trust=flags["trust"]),
-        returns=flags["returns"],
-        classes=flags["classes"] or None,
-        offset=flags["offset"] or None,
-    )
-    settings = {name: flags[name] for name in ("label", "text", "numbers", "dates", "decimal", "encoding", "sheet")}
-    first = _read(data, adapter, settings | {"id_column": flags["id_column"]})
-    # A model that knows no names was trained on an array, and gets one.
-    bare = adapter.feature_names is None and all(dtype.kind in "biuf" for dtype in first[0].dtypes)
-    named = pellucid.adapt(adapter, feature_names=first[0].columns) if bare else adapter
-
-    def read(path: Path) -> tuple[Any, Any]:
-        X, y = first if path == data else _read(path, named, settings)
-        return X.to_numpy(float) if bare else X, y
-
-    return named, read, first[0].index if flags["id_column"] else None
-
-
-def _read(path: Path, adapter: Any, settings: dict[str, Any]) -> tuple[Any, Any]:
-    """`read_table`, which says on standard error what the model never saw, even when all else is quiet."""
-    from pellucid_report import UnseenDataWarning, read_table
-
-    with warnings.catch_warnings(record=True, action="always", category=UnseenDataWarning) as caught:
-        table = read_table(path, adapter, **settings)
-    for warning in caught:
-        if warning.category is UnseenDataWarning:
-            click.echo(textwrap.indent(str(warning.message), "Warning: "), err=True)
-    return table
-
-
-def _check_model_takes(adapter: Any, X: Any) -> None:
-    """If the model refuses the rows, its own message rarely names the column at fault."""
-    try:
-        adapter.predict(X[:100])
-    except (DataError, ModelError) as error:
-        kinds = [dtype.kind for dtype in getattr(X, "dtypes", ())]
-        texts = [
-            X.columns[place] for place, kind in enumerate(kinds) if kind == "O" and place not in adapter.categorical
-        ]
-        hint = (
-            f" The columns {format_list(texts)} were read as text; see --numbers, --dates and --label." if texts else ""
-        )
-        advice = "It must take a table. Parquet keeps types that other files cannot."
-        raise DataError(f"The model does not take this data.{hint} {advice}\n{error}") from error
 
 
 @click.command()
 @_inputs
-@click.option("--frozen", multiple=True, callback=_names, metavar="A,B", help="Columns that recourse may not change.")
+@click.option("--title", help="The page's heading.")
+@click.option("--by", metavar="COLUMN", help="Compare the cohorts of this column.")
+@click.option(
+    "--against", type=click.Path(path_type=Path), callback=_model, metavar="MODEL", help="Compare with a challenger."
+)
+@click.option("--baseline", type=_FILE, metavar="DATA", help="Compare with the data of an earlier period.")
+@click.option("--frozen", multiple=True, callback=_names, metavar="A,B", help="Columns that advice may not change.")
 @click.option("--increase", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only raise.")
 @click.option("--decrease", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only lower.")
+@click.option(
+    "--may-change", multiple=True, callback=_names, metavar="A,B", help="Protected columns that it may change."
+)
+@click.option("--no-rows", is_flag=True, help="Leave every single row, photo and text out, for sharing.")
+@click.option("--audit", is_flag=True, help="For images: also look for shortcuts with DiVE.")
 @click.option("--output", "-o", type=_OUTPUT, default="report.html", show_default=True, help="The page to write.")
-def report(model: Path, data: Path, output: Path, **flags: Any) -> None:
+def report(model: Path, data: Path, output: Path, against: Path | None, baseline: Path | None, **flags: Any) -> None:
     """Explain a MODEL on its DATA, on one HTML page.
+
+    MODEL is a file, or the name or folder of a Hugging Face model. DATA is a table, or a folder with a folder of photos
+    for each class.
 
     \b
     pellucid report model.joblib data.csv --label income --trust -o out.html
-    pellucid report booster.json data.parquet --label paid --classes no,yes --frozen age
+    pellucid report booster.json data.parquet --label paid --classes no,yes --by region
+    pellucid report microsoft/resnet-50 photos/
     """
-    from pellucid_report import page
+    from pellucid_report import reporting
+    from pellucid_report.inputs import Inputs, adapted
 
-    _check_output(output, model, data)
-    adapter, read, _ = _open_inputs(model, data, flags)
-    _check_model_takes(adapter, read(data)[0])
-    report_options = {name: flags[name] for name in ("rows", "frozen", "increase", "decrease", "seed")}
-    finished = page.report(
-        adapter,
-        *read(data),
-        title=f"{model.name} on {data.name}",
+    _check_output(output, model, data, against, baseline)
+    inputs = Inputs.of(model, data, flags, keep=[flags["by"]] if flags["by"] else [])
+    texts = inputs.as_texts()
+    if texts is None and not data.is_dir():
+        inputs.check_model_takes_them()
+    inputs = texts or inputs
+    passed_on = "title", "rows", "frozen", "increase", "decrease", "may_change", "audit", "seed"
+    finished = reporting.report(
+        inputs.adapter,
+        data if data.is_dir() else inputs.X,
+        inputs.y,
+        ids=None if data.is_dir() else inputs.ids,
+        by=flags["by"] and inputs.column(flags["by"]),
+        against=against and adapted(against, flags),
+        baseline=baseline and inputs.read_like(baseline, needs_label=False),
+        include_rows=not flags["no_rows"],
         n_jobs=flags["jobs"],
         progress=not flags["quiet"],
-        **report_options,
+        **{name: flags[name] for name in passed_on},
     )
     finished.save(output)
     for name, why in finished.problems:
         click.echo(f"Left out: {name}. {why}", err=True)
     if not flags["quiet"]:
-        click.echo(f"Wrote {output}", err=True)
+        click.echo(f"{finished}\nWrote {output}", err=True)
 
 
 @click.command()
@@ -208,35 +193,38 @@ def explain(
     """
     from pellucid.data import frames
     from pellucid_report import export
+    from pellucid_report.inputs import Inputs
 
     _check_output(output, model, data, fit)
     if output is not None:
         export.check_ending(output)
     explainer_class = registry.get(method)
     spec = registry.spec(method)
-    takes = sorted(spec.data)
-    adapter, read, ids = _open_inputs(model, data, flags)
-    X, y = read(data)
-    training_data = read(fit or data)
-    if "table" not in takes:
-        if "text" not in takes or X.shape[1] != 1:
-            raise OptionError(
-                f"{method} takes {' or '.join(takes)}s. From a file, only a table or one column of text can be "
-                "explained."
-            )
-        X = frames.by_position(X)[:, 0]
-    else:
-        _check_model_takes(adapter, X)
+    inputs = Inputs.of(model, data, flags)
+    texts = inputs.as_texts() if "text" in spec.data else None
+    kind = "image" if data.is_dir() else "table" if texts is None else "text"
+    if kind not in spec.data:
+        raise OptionError(
+            f"{method} takes {' or '.join(sorted(spec.data))}s. A file gives a table or one column of text, and a "
+            "folder images."
+        )
+    if kind == "table":
+        inputs.check_model_takes_them()
+    inputs = texts or inputs
+    adapter, X, y, ids = inputs.adapter, inputs.X, inputs.y, inputs.ids
+    training_data = (X, y) if fit is None else inputs.read_like(fit)
     if rows := flags["rows"]:
         for row in rows:
             options.whole(0, len(X) - 1).verify("each row", row)
-        X = frames.by_position(X)[rows]
+        X = [X[row] for row in rows] if kind == "image" else frames.by_position(X)[rows]
         y = None if y is None else frames.by_position(y)[rows]
     defaults = {"seed": flags["seed"], "n_jobs": flags["jobs"], "progress": False if flags["quiet"] else None}
-    if fit is None and spec.fit:
+    # A whole folder of photos is too much to read for a method that can do without.
+    is_fitted_on_data = fit is None and spec.fit and (kind != "image" or "table" not in spec.data)
+    if is_fitted_on_data:
         defaults |= spec.sample_options
     explainer = explainer_class(adapter, **defaults | settings)
-    if fit or spec.fit:
+    if fit or is_fitted_on_data:
         explainer.fit(*training_data)
     signature = inspect.signature(explainer.explain)
     if y is not None and explainer.takes_labels:

@@ -1,7 +1,9 @@
-"""Opens model files. One that could run code opens only if it is trusted."""
+"""Opens model files, and Hugging Face models. A file that could run code opens only if it is trusted."""
 
 import json
 import os
+import re
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +16,22 @@ _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True).
 
 
 def _pickled(path: Path, trust: bool) -> Any:
-    return require("joblib", "A pickle").load(path)
+    """A pickle names the modules of its classes and functions. As for a script, those in the working folder count."""
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # It stays, since workers import them again.
+    try:
+        return require("joblib", "A pickle").load(path)
+    except ModuleNotFoundError as error:
+        raise FileError(
+            f"{path} needs the module {error.name!r}. Install it, or run the command in the folder that holds it."
+        ) from error
+    except AttributeError as error:
+        if "__main__" not in str(error):
+            raise
+        raise FileError(
+            f"{path} needs code from the script or notebook that saved it. Move that code into a module, import it "
+            f"from there, and save the model again. {describe_error(error)}"
+        ) from error
 
 
 def _skops(path: Path, trust: bool) -> Any:
@@ -89,9 +106,48 @@ _FORMATS: dict[str, tuple[Callable[[Path, bool], Any], bool]] = {
 }
 
 
+_TASKS = {
+    "ForImageClassification": "image-classification",
+    "ForSequenceClassification": "text-classification",
+    "ForTokenClassification": "token-classification",
+    "ForCausalLM": "text-generation",
+    "LMHeadModel": "text-generation",
+}
+_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+|[\w-]+")
+
+
+def is_of_hugging_face(path: Path) -> bool:
+    """Whether it is a model's folder, or can only be the name of one on the hub."""
+    if path.exists():
+        return path.is_dir()
+    is_in_a_folder = len(path.parts) > 1 and path.parent.is_dir()
+    return bool(_HUB_NAME.fullmatch(path.as_posix())) and path.suffix.lower() not in _FORMATS and not is_in_a_folder
+
+
+def _pipeline(name: str) -> Any:
+    """Code that comes with the model is never run."""
+    transformers = require("transformers", "A Hugging Face model")
+    try:
+        kinds = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).architectures or ["unknown kind"]
+        task = next((task for ending, task in _TASKS.items() if ending in kinds[0]), None)
+        if task is None:
+            raise FileError(
+                f"{name} is a {kinds[0]}. A classifier of images, texts or tokens is needed, or a generator."
+            )
+        return transformers.pipeline(task, name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        why = describe_error(error).splitlines()[0]
+        raise FileError(f"{name} is no model file, and cannot be opened as a Hugging Face model. {why}") from error
+
+
 def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """The model in a file, whose ending says what it is. `trust` allows formats that can run code when opened."""
+    """The model in a file, whose ending says what it is; or the pipeline of a Hugging Face model's name or folder.
+
+    `trust` allows formats that can run code when opened.
+    """
     path = Path(path).expanduser()
+    if is_of_hugging_face(path):
+        return _pipeline(path.as_posix())
     if path.suffix.lower() not in _FORMATS:
         raise FileError(f"Cannot tell the format of {path.name}. A model's file ends in {format_list(_FORMATS)}.")
     if not path.is_file():

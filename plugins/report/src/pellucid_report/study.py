@@ -7,11 +7,13 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from pellucid import Adapter, Explainer, ExplainerSpec, PellucidError, PluginError, ReportUse, Result, registry
+from pellucid import Adapter, Explainer, ExplainerSpec, PluginError, ReportUse, Result, registry
 from pellucid.data import Table
-from pellucid.toolkit import describe_error
+from pellucid_report.page import Draft
 
-_CURVES = 8  # The most important features get an effect curve.
+_ATTRIBUTED_ROWS = 100, 500  # The fewest and the most. A slow model gets as many as take the seconds below.
+_ATTRIBUTION_SECONDS = 6
+_TIMED_ROWS = 20
 _TRIAL_ROWS = 10  # Enough to see what kind of result an unknown method gives.
 # Only for the message, where no installed method offers to fill a section.
 _SUGGESTED = {
@@ -47,20 +49,21 @@ class Study:
     sample: Rows
     chosen: Rows
     shared_options: Mapping[str, Any]
-    tell: Callable[[str], None]
-    problems: list[tuple[str, str]] = attrs.Factory(list)  # Methods that are missing or failed, and why.
+    draft: Draft
+    fitted: dict[str, Explainer] = attrs.Factory(dict)  # Each method is fitted once.
 
     def importance(self) -> Any:
         return self._best("importance", self._on_sample)
 
-    def effects(self, importance: Any) -> Any:
-        features = None
-        if importance is not None:
-            order = np.argsort(-np.abs(importance.values - importance.neutral).sum(axis=1), kind="stable")
-            features = [importance.feature_names[i] for i in order[:_CURVES]]
-        return self._best("effects", lambda explainer, use: self._on_sample(explainer, use, features))
+    def effect(self, feature: Any) -> Any:
+        """Of one feature, so that one with too many categories costs the others nothing."""
+        return self._best("effects", lambda explainer, use: self._on_sample(explainer, use, [feature]))
 
     def attribution(self) -> Any:
+        """Of the first rows of the sample."""
+        return self._best("attribution", self._on_affordable_rows)
+
+    def chosen_attribution(self) -> Any:
         return self._best("attribution", self._on_chosen)
 
     def rule(self) -> Any:
@@ -72,7 +75,7 @@ class Study:
     def others(self) -> list[tuple[registry.Entry, Result]]:
         """The results of the methods that get a part of their own."""
         entries = {entry.name: entry for entry in registry.list()}
-        self.problems += [
+        self.draft.problems += [
             (name, f"The plugin is broken: {entry.error}") for name, entry in entries.items() if entry.error
         ]
         results = []
@@ -80,9 +83,6 @@ class Study:
             if self._suits(spec) and (result := self._run(spec, use, self._on_either)) is not None:
                 results.append((entries[spec.name], result))
         return results
-
-    def failed(self, name: str, error: BaseException) -> None:
-        self.problems.append((name, str(error) if isinstance(error, PellucidError) else describe_error(error)))
 
     def _best(
         self, section: str, explain: Callable[[Explainer, ReportUse], Result], options: Mapping[str, Any] | None = None
@@ -93,7 +93,7 @@ class Study:
             try:
                 registry.spec(_SUGGESTED[section])
             except PluginError as error:
-                self.failed(_SUGGESTED[section], error)
+                self.draft.failed(_SUGGESTED[section], error)
         for spec, use in offers:
             if self._suits(spec) and (result := self._run(spec, use, explain, options)) is not None:
                 return result
@@ -109,7 +109,7 @@ class Study:
             return False
         lacks_labels = bool(spec.labels) and self.sample.truth is None
         if lacks_labels and spec.report and spec.report.section == "more":  # No other method takes its place.
-            self.problems.append((spec.name, "It needs the true answers. Name their column with --label."))
+            self.draft.problems.append((spec.name, "It needs the true answers. Name their column with --label."))
         return not lacks_labels
 
     def _run(
@@ -119,20 +119,33 @@ class Study:
         explain: Callable[[Explainer, ReportUse], Result],
         options: Mapping[str, Any] | None = None,
     ) -> Result | None:
-        self.tell(spec.name)
-        try:
-            explainer = registry.get(spec.name)(
-                self.adapter, **{**self.shared_options, **use.options, **(options or {})}
+        with self.draft.part(spec.name, quietly=spec.name in self.fitted):
+            if spec.name not in self.fitted:
+                self.fitted[spec.name] = self._fitted(spec, use, options or {})
+            return explain(self.fitted[spec.name], use)
+        return None
+
+    def _fitted(self, spec: ExplainerSpec, use: ReportUse, options: Mapping[str, Any]) -> Explainer:
+        explainer = registry.get(spec.name)(self.adapter, **{**self.shared_options, **use.options, **options})
+        wants_labels = "fit" in spec.labels or use.section == "more"
+        if spec.fit and wants_labels and self.sample.truth is not None:
+            explainer.fit(*self.sample.labelled())
+        elif spec.fit:
+            explainer.fit(self.sample.table.batch())
+        return explainer
+
+    def _on_affordable_rows(self, explainer: Explainer, use: ReportUse) -> Result:
+        fewest, most = _ATTRIBUTED_ROWS
+        count = min(most, use.max_rows or most)
+        if min(count, self.sample.table.rows) > fewest:
+            # The first call may compile, and every call reads the model. The difference leaves both out.
+            _, one, several = (
+                self._on_sample(explainer, attrs.evolve(use, max_rows=rows)).info.seconds
+                for rows in (1, 1, _TIMED_ROWS + 1)
             )
-            wants_labels = "fit" in spec.labels or use.section == "more"
-            if spec.fit and wants_labels and self.sample.truth is not None:
-                explainer.fit(*self.sample.labelled())
-            elif spec.fit:
-                explainer.fit(self.sample.table.batch())
-            return explain(explainer, use)
-        except (Exception, SystemExit) as error:
-            self.failed(spec.name, error)
-            return None
+            hundreds = int(_ATTRIBUTION_SECONDS * _TIMED_ROWS / max(several - one, 1e-6) / 100)
+            count = min(count, max(fewest, 100 * hundreds))
+        return self._on_sample(explainer, attrs.evolve(use, max_rows=count))
 
     def _on_sample(self, explainer: Explainer, use: ReportUse, *arguments: Any) -> Result:
         rows = self.sample.first(use.max_rows)

@@ -39,6 +39,7 @@ def read_table(
     *,
     label: str | None = None,
     id_column: str | None = None,
+    keep: Sequence[str] = (),
     text: Sequence[str] = (),
     numbers: Sequence[str] = (),
     dates: Sequence[str] = (),
@@ -55,6 +56,7 @@ def read_table(
         model: A model or adapter.
         label: The column of true answers.
         id_column: The column that names the rows. It becomes their index. An ID such as 007 stays text.
+        keep: Further columns to return, which the model does not take.
         text: Columns to keep as text, beyond those that the model is known to take so.
         numbers: Columns of numbers that look like codes, such as 007.
         dates: Columns of ISO dates.
@@ -107,6 +109,9 @@ def read_table(
     _report_unseen(table, X, vocabularies_by_name)
     _refuse_empty_categories(table, X, vocabularies_by_name, adapter)
     y = _labels(reader, adapter, labels[0]) if labels else None
+    for name in (_column_named(table, name) for name in keep):
+        if name not in X:
+            X[name] = table.cells[name].replace("", None).to_numpy()
     if not ids:
         return X, y
     index = _index(table, ids[0])

@@ -1,12 +1,17 @@
-"""For each kind of result: how to read it, and what its evidence is."""
+"""How the page words each kind of result, and its evidence."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pellucid import Anchor, Attribution, Counterfactual, Effects, Importance, registry
+from pellucid import Anchor, Attribution, Effects, Importance, registry
 from pellucid.toolkit import format_value
+from pellucid_report.analysis.comparisons import Shift
+from pellucid_report.analysis.quality import Answers
+from pellucid_report.analysis.slices import Slice
+
+_MAX_CONDITIONS = 6  # A longer rule explains nothing.
 
 
 def of_importance(result: Importance) -> tuple[str, str]:
@@ -17,47 +22,53 @@ def of_importance(result: Importance) -> tuple[str, str]:
     return reading, "The thin lines are 95% intervals: bars whose lines overlap may be in either order."
 
 
-def of_effects(result: Effects) -> tuple[str, str]:
-    reading = (
-        "Each curve shows how the prediction moves with one column, for otherwise similar rows. It describes the "
-        "model, not cause and effect."
-    )
-    return (
-        reading,
-        "Bands are two standard errors. Ticks on the axis mark tenths of the data; between distant ones there is "
-        "little evidence.",
-    )
+def scale_of(effects: Effects) -> str:
+    is_of_one_class = len(effects.output_names) == 1 and effects.output_names != ("output",)
+    return f"{effects.space} of {effects.output_names[0]}" if is_of_one_class else effects.space
 
 
-def of_attribution(result: Attribution, row: int) -> tuple[str, str]:
-    reading = (
-        "From the model's average at the bottom, each bar adds one column's share, up to this prediction. Red "
-        "raises it, and blue lowers it."
-    )
+def of_prediction(answers: Answers, row: int) -> str:
+    confidence = answers.confidence[row]
+    probability = "" if np.isnan(confidence) else f" (p = {confidence:.2f})"
+    truth = f" The true answer is {format_value(answers.true_answers.tolist()[row])}." if answers.known[row] else ""
+    return f"The model predicts {format_value(answers.predictions.tolist()[row])}{probability}.{truth}"
+
+
+def of_attribution(result: Attribution, row: int) -> str:
     evidence = f"The bars add up to the model's own output to within {np.abs(result.residual[row]).max():.1g}."
     if result.stderr is not None and result.stderr[row].any():
-        evidence += (
-            f" They are estimates, with standard errors of at most {format_value(result.stderr[row].max().item())}."
-        )
-    return reading, evidence
+        largest = format_value(result.stderr[row].max().item())
+        evidence += f" They are estimates, with standard errors of at most {largest}."
+    return evidence
 
 
-def of_anchor(anchor: Anchor) -> tuple[str, str]:
-    reading = "While the conditions are met, the other columns hardly matter."
-    if not anchor.holds:
-        return "No reliable rule was found. This is the best attempt.", ""
-    return reading, f"It was confirmed on {anchor.samples:,} fresh samples that the search never saw."
+def of_anchor(anchor: Anchor) -> str:
+    if anchor.holds and len(anchor.conditions) <= _MAX_CONDITIONS:
+        return str(anchor)
+    return "No short rule keeps this prediction: it depends on many columns at once."
 
 
-def of_recourse(row: Counterfactual, constraints: Mapping[str, Sequence[Any]]) -> tuple[str, str]:
-    reading = (
-        "Each point is one way to another prediction, the smallest first. It says what the model would do, not what "
-        "a person can."
-    )
-    evidence = (
-        "The model itself confirmed each. Plausibility runs from 0, for unlike any real row with that outcome, to 100."
-    )
+def of_constraints(constraints: Mapping[str, Sequence[Any]]) -> str:
     verbs = {"frozen": "must stay", "increase": "may only rise", "decrease": "may only fall"}
-    limits = [f"{', '.join(map(str, names))} {verbs[kind]}" for kind, names in constraints.items()]
-    reading += f" Here {'; '.join(limits)}." if limits else " Any column may change, even one such as age."
-    return reading, evidence if row.found else ""
+    limits = [f"{', '.join(map(str, names))} {verbs[kind]}" for kind, names in constraints.items() if names]
+    return f"Here {'; '.join(limits)}." if limits else "Any column may change."
+
+
+def slice_table(slices: Sequence[Slice], answers: Answers) -> dict[str, list[Any]]:
+    return {
+        "where": [found.rule for found in slices],
+        "share of rows": [f"{found.share:.1%}" for found in slices],
+        answers.error_name: [answers.error_text(found.error) for found in slices],
+        "elsewhere": [answers.error_text(found.other_error) for found in slices],
+        "measured on": [f"{found.rows:,} rows" for found in slices],
+        "kind": ["a weak spot" if found.is_surprising else "hard cases" for found in slices],
+    }
+
+
+def shift_table(shifts: Sequence[Shift]) -> dict[str, list[Any]]:
+    return {
+        "column": [shift.name for shift in shifts],
+        "stability index": [f"{shift.size:.3f}" for shift in shifts],
+        "shifted": ["yes" if shift.is_clear else "no" for shift in shifts],
+        "largest change": [shift.change for shift in shifts],
+    }

@@ -1,0 +1,1 @@
+"""What the report measures. Each module gives numbers, and the findings among them for the summary."""

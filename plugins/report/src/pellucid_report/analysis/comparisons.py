@@ -1,0 +1,146 @@
+"""The model across cohorts, beside a challenger, and beside an earlier period."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pellucid.data import Column
+from pellucid.toolkit import format_value
+from pellucid_report.analysis.findings import FALSE_ALARMS, Finding, least_z, stderr, z_of_gap, z_of_mean
+from pellucid_report.analysis.quality import Answers
+from pellucid_report.analysis.slices import MIN_ROWS, level_text
+
+_MAX_COHORTS = 12
+_WORSE = 1.25  # The factor by which a cohort's error exceeds the others'.
+_SHIFT_BINS = 10
+_SHIFTED = 0.1  # The population stability index from which a shift is commonly taken to matter.
+_INTERVAL = 1.96  # Standard errors, for 95%.
+
+
+def cohorts_of(values: np.ndarray) -> np.ndarray:
+    """(rows,): a name for each row's cohort. Numbers are cut at their quartiles, and the smallest cohorts joined."""
+    column = Column.of_values(values)
+    if column.kind == "category" or len(column.levels) <= _MAX_COHORTS:
+        counts = column.counts
+        is_kept = np.isin(np.arange(len(counts)), np.argsort(-counts, kind="stable")[:_MAX_COHORTS]) & (counts > 1)
+        return np.array(
+            [level_text(column, code) if kept else "all others" for code, kept in enumerate(is_kept)], object
+        )[column.codes]
+    bins = column.bins(4)
+    names = {}
+    for number in np.unique(bins):
+        low, high = (level_text(column, end(column.codes[bins == number])) for end in (np.min, np.max))
+        names[number] = low if low == high else f"{low} to {high}"
+    return np.array([names[number] for number in bins], object)
+
+
+def cohort_table(cohorts: np.ndarray, answers: Answers) -> dict[str, list[Any]]:
+    lines = []
+    for name in pd.Series(cohorts).value_counts().index:
+        members = answers.take(cohorts == name)
+        line = {"cohort": name, "rows": f"{len(members.predictions):,}"}
+        is_binary = len(answers.classes or ()) == 2
+        if is_binary:
+            line[f"predicted {answers.classes[1]}"] = f"{members.one_hot(members.predictions)[:, 1].mean():.1%}"  # type: ignore[index]
+        elif not answers.is_classifier:
+            line["mean prediction"] = format_value(float(members.predictions.mean()))
+        labelled = members.labelled
+        if len(errors := labelled.errors):
+            margin = f" ± {answers.error_text(_INTERVAL * stderr(errors))}" if errors.any() and len(errors) > 1 else ""
+            line[answers.error_name] = answers.error_text(errors.mean()) + margin
+            for label, has_it in zip(answers.classes or (), labelled.one_hot(labelled.true_answers).T, strict=True):
+                if is_binary and has_it.any():
+                    line[f"true {label} missed"] = f"{errors[has_it].mean():.1%}"
+        lines.append(line)
+    return {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
+
+
+def worse_cohorts(name: str, cohorts: np.ndarray, answers: Answers) -> list[Finding]:
+    """The cohort with the most errors; for two classes, the one in which each class is missed most.
+
+    That is fairer, since a cohort in which one class is rare has few errors whatever the model does.
+    """
+    labelled = answers.labelled
+    cohorts = cohorts[answers.known]
+    measures = {f"the {answers.error_name}": np.ones(len(cohorts), bool)}
+    if len(answers.classes or ()) == 2:
+        has_class = labelled.one_hot(labelled.true_answers).T
+        measures = {
+            f"the share of true {label} that is missed": rows
+            for label, rows in zip(answers.classes or (), has_class, strict=True)
+        }
+    findings = []
+    for measure, rows in measures.items():
+        errors = labelled.errors[rows]
+        sides = {
+            cohort: (errors[cohorts[rows] == cohort], errors[cohorts[rows] != cohort])
+            for cohort in dict.fromkeys(cohorts)
+        }
+        gaps = {cohort: z_of_gap(*pair) for cohort, pair in sides.items() if len(pair[0]) >= MIN_ROWS}
+        if not gaps or max(gaps.values()) < least_z(len(gaps) * len(measures)):
+            continue
+        worst = max(gaps, key=gaps.__getitem__)
+        error, other_error = (side.mean() for side in sides[worst])
+        if error >= _WORSE * other_error:
+            text = (
+                f"Where {name} is {worst}, {measure} is {answers.error_text(error)}, against "
+                f"{answers.error_text(other_error)} elsewhere."
+            )
+            findings.append(Finding("cohort", text, "cohorts"))
+    return findings
+
+
+def challenge(ours: Answers, theirs: Answers) -> tuple[str, list[Finding]]:
+    """How the challenger compares on the same rows, in words; and a finding if it is better."""
+    if ours.is_classifier:
+        differing = np.mean(ours.predictions.astype(object) != theirs.predictions.astype(object))
+        text = f"The challenger gives another class to {differing:.1%} of the rows."
+    else:
+        text = f"The two differ by {ours.error_text(np.abs(ours.predictions - theirs.predictions).mean())} on average."
+    if not ours.known.any():
+        return text, []
+    gains = ours.labelled.errors - theirs.labelled.errors
+    errors = " against ".join(ours.error_text(answers.labelled.errors.mean()) for answers in (theirs, ours))
+    z = z_of_mean(gains)
+    standing = "better" if z > _INTERVAL else "worse" if z < -_INTERVAL else "not clearly better or worse"
+    comparison = f"The challenger is {standing}: its {ours.error_name} is {errors}."
+    return f"{comparison} {text}", [Finding("challenger", comparison, "challenger")] if z > least_z() else []
+
+
+class Shift(NamedTuple):
+    name: Any
+    size: float  # The population stability index.
+    is_clear: bool
+    change: str
+
+
+def shift_of(name: Any, now: np.ndarray, before: np.ndarray, tests: int) -> Shift:
+    column = Column.of_values(np.concatenate([now.astype(object), before.astype(object)]))
+    is_now = np.arange(len(column.codes)) < len(now)
+    bins = column.bins(_SHIFT_BINS)
+    is_common = np.bincount(bins) >= MIN_ROWS
+    _, bins = np.unique(np.where(is_common[bins], bins, -1), return_inverse=True)
+    counts = np.array([np.bincount(bins[rows], minlength=bins.max() + 1) for rows in (is_now, ~is_now)])
+    new, old = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+    index = float((new - old) @ np.log(new / old))
+    is_clear = index >= _SHIFTED and stats.chi2_contingency(counts).pvalue < FALSE_ALARMS / tests
+    codes = column.codes[bins == np.abs(new - old).argmax()]
+    low, high = level_text(column, codes.min()), level_text(column, codes.max())
+    values = low if low == high else "rare values" if column.kind == "category" else f"{low} to {high}"
+    moved = np.abs(new - old).argmax()
+    return Shift(name, index, bool(is_clear), f"the share of {values} went from {old[moved]:.0%} to {new[moved]:.0%}")
+
+
+def shift_findings(shifts: Sequence[Shift], now: Answers, before: Answers) -> list[Finding]:
+    text = "{} has shifted since the baseline (stability index {:.2f}): {}."
+    findings = [Finding("shift", text.format(s.name, s.size, s.change), "baseline") for s in shifts if s.is_clear][:3]
+    new, old = now.labelled.errors, before.labelled.errors
+    if z_of_gap(new, old) > least_z():
+        errors = " to ".join(now.error_text(side.mean()) for side in (old, new))
+        findings.append(
+            Finding("shift", f"The {now.error_name} has risen from {errors} since the baseline.", "baseline")
+        )
+    return findings

@@ -1,0 +1,90 @@
+"""The section on what drives a model of tables: a ranking, and a panel for each of the strongest features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pellucid import Attribution, Effects, Importance
+from pellucid.data import Column
+from pellucid_report import charts, wording
+from pellucid_report.analysis import drivers
+from pellucid_report.page import Draft
+from pellucid_report.study import Study
+
+_FEATURES = 15  # In a ranking, and with a panel.
+_OUTPUTS = 6
+
+
+def add_drivers(
+    draft: Draft, study: Study, attribution: Attribution | None, row_names: Sequence[str], id_columns: Sequence[Any]
+) -> None:
+    importance = study.importance()
+    table = study.sample.table
+    ranking = list(table.names)
+    if importance is not None:
+        with draft.part("the ranking by importance"):
+            ranking, chart = _ranked(importance)
+            how, evidence = wording.of_importance(importance)
+            draft.content["importance"] = {"chart": chart, "how": how, "evidence": evidence, "result": importance}
+    columns = {}
+    if attribution is not None:
+        with draft.part("the ranking by attribution"):
+            explained = table.part(slice(len(attribution)))
+            columns = {name: explained.column(position) for position, name in enumerate(table.names)}
+            ranking = list(drivers.credit_of(attribution))
+            draft.summary.append((drivers.in_words(attribution, list(columns.values())), "drivers"))
+            sizes = np.abs(attribution.values).mean(axis=0).sum(axis=1)
+            shown = [sizes[(attribution.feature_names or ()).index(name)] for name in ranking[:_FEATURES]]
+            chart = charts.bars(
+                "What moves the prediction", ranking[:_FEATURES], {"": shown}, f"mean size, in {attribution.space}"
+            )
+            draft.content["attribution"] = {"chart": chart, "result": attribution}
+    panels = []
+    for name in ranking[:_FEATURES]:
+        panel: dict[str, Any] = {"name": name, "charts": []}
+        panels.append(panel)
+        if name in id_columns:
+            panel["text"] = "It looks like an ID, so it has no curve."
+            continue
+        effects = study.effect(name) if name in table.names else None
+        with draft.part(f"the charts of {name}", quietly=True):
+            if effects is not None:
+                panel["method"] = effects.info.method
+                panel["charts"].append(_effect_chart(effects, draft.content["include_rows"]))
+            if attribution is not None and name in columns:
+                _add_dependence(panel, attribution, columns, row_names if draft.content["include_rows"] else None)
+    draft.content["panels"] = panels
+
+
+def _ranked(importance: Importance) -> tuple[list[Any], charts.Chart]:
+    order = np.argsort(-np.abs(importance.values - importance.neutral).sum(axis=1), kind="stable")
+    names = [importance.feature_names[position] for position in order]
+    shown = order[:_FEATURES]
+    series = {name: importance.values[shown, output] for output, name in enumerate(importance.output_names[:3])}
+    margins = (importance.interval[1] - importance.values)[shown, 0] if len(series) == 1 else None
+    axis = str(importance.output_names[0]) if len(series) == 1 else ""
+    return names, charts.bars("What the model relies on", names[:_FEATURES], series, axis, margins)
+
+
+def _effect_chart(effects: Effects, include_rows: bool) -> charts.Chart:
+    (effect,) = effects
+    strongest = np.argsort(-np.ptp(effect.values, axis=0), kind="stable")[:_OUTPUTS]
+    outputs = {int(output): effects.output_names[output] for output in sorted(strongest)}
+    return charts.effect(effect, outputs, wording.scale_of(effects), 1 if include_rows else drivers.MIN_SHOWN_ROWS)
+
+
+def _add_dependence(
+    panel: dict[str, Any], attribution: Attribution, columns: dict[Any, Column], row_names: Sequence[str] | None
+) -> None:
+    """Without names for the rows, none is drawn."""
+    name = panel["name"]
+    position = (attribution.feature_names or ()).index(name)
+    output = drivers.main_output(attribution, position)
+    partner = attribution.strongest_interaction(name, attribution.output_names[output])
+    interaction = "No interaction stands out." if partner is None else f"It interacts most with {partner}."
+    panel["text"] = f"{name}: {drivers.direction(attribution, columns[name])}. {interaction}"
+    if row_names is not None:
+        values = attribution.values[:, position, output]
+        scale = attribution.scale(output)
+        panel["charts"].append(charts.dependence(columns[name], values, columns.get(partner), row_names, scale))

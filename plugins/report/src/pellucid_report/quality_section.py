@@ -1,0 +1,63 @@
+"""The section on the model's quality, which tables, images and texts share."""
+
+from typing import Any
+
+import numpy as np
+
+from pellucid_report import charts
+from pellucid_report.analysis import curves, examples, quality
+from pellucid_report.analysis.quality import Answers
+from pellucid_report.page import Draft
+
+_THRESHOLDS = np.arange(101) / 100
+
+
+def add_quality(draft: Draft, answers: Answers, unit: str) -> None:
+    """`unit` is what the rows are, in the plural."""
+    labelled = answers.labelled
+    if not len(labelled.predictions):
+        draft.summary.append(("Without the true answers, the model's quality is not known.", "quality"))
+        return
+    with draft.part("quality"):
+        draft.summary.append((quality.verdict(labelled, unit), "quality"))
+        draft.findings += quality.weakness(labelled)
+        section: dict[str, Any] = {
+            "rows": len(labelled.predictions),
+            "scores": quality.score_table({"this model": labelled, "a constant answer": quality.trivial(labelled)}),
+            "charts": [],
+        }
+        if not labelled.is_classifier:
+            residuals = labelled.true_answers - labelled.predictions
+            section["charts"] = [
+                charts.residual_bands(curves.residual_bands(labelled)),
+                charts.residual_histogram(residuals),
+            ]
+        else:
+            section["by_class"] = quality.by_class(labelled)
+            section |= _about_probabilities(draft, labelled)
+        draft.content["quality"] = section
+
+
+def _about_probabilities(draft: Draft, labelled: Answers) -> dict[str, Any]:
+    positions = curves.ranked_classes(labelled)
+    if not positions:
+        return {}
+    by_class = {counts.label: counts for counts in (curves.counts_at(labelled, position) for position in positions)}
+    bins = curves.calibration(labelled)
+    draft.findings += curves.poor_calibration(bins)
+    at_thresholds = [curves.counts_at(labelled, position, _THRESHOLDS) for position in positions]
+    draft.data["thresholds"] = [counts._replace(label=None)._asdict() for counts in at_thresholds]
+    return {
+        "charts": [charts.roc(by_class), charts.precision_recall(by_class), charts.calibration(bins)],
+        "classes": list(by_class),
+    }
+
+
+def add_confusions(draft: Draft, answers: Answers) -> None:
+    if not (answers.is_classifier and answers.known.any()):
+        return
+    with draft.part("the commonest mistakes"):
+        table = examples.confusions(answers.labelled)
+        draft.content["confusions"] = table if table["times"] else None
+        if sentence := examples.commonest_confusion(table):
+            draft.summary.append((sentence, "recurring"))

@@ -1,0 +1,304 @@
+"""The report on a model of tables, part by part."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, Attribution, ModelError, options, registry
+from pellucid.data import Column, Table
+from pellucid.toolkit import format_list
+from pellucid_report import charts, driver_section, row_section, wording
+from pellucid_report.analysis import columns, comparisons, curves, drivers, protected, quality, slices
+from pellucid_report.analysis.quality import Answers
+from pellucid_report.page import Draft, Report
+from pellucid_report.quality_section import add_quality
+from pellucid_report.study import Rows, Study
+
+MAX_SCORED = 50_000  # Rows on which the model's quality is measured.
+MAX_STUDIED = 5000  # Rows that the methods get.
+MAX_ROWS = 50  # Rows that get a rule and advice.
+_MAX_SLICED_COLUMNS = 60  # The most important ones.
+_COMPARED_FEATURES = 10
+_GRAVEST_FIRST = (
+    "leak",
+    "weak model",
+    "id",
+    "shift",
+    "slice",
+    "cohort",
+    "protected",
+    "challenger",
+    "calibration",
+    "correlation",
+)
+
+
+class Advice(NamedTuple):
+    """What the user says of the columns that advice may change."""
+
+    frozen: list[Any]
+    increase: list[Any]
+    decrease: list[Any]
+    may_change: list[Any]
+
+    @classmethod
+    def of(cls, *lists: Any) -> Self:
+        return cls(*([names] if isinstance(names, str) else list(names) for names in lists))
+
+
+@attrs.frozen(eq=False)
+class TableReport:
+    """Every sample is the start of `order`, so the first rows of one are those of a smaller one."""
+
+    draft: Draft
+    adapter: Adapter
+    X: Any
+    table: Table
+    ids: tuple[str, np.ndarray] | None
+    truth: np.ndarray | None
+    shared_options: Mapping[str, Any]
+    order: np.ndarray  # The scored rows, shuffled.
+
+    @classmethod
+    def of(
+        cls,
+        draft: Draft,
+        adapter: Adapter,
+        X: Any,
+        ids: tuple[str, np.ndarray] | None,
+        truth: np.ndarray | None,
+        shared_options: Mapping[str, Any],
+    ) -> Self:
+        table = Table.of(X, adapter)
+        order = np.random.default_rng(shared_options["seed"]).permutation(table.rows)[:MAX_SCORED]
+        return cls(draft, adapter, X, table, ids, truth, shared_options, order)
+
+    @functools.cached_property
+    def answers(self) -> Answers:
+        return self._answers_for(self.order)
+
+    @functools.cached_property
+    def sample(self) -> Table:
+        return self.table.take(self.order[:MAX_STUDIED])
+
+    @functools.cached_property
+    def sample_columns(self) -> list[Column]:
+        return _columns_of(self.sample)
+
+    @functools.cached_property
+    def id_columns(self) -> list[Any]:
+        return [column.name for column in self.sample_columns if columns.is_id(column, self.table.rows)]
+
+    def made(
+        self,
+        rows: Sequence[int] | None,
+        advice: Advice,
+        cohorts: tuple[str, np.ndarray] | None,
+        challenger: Adapter | None,
+        baseline: tuple[Any, np.ndarray | None] | None,
+    ) -> Report:
+        draft = self.draft
+        constraints = self._constraints(advice)
+        reasons = self._chosen_rows(rows)
+        chosen = np.array(list(reasons))
+        few = self._answers_for(chosen)
+        truth = self.answers.truth
+        sample = Rows(self.sample, None if truth is None else truth[:MAX_STUDIED])
+        study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), self.shared_options, draft)
+        draft.content |= {
+            "table": self.table,
+            "is_classifier": self.answers.is_classifier,
+            "scored": len(self.order),
+            "studied": self.sample.rows,
+            "unseen": self._unseen(),
+        }
+        add_quality(draft, self.answers, "rows")
+        attribution = study.attribution()
+        credit = {} if attribution is None else drivers.credit_of(attribution)
+        driver_section.add_drivers(draft, study, attribution, self._names_of(self.order[:MAX_STUDIED]), self.id_columns)
+        self._add_column_checks(credit)
+        self._add_slices(credit)
+        self._add_pulls()
+        if cohorts is not None:
+            self._add_cohorts(*cohorts, attribution)
+        if challenger is not None:
+            self._add_challenger(challenger, attribution)
+        if baseline is not None:
+            self._add_baseline(*baseline)
+        if draft.content["include_rows"]:
+            self._add_rows(study, attribution, reasons, few, constraints)
+        self._add_other_methods(study, reasons)
+        draft.findings.sort(key=lambda finding: _GRAVEST_FIRST.index(finding.kind))
+        return draft.finished("table.html")
+
+    def _answers_for(self, rows: np.ndarray) -> Answers:
+        return Answers.of(self.adapter, self.table.mix(rows, 1), None if self.truth is None else self.truth[rows])
+
+    def _names_of(self, rows: np.ndarray) -> list[str]:
+        """Each row's position, and its ID if it has one."""
+        if self.ids is None:
+            return [f"Row {row}" for row in rows]
+        return [f"Row {row}, {self.ids[0]} {self.ids[1][row]}" for row in rows]
+
+    def _chosen_rows(self, rows: Sequence[int] | None) -> dict[int, str]:
+        if rows is None:
+            return {int(self.order[row]): why for row, why in quality.telling(self.answers).items()}
+        is_short_list = options.Check(
+            lambda value: np.ndim(value) == 1 and 0 < len(value) <= MAX_ROWS, f"a list of 1 to {MAX_ROWS} row numbers"
+        )
+        is_short_list.verify("rows", rows)
+        for row in rows:
+            options.whole(0, self.table.rows - 1).verify("each row", row)
+        return dict.fromkeys(rows, "")
+
+    def _constraints(self, advice: Advice) -> dict[str, list[Any]]:
+        """The user's, and for the columns that they do not name, those that protect a trait. An ID never changes."""
+        named = Advice(*([self.table.names[position] for position in self.table.positions(names)] for names in advice))
+        left_to_the_user = [name for names in named for name in names]
+        kept = protected.protection(self.sample_columns, left_to_the_user)
+        self.draft.content["protection"] = kept
+        ids = [name for name in self.id_columns if name not in (*left_to_the_user, *kept.frozen, *kept.increase)]
+        frozen = [*named.frozen, *kept.frozen, *ids]
+        return {"frozen": frozen, "increase": [*named.increase, *kept.increase], "decrease": named.decrease}
+
+    def _unseen(self) -> list[str]:
+        """Categories that the model was not trained on. It may treat them as it likes, without a word."""
+        notes = []
+        for position, vocabulary in self.adapter.vocabularies().items():
+            column = self.table.column(self.table.model_positions[position])
+            trained_on = set(vocabulary.levels or ())
+            if trained_on and (unseen := [level for level in column.levels.tolist() if level not in trained_on]):
+                shown = format_list(unseen, 5) if self.draft.content["include_rows"] else f"{len(unseen):,} of them"
+                notes.append(f"{column.name}: {shown}")
+        return notes
+
+    def _labelled(self, most: int, positions: Sequence[int]) -> tuple[list[Column], Answers]:
+        """Some columns of the first scored rows that have a true answer, and the answers for those."""
+        rows = np.flatnonzero(self.answers.known)[:most]
+        table = self.table.take(self.order[rows])
+        return [table.column(position) for position in positions], self.answers.take(rows)
+
+    def _add_column_checks(self, credit: Mapping[Any, float]) -> None:
+        with self.draft.part("the checks of the columns"):
+            found = columns.used_ids(self.id_columns, credit) + columns.shared_credit(self.sample_columns, credit)
+            if self.answers.known.any():
+                found += columns.leaks(*self._labelled(MAX_STUDIED, range(len(self.table.names))))
+            self.draft.findings += found
+            self.draft.content["column_findings"] = found
+
+    def _add_slices(self, credit: Mapping[Any, float]) -> None:
+        if not self.answers.known.any():
+            return
+        with self.draft.part("slices"):
+            names = sorted(self.table.names, key=lambda name: -credit.get(name, 0))[:_MAX_SLICED_COLUMNS]
+            positions = [self.table.position(name) for name in names if name not in self.id_columns]
+            found = slices.weak_slices(*self._labelled(MAX_SCORED, positions))
+            self.draft.findings += slices.findings(found, self.answers)
+            self.draft.content["slices"] = {"table": wording.slice_table(found, self.answers), "count": len(found)}
+
+    def _add_pulls(self) -> None:
+        with self.draft.part("protected traits"):
+            pulls = protected.pulls(self.adapter, self.sample, self.answers)
+            self.draft.findings += protected.findings(pulls)
+            self.draft.content["pulls"] = pulls
+
+    def _add_cohorts(self, name: str, values: np.ndarray, attribution: Attribution | None) -> None:
+        with self.draft.part("cohorts"):
+            cohorts = comparisons.cohorts_of(values[self.order])
+            self.draft.findings += comparisons.worse_cohorts(name, cohorts, self.answers)
+            section: dict[str, Any] = {"name": name, "table": comparisons.cohort_table(cohorts, self.answers)}
+            self.draft.content["cohorts"] = section
+            if attribution is not None:
+                members = {
+                    cohort: np.flatnonzero(cohorts[: len(attribution)] == cohort)
+                    for cohort in section["table"]["cohort"]
+                }
+                large = {cohort: attribution[rows] for cohort, rows in members.items() if len(rows) >= slices.MIN_ROWS}
+                section["chart"] = _credit_chart(attribution, dict(list(large.items())[:4])) if large else None
+
+    def _add_challenger(self, challenger: Adapter, attribution: Attribution | None) -> None:
+        with self.draft.part("the challenger"):
+            table = Table.of(self.X, challenger) if challenger.feature_names else self.table
+            if challenger.classes != self.adapter.classes and set(challenger.classes or ()) != set(
+                self.adapter.classes or ()
+            ):
+                raise ModelError("It has other classes than the model. Name those of both with --classes.")
+            theirs = Answers.of(challenger, table.mix(self.order, 1), self.answers.truth)
+            text, found = comparisons.challenge(self.answers, theirs)
+            self.draft.summary.append((text, "challenger"))
+            self.draft.findings += found
+            both = {"this model": self.answers.labelled, "the challenger": theirs.labelled}
+            section: dict[str, Any] = {"text": text, "charts": []}
+            self.draft.content["challenger"] = section
+            if self.answers.known.any():
+                section["scores"] = quality.score_table(both)
+                if all(curves.ranked_classes(answers) == [1] for answers in both.values()):
+                    section["charts"].append(charts.roc({name: curves.counts_at(a, 1) for name, a in both.items()}))
+            sample = Rows(table.take(self.order[:MAX_STUDIED]), None)
+            rival = Study(challenger, sample, sample.first(1), self.shared_options, self.draft).attribution()
+            if attribution is not None and rival is not None:
+                section["charts"].append(
+                    _credit_chart(attribution, {"this model": attribution, "the challenger": rival})
+                )
+
+    def _add_baseline(self, X: Any, truth: np.ndarray | None) -> None:
+        with self.draft.part("the baseline"):
+            table = Table.of(X, self.adapter)
+            rows = np.random.default_rng(self.shared_options["seed"]).permutation(table.rows)[:MAX_SCORED]
+            before = Answers.of(self.adapter, table.mix(rows, 1), None if truth is None else truth[rows])
+            old_cells = table.take(rows[:MAX_STUDIED]).plain()
+            new_cells = self.sample.plain()
+            # Dates and IDs always move on.
+            compared = [c for c in self.sample_columns if c.kind != "date" and c.name not in self.id_columns]
+            pairs = {c.name: (new_cells[:, c.position], old_cells[:, table.position(c.name)]) for c in compared}
+            pairs["The prediction"] = self.answers.predictions[:MAX_STUDIED], before.predictions[:MAX_STUDIED]
+            shifts = [comparisons.shift_of(name, *pair, len(pairs)) for name, pair in pairs.items()]
+            shifts.sort(key=lambda shift: -shift.size)
+            self.draft.findings += comparisons.shift_findings(shifts, self.answers, before)
+            section = {"rows": table.rows, "table": wording.shift_table(shifts[:_COMPARED_FEATURES])}
+            if self.answers.known.any() and before.known.any():
+                section["scores"] = quality.score_table({"now": self.answers, "the baseline": before})
+            self.draft.content["baseline"] = section
+
+    def _add_rows(
+        self,
+        study: Study,
+        attribution: Attribution | None,
+        reasons: dict[int, str],
+        few: Answers,
+        constraints: dict[str, list[Any]],
+    ) -> None:
+        chosen = np.array(list(reasons))
+        cases = row_section.cases(study, self._names_of(chosen), list(reasons.values()), few, self.answers, constraints)
+        self.draft.content |= cases
+        shown = self.order[: min(row_section.MAX_LISTED, self.sample.rows) if attribution is None else len(attribution)]
+        self.draft.content["held_rows"] = len({*shown.tolist(), *chosen.tolist()})
+        with self.draft.part("the list of rows"):
+            ids = ("row", shown) if self.ids is None else (self.ids[0], self.ids[1][shown])
+            first = np.arange(len(shown))
+            self.draft.data["rows"] = row_section.listed(
+                self.sample.take(first), ids, self.answers.take(first), attribution
+            )
+            self.draft.content["listed"] = len(shown)
+
+    def _add_other_methods(self, study: Study, reasons: dict[int, str]) -> None:
+        others = []
+        for entry, result in study.others():
+            if self.draft.content["include_rows"] or not result.by_row:
+                use = registry.spec(entry.name).report
+                others.append((entry, use.reading if use else "", result, self.draft.picture(result)))
+        self.draft.content |= {"others": others, "chosen": list(reasons)}
+
+
+def _columns_of(table: Table) -> list[Column]:
+    return [table.column(position) for position in range(len(table.names))]
+
+
+def _credit_chart(main: Attribution, compared: Mapping[Any, Attribution]) -> charts.Chart:
+    names = list(drivers.credit_of(main))[:_COMPARED_FEATURES]
+    credits = {label: drivers.credit_of(attribution) for label, attribution in compared.items()}
+    series = {label: [100 * credit.get(name, 0) for name in names] for label, credit in credits.items()}
+    return charts.bars("What drives each", names, series, "% of the attributions")

@@ -1,0 +1,112 @@
+"""The report on a model of texts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pellucid import Adapter, Attribution, DataError, registry
+from pellucid.toolkit import format_list, format_value
+from pellucid_report import charts, wording
+from pellucid_report.analysis import examples
+from pellucid_report.analysis.quality import Answers
+from pellucid_report.page import Draft, Report
+from pellucid_report.quality_section import add_confusions, add_quality
+
+# For a model with a tokenizer, which is a large network, and for any other.
+_MAX_SCORED = 2000, 50_000
+_MAX_STUDIED = 40, 300
+_BUDGETS = 128, 512  # Of the model's passes for each studied text.
+_SHOWN_CLASSES = 4
+_MIN_SHARED_TEXTS = 3  # Without rows, a word must occur in so many texts to be shown.
+
+
+def made(
+    draft: Draft,
+    adapter: Adapter,
+    strings: list[str],
+    ids: tuple[str, np.ndarray] | None,
+    truth: np.ndarray | None,
+    shared_options: Mapping[str, Any],
+) -> Report:
+    size = 0 if getattr(adapter, "tokenizer", None) is not None else 1
+    rows = np.random.default_rng(shared_options["seed"]).permutation(len(strings))[: _MAX_SCORED[size]]
+    rows = _readable(draft, adapter, strings, rows)
+    texts = [strings[row] for row in rows]
+    draft.tell("predictions")
+    answers = Answers.of(adapter, texts, None if truth is None else truth[rows])
+    draft.content |= {"unit": "texts", "total": len(strings), "scored": len(texts), "has_truth": answers.known.any()}
+    add_quality(draft, answers, "texts")
+    add_confusions(draft, answers)
+    if draft.content["include_rows"]:
+        names = [f"Text {row}" if ids is None else f"Text {row}, {ids[0]} {ids[1][row]}" for row in rows]
+        _add_mistakes(draft, adapter, texts, names, answers, shared_options)
+    with draft.part("the words that recur"):
+        explainer = registry.get("shap")(adapter, budget=_BUDGETS[size], **shared_options)
+        _add_words(draft, explainer.explain(texts[: _MAX_STUDIED[size]]))
+    return draft.finished("examples.html")
+
+
+def _readable(draft: Draft, adapter: Adapter, strings: Sequence[str], rows: np.ndarray) -> np.ndarray:
+    """The rows without those whose text is empty, or too long for the model."""
+    too_long = adapter.overlong([strings[row] for row in rows])
+    is_kept = np.array([place not in too_long and bool(strings[row].strip()) for place, row in enumerate(rows)])
+    if not is_kept.any():
+        raise DataError("Every text is empty, or too long for the model.")
+    if left_out := sorted(rows[~is_kept].tolist()):
+        why = f"They are empty, or too long for the model: those in the rows {format_list(left_out, 5)}."
+        draft.problems.append((f"{len(left_out)} of the texts", why))
+    return rows[is_kept]
+
+
+def _add_mistakes(
+    draft: Draft,
+    adapter: Adapter,
+    texts: Sequence[str],
+    names: Sequence[str],
+    answers: Answers,
+    shared_options: Mapping[str, Any],
+) -> None:
+    rows = examples.most_confident_mistakes(answers)
+    cases: list[dict[str, Any]] = [
+        {"name": names[row], "verdict": wording.of_prediction(answers, row), "pieces": [(texts[row], 0)]}
+        for row in rows
+    ]
+    draft.content |= {"cases": cases, "held_rows": len(cases)}
+    if not cases:
+        return
+    with draft.part("the words of the mistakes"):
+        words = registry.get("shap")(adapter, **shared_options).explain([texts[row] for row in rows])
+        draft.content["case_result"] = words
+        for number, case in enumerate(cases):
+            case["pieces"] = _shaded(words, number)
+
+
+def _shaded(attribution: Attribution, row: int) -> list[tuple[str, float]]:
+    """The text in pieces, each with its value as a share of the largest."""
+    assert attribution.spans is not None and attribution.data is not None
+    text = attribution.data[row]
+    values = attribution.values[row, : len(attribution.spans[row]), 0]
+    pieces = []
+    done = 0
+    for (start, end), share in zip(attribution.spans[row], values / (np.abs(values).max() or 1), strict=True):
+        pieces += [(text[done:start], 0.0), (text[start:end], float(share))]
+        done = end
+    return [*pieces, (text[done:], 0.0)]
+
+
+def _add_words(draft: Draft, attribution: Attribution) -> None:
+    by_class = examples.recurring_words(attribution)
+    if not draft.content["include_rows"]:
+        by_class = {label: words[words["texts"] >= _MIN_SHARED_TEXTS] for label, words in by_class.items()}
+    shown = [(label, words) for label, words in by_class.items() if len(words)][:_SHOWN_CLASSES]
+    recurring = []
+    for label, words in shown:
+        names = [f"{word} ({count})" for word, count in words["texts"].items()]
+        title = f"Words for {format_value(label)}"
+        recurring.append(charts.bars(title, names, {"": words["total"]}, f"summed {attribution.space}"))
+    draft.content |= {"recurring": recurring, "studied": len(attribution)}
+    if parts := [f"{', '.join(words.index[:3])} for {format_value(label)}" for label, words in shown[:2]]:
+        draft.summary.append(
+            (f"Across {len(attribution)} texts, the words that add most are {'; and '.join(parts)}.", "recurring")
+        )
