@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 import pellucid
 from customers import CUSTOMERS, LEAVING, SHOP, answers, is_possible, score
@@ -113,6 +114,9 @@ def test_what_follows_costs_nothing_and_is_told_apart():
         (lambda t: (100 * t.b / t.a).round(1), "100 * b / a"),
         (lambda t: (t.b / t.c**2).round(1), "b / c ** 2"),
         (lambda t: t.a / (t.n + 1), "a / (n + 1)"),
+        (lambda t: (t.a + t.n) / t.b, "(a + n) / b"),
+        (lambda t: t.a / (t.a + t.b), "a / (a + b)"),
+        (lambda t: t.a + t.b / 12, "a + 0.0833333 * b"),
         (lambda t: np.log1p(t.a), "log(a + 1)"),
         (lambda t: (1.8 * t.z + 32).astype("float32"), "1.8 * z + 32"),
     ],
@@ -226,3 +230,40 @@ def test_the_many_pairs_of_flattened_pictures_do_not_stop_a_gradient_method(name
     X, y = load_digits(return_X_y=True)
     model = LogisticRegression(max_iter=300).fit(X / 16, y)
     assert method(name, model).fit(X / 16).explain(X[:8] / 16).found.all()
+
+
+def test_a_value_that_calls_for_a_gap_brings_it():
+    X = numbers().assign(has_loan=lambda t: t.index % 2, rate=lambda t: t.z.where(t.has_loan == 1)).drop(columns="z")
+    explainer = method("recourse", DecisionTreeClassifier().fit(X, X["has_loan"]), prove=5).fit(X)
+    paid_off, borrowing = explainer.explain(X[1:3])
+    assert (
+        "has_loan = 0 implies rate = missing" in str(explainer.relations) and "rate were missing" in paid_off.sentence()
+    )
+    assert np.isnan(paid_off.instances["rate"][0]) and not np.isnan(borrowing.instances["rate"][0])
+
+
+@pytest.mark.parametrize("fallback", [0.0, np.nan])
+def test_a_division_by_zero_gives_what_the_data_has_there(fallback):
+    X = numbers().assign(each=lambda t: (t.a / t.n).where(t.n > 0, fallback))
+    model = pellucid.adapt(lambda rows: rows["n"].to_numpy() == 0, returns="labels")
+    (row,) = method("recourse", model).fit(X).explain(X[X["n"] == 3][:1])
+    np.testing.assert_array_equal(row.instances[["n", "each"]], [[0, fallback]])
+
+
+@pytest.mark.parametrize("name", ["recourse", "counterfactual"])
+def test_a_number_with_set_levels_keeps_to_them(name):
+    X = numbers().assign(term=lambda t: 12 * (1 + t.index % 5))
+    model = pellucid.adapt(lambda rows: rows["term"] - 37.0, returns="logits")
+    assert method(name, model).fit(X).explain(X[:1])[0].instances["term"][0] == 48
+
+
+def test_many_months_of_a_few_people_show_no_pairs():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.choice(list("abcde"), (80, 6)), columns=list("uvwxyz"))
+    assert relations_of(people.loc[people.index.repeat(36)].assign(balance=rng.normal(size=2880))) == []
+
+
+def test_a_learnt_pair_is_named_if_it_is_in_the_way():
+    model = pellucid.adapt(lambda rows: (rows["streaming"] & ~rows["internet"]).to_numpy(), returns="labels")
+    (row,) = method("recourse", model, budget=2000).fit(CUSTOMERS).explain(CUSTOMERS[:1], True)
+    assert row.obstacles == ("relations",)

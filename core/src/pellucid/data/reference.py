@@ -50,7 +50,9 @@ class Reference:
 
     def coded(self, table: Table) -> "EncodedRows":
         """The rows of `table`, ready to be changed."""
-        return EncodedRows(table, self.palette.like(table), self.features, self.places(table), self.encode(table))
+        return EncodedRows(
+            table, self.palette.like(table), self.gaps, self.features, self.places(table), self.encode(table)
+        )
 
     @functools.cached_property
     def palette(self) -> Background:
@@ -64,6 +66,14 @@ class Reference:
                 donors[: len(feature.levels), position] = firsts[: len(feature.levels)]
         table = self.background.table
         return attrs.evolve(self.background, table=table.with_rows(table.gather(donors)))
+
+    @functools.cached_property
+    def gaps(self) -> Background:
+        """One row, with a gap in each column that has any."""
+        table = self.background.table
+        return attrs.evolve(
+            self.background, table=table.with_rows(table.gather(np.isnan(self.matrix).argmax(axis=0)[None]))
+        )
 
     def dump(self) -> dict[str, Any]:
         features = [attrs.asdict(feature, recurse=False) for feature in self.features]
@@ -81,6 +91,7 @@ class EncodedRows:
 
     table: Table
     palette: Table
+    gaps: Background
     features: tuple[Feature, ...]
     places: np.ndarray
     matrix: np.ndarray
@@ -99,7 +110,8 @@ class EncodedRows:
     def decode(self, points: np.ndarray, origins: np.ndarray) -> Any:
         """Each point as a row in the user's form. What it shares with its origin is copied from there, exactly.
 
-        A column of integers becomes one of floats only if a point has a fraction there.
+        A column of integers becomes one of floats only if a point has a fraction or a gap there. A point may have a new
+        gap only in a column in which the fitted rows have some.
         """
         if not len(points):
             return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
@@ -116,4 +128,9 @@ class EncodedRows:
                 continue
             new[place] = feature.cells(values, self.dtypes[position])
             donors[where, place] = self.table.rows + self.palette.rows + np.arange(len(values))
-        return self._donors.extended(new).gather(donors)
+        table = self._donors
+        if (blanked := np.isnan(points) & ~np.isnan(self.matrix[origins])).any():
+            table = table.stacked(self.gaps.like(self.table))
+            donors[donors >= self.table.rows + self.palette.rows] += 1
+            donors[blanked[:, np.argsort(self.places)]] = self.table.rows + self.palette.rows
+        return table.extended(new).gather(donors)

@@ -53,11 +53,11 @@ def plot_changes(rows: Sequence[tuple[str, Counterfactual]], count: int, users_a
             continue
         sizes = [change.size for _, change in bars]
         colours = [f"C{answer % 10}" for answer, _ in bars]
-        drawn = ax.barh(range(len(bars)), sizes, 0.7, color=colours)
-        ax.bar_label(drawn, [label(change.range_in_words()) for _, change in bars], fontsize=8, padding=3, color="0.3")
-        ax.use_sticky_edges = False
-        ax.margins(x=0.45 if any(change.works for _, change in bars) else 0.05)
-        ax.set_xlim(left=0 if min(sizes) >= 0 else None)
+        ax.barh(range(len(bars)), sizes, 0.7, color=colours)
+        ranges = ax.secondary_yaxis("right")
+        ranges.set_ticks(range(len(bars)), [label(change.range_in_words(), 22) for _, change in bars], fontsize=8)
+        ranges.tick_params(length=0, labelcolor="0.3")
+        ranges.spines["right"].set_visible(False)
         ax.axvline(0, color="0.3", linewidth=0.8)
         texts = [
             ("or " if i and answer != bars[i - 1][0] else "") + str(change) for i, (answer, change) in enumerate(bars)

@@ -129,7 +129,7 @@ class Counterfactual:
         if self.stability is not None:
             sentences.append(f"Its stability is {self.stability[answer]:.0%}.")
         if self.proven and not answer:
-            sentences.append("It is proven that no such answer changes fewer columns.")
+            sentences.append("It is proven that no answer with the required margin changes fewer columns.")
         return " ".join(sentences)
 
     def __repr__(self) -> str:

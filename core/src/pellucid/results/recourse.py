@@ -118,4 +118,4 @@ def _common(rows: list[Counterfactual]) -> dict[str, list[Any]]:
 def _kind(change: Change) -> str:
     if change.ordered:
         return "rises" if change.new > change.old else "falls"
-    return "is given" if change.old is None else f"becomes {change.new}"
+    return "is given" if change.old is None else f"becomes {format_value(change.new)}"

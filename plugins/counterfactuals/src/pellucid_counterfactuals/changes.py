@@ -41,7 +41,7 @@ class ChangeReader:
             if group is not None and change.ordered and change.new < change.old:
                 change = attrs.evolve(change, size=-change.size)
             is_free_number = group is None and not follows and self.source.features[column].kind != "category"
-            if far_end is not None and is_free_number:
+            if far_end is not None and is_free_number and change.new is not None:
                 change = attrs.evolve(change, works=self._working_range(row, column, new[column], far_end[column]))
             changes.setdefault(change.feature, attrs.evolve(change, follows=follows))
         return tuple(sorted(changes.values(), key=lambda change: change.follows))
@@ -54,7 +54,7 @@ class ChangeReader:
         place = self.source.places[column]
         old = origin[column]
         unseen = feature.kind == "category" and old == len(feature.levels)
-        ordered = feature.kind != "category" and not np.isnan(old)
+        ordered = feature.kind != "category" and not np.isnan([old, new[column]]).any()
         rounded = feature.kind == "number" and abs(old) > frames.MAX_EXACT_INTEGER
         before = self._cells[row].tolist()[place] if unseen or rounded else feature.value(old)
         return Change(self.source.table.names[place], before, feature.value(new[column]), size, ordered)

@@ -14,7 +14,6 @@ from pellucid_counterfactuals.stability import Forecast, Jitter, Spread
 
 UNCHECKED = -1e-299  # The surplus of a point that might last, but came after too many others of its row.
 _MAX_PROBED = 16  # Points of one row at once. Each costs eight more predictions.
-_OTHERS_SHARE = 0.8  # Of the main model's margin, which each other model must keep too.
 _SETTLING = 0.75  # Of the safety that a failed search came upon, which the next one asks for.
 _LEAST_SAFETY = 0.1  # Less is not worth a search of its own.
 
@@ -89,7 +88,7 @@ class Lasting:
         for other in self.others:
             asked = np.flatnonzero(is_candidate & (surplus >= 0))
             other_noise = other.spread.noise[rows[asked]]
-            spare = other.margins(self.source, points[asked], rows[asked]) - _OTHERS_SHARE * safety[asked] * other_noise
+            spare = other.margins(self.source, points[asked], rows[asked]) - safety[asked] * other_noise
             surplus[asked] = np.minimum(surplus[asked], spare)
         return surplus
 

@@ -22,6 +22,7 @@ class ColumnStatistics(NamedTuple):
     scale: np.ndarray
     typical: np.ndarray  # The median, or the commonest category.
     counts: dict[int, np.ndarray]  # Of each category.
+    has_gaps: np.ndarray
 
     @classmethod
     def of(cls, matrix: np.ndarray, features: Sequence[Feature]) -> Self:
@@ -39,7 +40,7 @@ class ColumnStatistics(NamedTuple):
                 typical = np.percentile(present, 50, method="nearest")
                 lines.append((present.min(), present.max(), present.std() if varies else 1.0, typical))
         low, high, scale, typical = np.array(lines).T
-        return cls(low, high, scale, typical, counts)
+        return cls(low, high, scale, typical, counts, np.isnan(matrix).any(axis=0))
 
 
 @attrs.frozen(eq=False)
@@ -149,8 +150,15 @@ class Limits:
             step=step,
             is_float32=is_float32,
             costs=self.costs,
+            may_be_blank=self._are_free & (statistics is not None and statistics.has_gaps),
         )
         return space, reasons
+
+    @property
+    def _are_free(self) -> np.ndarray:
+        """(features,): whether no constraint names each."""
+        has_levels = np.isin(np.arange(len(self.costs)), list(self.levels))
+        return ~np.isfinite(np.hstack([self.bounds, self.moves])).any(axis=1) & ~has_levels
 
     def _bounds_around(self, origin: np.ndarray, statistics: ColumnStatistics | None) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest value that each cell may take, by the data's range and the user's constraints."""
@@ -205,6 +213,7 @@ def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> SearchSpace
         step=np.full(size, 0.0 if dtype.kind == "f" else 1.0),
         is_float32=np.full(size, dtype == np.float32),
         costs=np.ones(size),
+        may_be_blank=np.zeros(size, bool),
     )
 
 

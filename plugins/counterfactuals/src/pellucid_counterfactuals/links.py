@@ -89,6 +89,8 @@ def _check_group(limits: Limits, group: Group, relations: Relations) -> None:
         fits &= ~(values < low) & ~(values > high)
         if column in limits.levels:
             fits &= np.isin(values, np.flatnonzero(limits.levels[column]))
+    if not fits.any() and len(group.columns) == 1:
+        raise OptionError(f"None of the few values that {names} takes is in its range. Name it in unlinked to free it.")
     if not fits.any():
         raise OptionError(f"The constraints contradict the link between {names}: no fitted row is within their ranges.")
     moves = limits.moves[group.columns]

@@ -254,6 +254,8 @@ class CounterfactualMethod(ConstrainedMethod):
             freer = self._variant(lifted, stability=0, count=1)
             freer_task = task._replace(limits=freer._limits(task.source))
             problem, reasons = freer._problem(adapter, freer_task, () if Obstacle("models") in lifted else others)
+            if Obstacle("relations") in lifted:
+                problem = problem.without_pairs()
             answers = solving.without_search(problem, reasons)
             searched = [row for row in rows if row not in answers]
             answers |= solving.most_lasting(freer._solve, freer._prepared(problem), searched)[1]
@@ -262,7 +264,11 @@ class CounterfactualMethod(ConstrainedMethod):
         failed = {row: answer for row, answer in findings.answers.items() if isinstance(answer, str)}
         if not failed:
             return findings
-        asked = [*self._obstacles(), *([Obstacle("models")] if others else [])]
+        asked = self._obstacles()
+        if others:
+            asked.append(Obstacle("models"))
+        if "reference" in self.state and self.relations.folding.pairs is not None:
+            asked.append(Obstacle("relations"))
         found = obstacles.find_obstacles(asked, sorted(failed), solvable)
         reasons = {row: failed[row] + obstacles.in_words(lifted) for row, lifted in found.items()}
         names = {row: list(map(str, lifted)) for row, lifted in found.items()}

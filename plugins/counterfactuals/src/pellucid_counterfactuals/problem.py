@@ -70,6 +70,11 @@ class Problem:
             self.cache[key] = self.real_rows.with_target(self.goal, row, self.space.numeric)
         return self.cache[key]
 
+    def without_pairs(self) -> "Problem":
+        """The problem in which any values may occur together."""
+        folding = attrs.evolve(self.folding, pairs=None)
+        return attrs.evolve(self, folding=folding, space=attrs.evolve(self.space, pairs=None))
+
     def with_safety(self, share: float) -> "Problem":
         """The problem with this share of the margin, and no look at the points around an answer."""
         if self.lasting is None:

@@ -121,7 +121,7 @@ def with_proofs(
         if verdict.better is not None:
             answers[row] = np.array([verdict.better, *([] if isinstance(known, str) else known[:-1])])
         elif verdict.proven and isinstance(known, str):
-            answers[row] = "It is proven that no answer exists within the constraints."
+            answers[row] = "It is proven that no answer exists within the constraints and the relations."
         if verdict.proven:
             proven.append(row)
     return attrs.evolve(findings, answers=answers, proven=proven)

@@ -50,6 +50,7 @@ class SearchSpace:
     step: np.ndarray  # 0 where there is no grid.
     is_float32: np.ndarray  # Where values are held as float32.
     costs: np.ndarray
+    may_be_blank: np.ndarray  # Where a relation may leave a gap, as for the rate of a loan that was paid off.
     # For a column of categories: (levels, levels). A change costs 1 without them.
     category_distances: Mapping[int, np.ndarray] = attrs.Factory(dict)
     pairs: ForbiddenPairs | None = None
@@ -78,15 +79,16 @@ class SearchSpace:
         distances = self.category_distances.get(column)
         if distances is None or not self.origin[column] < len(distances):
             return np.ones(np.shape(codes))
-        return distances[int(self.origin[column]), np.asarray(codes, int)]
+        return np.where(np.isnan(codes), 1, distances[int(self.origin[column]), np.nan_to_num(codes).astype(int)])
 
     def permits(self, column: int, values: np.ndarray) -> np.ndarray:
         """(rows, values): whether a column may have each of the (rows or 1, values)."""
-        stays = ~differ(values, self.start[..., column, None])
+        is_fine = ~differ(values, self.start[..., column, None])
+        is_fine |= np.isnan(values) & self.may_be_blank[column]
         if column not in self.allowed:
-            return stays | ((self.low[..., column, None] <= values) & (values <= self.high[..., column, None]))
+            return is_fine | ((self.low[..., column, None] <= values) & (values <= self.high[..., column, None]))
         levels = np.pad(np.atleast_2d(self.allowed[column]), ((0, 0), (0, 1)))  # The last is for gaps and new values.
-        return stays | np.take_along_axis(levels, np.nan_to_num(values, nan=-1).astype(int), axis=1)
+        return is_fine | np.take_along_axis(levels, np.nan_to_num(values, nan=-1).astype(int), axis=1)
 
     def mend(self, points: np.ndarray) -> np.ndarray:
         """The points with the further changes that their forbidden pairs call for, as far as those are permitted."""

@@ -37,7 +37,7 @@ def far_ends(
     space: SearchSpace, point: np.ndarray, steps: np.ndarray, breakpoints: Mapping[int, Breakpoints]
 ) -> SearchSteps[np.ndarray]:
     """The point with each changed number moved on for as long as it works, with any values of the others so far."""
-    columns = np.flatnonzero(space.numeric & differ(point, space.origin))
+    columns = np.flatnonzero(space.numeric & differ(point, space.origin) & ~np.isnan(point))
     ends = point.copy()
     if not len(columns):
         return ends
@@ -89,4 +89,4 @@ def _rounded_inward(space: SearchSpace, point: np.ndarray, ends: np.ndarray, ste
     counts = ends / np.where(steps > 0, steps, 1)
     inward = on_grid(np.where(ends > point, np.floor(counts), np.ceil(counts)), steps)
     inward = np.where((inward - point) * (ends - point) > 0, inward, point)
-    return np.where((ends == space.low) | (ends == space.high), ends, inward)
+    return np.where((ends == space.low) | (ends == space.high) | np.isnan(ends), ends, inward)

@@ -45,6 +45,7 @@ class Inputs:
                 flags,
             )
         X, y = _read(data, adapter, flags, id_column=flags["id_column"], keep=keep)
+        y = None if y is None else y.rename(flags["label"])
         ids = X.index if flags["id_column"] else None
         if getattr(adapter, "tokenizer", None) is not None:
             return cls(adapter, _column_of_texts(X, flags["text"]), y, ids, flags)

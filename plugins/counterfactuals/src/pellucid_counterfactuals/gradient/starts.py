@@ -10,7 +10,7 @@ _MAX_LEVELS = 200  # Of one column. Each costs a prediction.
 
 
 def by_gain(space: SearchSpace) -> SearchSteps[np.ndarray]:
-    """The start; the single changes that gain most for their cost; and the best two, three and all together."""
+    """The start; the single changes that gain most for their cost, or are just enough; and the best together."""
     moves = [
         (column, level)
         for column, levels in space.allowed.items()
@@ -34,6 +34,8 @@ def by_gain(space: SearchSpace) -> SearchSteps[np.ndarray]:
         return [order[first] for first in np.sort(firsts)]
 
     singles = [[move] for move in best_of_each_column(worth)[:_SINGLES]]
+    if len(enough := np.flatnonzero(margins[1:] >= 0)):
+        singles.append([enough[distances[1:][enough].argmin()]])
     strongest = best_of_each_column(gains)
     starts = [space.start]
     for chosen in (*singles, strongest[:2], strongest[:3], strongest):

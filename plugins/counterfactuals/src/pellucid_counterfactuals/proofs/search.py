@@ -59,7 +59,14 @@ class Proof:
                     return Verdict(self.better, False)
                 columns[box] = outcome
             stack = stack.joined(_halves(boxes.take(columns >= 0), columns[columns >= 0]))
-        return Verdict(self.better, True)
+        return Verdict(self.better, not self._may_need_a_gap())
+
+    def _may_need_a_gap(self) -> bool:
+        """The boxes hold no new gaps. An answer with one also changes the column that calls for it."""
+        space = self.space
+        columns = [] if space.pairs is None else space.pairs.implied_gaps
+        columns = [column for column in columns if space.may_be_blank[column] and not np.isnan(space.start[column])]
+        return any(self.costs[column] + self.costs.min() < self.effort_to_beat - _ROUNDING for column in columns)
 
     def _effort(self, point: np.ndarray) -> float:
         return float(differ(point, self.space.start) @ self.costs)

@@ -156,7 +156,7 @@ class Search:
 
     def _refine(self, point: np.ndarray) -> SearchSteps[None]:
         """Trade one column against another: a grid over the finer values of the same columns, narrowed twice."""
-        columns = np.flatnonzero(differ(point, self.space.origin))
+        columns = np.flatnonzero(differ(point, self.space.origin) & ~np.isnan(point))
         key = differ(point, self.space.origin).tobytes()
         if not (np.isin(columns, self.moves.columns) & self.space.numeric[columns]).any():
             return

@@ -1,5 +1,9 @@
-"""Columns that are computed from others. Each kind gives the (points, columns) values that follow from the points."""
+"""Columns that are computed from others.
 
+Each kind gives the (points, columns) values that follow from the points. Infinity says that none does.
+"""
+
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,7 +49,9 @@ class Formula:
     weights: np.ndarray
     constant: float
     is_product: bool
+    divisor: "Formula | None" = None
     step: float = 0  # What the result is rounded to, if at all.
+    fallback: float = np.inf  # What the fitted rows have where the arithmetic fails, as after a division by zero.
 
     @property
     def columns(self) -> list[int]:
@@ -53,7 +59,7 @@ class Formula:
 
     @property
     def inputs(self) -> list[int]:
-        return [term.column for term in self.terms]
+        return [term.column for term in self.terms] + (self.divisor.inputs if self.divisor else [])
 
     def unrounded(self, points: np.ndarray) -> np.ndarray:
         result = np.full(len(points), self.constant)
@@ -64,12 +70,18 @@ class Formula:
                     result = result + weight * values
                 else:
                     result = result * values**weight if weight > 0 else result / values**-weight
-        return result
+            return result if self.divisor is None else result / self.divisor.unrounded(points)
 
     def values(self, points: np.ndarray, decode: Decode) -> np.ndarray:
-        return rounded(self.unrounded(points), self.step)[:, None]
+        result = self.unrounded(points)
+        has_failed = ~np.isfinite(result) & ~np.isnan(points[:, self.inputs]).any(axis=1)
+        return np.where(has_failed, self.fallback, rounded(result, self.step))[:, None]
 
     def text(self, names: Sequence[Any]) -> str:
+        if self.divisor is not None:
+            sides = (side._sum(names) for side in (self, self.divisor))
+            top, bottom = (f"({side})" if re.search(" [-+*] ", side) else side for side in sides)
+            return f"{names[self.column]} = {top} / {bottom}"
         return f"{names[self.column]} = {self._product(names) if self.is_product else self._sum(names)}"
 
     def _sum(self, names: Sequence[Any]) -> str:
@@ -103,10 +115,11 @@ class Bands:
         return [self.source]
 
     def values(self, points: np.ndarray, decode: Decode) -> np.ndarray:
-        """NaN between two bands, where the fitted rows do not show which one it is."""
+        """None follows between two bands, where the fitted rows do not show which one it is."""
         numbers = points[:, self.source].clip(self.ends[0, 0], self.ends[-1, 1])
         bands = self.ends[:, 0].searchsorted(numbers, side="right") - 1
-        return np.where((numbers <= self.ends[bands, 1])[:, None], self.combinations[bands], np.nan)
+        otherwise = np.where(np.isnan(numbers), np.nan, np.inf)[:, None]
+        return np.where((numbers <= self.ends[bands, 1])[:, None], self.combinations[bands], otherwise)
 
     def text(self, names: Sequence[Any]) -> str:
         return f"{names[self.columns[0]]} says in which of {len(self.ends)} ranges {names[self.source]} lies"
@@ -138,7 +151,7 @@ class Declared:
             return rounded(values.astype(float), self.step)[:, None]
         codes = self.feature.encode(Column.of_values(values))
         is_unknown = (codes == len(self.feature.levels)) & (self.feature.kind == "category")
-        return np.where(is_unknown, np.nan, codes)[:, None]
+        return np.where(is_unknown, np.inf, codes)[:, None]
 
     def text(self, names: Sequence[Any]) -> str:
         return f"{names[self.column]} is computed by your function"

@@ -53,7 +53,7 @@ class Folding:
         return features
 
     def fold(self, rows: np.ndarray) -> np.ndarray:
-        if not self.followers:
+        if not self.bound:
             return rows
         points = rows.copy()
         points[:, self.followers] = 0
@@ -88,7 +88,7 @@ class Folding:
         relation is not forced to mend it.
         """
         is_defined = np.ones(len(points), bool)
-        if not self.followers:
+        if not self.bound:
             return points, is_defined
         rows = points.copy()
         rows[:, self.bound] = source.matrix[owners[:, None], self.bound]
@@ -101,10 +101,10 @@ class Folding:
             new = derivation.values(rows, functools.partial(source.decode, origins=owners))
             old = derivation.values(source.matrix[distinct], functools.partial(source.decode, origins=distinct))
             moved = differ(new, old[places]).any(axis=1)
-            is_finite = np.isfinite(new).all(axis=1)
-            is_defined &= is_finite | ~moved
+            has_value = ~np.isinf(new).any(axis=1)
+            is_defined &= has_value | ~moved
             new = np.where(folded.is_float32[derivation.columns], new.astype(np.float32), new)
-            rows[np.ix_(moved & is_finite, derivation.columns)] = new[moved & is_finite]
+            rows[np.ix_(moved & has_value, derivation.columns)] = new[moved & has_value]
         return rows, is_defined
 
     def space(self, plain: SearchSpace, combinations: Mapping[int, np.ndarray]) -> tuple[SearchSpace, np.ndarray]:

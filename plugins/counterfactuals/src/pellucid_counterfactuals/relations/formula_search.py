@@ -6,7 +6,7 @@ on those before it. Where next to nothing is left over, the weights are rounded 
 
 import graphlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -14,11 +14,12 @@ import numpy as np
 from pellucid.data import Feature
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence
-from pellucid_counterfactuals.relations.derived import Formula, Term, agreement, rounding_of
+from pellucid_counterfactuals.relations.derived import MIN_AGREEMENT, Formula, Term, agreement, rounding_of
 
 _SAMPLE_ROWS = 600
 _MIN_ROWS = 20
 _MAX_REGRESSORS = 60  # In a wider table, a column is regressed on the terms that are most correlated with it.
+_MAX_FOR_QUOTIENTS = 30  # Columns. A sum is tried over and under each of them.
 _MAX_TERMS = 20
 _MAX_LEFT_OVER = 0.35  # Of a column's deviation, before outlying rows are set aside.
 _MIN_T_VALUE = 6
@@ -45,6 +46,10 @@ def find_formulas(matrix: np.ndarray, features: Sequence[Feature], columns: Sequ
     formulas: dict[int, Formula] = {}
     for is_product in (False, True):
         _add_formulas(table, formulas, is_product)
+    if len(order) <= _MAX_FOR_QUOTIENTS:
+        for column in reversed(order):
+            if column not in formulas and (quotient := next(_quotients(table, column, formulas), None)):
+                formulas[column] = quotient
     needs = {column: formula.inputs for column, formula in formulas.items()}
     return [formulas[column] for column in graphlib.TopologicalSorter(needs).static_order() if column in formulas]
 
@@ -149,19 +154,49 @@ def _formulas(
     for target in members:
         terms = tuple(term for term in reversed(members) if term != target)
         is_free = target == Term(target.column) and target.column not in known
-        if not is_free or table.features[target.column].kind != "number" or _feeds(target.column, terms, known):
+        if (
+            not is_free
+            or table.features[target.column].kind != "number"
+            or _feeds(target.column, [term.column for term in terms], known)
+        ):
             continue
-        for formula in _fitted(table.sample, target.column, terms, is_product):
-            if (checked := _checked(table, formula)) is not None:
-                yield checked
+        yield from _best_first(table, _fitted(table.sample, target.column, terms, is_product))
 
 
-def _feeds(column: int, terms: Sequence[Term], known: dict[int, Formula]) -> bool:
-    """Whether one of the terms is computed from the column."""
-    return any(
-        term.column == column or (term.column in known and _feeds(column, known[term.column].terms, known))
-        for term in terms
-    )
+def _quotients(table: _Columns, column: int, known: dict[int, Formula]) -> Iterator[Formula]:
+    """A sum over a column, such as (debt + loan) / income, or a column over a sum, such as wins / (wins + losses)."""
+    if table.features[column].whole:
+        return
+    others = [other for other in table.order if not _feeds(column, [other], known)]
+    basis = {Term(other): table.sample[:, other] for other in others}
+    for other in others:
+        alone = Formula(column, (Term(other),), np.ones(1), 0.0, False)
+        for is_divisor in (True, False):
+            sample = table.sample.copy()
+            with np.errstate(all="ignore"):
+                sums = sample[:, other] * sample[:, column] ** (1 if is_divisor else -1)
+            sample[:, column] = np.where(np.isfinite(sums), sums, np.nan)
+            if len(terms := tuple(_related(sample[:, column], basis))) > 1:
+                pairs = (
+                    (total, alone) if is_divisor else (alone, total) for total in _fitted(sample, column, terms, False)
+                )
+                yield from _best_first(table, (attrs.evolve(top, divisor=bottom) for top, bottom in pairs))
+
+
+def _best_first(table: _Columns, candidates: Iterable[Formula]) -> list[Formula]:
+    """Those that hold. A rough weight may pass for rounding, so one that needs no rounding comes first."""
+
+    def needs_rounding(formula: Formula) -> bool:
+        computed = formula.unrounded(table.sample)
+        actual = np.where(np.isfinite(computed), table.sample[:, formula.column], np.nan)
+        return agreement(computed, actual).mean() < MIN_AGREEMENT
+
+    return sorted(filter(None, (_checked(table, formula) for formula in candidates)), key=needs_rounding)
+
+
+def _feeds(column: int, inputs: Sequence[int], known: dict[int, Formula]) -> bool:
+    """Whether one of the inputs is the column, or is computed from it."""
+    return any(other == column or (other in known and _feeds(column, known[other].inputs, known)) for other in inputs)
 
 
 def _fitted(sample: np.ndarray, column: int, terms: tuple[Term, ...], is_product: bool) -> Iterator[Formula]:
@@ -173,8 +208,12 @@ def _fitted(sample: np.ndarray, column: int, terms: tuple[Term, ...], is_product
         return
     standard = _standardised(lines)
     weights = _regression(standard[1:].T, standard[0])[0][:-1] * deviations[0] / deviations[1:]
-    for digits in (1, 2, 3, 5, 12):
-        round_weights = np.round(2 * weights) / 2 if is_product else _significant(weights, digits)
+    roundings = [(digits, _significant(weights, digits)) for digits in (1, 2, 3, 5, 12)]
+    # People also divide by round numbers, such as the 12 months of a year.
+    roundings.insert(2, (2, np.where(np.abs(weights) < 1, 1 / _significant(1 / weights, 3), _significant(weights, 2))))
+    for digits, round_weights in (
+        [(digits, np.round(2 * weights) / 2) for digits in (1, 3, 12)] if is_product else roundings
+    ):
         formula = Formula(column, terms, round_weights, float(is_product), is_product)
         with np.errstate(all="ignore"):
             computed = formula.unrounded(sample)
@@ -208,6 +247,8 @@ def _checked(table: _Columns, formula: Formula) -> Formula | None:
     spare = len(formula.terms) + 1 + int((~agreement(computed, actual, feature.step / 2)).sum())
     evidence = np.sort(surprises)[: max(0, len(surprises) - 2 * spare)].sum()
     is_coarse = step and not agreement(computed, actual).all() and len(counts) < _MIN_ROWS
-    if is_coarse or evidence < least_evidence(float(len(table.order)) ** (len(formula.terms) + 1)):
+    if is_coarse or evidence < least_evidence(float(len(table.order)) ** (len(formula.inputs) + 1)):
         return None
-    return attrs.evolve(formula, step=step or 0)
+    has_failed = ~np.isfinite(formula.unrounded(table.matrix)) & ~np.isnan(table.matrix[:, formula.inputs]).any(axis=1)
+    fallbacks = np.unique(table.matrix[has_failed, formula.column])
+    return attrs.evolve(formula, step=step or 0, fallback=fallbacks[0] if len(fallbacks) == 1 else np.inf)

@@ -11,6 +11,8 @@ from pellucid_counterfactuals.relations.chance import least_evidence, row_keys
 from pellucid_counterfactuals.spaces import SearchSpace, differ
 
 MAX_COMBINATIONS = 2000
+_FEW_LEVELS = 12
+_MIN_LEVEL_ROWS = 10
 _CHANGED_WEIGHT = 3  # In the search for the nearest combination, a value that was asked for outweighs those left over.
 
 
@@ -41,7 +43,8 @@ class Group:
 
     def permitted(self, space: SearchSpace) -> np.ndarray:
         """(rows, codes): the combinations that keep to the constraints on every column."""
-        permitted = np.ones((len(space.start), len(self.combinations)), bool)
+        is_blank = np.isnan(self.combinations).all(axis=1)  # To withhold a value is no advice.
+        permitted = np.tile(~is_blank, (len(space.start), 1))
         for column, values in zip(self.columns, self.combinations.T, strict=True):
             permitted &= space.permits(column, values[None])
         return permitted
@@ -62,6 +65,13 @@ class Group:
             if is_amount[column]:
                 distances = np.fmax(distances, np.abs(values[:, None] - values) / scale[column])
         return np.where(distances > 0, distances, 1 - np.eye(len(distances)))
+
+
+def has_set_levels(values: np.ndarray, step: float) -> bool:
+    """Whether a number takes only a few common values with room between them, as a term of 12, 24 or 36 months does."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    is_few = 1 < len(levels) <= _FEW_LEVELS and counts.min() >= _MIN_LEVEL_ROWS
+    return is_few and np.diff(levels).max() > 1.5 * step
 
 
 def find_twins(matrix: np.ndarray, variables: Sequence[Sequence[int]]) -> list[list[Sequence[int]]]:

@@ -16,7 +16,7 @@ from pellucid_counterfactuals.relations.chance import without_copies
 from pellucid_counterfactuals.relations.derived import Declared, Decode, Derivation, agreement, rounding_of
 from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.relations.formula_search import find_formulas
-from pellucid_counterfactuals.relations.groups import MAX_COMBINATIONS, Group, find_twins
+from pellucid_counterfactuals.relations.groups import MAX_COMBINATIONS, Group, find_twins, has_set_levels
 from pellucid_counterfactuals.relations.one_hot import OneHot, find_one_hot
 from pellucid_counterfactuals.relations.pair_search import find_pairs
 
@@ -68,7 +68,12 @@ class Relations:
         derivations: tuple[Derivation, ...] = (*formulas, *bands, *declared)
         computed = {column for derivation in derivations for column in derivation.columns}
 
-        groups = [Group.of(reference.matrix, v) for v in variables if len(v) > 1 and v[0] not in computed]
+        levelled = [column for column in sources if has_set_levels(matrix[:, column], features[column].step)]
+        groups = [
+            Group.of(reference.matrix, v)
+            for v in variables
+            if v[0] not in computed and (len(v) > 1 or v[0] in levelled)
+        ]
         _check_sizes(groups, features)
         distances = {group.carrier: group.distances(scale, is_amount) for group in groups}
         folding = Folding(tuple(groups), derivations, distances)
@@ -128,7 +133,8 @@ class Relations:
             broken |= group.codes(rows) == len(group.combinations)
         for derivation in folding.derivations:
             tolerance = [self.features[column].step * 0.99 for column in derivation.columns]
-            broken |= (np.abs(derivation.values(rows, decode) - rows[:, derivation.columns]) > tolerance).any(axis=1)
+            gaps = np.abs(derivation.values(rows, decode) - rows[:, derivation.columns])
+            broken |= (np.isfinite(gaps) & (gaps > tolerance)).any(axis=1)
         if folding.pairs is not None:
             states = folding.pairs.of_points(folding.fold(rows))
             broken |= folding.pairs.opposed(states, np.ones(states.shape, bool)).any(axis=1)
@@ -140,6 +146,9 @@ class Relations:
             if len(names := self.names_in(group)) > 1:
                 how = "are linked" if self.is_declared(group) else "determine each other"
                 yield f"{' and '.join(map(str, names))} {how}"
+            elif len(group.columns) == 1:
+                values = [self.label(group.carrier, code) for code in np.argsort(group.combinations[:, 0])]
+                yield f"{names[0]} takes only the values {', '.join(values)}"
         for derivation in self.folding.derivations:
             yield derivation.text(self.names)
         if self.folding.pairs is not None:

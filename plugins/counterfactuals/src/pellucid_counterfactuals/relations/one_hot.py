@@ -12,9 +12,11 @@ from pellucid.data import Feature
 from pellucid.toolkit import format_list
 from pellucid_counterfactuals.relations.chance import least_evidence
 
-NONE_SET = "none of these"
+NONE_SET = "the dropped category"
 _SEPARATOR = re.compile(r"[_=:.\[ -]+")
-_NAMED_EVIDENCE = 3  # A shared name is evidence too, so such columns need little more.
+_NAMELESS = re.compile(r"\D*\d+")
+_NAMED_EVIDENCE = 1  # A shared name is evidence too, so such columns need little more.
+_FLAG_STEM = re.compile(r"(is|has|had|was|no|not|flag|any)\W*_*", re.IGNORECASE)  # These names are none.
 
 
 @attrs.frozen(eq=False)
@@ -44,8 +46,9 @@ def find_one_hot(matrix: np.ndarray, features: Sequence[Feature], columns: Seque
     named = _by_name(names, together, len(matrix))
     taken = {member for members in named for member in members}
     rest = [member for member in range(len(flags)) if member not in taken and together[member, member]]
+    are_nameless = all(_NAMELESS.fullmatch(str(name)) for name in names)
     groups = []
-    for members in sorted(named + _by_values(rest, together, len(matrix))):
+    for members in sorted(named + _by_values(rest, together, len(matrix), are_nameless)):
         member_names = [str(names[member]) for member in members]
         stem = _shared_stem(member_names)
         name = stem.rstrip("_=:.[ -") or f"{member_names[0]}..{member_names[-1]}"
@@ -86,21 +89,22 @@ def _by_name(names: Sequence[Any], together: np.ndarray, rows: int) -> list[list
         block = together[np.ix_(members, members)]
         counts = block.diagonal()
         is_exclusive = np.count_nonzero(counts) > 1 and np.count_nonzero(block) == np.count_nonzero(counts)
-        if is_exclusive and (counts.sum() == rows or _evidence(counts, rows) >= _NAMED_EVIDENCE):
+        needed = least_evidence(len(names) ** 2) if _FLAG_STEM.fullmatch(stem) else _NAMED_EVIDENCE
+        if is_exclusive and (counts.sum() == rows or _evidence(counts, rows) >= needed):
             groups.append(members)
             taken.update(members)
     return groups
 
 
-def _by_values(members: list[int], together: np.ndarray, rows: int) -> list[list[int]]:
-    """Columns that cover every row exactly once; or else neighbours that never meet, as `drop_first` leaves them."""
+def _by_values(members: list[int], together: np.ndarray, rows: int, are_nameless: bool) -> list[list[int]]:
+    """Columns that cover every row once; or nameless neighbours that never meet, as `drop_first` leaves them."""
     needed = least_evidence(len(members) ** 2)
     counts = together.diagonal()
     groups = []
     while members:
         chosen = _exclusive(members, together)
         if counts[chosen].sum() < rows:
-            chosen = [member for place, member in enumerate(chosen) if member == chosen[0] + place]
+            chosen = [member for place, member in enumerate(chosen) if member == chosen[0] + place * are_nameless]
         if len(chosen) > 1 and _evidence(counts[chosen], rows) >= needed:
             groups.append(chosen)
         else:

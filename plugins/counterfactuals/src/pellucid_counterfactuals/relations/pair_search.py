@@ -7,13 +7,14 @@ from scipy import special
 
 from pellucid.data import batches
 from pellucid.toolkit import evenly_spaced_rows
-from pellucid_counterfactuals.relations.chance import least_evidence
+from pellucid_counterfactuals.relations.chance import least_evidence, row_keys
 from pellucid_counterfactuals.relations.pairs import NO_STATE, ForbiddenPairs, States
 
 _NEXT_TO_NEVER = 0.02  # As a share of how often a pair would occur if its columns were independent.
 _SCARCE = 0.1  # The same, for the pairs that an implication rules out all together.
 _FEW_NUMBERS = 12
 _VERY_COMMON = 0.2  # The share of the rows from which one number, such as 0, is a state of its own.
+_TOLD_APART = 0.8  # The share of the rows that would differ in their states, were the columns independent.
 _MAX_LEVELS = 500  # The commonest categories of a column.
 _MAX_STATES = 3000
 _MAX_WORK = 1e11  # Rows times pairs of states. Past that, a sample of the rows is counted.
@@ -32,7 +33,8 @@ def find_pairs(matrix: np.ndarray, is_category: Mapping[int, bool]) -> Forbidden
     if len(columns) < 2:
         return None
     rows = matrix[evenly_spaced_rows(len(matrix), int(_MAX_WORK / total**2))]
-    together = _counts_together(rows, columns, total)
+    rows = _once_each(np.column_stack([column.of(rows[:, column.column]) for column in columns]))
+    together = _counts_together(rows, total)
     sizes = np.array([len(states.numbers) for states in columns])
     forbidden = _rare(together, len(rows)) | _against_implication(together, len(rows), sizes)
     owner = np.arange(len(columns)).repeat(sizes)
@@ -74,10 +76,17 @@ def _states(values: np.ndarray, column: int, is_category: bool, first: int) -> S
     return States(column, edges, numbers[level_of_range], int(numbers[-2]), numbers[kept], levels[kept], is_rest[kept])
 
 
-def _counts_together(matrix: np.ndarray, columns: list[States], total: int) -> np.ndarray:
+def _once_each(states: np.ndarray) -> np.ndarray:
+    """Where the states are many enough to tell people apart, rows that share them all may be one person's months."""
+    shuffled = np.random.default_rng(0).permuted(states, axis=0)
+    tells_apart = len(np.unique(row_keys(shuffled))) >= _TOLD_APART * len(states)
+    return states[np.unique(row_keys(states), return_index=True)[1]] if tells_apart else states
+
+
+def _counts_together(all_states: np.ndarray, total: int) -> np.ndarray:
     together = np.zeros((total + 1, total + 1))
-    for part in batches.slices(len(matrix), _ROWS_AT_ONCE):
-        states = np.column_stack([column.of(matrix[part, column.column]) for column in columns])
+    for part in batches.slices(len(all_states), _ROWS_AT_ONCE):
+        states = all_states[part]
         has_state = np.zeros((len(states), total + 1), np.float32)
         np.put_along_axis(has_state, states, 1, axis=1)
         together += has_state.T @ has_state

@@ -6,19 +6,19 @@ all others. A gap is a state too. The states of all columns are numbered togethe
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
 
-from pellucid.toolkit import format_list
-
 if TYPE_CHECKING:
     from pellucid_counterfactuals.spaces import SearchSpace
 
 NO_STATE = -1
 _MENDING_ROUNDS = 3  # A mended value may clash with a third, and so on.
+_SHOWN_VALUES = 12
 _NEVER = 1e9  # The penalty of a state that is ruled out.
 
 
@@ -49,6 +49,17 @@ class ForbiddenPairs:
     def columns(self) -> list[int]:
         return [states.column for states in self.states]
 
+    @functools.cached_property
+    def implied_gaps(self) -> list[int]:
+        """The columns in which a value of another one calls for a gap."""
+        valued = np.concatenate([states.numbers[~np.isnan(states.values)] for states in self.states])
+        return [
+            states.column
+            for states in self.states
+            if states.of_gap != NO_STATE
+            and self.forbidden[np.ix_(valued, states.numbers[~np.isnan(states.values)])].all(axis=1).any()
+        ]
+
     def of_points(self, points: np.ndarray) -> np.ndarray:
         """(points, columns that have states)"""
         points = np.atleast_2d(points)
@@ -75,6 +86,7 @@ class ForbiddenPairs:
                 clashes = self.forbidden[:, column.numbers][states[rows]]
                 penalties = np.einsum("pc,pcs->ps", np.where(is_firm[rows], _NEVER, 1), clashes)
                 permitted = space.permits(column.column, column.values[None])
+                permitted &= ~np.isnan(column.values) | (column.column in self.implied_gaps)
                 penalties += _NEVER * ~np.broadcast_to(permitted, (len(points), len(column.values)))[rows]
                 is_firm[rows, place] = True
                 fits = penalties.min(axis=1) < _NEVER
@@ -107,25 +119,28 @@ class ForbiddenPairs:
         return opposed
 
     def lines(self, name: Callable[[int], str], label: Callable[[int, float], str]) -> Iterator[str]:
-        """The pairs in words, those first that would be commonest if the columns were independent."""
-        texts = {}
-        for column in self.states:
-            for number, value, is_rest in zip(column.numbers, column.values, column.is_rest, strict=True):
-                common_value = column.values[~column.is_rest & ~np.isnan(column.values)][0]
-                texts[number] = f"not {label(column.column, common_value)}" if is_rest else label(column.column, value)
+        """A line for each value that rules others out. Those come first whose pairs would be commonest by chance."""
+        texts = {number: text for column in self.states for number, text in _texts(column, label).items()}
         owners = {number: column for column in self.states for number in column.numbers}
         untold = self.forbidden.copy()
         firsts, seconds = np.triu(untold).nonzero()
         for pair in np.argsort(-self.counts[firsts] * self.counts[seconds], kind="stable"):
-            state, other = sorted((firsts[pair], seconds[pair]), key=self.counts.__getitem__)
-            if not untold[state, other]:
+            if not untold[firsts[pair], seconds[pair]]:
                 continue
-            numbers = owners[other].numbers
-            is_forbidden = self.forbidden[state, numbers]
-            untold[state, numbers] = untold[numbers, state] = False
-            subject = f"{name(owners[state].column)} = {texts[state]}"
-            other_name = name(owners[other].column)
-            if (~is_forbidden).sum() == 1:
-                yield f"{subject} implies {other_name} = {texts[numbers[~is_forbidden][0]]}"
-            else:
-                yield f"{subject} rules out {other_name} = {format_list([texts[n] for n in numbers[is_forbidden]])}"
+            state = min(firsts[pair], seconds[pair], key=self.counts.__getitem__)
+            claims = []
+            for column in (column for column in self.states if untold[state, column.numbers].any()):
+                is_forbidden = self.forbidden[state, column.numbers]
+                verb, shown = ("implies", ~is_forbidden) if (~is_forbidden).sum() == 1 else ("rules out", is_forbidden)
+                values = [texts[number] for number in column.numbers[shown]]
+                more = ", ..." if len(values) > _SHOWN_VALUES else ""
+                claims.append(f"{verb} {name(column.column)} = {', '.join(values[:_SHOWN_VALUES])}{more}")
+            untold[state] = untold[:, state] = False
+            yield f"{name(owners[state].column)} = {texts[state]} {'; '.join(claims)}"
+
+
+def _texts(states: States, label: Callable[[int, float], str]) -> dict[int, str]:
+    named = states.values[~states.is_rest & ~np.isnan(states.values)]
+    rest = f"not {label(states.column, named[0])}" if len(named) else "any number"
+    described = zip(states.numbers, states.values, states.is_rest, strict=True)
+    return {number: rest if is_rest else label(states.column, value) for number, value, is_rest in described}
