@@ -1,8 +1,8 @@
-"""The peers' side of counterfactuals_speed.py, recourse_quality.py and advice_quality.py.
+"""The peers' side of counterfactuals_speed.py and advice_quality.py.
 
 It prints [seconds, answer or null] for each row.
 
-python peer_counterfactuals.py counterfactual|cem|counterfactual-proto|random|genetic ROWS, or advice ROWS STUDY
+python peer_counterfactuals.py counterfactual|cem|counterfactual-proto ROWS, or advice ROWS STUDY
 MODEL, in an environment with alibi[tensorflow]==0.9.6, click, lightgbm, dice-ml==0.12 and pandas<3
 """
 
@@ -15,7 +15,7 @@ import warnings
 import numpy as np
 
 from advice_studies import STUDIES, trained
-from common import adult_forest, adult_frames, timed, wine_network
+from common import timed, wine_network
 
 
 def with_alibi(method, rows):
@@ -48,22 +48,15 @@ def with_alibi(method, rows):
         yield seconds, None if found is None else found[0].tolist()
 
 
-def on_adult(method, rows):
-    train, test, y, _ = adult_frames()
-    rich = (y == ">50K").astype(int)
-    model = adult_forest(train, rich, list(train.select_dtypes(exclude="number")))
-    return with_dice(method, model, train, rich, test[:rows], ["sex", "race"], ["age"])
-
-
 def on_study(rows, name, kind):
     study = STUDIES[name]()
     model = trained(kind, study)
     flags = dict.fromkeys(study.train.select_dtypes(bool), int)  # DiCE takes no booleans.
     train, declined = study.train.astype(flags), study.declined(model, rows).astype(flags)
-    return with_dice("random", model, train, study.y, declined, study.frozen, study.increase)
+    return with_dice(model, train, study.y, declined, study.frozen, study.increase)
 
 
-def with_dice(method, model, train, y, test, frozen, increase):
+def with_dice(model, train, y, test, frozen, increase):
     import dice_ml
 
     def give_up(*_):
@@ -75,7 +68,7 @@ def with_dice(method, model, train, y, test, frozen, increase):
     for row in range(len(test)):
         np.random.seed(row)  # noqa: NPY002
         random.seed(row)
-        explainer = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method)
+        explainer = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), "random")
         query = test[row : row + 1]
         wishes = {
             "features_to_vary": [name for name in train if name not in frozen],
@@ -102,5 +95,5 @@ if __name__ == "__main__":
     if method == "advice":
         answers = on_study(int(rows), *study)
     else:
-        answers = (on_adult if method in ("random", "genetic") else with_alibi)(method, int(rows))
+        answers = with_alibi(method, int(rows))
     print("\n" + json.dumps(list(answers)))

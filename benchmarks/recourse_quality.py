@@ -1,12 +1,14 @@
-"""Recourse on Adult beside DiCE and beside exhaustive search, on one thread; and counterfactual-rl on two.
+"""Recourse beside exhaustive search, on one thread; and counterfactual-rl on two.
 
-python benchmarks/recourse_quality.py [dice] [optimum] [rl] [--dice PYTHON], with the PYTHON of peer_counterfactuals.py
+python benchmarks/recourse_quality.py [optimum] [rl]
 
-Targets: counterfactual-rl trains in five minutes, and then finds answers for 95% of the rows at 1,000 rows a second.
+Targets: counterfactual-rl trains in five minutes, and then finds answers for 95% of the rows at 1,000 rows a second,
+if it may stop at the boundary.
 """
 
-import argparse
+import functools
 import itertools
+import sys
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
-from common import adult_forest, adult_frames, from_peer, report, timed, wine
+from common import adult_forest, adult_frames, report, timed, wine
 from pellucid import registry
 
 ROWS = 100
@@ -43,20 +45,6 @@ def judged(name, seconds, answers, model, train, test):
 
 def best(result):
     return pd.concat([row.instances[:1].set_axis([i]) for i, row in enumerate(result) if row.found])
-
-
-def beside_dice(python):
-    model, train, test = workload()
-    explainer, test = registry.get("recourse")(model, **CONSTRAINTS).fit(train), test[:ROWS]
-    seconds, result = timed(lambda: explainer.explain(test), 2)
-    lines = [judged("recourse", seconds, best(result), model, train, test)]
-    for method in ("random", "genetic") if python else ():
-        times, rows = zip(*from_peer(python, "peer_counterfactuals.py", method, ROWS), strict=True)
-        answers = pd.DataFrame.from_dict({i: row for i, row in enumerate(rows) if row}, "index", columns=test.columns)
-        lines.append(judged(f"DiCE, {method}", sum(times), answers, model, train, test))
-        lines[-1]["found only by it"] = int((~result.found[answers.index]).sum())
-        lines[-1]["median rows a second"] = float(1 / np.median(times))
-    report(f"Adult, {ROWS} rows", lines)
 
 
 def optimum(model, train, row):
@@ -89,7 +77,9 @@ def beside_optimum():
         RandomForestClassifier(10, max_depth=4, random_state=0),
         GradientBoostingClassifier(n_estimators=30, random_state=0),
     ):
-        result = registry.get("recourse")(model.fit(train, y), progress=False).fit(train).explain(test[:ROWS])
+        result = (
+            registry.get("recourse")(model.fit(train, y), stability=0, progress=False).fit(train).explain(test[:ROWS])
+        )
         counts, least = np.array([optimum(model, train, row) for row in test[:ROWS]]).T
         ours, excess = (
             np.array([len(row.changes[0]) for row in result]),
@@ -106,27 +96,21 @@ def beside_optimum():
 
 def reinforced():
     model, train, test = workload()
-    seconds, explainer = timed(lambda: registry.get("counterfactual-rl")(model, **CONSTRAINTS).fit(train))
-    answering, result = timed(lambda: explainer.explain(test[:5000]))
-    line = judged("counterfactual-rl", answering, best(result), model, train, test[:5000])
-    history = explainer.state["history"]
-    line |= {
-        "fit, s": seconds,
-        "steps": history[-1]["step"],
-        "first proposals": max(check["validity"] for check in history),
-    }
-    report("Adult, 5,000 rows", [line])
+    lines = []
+    for stability in (0, 0.9):
+        untrained = registry.get("counterfactual-rl")(model, stability=stability, **CONSTRAINTS)
+        seconds, explainer = timed(functools.partial(untrained.fit, train))
+        answering, result = timed(functools.partial(explainer.explain, test[:5000]))
+        lines.append(
+            judged(f"stability={stability}", answering, best(result), model, train, test[:5000]) | {"fit, s": seconds}
+        )
+    report("counterfactual-rl on Adult, 5,000 rows", lines)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["dice", "optimum", "rl"])
-    parser.add_argument("--dice")
-    arguments = parser.parse_args()
-    with threadpool_limits(1):
-        if "dice" in arguments.parts:
-            beside_dice(arguments.dice)
-        if "optimum" in arguments.parts:
+    parts = sys.argv[1:] or ["optimum", "rl"]
+    if "optimum" in parts:
+        with threadpool_limits(1):
             beside_optimum()
-    if "rl" in arguments.parts:
+    if "rl" in parts:
         reinforced()

@@ -1,11 +1,9 @@
-"""The report on Adult, the reader beside pandas, two workers against one, and a stream of ten million rows.
+"""The reader beside pandas, two workers against one, and a stream of ten million rows.
 
-python benchmarks/scale.py [report] [reader] [workers] [stream]
+python benchmarks/scale.py [reader] [workers] [stream]
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -20,7 +18,7 @@ from pyarrow import parquet
 from sklearn.dummy import DummyRegressor
 
 import pellucid
-from common import OUTPUT, adult, data, in_new_process, peak_megabytes, report, timed
+from common import adult, in_new_process, peak_megabytes, report, timed
 from pellucid import registry
 from pellucid_report import read_table
 
@@ -29,24 +27,6 @@ ROWS = 10_000_000
 
 def booster(trees, X, y):
     return xgboost.XGBClassifier(n_estimators=trees, max_depth=6, learning_rate=0.1, enable_categorical=True).fit(X, y)
-
-
-def one_page():
-    """From a new process with no compiled code cached, and again with it."""
-    people = pd.read_csv(data("adult.csv.gz")).query("split == 'train'").drop(columns=["split", "fnlwgt"])
-    X = people.drop(columns="income").apply(
-        lambda column: column if column.dtype.kind == "i" else column.astype("category")
-    )
-    OUTPUT.mkdir(exist_ok=True)
-    booster(300, X, people["income"] == ">50K").save_model(OUTPUT / "adult.json")
-    command = [Path(sys.executable).with_name("pellucid"), "report", OUTPUT / "adult.json", data("adult.csv.gz"), "-q"]
-    command += ["--label", "income", "--classes", "<=50K,>50K", "--frozen", "sex,race", "-o", OUTPUT / "adult.html"]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        return {
-            f"{run}, s (target: 60)": timed(lambda: subprocess.run(command, check=True, env=environment))[0]
-            for run in ("first", "again")
-        }
 
 
 def reader():

@@ -241,7 +241,7 @@ def test_a_dtype_that_could_not_be_opened_is_not_saved(tmp_path):
 def test_integers_past_the_precision_of_floats_stay_apart(origin, library):
     frame = library.DataFrame({"id": np.array([origin + step for step in range(40)])})
     model = pellucid.adapt(lambda rows: rows["id"].to_numpy() > origin + 20, returns="labels")
-    explainer = method("recourse", model).fit(frame)
+    explainer = method("recourse", model, stability=0).fit(frame)
     result = explainer.explain(frame[3:4])
     assert (result[0].changes[0][0].old, result[0].changes[0][0].new) == (origin + 3, origin + 21)
     assert result[0].instances["id"][0] == result.to_frame()["to"][0] == origin + 21
@@ -265,5 +265,5 @@ def test_integers_too_far_apart_to_count_from_one_origin():
 def test_changes_of_numbers_and_of_categories_share_a_parquet_file():
     frame = pd.DataFrame({"pay": np.arange(40), "job": ["cook", "clerk"] * 20})
     model = pellucid.adapt(lambda rows: (rows["pay"] > 20) & (rows["job"] == "clerk"), returns="labels")
-    method("recourse", model).fit(frame).explain(frame[:1]).to_frame().to_parquet(file := io.BytesIO())
+    method("recourse", model, stability=0).fit(frame).explain(frame[:1]).to_frame().to_parquet(file := io.BytesIO())
     assert pd.read_parquet(file)["to"].tolist() == ["21", "clerk"]

@@ -19,7 +19,7 @@ pytestmark = [
 
 def test_a_change_and_a_range(form, tmp_path):
     X = form(pd.DataFrame({"at": TIMES}))
-    explainer = method("recourse", MODEL).fit(X)
+    explainer = method("recourse", MODEL, stability=0).fit(X)
     explainer.explain(X[90:91]).save(tmp_path / "r")
     (change,) = pellucid.load(tmp_path / "r")[0].changes[0]
     assert (change.old, change.new) == (TIMES[90], LATE) and str(change).endswith("2024-03-04 19:00:00+00:00")

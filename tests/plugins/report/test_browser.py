@@ -92,6 +92,13 @@ def test_a_row_is_found_by_its_id_or_a_filter(page, customers):
     )
 
 
+def test_a_filter_on_an_unknown_column_says_so(page):
+    page.find_element(By.ID, "search").send_keys("member != yes or vists > 3 and visits < 0")
+    assert "Yes" not in page.find_element(By.ID, "list").text and first_cells(page)
+    page.find_element(By.ID, "search").send_keys(Keys.HOME, "x")
+    assert page.find_element(By.ID, "matches").text == 'The list has no column "xmember".'
+
+
 def test_sorting_and_choosing_by_keyboard(page, customers):
     _, X, _ = customers
     heading = page.find_element(By.XPATH, "//th/button[.='spent']")

@@ -76,7 +76,7 @@ def test_texts_with_their_mistakes_and_the_words_that_recur():
     made = report(model, pd.Series([*texts, "warm mess", " "]), [*y, "bad", "bad"])
     assert [name for name, _ in made.problems] == ["1 of the texts"] and "<h3>Text 60</h3>" in made.html
     assert ">warm</span>" in made.html
-    assert re.search(r"are dull.* for bad; and warm.* for good", made.summary[-1])
+    assert re.search(r"are 'dull'.* for bad; and 'warm'.* for good", made.summary[-1])
 
 
 def test_the_commands_take_a_hugging_face_folder(command, files):

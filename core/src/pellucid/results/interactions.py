@@ -15,6 +15,7 @@ _CANDIDATES = 30  # The most important features, among which the partner is soug
 _BINS = 10
 _PARTNER_BINS = 4
 _MIN_EXPLAINED = 0.05  # Of the spread among rows with the same value.
+_CHANCE_DEVIATIONS = 4  # The best of many candidates must beat chance by so much.
 _ROUNDING = 1e-12
 
 
@@ -44,7 +45,8 @@ def strongest_partner(result: Attribution, rows: np.ndarray, position: int, outp
     if not candidates or np.square(spread).sum() <= _ROUNDING * np.square(values).sum():
         return None
     explained = [_explained(spread, bins, column_of(result, rows, other).bins(_PARTNER_BINS)) for other in candidates]
-    return candidates[np.argmax(explained)] if max(explained) > _MIN_EXPLAINED else None
+    by_chance = _CHANCE_DEVIATIONS * np.sqrt(2 * _BINS * _PARTNER_BINS) / len(rows)
+    return candidates[np.argmax(explained)] if max(explained) > max(_MIN_EXPLAINED, by_chance) else None
 
 
 def _local_means(column: Column, values: np.ndarray) -> np.ndarray:

@@ -35,6 +35,10 @@ def plain(value: Any, width: int = 60) -> str:
     return html.escape(text if len(text) <= width else text[: width - 1] + "…", quote=False)
 
 
+def _short(number: Any) -> str:
+    return format_value(float(f"{number:.3g}"))
+
+
 def _chart(traces: Sequence[Trace], title: str, x: Any, y: Any, **layout: Any) -> Chart:
     """`x` and `y` are the axes' titles, or dicts of all their settings."""
     axes = {name: axis if isinstance(axis, dict) else _axis(axis) for name, axis in (("xaxis", x), ("yaxis", y))}
@@ -59,7 +63,7 @@ def bars(title: str, names: Sequence[Any], series: Mapping[Any, Any], axis: str,
     """A bar for each name and series, the first on top."""
     traces = []
     for label, values in series.items():
-        hover = [f"{plain(name)}: {float(value):.3g}" for name, value in zip(names, values, strict=True)]
+        hover = [f"{plain(name)}: {_short(value)}" for name, value in zip(names, values, strict=True)]
         trace = {"type": "bar", "orientation": "h", "x": values, "y": list(range(len(names))), "name": plain(label)}
         errors = {} if margins is None else {"error_x": {"array": margins, "thickness": 1, "width": 0}}
         traces.append(trace | errors | {"hovertext": hover, "hoverinfo": "text+name" if len(series) > 1 else "text"})
@@ -110,7 +114,7 @@ def calibration(bins: pd.DataFrame) -> Chart:
 
 
 def residual_bands(bands: pd.DataFrame) -> Chart:
-    median = {"x": bands["mean"], "y": bands["median"], "hovertemplate": "%{x:.4g}: %{y:.4g}<extra></extra>"}
+    median = {"x": bands["mean"], "y": bands["median"], "hovertemplate": "%{x:,.4~r}: %{y:,.4~r}<extra></extra>"}
     traces = [*_band(bands["mean"], bands["low"], bands["high"]), median | {"line": {"color": "#1f77b4"}}]
     return _chart(traces, "Residuals: their median, and the middle 80%", "prediction", "truth less prediction")
 
@@ -119,7 +123,7 @@ def residual_histogram(residuals: np.ndarray) -> Chart:
     without_outliers = residuals.clip(*np.quantile(residuals, [0.005, 0.995]))
     counts, edges = np.histogram(without_outliers.astype(np.float32).astype(float), 30)  # Rounding is no spread.
     trace = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "hoverinfo": "x+y"}
-    return _chart([trace], "How far it misses", "truth less prediction", "rows")
+    return _chart([trace], "How far it misses, the farthest 1% at the ends", "truth less prediction", "rows")
 
 
 def _band(x: Any, low: Any, high: Any) -> list[Trace]:
@@ -128,7 +132,7 @@ def _band(x: Any, low: Any, high: Any) -> list[Trace]:
 
 
 def effect(curve: Effect, outputs: Mapping[int, Any], scale: str, min_rows: int) -> Chart:
-    """`outputs` names those to draw, by position. A category needs `min_rows` to appear."""
+    """`outputs` names those to draw, by position. With `min_rows`, nothing that fewer rows have appears."""
     points = curve.points(0)
     title = f"The effect of {curve.name}"
     if curve.kinds[0] == "category":
@@ -138,12 +142,14 @@ def effect(curve: Effect, outputs: Mapping[int, Any], scale: str, min_rows: int)
         margins = 2 * curve.stderr[shown, next(iter(outputs))] if len(outputs) == 1 else None
         return bars(title, [points[place] for place in shown], series, scale, margins)
     shown = [place for place, point in enumerate(points) if point is not None]
+    if min_rows > 1 and len(shown) > _MAX_CATEGORIES:
+        shown = shown[1:-1]  # Each end is one row's value.
     x = [_coordinate(points[place]) for place in shown]
     traces = []
     for output, name in outputs.items():
         values, margins = curve.values[shown, output], 2 * curve.stderr[shown, output]
         traces += _band(x, values - margins, values + margins) if len(outputs) == 1 else []
-        hover = [f"{plain(points[place])}: {value:.3g}" for place, value in zip(shown, values, strict=True)]
+        hover = [f"{plain(points[place])}: {_short(value)}" for place, value in zip(shown, values, strict=True)]
         line = {"line": {"color": "#1f77b4"}} if len(outputs) == 1 else {}
         traces.append({"x": x, "y": values, "name": plain(name), "hovertext": hover, "hoverinfo": "text", **line})
     return _chart(traces, title, curve.name, scale)
@@ -170,7 +176,7 @@ def dependence(column: Column, values: np.ndarray, partner: Column | None, ids: 
         x, axis = np.array([*map(_coordinate, levels.tolist()), None])[column.codes], _axis(column.name)
     hover = np.array(
         [
-            f"{plain(ids[row])}<br>{_cell(column, row)}<br>{_cell(partner, row)}adds {values[row]:.3g}"
+            f"{plain(ids[row])}<br>{_cell(column, row)}<br>{_cell(partner, row)}adds {_short(values[row])}"
             for row in range(len(values))
         ]
     )
@@ -219,10 +225,12 @@ def waterfall(steps: Mapping[str, float], base: float, scale: str) -> Chart:
         "base": float(base),
         "x": values,
         "y": list(range(len(names))),
-        "hovertext": [f"{plain(name, 80)}: {value:+.3g}" for name, value in zip(names, values, strict=True)],
+        "hovertext": [
+            f"{plain(name, 80)}: {'+' * (value > 0)}{_short(value)}" for name, value in zip(names, values, strict=True)
+        ],
         "hoverinfo": "text",
     }
-    title = f"From {base:.3g} on average to {base + sum(steps.values()):.3g}"
+    title = f"From {_short(base)} on average to {_short(base + sum(steps.values()))}"
     ticks = _ticks(names, showgrid=False, zeroline=False) | {"ticktext": [plain(name, 30) for name in names]}
     return _chart([trace], title, scale, ticks, height=130 + 24 * len(names))
 

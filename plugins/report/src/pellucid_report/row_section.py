@@ -9,7 +9,6 @@ from pellucid import Attribution
 from pellucid.data import Column, Table
 from pellucid.toolkit import format_exact, format_value
 from pellucid_report import charts, wording
-from pellucid_report.analysis import drivers
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.analysis.slices import level_text
 from pellucid_report.study import Study
@@ -20,13 +19,9 @@ _BARS = 8
 _CELL_WIDTH = 200
 
 
-def listed(
-    table: Table, ids: tuple[str, np.ndarray], answers: Answers, attribution: Attribution | None
-) -> dict[str, Any]:
-    """For the page's script: each column with its cells and their ranks, and each row's attribution."""
-    names = (
-        table.names if attribution is None else [name for name in drivers.credit_of(attribution) if name in table.names]
-    )
+def listed(table: Table, ids: tuple[str, np.ndarray], answers: Answers, credit: Mapping[Any, float]) -> dict[str, Any]:
+    """For the page's script: each column with its cells and their ranks."""
+    names = sorted(table.names, key=lambda name: -credit.get(name, 0))
     answer_columns = [(ids[0], ids[1]), ("predicted", answers.predictions)]
     if answers.probabilities is not None:
         answer_columns.append(("probability", answers.confidence.round(3)))
@@ -40,9 +35,6 @@ def listed(
     return {
         "columns": columns,
         "wrong": np.nan_to_num(answers.errors) > 0 if answers.is_classifier and answers.known.any() else None,
-        "waterfalls": None
-        if attribution is None
-        else [waterfall(attribution, row, answers) for row in range(table.rows)],
     }
 
 
@@ -68,14 +60,14 @@ def waterfall(attribution: Attribution, row: int, answers: Answers) -> charts.Ch
 
 def cases(
     study: Study,
+    attribution: Attribution | None,
     names: Sequence[str],
     reasons: Sequence[str],
-    few: Answers,
     scored: Answers,
+    few: Answers,
     constraints: Mapping[str, Sequence[Any]],
 ) -> dict[str, Any]:
     """What the template shows of the chosen rows."""
-    attribution = study.chosen_attribution()
     anchors = study.rule()
     recourse = study.advice(_targets(scored, few), constraints)
     cells = study.chosen.table.plain().tolist()

@@ -211,6 +211,8 @@ class TableReport:
             self.draft.findings += comparisons.worse_cohorts(name, cohorts, self.answers)
             section: dict[str, Any] = {"name": name, "table": comparisons.cohort_table(cohorts, self.answers)}
             self.draft.content["cohorts"] = section
+            if gap := comparisons.outcome_gap(name, cohorts, self.answers):
+                self.draft.summary.append((gap, "cohorts"))
             if attribution is not None:
                 members = {
                     cohort: np.flatnonzero(cohorts[: len(attribution)] == cohort)
@@ -228,7 +230,8 @@ class TableReport:
                 raise ModelError("It has other classes than the model. Name those of both with --classes.")
             theirs = Answers.of(challenger, table.mix(self.order, 1), self.answers.truth)
             text, found = comparisons.challenge(self.answers, theirs)
-            self.draft.summary.append((text, "challenger"))
+            if not found:
+                self.draft.summary.append((text, "challenger"))
             self.draft.findings += found
             both = {"this model": self.answers.labelled, "the challenger": theirs.labelled}
             section: dict[str, Any] = {"text": text, "charts": []}
@@ -272,16 +275,25 @@ class TableReport:
         constraints: dict[str, list[Any]],
     ) -> None:
         chosen = np.array(list(reasons))
-        cases = row_section.cases(study, self._names_of(chosen), list(reasons.values()), few, self.answers, constraints)
-        self.draft.content |= cases
-        shown = self.order[: min(row_section.MAX_LISTED, self.sample.rows) if attribution is None else len(attribution)]
-        self.draft.content["held_rows"] = len({*shown.tolist(), *chosen.tolist()})
+        of_chosen = study.chosen_attribution()
+        names = self._names_of(chosen)
+        self.draft.content |= row_section.cases(
+            study, of_chosen, names, list(reasons.values()), self.answers, few, constraints
+        )
+        sampled = self.order[: row_section.MAX_LISTED if attribution is None else len(attribution)]
+        added = np.flatnonzero(~np.isin(chosen, sampled))
+        shown = np.concatenate([sampled, chosen[added]])
+        self.draft.content["held_rows"] = len(shown)
         with self.draft.part("the list of rows"):
             ids = ("row", shown) if self.ids is None else (self.ids[0], self.ids[1][shown])
-            first = np.arange(len(shown))
-            self.draft.data["rows"] = row_section.listed(
-                self.sample.take(first), ids, self.answers.take(first), attribution
-            )
+            credit = {} if attribution is None else drivers.credit_of(attribution)
+            listed = row_section.listed(self.table.take(shown), ids, self._answers_for(shown), credit)
+            if attribution is not None and of_chosen is not None:
+                listed["waterfalls"] = [
+                    row_section.waterfall(attribution, row, self.answers) for row in range(len(sampled))
+                ]
+                listed["waterfalls"] += [row_section.waterfall(of_chosen, row, few) for row in added.tolist()]
+            self.draft.data["rows"] = listed
             self.draft.content["listed"] = len(shown)
 
     def _add_other_methods(self, study: Study, reasons: dict[int, str]) -> None:

@@ -16,7 +16,7 @@ from pellucid_report.quality_section import add_confusions, add_quality
 # For a model with a tokenizer, which is a large network, and for any other.
 _MAX_SCORED = 2000, 50_000
 _MAX_STUDIED = 40, 300
-_BUDGETS = 128, 512  # Of the model's passes for each studied text.
+_BUDGETS = 128, 512  # Of the model's passes for each studied text. A mistake gets twice as many.
 _SHOWN_CLASSES = 4
 _MIN_SHARED_TEXTS = 3  # Without rows, a word must occur in so many texts to be shown.
 
@@ -40,7 +40,7 @@ def made(
     add_confusions(draft, answers)
     if draft.content["include_rows"]:
         names = [f"Text {row}" if ids is None else f"Text {row}, {ids[0]} {ids[1][row]}" for row in rows]
-        _add_mistakes(draft, adapter, texts, names, answers, shared_options)
+        _add_mistakes(draft, adapter, texts, names, answers, {**shared_options, "budget": 2 * _BUDGETS[size]})
     with draft.part("the words that recur"):
         explainer = registry.get("shap")(adapter, budget=_BUDGETS[size], **shared_options)
         _add_words(draft, explainer.explain(texts[: _MAX_STUDIED[size]]))
@@ -104,9 +104,11 @@ def _add_words(draft: Draft, attribution: Attribution) -> None:
     for label, words in shown:
         names = [f"{word} ({count})" for word, count in words["texts"].items()]
         title = f"Words for {format_value(label)}"
-        recurring.append(charts.bars(title, names, {"": words["total"]}, f"summed {attribution.space}"))
+        recurring.append(
+            charts.bars(title, names, {"": words["total"] / words["texts"]}, f"mean {attribution.space} added")
+        )
     draft.content |= {"recurring": recurring, "studied": len(attribution)}
-    if parts := [f"{', '.join(words.index[:3])} for {format_value(label)}" for label, words in shown[:2]]:
+    if parts := [f"{format_list(words.index[:3])} for {format_value(label)}" for label, words in shown[:2]]:
         draft.summary.append(
             (f"Across {len(attribution)} texts, the words that add most are {'; and '.join(parts)}.", "recurring")
         )

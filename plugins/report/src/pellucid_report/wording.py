@@ -11,6 +11,7 @@ from pellucid_report.analysis.comparisons import Shift
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.analysis.slices import Slice
 
+_MIN_COVERED = 10  # Real rows.
 _MAX_CONDITIONS = 6  # A longer rule explains nothing.
 
 
@@ -43,9 +44,11 @@ def of_attribution(result: Attribution, row: int) -> str:
 
 
 def of_anchor(anchor: Anchor) -> str:
-    if anchor.holds and len(anchor.conditions) <= _MAX_CONDITIONS:
+    if anchor.holds and not anchor.conditions:
+        return f"It needs none: the model predicts {anchor.outcome} for nearly every row."
+    if anchor.holds and len(anchor.conditions) <= _MAX_CONDITIONS and (anchor.support or 0) >= _MIN_COVERED:
         return str(anchor)
-    return "No short rule keeps this prediction: it depends on many columns at once."
+    return "No short rule was found that keeps this prediction and covers other real rows too."
 
 
 def of_constraints(constraints: Mapping[str, Sequence[Any]]) -> str:

@@ -20,6 +20,8 @@ _SAMPLE_ROWS = 600
 _MIN_ROWS = 20
 _MAX_REGRESSORS = 60  # In a wider table, a column is regressed on the terms that are most correlated with it.
 _MAX_FOR_QUOTIENTS = 30  # Columns. A sum is tried over and under each of them.
+_MAX_QUOTIENT_TERMS = 5
+_QUOTIENT_ROUNDINGS = 5  # Steps of its column that a quotient's sum may be off by.
 _MAX_TERMS = 20
 _MAX_LEFT_OVER = 0.35  # Of a column's deviation, before outlying rows are set aside.
 _MIN_T_VALUE = 6
@@ -96,7 +98,7 @@ def _linearised(term: Term, points: np.ndarray, is_product: bool) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _related(target: np.ndarray, basis: dict[Term, np.ndarray]) -> list[Term]:
+def _related(target: np.ndarray, basis: dict[Term, np.ndarray], max_left_over: float = _MAX_LEFT_OVER) -> list[Term]:
     """The few terms that explain nearly all of the target; none if there are no such."""
     present = ~np.isnan(target)
     if not basis or present.sum() < _MIN_ROWS or not np.ptp(target[present]):
@@ -107,7 +109,7 @@ def _related(target: np.ndarray, basis: dict[Term, np.ndarray]) -> list[Term]:
     # Terms that are nearly alike hide each other's weight, so the weakest are dropped a few at a time.
     while len(chosen):
         _, t_values, left_over = _regression(x[chosen].T, y)
-        if left_over > _MAX_LEFT_OVER:
+        if left_over > max_left_over:
             return []
         weak = int((t_values < _MIN_T_VALUE).sum())
         if not weak:
@@ -176,7 +178,10 @@ def _quotients(table: _Columns, column: int, known: dict[int, Formula]) -> Itera
             with np.errstate(all="ignore"):
                 sums = sample[:, other] * sample[:, column] ** (1 if is_divisor else -1)
             sample[:, column] = np.where(np.isfinite(sums), sums, np.nan)
-            if len(terms := tuple(_related(sample[:, column], basis))) > 1:
+            # A column that was never rounded leaves next to nothing over, which rules most pairs out at once.
+            rounding = table.features[column].step / np.nanstd(table.sample[:, column])
+            terms = tuple(_related(sample[:, column], basis, min(_MAX_LEFT_OVER, _QUOTIENT_ROUNDINGS * rounding)))
+            if 1 < len(terms) <= _MAX_QUOTIENT_TERMS:
                 pairs = (
                     (total, alone) if is_divisor else (alone, total) for total in _fitted(sample, column, terms, False)
                 )

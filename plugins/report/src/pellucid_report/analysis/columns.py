@@ -21,7 +21,9 @@ _PERFECT_ERROR = 0.02
 _OTHERS_WORSE = 2.5  # The factor by which all other columns together must do worse than a suspect.
 _MAX_OTHERS = 50
 _DISTINCT_IDS = 0.95  # Of the rows.
+_RUNNING = 5  # Random numbers from a range of so few times the rows would often repeat.
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "no", "nr", "number", "unnamed"}
+_COPY = 0.97
 _CORRELATED = 0.9
 _MIN_CREDIT = 0.005  # Of all attributions, for a column to have a share at all.
 _MAX_COMPARED = 15
@@ -41,14 +43,22 @@ def leaks(columns: Sequence[Column], labelled: Answers) -> list[Finding]:
     count = int(np.clip(len(y) // 10, 2, _MAX_BINS))
     bins = [column.bins(count) for column in columns]
     errors = np.array([_error_left(y, _looked_up(codes, y, labelled.is_classifier), labelled) for codes in bins])
+    ranking = np.argsort(errors, kind="stable").tolist()
+    suspects = [place for place in ranking if errors[place] <= _LEAK_ERROR]
     findings = []
-    for suspect in np.argsort(errors)[: min(3, int((errors <= _LEAK_ERROR).sum()))]:
-        others = [bins[other] for other in np.argsort(errors)[: _MAX_OTHERS + 1] if other != suspect]
+    for suspect in suspects[:3]:
+        # Leaks come in pairs, which must not vouch for each other. With many classes, honest columns are suspects too.
+        partners = suspects
+        if labelled.is_classifier and y.max() > 1:
+            partners = [other for other in suspects if _association(columns[suspect], columns[other]) >= _COPY]
+        others = [bins[other] for other in ranking if other not in (suspect, *partners)][:_MAX_OTHERS]
         others_error = _error_left(y, _by_forest(others, y, labelled.is_classifier), labelled) if others else 0
-        if others and (errors[suspect] <= _PERFECT_ERROR or others_error >= _OTHERS_WORSE * errors[suspect]):
+        beyond_chance = errors[suspect] + 3 / np.sqrt(len(y))
+        stands_out = others_error >= max(_OTHERS_WORSE * errors[suspect], beyond_chance)
+        if others and (stands_out or errors[suspect] <= _PERFECT_ERROR):
             text = (
                 f"{columns[suspect].name} may leak the label. By itself it removes {1 - errors[suspect]:.0%} of a "
-                f"constant answer's error, and all other columns together {max(0, 1 - others_error):.0%}. Check that "
+                f"constant answer's error, and the unsuspected columns {max(0, 1 - others_error):.0%}. Check that "
                 "it is known before the outcome is."
             )
             findings.append(Finding("leak", text, "columns"))
@@ -95,7 +105,7 @@ def is_id(column: Column, all_rows: int) -> bool:
         return True
     if (column.levels % 1).any():
         return False
-    return bool(_ID_WORDS & set(words_of(column.name))) or float(np.ptp(column.levels)) < 1.5 * all_rows
+    return bool(_ID_WORDS & set(words_of(column.name))) or float(np.ptp(column.levels)) < _RUNNING * all_rows
 
 
 def used_ids(ids: Sequence[Any], credit: Mapping[Any, float]) -> list[Finding]:

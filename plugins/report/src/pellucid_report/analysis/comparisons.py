@@ -14,6 +14,7 @@ from pellucid_report.analysis.quality import Answers
 from pellucid_report.analysis.slices import MIN_ROWS, level_text
 
 _MAX_COHORTS = 12
+_MIN_COHORT = 10  # Rows. A smaller one says nothing, and may give a person away.
 _WORSE = 1.25  # The factor by which a cohort's error exceeds the others'.
 _SHIFT_BINS = 10
 _SHIFTED = 0.1  # The population stability index from which a shift is commonly taken to matter.
@@ -23,39 +24,65 @@ _INTERVAL = 1.96  # Standard errors, for 95%.
 def cohorts_of(values: np.ndarray) -> np.ndarray:
     """(rows,): a name for each row's cohort. Numbers are cut at their quartiles, and the smallest cohorts joined."""
     column = Column.of_values(values)
-    if column.kind == "category" or len(column.levels) <= _MAX_COHORTS:
-        counts = column.counts
-        is_kept = np.isin(np.arange(len(counts)), np.argsort(-counts, kind="stable")[:_MAX_COHORTS]) & (counts > 1)
-        return np.array(
-            [level_text(column, code) if kept else "all others" for code, kept in enumerate(is_kept)], object
-        )[column.codes]
-    bins = column.bins(4)
-    names = {}
-    for number in np.unique(bins):
-        low, high = (level_text(column, end(column.codes[bins == number])) for end in (np.min, np.max))
-        names[number] = low if low == high else f"{low} to {high}"
-    return np.array([names[number] for number in bins], object)
+    if column.kind != "category" and len(column.levels) > _MAX_COHORTS:
+        bins = column.bins(4)
+        return np.array([_range_text(column, bins == number) for number in range(bins.max() + 1)], object)[bins]
+    counts = column.counts
+    kept = [code for code in np.argsort(-counts, kind="stable")[:_MAX_COHORTS] if counts[code] >= _MIN_COHORT]
+    names = [level_text(column, code) if code in kept else "all others" for code in range(len(counts))]
+    return np.array(names, object)[column.codes]
+
+
+def _range_text(column: Column, rows: np.ndarray) -> str:
+    """The values of these rows. A column's own extremes are not named, since each is one person's."""
+    low, high = column.codes[rows].min(), column.codes[rows].max()
+    if low == high:
+        return level_text(column, low)
+    if column.kind == "category":
+        return "rare values"
+    if high >= len(column.levels) - 1:
+        return f"{level_text(column, low)} or more"
+    return (
+        f"up to {level_text(column, high)}" if low == 0 else f"{level_text(column, low)} to {level_text(column, high)}"
+    )
 
 
 def cohort_table(cohorts: np.ndarray, answers: Answers) -> dict[str, list[Any]]:
-    lines = []
-    for name in pd.Series(cohorts).value_counts().index:
-        members = answers.take(cohorts == name)
-        line = {"cohort": name, "rows": f"{len(members.predictions):,}"}
-        is_binary = len(answers.classes or ()) == 2
-        if is_binary:
-            line[f"predicted {answers.classes[1]}"] = f"{members.one_hot(members.predictions)[:, 1].mean():.1%}"  # type: ignore[index]
-        elif not answers.is_classifier:
-            line["mean prediction"] = format_value(float(members.predictions.mean()))
-        labelled = members.labelled
-        if len(errors := labelled.errors):
-            margin = f" ± {answers.error_text(_INTERVAL * stderr(errors))}" if errors.any() and len(errors) > 1 else ""
-            line[answers.error_name] = answers.error_text(errors.mean()) + margin
-            for label, has_it in zip(answers.classes or (), labelled.one_hot(labelled.true_answers).T, strict=True):
-                if is_binary and has_it.any():
-                    line[f"true {label} missed"] = f"{errors[has_it].mean():.1%}"
-        lines.append(line)
+    sizes = pd.Series(cohorts).value_counts()
+    lines = [{"cohort": name} | _figures(answers.take(cohorts == name)) for name in sizes.index[sizes >= _MIN_COHORT]]
     return {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
+
+
+def _figures(members: Answers) -> dict[str, str]:
+    figures = {"rows": f"{len(members.predictions):,}"}
+    classes = members.classes or ()
+    if len(classes) == 2:
+        figures[f"predicted {classes[1]}"] = f"{members.one_hot(members.predictions)[:, 1].mean():.1%}"
+    elif not members.is_classifier:
+        figures["mean prediction"] = format_value(float(members.predictions.mean()))
+    labelled = members.labelled
+    if len(errors := labelled.errors) > 1:
+        margin = f" ± {members.error_text(_INTERVAL * stderr(errors))}" if errors.any() else ""
+        figures[members.error_name] = members.error_text(errors.mean()) + margin
+    if len(classes) == 2:
+        for label, has_it in zip(classes, labelled.one_hot(labelled.true_answers).T, strict=True):
+            figures[f"true {label} missed"] = f"{errors[has_it].mean():.1%}" if has_it.any() else ""
+    return figures
+
+
+def outcome_gap(name: str, cohorts: np.ndarray, answers: Answers) -> str | None:
+    """Between the cohorts that get the second of two classes most and least often, or the highest and lowest values."""
+    classes = answers.classes
+    if classes is not None and len(classes) != 2:
+        return None
+    outcomes = answers.predictions if classes is None else answers.one_hot(answers.predictions)[:, 1]
+    by_cohort = pd.Series(outcomes, dtype=float).groupby(cohorts).agg(["mean", "size"])
+    means = by_cohort["mean"][by_cohort["size"] >= MIN_ROWS]
+    if len(means) < 2:
+        return None
+    ends = [f"{answers.error_text(means[cohort])} for {cohort}" for cohort in (means.idxmin(), means.idxmax())]
+    outcome = "mean prediction" if classes is None else f"share that is predicted {classes[1]}"
+    return f"Across {name}, the {outcome} runs from {ends[0]} to {ends[1]}."
 
 
 def worse_cohorts(name: str, cohorts: np.ndarray, answers: Answers) -> list[Finding]:
@@ -67,10 +94,11 @@ def worse_cohorts(name: str, cohorts: np.ndarray, answers: Answers) -> list[Find
     cohorts = cohorts[answers.known]
     measures = {f"the {answers.error_name}": np.ones(len(cohorts), bool)}
     if len(answers.classes or ()) == 2:
-        has_class = labelled.one_hot(labelled.true_answers).T
+        first, second = answers.classes or ()
+        is_first, is_second = labelled.one_hot(labelled.true_answers).T
         measures = {
-            f"the share of true {label} that is missed": rows
-            for label, rows in zip(answers.classes or (), has_class, strict=True)
+            f"the share of true {second} that is taken for {first}": is_second,
+            f"the share of true {first} that is taken for {second}": is_first,
         }
     findings = []
     for measure, rows in measures.items():
@@ -127,10 +155,8 @@ def shift_of(name: Any, now: np.ndarray, before: np.ndarray, tests: int) -> Shif
     new, old = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
     index = float((new - old) @ np.log(new / old))
     is_clear = index >= _SHIFTED and stats.chi2_contingency(counts).pvalue < FALSE_ALARMS / tests
-    codes = column.codes[bins == np.abs(new - old).argmax()]
-    low, high = level_text(column, codes.min()), level_text(column, codes.max())
-    values = low if low == high else "rare values" if column.kind == "category" else f"{low} to {high}"
     moved = np.abs(new - old).argmax()
+    values = _range_text(column, bins == moved)
     return Shift(name, index, bool(is_clear), f"the share of {values} went from {old[moved]:.0%} to {new[moved]:.0%}")
 
 

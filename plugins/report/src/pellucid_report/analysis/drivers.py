@@ -15,7 +15,7 @@ from pellucid_report.analysis.slices import level_text
 MIN_SHOWN_ROWS = 5  # A category of fewer rows is too little to describe, and may give a person away.
 _ONE_WAY = 0.6  # The rank correlation from which a feature is said to act in one direction.
 _NAMED = 3
-_MIN_SHARE = 0.03
+_MIN_SHARE = 0.1  # Of the strongest feature's attributions.
 
 
 def credit_of(attribution: Attribution) -> dict[Any, float]:
@@ -48,6 +48,13 @@ def direction(attribution: Attribution, column: Column) -> str:
             else f"{highest} raises it most, {lowest} least"
         )
     present = column.codes < len(column.levels)
+    if 0 < present.mean() < 1 and np.ptp(values) and np.corrcoef(present, values)[0, 1] ** 2 > 0.5:
+        raises = values[~present].mean() > values[present].mean()
+        return (
+            f"a gap speaks {'for' if raises else 'against'} {label}"
+            if is_class
+            else f"a gap {'raises' if raises else 'lowers'} it"
+        )
     varies = present.any() and np.ptp(column.codes[present]) and np.ptp(values[present])
     # By the ranks of the rows, or by those of the values, which keeps a very common 0 from hiding the rest.
     ranks = stats.rankdata(column.codes[present]), column.codes[present]
@@ -63,7 +70,9 @@ def direction(attribution: Attribution, column: Column) -> str:
 def in_words(attribution: Attribution, columns: Sequence[Column]) -> str:
     by_name = {column.name: column for column in columns}
     credit = credit_of(attribution)
-    strongest = [name for name, share in credit.items() if share >= _MIN_SHARE and name in by_name][:_NAMED]
+    strongest = [
+        name for name, share in credit.items() if share > _MIN_SHARE * max(credit.values()) and name in by_name
+    ][:_NAMED]
     parts = [
         f"{name} ({credit[name]:.0%} of the attributions; {direction(attribution, by_name[name])})"
         for name in strongest

@@ -62,9 +62,10 @@ def recurring_words(attribution: Attribution) -> dict[Any, pd.DataFrame]:
     by_class = {}
     for label, of_class in words.groupby("label", sort=False):
         totals = of_class.groupby("word").agg(total=("value", "sum"), texts=("row", "nunique"))
+        totals["weight"] = totals["total"] / np.sqrt(totals["texts"])  # By the total alone, "the" would win.
         recurring = totals[(totals["texts"] > 1) & (totals["total"] > 0)]
         if len(recurring):
-            by_class[label] = recurring.nlargest(_WORDS, "total")
+            by_class[label] = recurring.nlargest(_WORDS, "weight")
     return by_class
 
 

@@ -20,7 +20,7 @@ _TRAITS = {
     "disability": "disability disabled",
     "pregnancy": "pregnant pregnancy",
     "sexual orientation": "sexual sexuality",
-    "birth": "birth birthday birthdate birthyear dob",
+    "birth": "birthday birthdate birthyear dob",
 }
 _MAX_TRIED = 6  # Of the values of a trait, the commonest.
 _MAX_ROWS = 2000
@@ -34,6 +34,8 @@ class Protection(NamedTuple):
 
 def trait_of(name: Any) -> str | None:
     words = set(words_of(name))
+    if "birth" in words and words & {"date", "day", "year", "place", "country"}:
+        return "birth"
     return next((trait for trait, names in _TRAITS.items() if words & set(names.split())), None)
 
 
@@ -63,7 +65,7 @@ def pulls(adapter: Adapter, table: Table, answers: Answers) -> list[Pull]:
     rows = np.arange(min(table.rows, _MAX_ROWS))
     traits = pd.Series([trait_of(name) for name in table.names], dtype=object)
     found = []
-    for _, members in traits.dropna().groupby(traits.dropna()):
+    for trait, members in traits.dropna().groupby(traits.dropna()):
         positions = members.index.tolist()
         codes = np.column_stack([table.column(position).codes for position in positions])
         _, firsts, counts = np.unique(codes, axis=0, return_index=True, return_counts=True)
@@ -72,7 +74,7 @@ def pulls(adapter: Adapter, table: Table, answers: Answers) -> list[Pull]:
         swapped = Answers.of(adapter, table.mix(rows, len(donors), swaps), None).predictions.reshape(len(rows), -1)
         own = answers.predictions[rows, None]
         names = [str(table.names[position]) for position in positions]
-        name = names[0] if len(names) == 1 else f"{', '.join(names[:3])}{', …' if len(names) > 3 else ''}"
+        name = names[0] if len(names) == 1 else f"{trait} ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})"
         if answers.is_classifier:
             size = float((swapped != own).any(axis=1).mean())
             text = f"Changing {name} alone flips the decision for {size:.1%} of the rows."

@@ -11,6 +11,7 @@ from pellucid import Adapter, DataError
 from pellucid.toolkit import format_list, format_value
 from pellucid_report.analysis.findings import Finding, z_of_mean
 
+_USEFUL_AREA = 0.7
 _CLEAR_LEAD = 2  # Standard errors.
 
 
@@ -177,6 +178,8 @@ def weakness(labelled: Answers) -> list[Finding]:
     if z_of_mean(trivial(labelled).errors - labelled.errors) >= _CLEAR_LEAD:
         return []
     text = f"The model's {labelled.error_name} is not clearly lower than that of a constant answer."
+    if labelled.probabilities is not None and scores(labelled).get("area under the ROC curve", 0) >= _USEFUL_AREA:
+        text += " It does rank the rows well, so another threshold may make it useful."
     return [Finding("weak model", text, "quality")]
 
 

@@ -89,18 +89,25 @@ function startFeatures() {
 }
 
 const PAGE_ROWS = 10;
-const COMPARISONS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
+const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
+const CONDITION = /^(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.+)$/;
 
 // "age > 40" and "town = York" test one column. Anything else is an ID, or failing that a part of any cell.
 function testOf(query, columns) {
-  const [, name, sign, wanted] = query.match(/^(.+?)\s*(<=|>=|<|>|=)\s*(.+)$/) ?? [];
+  const [, name, sign, wanted] = query.match(CONDITION) ?? [];
   const column = columns.find((candidate) => candidate.name.toLowerCase() === name);
   const asNumber = (text) => Number(text.replaceAll(",", ""));
-  if (column && sign === "=") return (row) => column.cells[row].toLowerCase() === wanted;
-  if (column) return (row) => COMPARISONS[sign](asNumber(column.cells[row]), asNumber(wanted));
+  if (column && sign in ORDERS) return (row) => ORDERS[sign](asNumber(column.cells[row]), asNumber(wanted));
+  if (column) return (row) => (column.cells[row].toLowerCase() === wanted) !== (sign === "!=");
   const hasId = (row) => columns[0].cells[row].toLowerCase() === query;
   if (columns[0].cells.some((_, row) => hasId(row))) return hasId;
   return (row) => columns.some(({ cells }) => cells[row].toLowerCase().includes(query));
+}
+
+function whyNoMatch(conditions, columns) {
+  const names = conditions.map((condition) => condition.match(CONDITION)?.[1]);
+  const unknown = names.find((name) => name && !columns.some((column) => column.name.toLowerCase() === name));
+  return unknown ? `The list has no column "${unknown}".` : `None of the ${count(columns[0].cells.length)} listed rows matches.`;
 }
 
 function button(text, onClick) {
@@ -127,9 +134,11 @@ function startRows() {
   };
 
   const show = (start) => {
-    const queries = byId("search").value.toLowerCase().split(" and ");
-    const tests = queries.map((query) => testOf(query.trim(), columns));
-    const matches = order.filter((row) => tests.every((test) => test(row)) && (!byId("mistakes").checked || wrong[row]));
+    const query = byId("search").value.toLowerCase();
+    const alternatives = query.split(" or ").map((part) => part.split(" and ").map((condition) => condition.trim()));
+    const tests = alternatives.map((conditions) => conditions.map((condition) => testOf(condition, columns)));
+    const isWanted = (row) => tests.some((all) => all.every((test) => test(row)));
+    const matches = order.filter((row) => isWanted(row) && (!byId("mistakes").checked || wrong[row]));
     first = start;
     const shown = matches.slice(first, first + PAGE_ROWS);
     list.tBodies[0].replaceChildren();
@@ -141,7 +150,7 @@ function startRows() {
       line.insertCell().append(button(columns[0].cells[row], () => choose(row)));
       for (const { cells } of columns.slice(1)) line.insertCell().textContent = cells[row];
     }
-    byId("matches").textContent = shown.length ? `${first + 1} to ${first + shown.length} of ${count(matches.length)}` : "None of these rows matches.";
+    byId("matches").textContent = shown.length ? `${first + 1} to ${first + shown.length} of ${count(matches.length)}` : whyNoMatch(alternatives.flat(), columns);
     byId("earlier").disabled = first === 0;
     byId("later").disabled = first + PAGE_ROWS >= matches.length;
     if (matches.length === 1) choose(matches[0]);
