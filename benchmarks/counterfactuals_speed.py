@@ -33,7 +33,7 @@ def sizes(answers, rows):
 
 
 def study(name, adapter, train, test, alibi):
-    explainer = registry.get(name)(adapter, progress=False).fit(train)
+    explainer = registry.get(name)(adapter, stability=0, progress=False).fit(train)
     result = explainer.explain(test)
     answers = np.vstack([row.instances for row in result])
     line = {"method": name, "found, %": 100 * float(result.found.mean())}

@@ -92,8 +92,5 @@ def with_dice(model, train, y, test, frozen, increase):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     method, rows, *study = sys.argv[1:]
-    if method == "advice":
-        answers = on_study(int(rows), *study)
-    else:
-        answers = with_alibi(method, int(rows))
+    answers = on_study(int(rows), *study) if study else with_alibi(method, int(rows))
     print("\n" + json.dumps(list(answers)))

@@ -85,6 +85,6 @@ def streamed(folder):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
         raise SystemExit(print(json.dumps(streamed(Path(sys.argv[2])))))
-    for name, part in {"report": one_page, "reader": reader, "workers": workers, "stream": stream}.items():
+    for name, part in {"reader": reader, "workers": workers, "stream": stream}.items():
         if name in sys.argv or len(sys.argv) == 1:
             report(name, [part()])

@@ -164,8 +164,10 @@ def test_a_sampler_does_not_change_the_numbers_of_examples():
 
 def test_a_named_class_may_be_given_by_its_position_or_one_of_its_names():
     adapter = pellucid.adapt(NETWORK, returns="logits", classes=["tabby, tabby cat", "tray", "pug"])
-    assert adapter.class_positions(["tabby", 2, "tray"], 3, 3).tolist() == [0, 2, 1]
+    assert adapter.class_positions(["tabby", 2, "tray"], 3, 3, may_be_position=True).tolist() == [0, 2, 1]
     neighbours = method("similarity", adapter, count=1).fit(TensorDataset(torch.tensor(X), torch.tensor(Y)))
     assert neighbours.explain(X[2:3], ["pug"]).labels.tolist() == [["pug"]]
     with pytest.raises(OptionError, match="not a class"):
-        pellucid.adapt(NETWORK, returns="logits", classes=["1", "2", "3"]).class_positions(1, 3, 1)
+        pellucid.adapt(NETWORK, returns="logits", classes=["1", "2", "3"]).class_positions(
+            1, 3, 1, may_be_position=True
+        )

@@ -312,7 +312,7 @@ class Adapter:
         """The labels of a model that turned out to have `count` classes."""
         return self.classes or tuple(range(count))
 
-    def class_positions(self, target: Any, count: int, rows: int) -> np.ndarray:
+    def class_positions(self, target: Any, count: int, rows: int, *, may_be_position: bool = False) -> np.ndarray:
         """The position among the `count` classes of `target`, which is one label or one label a row."""
         classes = self.class_labels(count)
         if hasattr(target, "shape"):
@@ -320,7 +320,7 @@ class Adapter:
         wanted = np.atleast_1d(np.asarray(target, object))
         if wanted.shape not in ((1,), (rows,)):
             raise OptionError(f"target must be one class or one for each of the {rows} rows, not {wanted.shape}.")
-        wanted = np.array([names.class_named(label, classes) for label in wanted], object)
+        wanted = np.array([names.class_named(label, classes, may_be_position) for label in wanted], object)
         for label in wanted:
             if label not in classes:
                 raise OptionError(f"{format_list([label])} is not a class of the model. {suggestion(label, classes)}")

@@ -69,14 +69,14 @@ def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...], 
     return feature_names or tuple(f"x{position}" for position in range(count))
 
 
-def class_named(label: Any, classes: Sequence[Any]) -> Any:
-    """The class that a label stands for. Where classes are words, that may be a position, or one of a class's names.
+def class_named(label: Any, classes: Sequence[Any], may_be_position: bool) -> Any:
+    """The class that a label stands for. Where classes are words, that may be one of a class's names, or a position.
 
     ImageNet calls a class "tabby, tabby cat", and a Dataset gives each label as a number.
     """
     if label in classes or not all(isinstance(name, str) and not name.lstrip("-").isdigit() for name in classes):
         return label
-    if isinstance(label, int | np.integer) and not isinstance(label, bool):
+    if may_be_position and isinstance(label, int | np.integer) and not isinstance(label, bool):
         return classes[int(label)] if 0 <= label < len(classes) else label
     matches = [name for name in classes if label in name.split(", ")]
     return matches[0] if len(matches) == 1 else label

@@ -37,7 +37,7 @@ class Targets:
             return cls(labels, columns, np.ones(rows), np.zeros(rows), width, space)
         count = max(width, 2)
         predicted = answers.by_class(outputs, adapter.returns).argmax(axis=1)
-        positions = predicted if target is None else adapter.class_positions(target, count, rows)
+        positions = predicted if target is None else adapter.class_positions(target, count, rows, may_be_position=True)
         mirrored = (positions == 0) & (width == 1)
         labels = answers.label_array(adapter.class_labels(count))[positions]
         offsets = np.where(mirrored & (adapter.returns == "probabilities"), 1.0, 0.0)

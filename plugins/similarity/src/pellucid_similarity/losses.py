@@ -19,7 +19,7 @@ def encoded(adapter: NetworkAdapter, y: Any, rows: int, width: int) -> np.ndarra
     if adapter.returns != "values":
         if y.shape[1:] not in ((), (1,)):
             raise DataError(f"y must hold one class label a row, not shape {y.shape}. Undo any one-hot encoding.")
-        return adapter.class_positions(y.reshape(rows), max(width, 2), rows)
+        return adapter.class_positions(y.reshape(rows), max(width, 2), rows, may_be_position=True)
     if y.dtype.kind not in "biuf" or y.size != rows * width or not np.isfinite(y).all():
         raise DataError(
             f"The model returns {width} values a row, so y must be as many finite numbers. For a classifier, pass "

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import ModelError
-from pellucid.adapters.trees import Trees
+from pellucid.adapters import Trees
 from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals.breakpoints import Breakpoints
 from pellucid_counterfactuals.problem import Problem
