@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs install
+.PHONY: demo test test-slow lint docs install
 
 demo: .venv/bundle
 	$(BIN)/python examples/demo.py

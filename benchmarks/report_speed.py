@@ -75,6 +75,8 @@ def browser():
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as chrome:
+        chrome.get("data:text/html,<p>A reader's browser is running already.")
+        chrome.execute_async_script("setTimeout(arguments[0], 2000)")
         chrome.get(PAGE.resolve().as_uri())
         painted = "requestAnimationFrame(() => setTimeout(() => arguments[0]((performance.now() - start) / 1000)))"
         line["usable, s"] = chrome.execute_async_script(f"const start = 0; {painted}")

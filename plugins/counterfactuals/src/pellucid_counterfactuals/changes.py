@@ -43,7 +43,7 @@ class ChangeReader:
             is_free_number = group is None and not follows and self.source.features[column].kind != "category"
             if far_end is not None and is_free_number and change.new is not None:
                 change = attrs.evolve(change, works=self._working_range(row, column, new[column], far_end[column]))
-            changes.setdefault(change.feature, attrs.evolve(change, follows=follows))
+            changes.setdefault(change.feature, attrs.evolve(change, follows=True) if follows else change)
         return tuple(sorted(changes.values(), key=lambda change: change.follows))
 
     def _change(self, row: int, column: int, new: np.ndarray, size: float) -> Change:

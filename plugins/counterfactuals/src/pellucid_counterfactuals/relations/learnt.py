@@ -106,13 +106,21 @@ class Relations:
         return next((group for group in self.one_hot if group.name == name), None)
 
     def one_hot_of(self, column: int) -> OneHot | None:
-        return next((group for group in self.one_hot if column in group.columns), None)
+        return self._one_hot_by_column.get(column)
 
     def is_declared(self, group: Group) -> bool:
         return any(link[0] in group.columns for link in self.linked)
 
     def group_of(self, column: int) -> Group | None:
-        return next((group for group in self.folding.groups if column in group.columns), None)
+        return self._groups_by_column.get(column)
+
+    @functools.cached_property
+    def _one_hot_by_column(self) -> dict[int, OneHot]:
+        return {column: group for group in self.one_hot for column in group.columns.tolist()}
+
+    @functools.cached_property
+    def _groups_by_column(self) -> dict[int, Group]:
+        return {column: group for group in self.folding.groups for column in group.columns.tolist()}
 
     def names_in(self, group: Group) -> list[Any]:
         return list(dict.fromkeys(self.names[column] for column in group.columns))

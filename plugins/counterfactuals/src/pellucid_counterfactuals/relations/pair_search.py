@@ -8,7 +8,7 @@ from scipy import special
 from pellucid.data import batches
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence, row_keys
-from pellucid_counterfactuals.relations.pairs import NO_STATE, ForbiddenPairs, States
+from pellucid_counterfactuals.relations.pairs import NO_STATE, ForbiddenPairs, States, states_of
 
 _NEXT_TO_NEVER = 0.02  # As a share of how often a pair would occur if its columns were independent.
 _SCARCE = 0.1  # The same, for the pairs that an implication rules out all together.
@@ -33,7 +33,7 @@ def find_pairs(matrix: np.ndarray, is_category: Mapping[int, bool]) -> Forbidden
     if len(columns) < 2:
         return None
     rows = matrix[evenly_spaced_rows(len(matrix), int(_MAX_WORK / total**2))]
-    rows = _once_each(np.column_stack([column.of(rows[:, column.column]) for column in columns]))
+    rows = _once_each(states_of(rows, columns))
     together = _counts_together(rows, total)
     sizes = np.array([len(states.numbers) for states in columns])
     forbidden = _rare(together, len(rows)) | _against_implication(together, len(rows), sizes)

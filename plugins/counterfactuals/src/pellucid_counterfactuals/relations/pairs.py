@@ -7,7 +7,7 @@ all others. A gap is a state too. The states of all columns are numbered togethe
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
@@ -33,8 +33,12 @@ class States(NamedTuple):
     values: np.ndarray  # A typical value for each.
     is_rest: np.ndarray  # Whether it stands for all numbers but the very common one.
 
-    def of(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), self.of_gap, self.of_range[self.edges.searchsorted(values)])
+
+def states_of(points: np.ndarray, columns: Sequence[States]) -> np.ndarray:
+    """(points, columns)"""
+    values = points[:, [states.column for states in columns]].T
+    numbers = [states.of_range[states.edges.searchsorted(line)] for states, line in zip(columns, values, strict=True)]
+    return np.where(np.isnan(values), [[states.of_gap] for states in columns], numbers).T
 
 
 @attrs.frozen(eq=False)
@@ -45,7 +49,7 @@ class ForbiddenPairs:
     forbidden: np.ndarray  # (states + 1, states + 1)
     counts: np.ndarray  # (states,): of the fitted rows
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[int]:
         return [states.column for states in self.states]
 
@@ -62,8 +66,7 @@ class ForbiddenPairs:
 
     def of_points(self, points: np.ndarray) -> np.ndarray:
         """(points, columns that have states)"""
-        points = np.atleast_2d(points)
-        return np.column_stack([states.of(points[:, states.column]) for states in self.states])
+        return states_of(np.atleast_2d(points), self.states)
 
     def clashing(self, points: np.ndarray, origin: np.ndarray) -> np.ndarray:
         """(points,): whether each has a forbidden pair."""
@@ -97,6 +100,8 @@ class ForbiddenPairs:
 
     def withdrawn(self, points: np.ndarray, start: np.ndarray) -> np.ndarray:
         """The points without the changes that clash with a value as it was at the start."""
+        if (points[:, self.columns] == start[self.columns]).all():
+            return points
         points = points.copy()
         start_states = self.of_points(start)
         for _ in range(_MENDING_ROUNDS):
