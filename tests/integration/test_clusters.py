@@ -4,8 +4,10 @@ import pytest
 
 from helpers import ROOT, python
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.parametrize("backend", ["loky", "dask", pytest.param("ray", marks=pytest.mark.slow)])
+
+@pytest.mark.parametrize("backend", ["loky", "dask", "ray"])
 def test_a_cluster_gives_the_values_of_one_worker_and_survives_or_reports_a_death(backend, tmp_path):
     code = "import sys, on_a_cluster; on_a_cluster.main(*sys.argv[1:])"
     lines = python(code, backend, tmp_path, path=ROOT / "tests" / "integration").splitlines()

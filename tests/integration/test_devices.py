@@ -2,6 +2,8 @@ from pathlib import Path
 
 from helpers import pytest_apart
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_method_on_a_pretend_device():
     pytest_apart(Path(__file__).with_name("on_a_device.py"))

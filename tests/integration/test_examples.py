@@ -8,8 +8,9 @@ import wine_study
 from helpers import ROOT, method, python
 from pellucid import registry
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_the_demo_draws_its_pictures(tmp_path):
     code = "import os, runpy, sys; os.chdir(sys.argv[2]); runpy.run_path(sys.argv[1], run_name='__main__')"
     printed = python(code, ROOT / "examples" / "demo.py", tmp_path)

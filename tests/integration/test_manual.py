@@ -13,6 +13,8 @@ import pytest
 from helpers import ROOT
 from pellucid import registry
 
+pytestmark = pytest.mark.slow
+
 DOCS = ROOT / "docs"
 RUNNER = runpy.run_path(DOCS / "run_pages.py")
 NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
