@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from helpers import pytest_apart
 
 pytestmark = pytest.mark.slow
