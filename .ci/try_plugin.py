@@ -86,6 +86,11 @@ def try_dive():
     result = registry.get("dive")(pellucid.adapt(model, returns="logits"), epochs=3, masks="spectral")
     result = result.fit(images).explain(images)
     yield from (result, audit(result, {"brightness": lambda x: x.mean((1, 2))}))
+    yield (
+        registry.get("progressive-exaggeration")(pellucid.adapt(model, returns="logits"), epochs=1)
+        .fit(images)
+        .walk(images)
+    )
 
 
 def try_ig():

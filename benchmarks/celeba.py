@@ -1,4 +1,4 @@
-"""The paper's bias experiment (Table 1) on your own copy of CelebA.
+"""The paper's bias experiment (Table 1) on your own copy of CelebA, with Progressive Exaggeration, xGEM+ and DiVE.
 
 python benchmarks/celeba.py FOLDER, where FOLDER holds img_align_celeba/ and list_attr_celeba.txt
 """
@@ -11,8 +11,7 @@ import pandas as pd
 
 from common import OUTPUT, report
 from image_sets import classifier
-from pellucid import registry
-from pellucid_dive import ImageFolder, audit, measures
+from pellucid_dive import BASELINES, DiVE, ImageFolder, ProgressiveExaggeration, audit, measures
 
 
 def load(folder, size):
@@ -20,6 +19,22 @@ def load(folder, size):
     images = ImageFolder(Path(folder) / "img_align_celeba", size=size, colour=True)
     attributes = pd.read_csv(Path(folder) / "list_attr_celeba.txt", sep=r"\s+", skiprows=1) > 0
     return images, attributes.loc[[file.name for file in images.files]]
+
+
+def table_1(result, oracle, truth):
+    """A line for each target."""
+    if not result.found.any():
+        return [{"valid": 0.0}]
+    return [
+        {
+            "smiling": target,
+            "valid": measures.validity(result),
+            "male": part["shares"].get(1, 0.0),
+            "changed": part["changed"],
+            "ground truth": truth[target],
+        }
+        for target, part in measures.confounding(result, oracle).items()
+    ]
 
 
 def main():
@@ -36,22 +51,29 @@ def main():
     smiling, male = attributes["Smiling"].to_numpy(), attributes["Male"].to_numpy()
 
     tied = (smiling == male)[train]
-    models = {
-        "biased": classifier(images[tied], smiling[train][tied], 0),
-        "unbiased": classifier(images, smiling[train], 0),
-    }
+    subsets = {"biased": tied, "unbiased": np.ones_like(tied)}
     oracle = classifier(images, male[train], 1, filters=32)
     OUTPUT.mkdir(exist_ok=True)
-    DiVE = registry.get("dive")
-    generator = DiVE(oracle, epochs=arguments.epochs).fit(images, checkpoint=OUTPUT / "celeba.pellucid").trained
+    variants = {"xGEM+": BASELINES["xGEM+"], "DiVE": {}}
+    generators = {}
+    for method, options in variants.items():
+        explainer = DiVE(oracle, epochs=arguments.epochs, **options)
+        generators[method] = explainer.fit(images, checkpoint=OUTPUT / f"celeba-{method}.pellucid").trained
+
     rows = []
-    for name, model in models.items():
-        result = DiVE(model, generator=generator).explain(queries)
+    for name, subset in subsets.items():
+        model = classifier(images[subset], smiling[train][subset], 0)
         truth = measures.confounding_truth(model, queries, smiling[test].astype(int), male[test])
-        for target, part in measures.confounding(result, oracle).items():
-            figures = {"male": part["shares"].get(1, 0.0), "changed": part["changed"], "ground truth": truth[target]}
-            rows.append({"model": name, "smiling": target, "valid": measures.validity(result)} | figures)
-        audit(result, {"male": oracle}).plot().savefig(OUTPUT / f"celeba-{name}.png")
+        # Progressive Exaggeration trains against each model, on that model's own images.
+        exaggeration = ProgressiveExaggeration(model, epochs=arguments.epochs)
+        results = {
+            "PE": exaggeration.fit(images[subset], checkpoint=OUTPUT / f"celeba-PE-{name}.pellucid").explain(queries)
+        }
+        for method, options in variants.items():
+            results[method] = DiVE(model, generator=generators[method], **options).explain(queries)
+        for method, result in results.items():
+            rows += [{"model": name, "method": method} | figures for figures in table_1(result, oracle, truth)]
+        audit(results["DiVE"], {"male": oracle}).plot().savefig(OUTPUT / f"celeba-{name}.png")
     report("Bias detection on CelebA", rows)
 
 

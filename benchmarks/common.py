@@ -28,6 +28,15 @@ def timed(function, repeats=1):
     return min(seconds), result
 
 
+def remembered(name, compute):
+    """What `compute` gives, as JSON. It is kept in a file, so that an interrupted benchmark goes on where it was."""
+    path = OUTPUT / f"{name}.json"
+    if not path.exists():
+        OUTPUT.mkdir(exist_ok=True)
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
 def peak_megabytes():
     """The most memory that this process has held. Unlike getrusage, it does not count a parent's."""
     (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))

@@ -1,33 +1,17 @@
-"""DiVE's counterfactuals: the paper's Synbols experiment, bias detection, and the targets for the default options.
+"""DiVE's counterfactuals with default options, on digits and glyphs, beside a plain attack on the pixels.
 
-python benchmarks/dive_quality.py [--seeds 0 1 2] [--jobs 2]
+python benchmarks/dive_quality.py [PART ...] [--seeds 0 1 2] [--jobs 1]
 
-Targets: with the default options, half of the counterfactuals flip a twin.
+Target: half of the counterfactuals flip a twin.
 """
 
-import argparse
-import json
-
-import joblib
 import numpy as np
-import torch
 
 import pellucid
 from common import OUTPUT, report
+from dive_studies import generator_for, mean_lines, over_seeds
 from image_sets import Glyphs, blueness, classifier, coloured_digits, padded
-from pellucid import registry
-from pellucid_dive import BASELINES, audit, measures
-from pellucid_dive.plots import plot_points
-
-DiVE = registry.get("dive")
-TRAINING = ("beta", "architecture", "perceptual")
-RESNET = "microsoft/resnet-50"
-OURS = {
-    "default": {},
-    "unpruned": {"prune": False},
-    "unpruned, perceptual": {"prune": False, "perceptual": RESNET},
-    **{f"default, {masks} masks": {"masks": masks} for masks in ("random", "fisher", "spectral")},
-}
+from pellucid_dive import DiVE, audit, measures
 
 
 class Pixels:
@@ -52,22 +36,17 @@ ATTACK = {
 
 
 class Study:
-    """A model, its twin and an oracle, with generators trained once for all the variants that share them."""
+    """A model, its twin, an oracle and a generator."""
 
-    def __init__(self, seed, images, labels, oracle, unlabelled):
-        self.seed, self.oracle, self.unlabelled, self.generators = seed, oracle, unlabelled, {}
+    def __init__(self, seed, images, labels, oracle, generator):
+        self.seed = seed
+        self.oracle = oracle
+        self.generator = generator
         self.model, self.twin = (classifier(images, labels, 10 * seed + number) for number in (0, 1))
 
     def explain(self, images, model=None, **options):
-        explainer = DiVE(model or self.model, seed=self.seed, progress=False, **options)
-        if explainer.generator is None:
-            key = tuple(getattr(explainer, name) for name in TRAINING)
-            if key not in self.generators:
-                self.generators[key] = explainer.fit(self.unlabelled).trained
-            explainer = DiVE(
-                explainer.adapter, seed=self.seed, progress=False, generator=self.generators[key], **options
-            )
-        return explainer.explain(images)
+        options = {"generator": self.generator} | options
+        return DiVE(model or self.model, seed=self.seed, progress=False, **options).explain(images)
 
     def figures(self, result):
         if not any(row.found and row.reason is None for row in result):
@@ -95,47 +74,33 @@ def alike(result):
     return float(np.mean(cosines)) if cosines else np.nan
 
 
-def stated_settings(rng, variant):
-    """One draw from the paper's search (appendix E), in this product's units: it sums over 1,024 pixels of range 2."""
-    drawn = {
-        "proximity": 2048 * rng.choice([1e-4, 5e-4, 1e-3]),
-        "sparsity": rng.choice([0, 1e-3, 0.1, 1]) / 2048,
-        "diversity": rng.choice([0, 1e-3, 0.1, 1]),
-        "step_size": rng.choice([0.05, 0.1]),
-        "count": int(rng.integers(2, 9)),
-    }
-    return drawn | {"steps": 20, "adaptive": False} | variant
+VARIANTS = {"default": {}, "unpruned": {"prune": False}, "stopping at 0.5": {"probability": 0.5}, "attack": ATTACK}
 
 
-def synbols(seed):
-    glyphs, rows = Glyphs(seed), []
-    oracle = classifier(*glyphs.draw(16000), 10 * seed + 2, epochs=4, filters=24)
-    biased, images = glyphs.draw(4000, bias=0.9), glyphs.draw(128, held_out=True)[0]
-    for setting, characters in {"in": range(16), "out of": range(16, 48)}.items():
-        study = Study(seed, *biased, oracle, glyphs.draw(4000, characters)[0])
-        for name, options in (OURS | BASELINES | {"pixel attack": ATTACK}).items():
-            rows.append((f"Glyphs, {setting} distribution", name, study.figures(study.explain(images, **options))))
-        if setting == "in":
-            rows.append(("Defaults", "glyphs", rows[0][2]))
-            rows.append(("Defaults", "glyphs, probability=0.5", study.figures(study.explain(images, probability=0.5))))
-        for name, variant in BASELINES.items():
-            for trial in range(3):
-                result = study.explain(images[:48], **stated_settings(np.random.default_rng([seed, trial]), variant))
-                rows.append((f"Glyphs, {setting} distribution, the paper's settings", name, study.figures(result)))
-    return rows
+def glyphs(seed):
+    """The paper's Synbols experiment. Out of distribution, the generator has seen only other characters."""
+    fonts = Glyphs(seed)
+    oracle = classifier(*fonts.draw(16000), 10 * seed + 2, epochs=4, filters=24)
+    generator = generator_for("glyphs", lambda: Glyphs(seed).draw(4000)[0], seed)
+    study = Study(seed, *fonts.draw(4000, bias=0.9), oracle, generator)
+    images = fonts.draw(128, held_out=True)[0]
+    stranger = generator_for("other-glyphs", lambda: Glyphs(seed).draw(4000, range(16, 48))[0], seed)
+    variants = VARIANTS | {"out of distribution": {"generator": stranger}}
+    return [("Glyphs", name, study.figures(study.explain(images, **options))) for name, options in variants.items()]
 
 
 def digits(seed):
     (x, y), images = padded("mnist-30k.npz", "train"), padded("mnist-30k.npz", "test")[0][:256]
-    study = Study(seed, x[:4000], y[:4000], classifier(x[4000:], y[4000:], 10 * seed + 2, 4, 24), x[:4000])
-    variants = {"MNIST": {}, "MNIST, probability=0.5": {"probability": 0.5}, "MNIST, pixel attack": ATTACK}
-    return [("Defaults", name, study.figures(study.explain(images, **options))) for name, options in variants.items()]
+    oracle = classifier(x[4000:], y[4000:], 10 * seed + 2, epochs=4, filters=24)
+    study = Study(seed, x[:4000], y[:4000], oracle, generator_for("digits", lambda: x[:4000], seed))
+    return [("MNIST", name, study.figures(study.explain(images, **options))) for name, options in VARIANTS.items()]
 
 
 def planted_colour(seed):
     fair = coloured_digits("train", slice(0, 4000), 0.5, seed)
     unbiased = classifier(*fair[:2], 10 * seed + 2)
-    study = Study(seed, *coloured_digits("train", slice(0, 4000), 1.0, seed)[:2], unbiased, fair[0])
+    generator = generator_for("coloured-digits", lambda: fair[0], seed)
+    study = Study(seed, *coloured_digits("train", slice(0, 4000), 1.0, seed)[:2], unbiased, generator)
     images, y, blue = coloured_digits("test", slice(0, 300), 0.5, seed)
     attributes = {
         "blueness": blueness,
@@ -160,44 +125,10 @@ def planted_colour(seed):
         }
         rows.append(("Planted colour", name, figures))
         if name == "biased":
-            rows.append(("Defaults", "coloured MNIST", study.figures(result)))
+            rows.append(("Coloured MNIST", "default", study.figures(result)))
     return rows
 
 
-def measured(part, seed, threads):
-    """The rows of one part. They are kept in a file, so that an interrupted benchmark goes on where it was."""
-    path = OUTPUT / f"dive-{part.__name__}-{seed}.json"
-    if not path.exists():
-        torch.set_num_threads(threads)
-        path.write_text(json.dumps(part(seed)))
-    return json.loads(path.read_text())
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
-    OUTPUT.mkdir(exist_ok=True)
-    threads = max(1, torch.get_num_threads() // arguments.jobs)
-    calls = [
-        joblib.delayed(measured)(p, s, threads) for p in (planted_colour, synbols, digits) for s in arguments.seeds
-    ]
-    tables = {}
-    for rows in joblib.Parallel(arguments.jobs)(calls):
-        for table, name, figures in rows:
-            tables.setdefault(table, {}).setdefault(name, []).append(figures)
-    for title, table in tables.items():
-        lines = []
-        for name, runs in table.items():
-            columns = {key: [run[key] for run in runs if key in run] for key in max(runs, key=len)}
-            lines.append({"": name} | {key: f"{np.mean(v):.3f} ± {np.std(v):.3f}" for key, v in columns.items()})
-        report(f"{title} (mean ± deviation over runs)", lines)
-    points = {
-        n: [(r["similarity"], r["non-trivial"]) for r in runs] for n, runs in tables["Glyphs, in distribution"].items()
-    }
-    plot_points(points).savefig(OUTPUT / "dive-success.png", dpi=90)
-
-
 if __name__ == "__main__":
-    main()
+    for title, table in over_seeds(__doc__, {"digits": digits, "glyphs": glyphs, "colour": planted_colour}).items():
+        report(f"{title} (means with 95% intervals)", mean_lines(table))

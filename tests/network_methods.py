@@ -16,13 +16,15 @@ OPTIONS = {
     "anchor-tabular": {"max_samples": 2000},
     "counterfactual-rl": {"max_steps": 20, "autoencoder": (nn.Identity(), nn.Identity())},
     "dive": {"epochs": 1, "count": 2, "steps": 4, "filters": 4},
+    "progressive-exaggeration": {"epochs": 1, "filters": 2},
 }
 METHODS = [entry.name for entry in pellucid.registry.list() if entry.name not in ("tree-shap", "anchor-text")]
-USES = [*METHODS, "layer", "faithfulness", "audit", "walk"]
+OTHER_USES = ["layer", "faithfulness", "audit", "walk"]
+USES = [*METHODS, *OTHER_USES]
 
 
 def takes_images(use):
-    return use in ("anchor-image", "grad-cam", "dive", "audit", "walk", "layer", "faithfulness", "similarity")
+    return use in ("anchor-image", "grad-cam", "dive", "progressive-exaggeration", "similarity", *OTHER_USES)
 
 
 def network(use):
@@ -46,7 +48,7 @@ def numbers(use, model):
     explainer = method(name, adapter, progress=False, **options).fit(data, LABELS)
     if use == "audit":
         return [direction.flip_rate for direction in explainer.audit(data)]
-    if use == "walk":
+    if use in ("walk", "progressive-exaggeration"):  # A walk has numbers even after so short a training.
         return explainer.walk(data[:1], probabilities=[0.4, 0.6]).probabilities
     result = explainer.explain(data[:2], *[LABELS[:2]] * (name == "permutation-importance"))
     if use == "faithfulness":

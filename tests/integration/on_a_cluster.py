@@ -79,6 +79,8 @@ def cases(X):
     yield registry.get("anchor-text")(reader), ["a good film", "no good", "dull", "so so"]
     yield registry.get("anchor-image")(seer, segmenter_options={"n_segments": 4}).fit(images), images[:4]
     yield registry.get("dive")(seer, epochs=1, count=2).fit(images), images[:4]
+    seer.model[1].bias.data -= seer.model(torch.from_numpy(images)).mean(0).detach()  # Both sides need images.
+    yield registry.get("progressive-exaggeration")(seer, epochs=1, filters=2).fit(images), images[:4]
     yield registry.get("counterfactual-rl")(net, max_steps=20, autoencoder=(nn.Identity(), nn.Identity())).fit(X), X[:6]
     names = "kernel-shap integrated-gradients similarity anchor-tabular recourse counterfactual cem"
     for name in [*names.split(), "counterfactual-proto", "pertinent-positive"]:

@@ -24,10 +24,12 @@ rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
 Y = (TABLE["a"] + TABLE["b"] > 0).to_numpy().astype(int)
 IMAGES = rng.random((40, 1, 8, 8), np.float32)
+REDRAW = "dive", "progressive-exaggeration"
 OPTIONS = {
     "anchor-image": {"segmenter_options": {"n_segments": 4}, "background": 0},
     "counterfactual-rl": {"max_steps": 40, "autoencoder": (nn.Identity(), nn.Identity())},
     "dive": {"epochs": 1, "count": 2},
+    "progressive-exaggeration": {"epochs": 15, "filters": 2, "learning_rate": 0.01},
 }
 
 
@@ -54,7 +56,7 @@ def case(entry):
             ["a good film", "so so", "bad"],
             None,
         )
-    if entry.name == "dive":
+    if entry.name in REDRAW:
         return left_or_right(), IMAGES[:3], (IMAGES,)
     if entry.name == "grad-cam":
         module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Tanh(), nn.Flatten(), nn.Linear(72, 2))
@@ -65,8 +67,8 @@ def case(entry):
     return model, TABLE[:6], (TABLE, Y)
 
 
-def test_there_are_twenty_methods():
-    assert len(registry.list()) == 20
+def test_there_are_twenty_one_methods():
+    assert len(registry.list()) == 21
 
 
 @pytest.mark.parametrize("entry", registry.list(), ids=str)
@@ -75,8 +77,8 @@ def test_every_method_conforms(entry):
     arguments = {"y": Y[:6]} if entry.name == "permutation-importance" else {}
     options = OPTIONS.get(entry.name, {})
     check_explainer(entry.name, model, X, fit=fit, options=options, arguments=arguments, tolerance=2e-3)
-    if entry.name == "dive":  # Without answers, the checks would compare nothing.
-        assert registry.get("dive")(model, **options).fit(*fit).explain(X).found.all()
+    if entry.name in REDRAW:  # Without answers, the checks would compare nothing.
+        assert registry.get(entry.name)(model, **options).fit(*fit).explain(X).found.all()
 
 
 @pytest.mark.parametrize(

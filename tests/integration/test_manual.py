@@ -19,7 +19,7 @@ DOCS = ROOT / "docs"
 RUNNER = runpy.run_path(DOCS / "run_pages.py")
 NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
 # These train for thousands of steps or search from a trained network, so another processor gives other details.
-UNSTEADY = {"counterfactual-rl", "dive", "dive-audit", "shortcut-tutorial", "similarity"}
+UNSTEADY = {"counterfactual-rl", "dive", "dive-audit", "progressive-exaggeration", "shortcut-tutorial", "similarity"}
 
 
 def examples(page):

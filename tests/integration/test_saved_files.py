@@ -37,7 +37,8 @@ def case(name):
         layer = nn.Conv2d(1, 1, 2, 2)
         layer.weight.data, layer.bias.data = torch.ones(1, 1, 2, 2), torch.zeros(1)
         return pellucid.adapt(nn.Sequential(layer, nn.Flatten()), returns="logits"), case("dive")[1][:, None]
-    X = np.sin(np.arange(16 * 64, dtype="float32") / 7).reshape(16, 8, 8) if name in ("dive", "anchor-image") else TABLE
+    takes_images = name in ("dive", "progressive-exaggeration", "anchor-image")
+    X = np.sin(np.arange(16 * 64, dtype="float32") / 7).reshape(16, 8, 8) if takes_images else TABLE
     layer = nn.Linear(np.prod(X.shape[1:]), 1)
     layer.weight.data, layer.bias.data = 3 * torch.eye(1, layer.in_features), torch.zeros(1)
     return pellucid.adapt(nn.Sequential(nn.Flatten(), layer), returns="logits"), X

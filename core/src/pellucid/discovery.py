@@ -100,7 +100,7 @@ OWN_PLUGINS = {
         "pertinent-positive",
         "recourse",
     ),
-    "dive": ("dive",),
+    "dive": ("dive", "progressive-exaggeration"),
     "ig": ("integrated-gradients", "grad-cam"),
     "report": (),
     "shap": ("kernel-shap", "shap", "tree-shap"),

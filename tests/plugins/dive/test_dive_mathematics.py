@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
 
 from pellucid_dive import kernels, masks, objective, walk
-from pellucid_dive.networks import Autoencoder, NetworkDesign, UpConvolution
+from pellucid_dive.design import NetworkDesign
+from pellucid_dive.networks import Autoencoder, UpConvolution
 
 
 def normal(*shape, seed=0):

@@ -10,6 +10,7 @@ from pellucid.toolkit import lazy_exports
 if TYPE_CHECKING:
     from pellucid_dive import measures
     from pellucid_dive.baselines import BASELINES
+    from pellucid_dive.exaggeration.explainer import ProgressiveExaggeration
     from pellucid_dive.explainer import DiVE
     from pellucid_dive.generator import Generator
     from pellucid_dive.perceptual import IMAGENET_RANGE
@@ -18,7 +19,17 @@ if TYPE_CHECKING:
     from pellucid_dive.sources import ImageFolder
 
 __version__ = "0.1.0"
-__all__ = ["BASELINES", "IMAGENET_RANGE", "DiVE", "Generator", "ImageFolder", "audit", "measures", "plot_success"]
+__all__ = [
+    "BASELINES",
+    "IMAGENET_RANGE",
+    "DiVE",
+    "Generator",
+    "ImageFolder",
+    "ProgressiveExaggeration",
+    "audit",
+    "measures",
+    "plot_success",
+]
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
     __getattr__ = lazy_exports(
@@ -32,6 +43,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "IMAGENET_RANGE": "perceptual",
             "measures": "measures",
             "plot_success": "plots",
+            "ProgressiveExaggeration": "exaggeration.explainer",
         },
     )
 

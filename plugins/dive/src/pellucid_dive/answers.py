@@ -13,6 +13,7 @@ from pellucid_dive.latent_space import Pixels
 from pellucid_dive.queries import Queries
 from pellucid_dive.search import SearchOutcome, SearchProblem
 
+ALREADY_THERE = "The image already has the target class."
 _ALIKE = 0.05  # Two answers closer than this share of their change count as one.
 
 
@@ -67,7 +68,7 @@ class Answers:
         target = queries.targets[number]
         start = queries.probabilities[number]
         if self._valid(start[None], target)[0]:
-            reason: str | None = "The image already has the target class."
+            reason: str | None = ALREADY_THERE
             images = original[None]
             probabilities = start[None]
             extras = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in self.extras.items()}
@@ -79,8 +80,7 @@ class Answers:
             probabilities = self.probabilities[chosen]
             extras = {name: values[chosen] for name, values in self.extras.items()}
 
-        low, high = self.pixels.value_range
-        changes = self.pixels.layout.to_first(images.astype(np.float32) - original) / (high - low)[:, None, None]
+        changes = self.pixels.changes(images, original)
         distances = np.abs(changes).mean(axis=(1, 2, 3), dtype=float)
         kept = _without_repeats(changes, distances)[:count]
         return Counterfactual(

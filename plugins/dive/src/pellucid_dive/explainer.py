@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pellucid import Audit, Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
-from pellucid.data import as_array, batches
+from pellucid.data import as_array
 from pellucid.toolkit import without_autocast
 from pellucid_dive import kernels, masks, walk
 from pellucid_dive.answers import Answers
@@ -24,12 +24,13 @@ from pellucid_dive.donors import Donors
 from pellucid_dive.generator import Generator
 from pellucid_dive.generator_method import GeneratorMethod
 from pellucid_dive.image_audit import Budget, ImageAudit
+from pellucid_dive.image_method import STOPS, checked_stops, in_tasks, walk_result
 from pellucid_dive.latent_space import LatentSpace, Pixels
 from pellucid_dive.phrases import SIGLIP
 from pellucid_dive.queries import Queries
 from pellucid_dive.result_audit import check_options
 from pellucid_dive.search import SearchProblem, SearchSettings, search
-from pellucid_dive.sources import ImageFolder, ImageSource, reads_photos
+from pellucid_dive.sources import ImageSource, reads_photos
 
 _START_DEVIATION = 0.01  # The deviation of the first changes.
 
@@ -93,7 +94,6 @@ class DiVE(GeneratorMethod):
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, self.masks)
-            size = max(1, space.batch_capacity(pixels) // self.count)
             donors = None
             # A borrowed change does not come from the code, so it could not keep to a mask.
             if self._prunes and self.masks == "none" and (donor_images := self.donor_images()) is not None:
@@ -101,8 +101,7 @@ class DiVE(GeneratorMethod):
             work = functools.partial(
                 self._answers, generator=self.trained, pixels=pixels, movable=movable, donors=donors
             )
-            tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            outcomes = itertools.chain(*run.map(_within_memory(work), tasks))
+            outcomes = in_tasks(run, work, queries, space.batch_capacity(pixels) // self.count)
             answers, graphed = zip(*outcomes, strict=True)
             rows = tuple(itertools.chain(*answers))
             used = (kernel.name_for(movable) for kernel in (kernels.modulated_swish, kernels.latent_step))
@@ -151,31 +150,15 @@ class DiVE(GeneratorMethod):
     @torch.inference_mode(False)
     @without_autocast()
     @reads_photos
-    def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = (0.1, 0.3, 0.5, 0.7, 0.9)) -> Walk:
+    def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = STOPS) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
-        is_list = options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list")
-        is_list.verify("probabilities", probabilities)
-        for probability in probabilities:
-            options.between(0, 1).verify("each probability", probability)
-        wanted = np.array(probabilities, float)
+        wanted = checked_stops(probabilities)
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, "none")[:1]
-            size = max(1, space.batch_capacity(pixels) // len(wanted))
             work = functools.partial(self._walks, generator=self.trained, pixels=pixels, movable=movable, wanted=wanted)
-            tasks = [queries[part] for part in batches.slices(len(queries), size)]
-            outcomes = itertools.chain(*run.map(_within_memory(work), tasks))
-            images, reached = map(np.concatenate, zip(*outcomes, strict=True))
-            return Walk(
-                info=run.info(),
-                originals=queries.images.copy(),
-                targets=tuple(queries.classes[target] for target in queries.targets),
-                wanted=wanted,
-                instances=images,
-                probabilities=reached,
-                layout=pixels.layout,
-                value_range=pixels.value_range,
-            )
+            parts = in_tasks(run, work, queries, space.batch_capacity(pixels) // len(wanted))
+            return walk_result(run, queries, pixels, wanted, parts)
 
     @torch.inference_mode(False)
     @without_autocast()
@@ -192,12 +175,7 @@ class DiVE(GeneratorMethod):
         return self.prune and self.residual
 
     def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, LatentSpace]:
-        if isinstance(X, str | os.PathLike | ImageFolder) or batches.is_a(X, "torch.utils.data", "Dataset"):
-            collection = ImageSource.of(X, self.channels)
-            X = self.as_model_takes(collection, np.arange(len(collection)))
-        images = as_array(X)
-        source = ImageSource.of(images, self.channels)
-        pixels = self.pixels(source.layout, whole=images.dtype.kind != "f")
+        X, source, pixels = self.batch_of(X)
         space = LatentSpace.of(self.trained, pixels)
         pixels.check(*source.survey()[:2])
         return Queries.of(X, run, target), pixels, space
@@ -274,14 +252,4 @@ class DiVE(GeneratorMethod):
         problem = self._scene(adapter, queries, generator, pixels)
         images = queries.like_input(walk.walk(problem, movable, self._settings(), wanted))
         reached = adapter.probabilities(images)[np.arange(len(images)), queries.targets.repeat(len(wanted))]
-        return images.reshape(len(queries), len(wanted), *images.shape[1:]), reached.reshape(len(queries), -1)
-
-
-def _within_memory(work: Callable[[Any, Queries], Any]) -> Callable[[Any, Queries], list[Any]]:
-    """`work` on a whole task, or on parts of it if it does not fit in memory."""
-
-    def in_parts(adapter: Any, task: Queries) -> list[Any]:
-        batcher = batches.Batcher(len(task))
-        return list(batcher.each(len(task), lambda part: work(adapter, task[part])))
-
-    return in_parts
+        return images, reached

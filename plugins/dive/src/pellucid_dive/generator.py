@@ -10,7 +10,8 @@ from torch import Tensor
 
 from pellucid import FileError, toolkit
 from pellucid.toolkit import describe_error
-from pellucid_dive.networks import Autoencoder, NetworkDesign
+from pellucid_dive.networks import Autoencoder
+from pellucid_dive.weights import restored
 
 _KIND = "DiVE generator"
 
@@ -52,9 +53,8 @@ class Generator:
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> Self:
         """Undo `dump`."""
+        network = restored(Autoencoder, saved)
         try:
-            weights = {name: torch.as_tensor(array) for name, array in saved["weights"].items()}
-            network = Autoencoder(NetworkDesign(**saved["design"]), weights=weights).eval().requires_grad_(False)
             mean = torch.as_tensor(saved["mean"])
             log_variance = torch.as_tensor(saved["log_variance"])
             donors = None if saved.get("donors") is None else torch.as_tensor(saved["donors"])

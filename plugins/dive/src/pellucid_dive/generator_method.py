@@ -9,35 +9,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid import DataError, Explainer, NetworkAdapter, NotFittedError, OptionError, Run, options
-from pellucid.data import ImageLayout, as_array, batches
+from pellucid import NotFittedError, OptionError, Run, options
+from pellucid.data import ImageLayout, batches
 from pellucid.toolkit import without_autocast
 from pellucid_dive import latent_space, perceptual, training
+from pellucid_dive.design import NetworkDesign, shrink_for
 from pellucid_dive.generator import Generator
+from pellucid_dive.image_method import ImageMethod, TrainingImages, check_sides
 from pellucid_dive.latent_space import LatentSpace, Pixels
-from pellucid_dive.networks import Autoencoder, NetworkDesign
+from pellucid_dive.networks import Autoencoder
 from pellucid_dive.sources import ImageSource, reads_photos
+from pellucid_dive.vae_trainer import VAETrainer
+from pellucid_dive.weights import initialised
 
-_MIN_SIDE = 8  # The generator halves an image until no side is over 4, and needs at least one level.
-_MAX_SIDE = 512
-_MAX_WORKING_SIDE = 64  # Where the image supplies its own detail, the generator need not be finer.
 _DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for searches to borrow from.
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
 _EPOCHS = 12
 _MIN_STEPS = 750  # A small set of images gets more epochs, as the networks need about so many steps whatever its size.
-
-
-def _as_pair(value: Any) -> Any:
-    """An array or tensor as a tuple of its two ends."""
-    return tuple(as_array(value).tolist()) if getattr(value, "ndim", 0) else value
-
-
-def _is_range(value: Any) -> bool:
-    try:
-        low, high = (np.asarray(end, float) for end in value)
-        return bool(np.all(low < high) and np.isfinite(high - low).all())
-    except (TypeError, ValueError):
-        return False
 
 
 _name = options.Check(lambda value: isinstance(value, str | os.PathLike), "a name or path")
@@ -49,15 +37,12 @@ _coder = options.Check(
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class GeneratorMethod(Explainer):
+class GeneratorMethod(ImageMethod):
     """An explainer of images that works in the latent space of a generator.
 
     Args:
         generator: One that is trained already: a `Generator`, the path of a saved one, the name of a `diffusers`
             autoencoder, or any object with `encode` and `decode`. By default `fit` trains one.
-        channels: "first" or "last", where the shape of the images leaves that open.
-        value_range: The (low, high) of the model's pixels, each a number or one for each channel. By default that of
-            the fitted images.
         residual: Add the decoder's change to the original, which keeps its detail. False shows the decoded image, which
             cannot be pruned.
         donors: How many real images, the nearest of the target class, lend each image a patch. With 0, `fit` keeps no
@@ -76,10 +61,6 @@ class GeneratorMethod(Explainer):
     """
 
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
-    channels: str | None = attrs.field(default=None, validator=options.channel_axis)
-    value_range: Any = attrs.field(
-        default=None, converter=_as_pair, validator=options.Check(_is_range, "(low, high)") | options.none
-    )
     residual: bool = attrs.field(default=True, validator=options.flag)
     donors: int = attrs.field(default=2, validator=options.whole(0, 32))
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
@@ -90,10 +71,6 @@ class GeneratorMethod(Explainer):
     architecture: str = attrs.field(default="residual", validator=options.one_of("residual", "plain"))
     batch_size: int = attrs.field(default=32, validator=options.whole(2))
     learning_rate: float = attrs.field(default=2e-3, validator=options.positive)
-
-    @property
-    def network(self) -> NetworkAdapter:
-        return NetworkAdapter.of(self.adapter)
 
     @property
     def has_generator(self) -> bool:
@@ -119,34 +96,25 @@ class GeneratorMethod(Explainer):
         After an interruption the same call goes on where it stopped; with a `checkpoint` file, in a new process too.
         """
         source = ImageSource.of(X, self.channels)
-        layout = source.layout
-        sides_fit = all(_MIN_SIDE <= side <= _MAX_SIDE for side in (layout.height, layout.width))
-        if self.generator is None and not sides_fit:
-            raise DataError(
-                f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_MIN_SIDE} to "
-                f"{_MAX_SIDE}. Resize them, or pass a generator of your own."
-            )
-        if len(source) < 2:
-            raise DataError("fit needs at least two images, and does well with a few thousand.")
-        low, high, digest = source.survey()
-        from_files = source.from_files
-        pixels = Pixels.of(layout, (0, 1) if from_files else self.value_range or (low, high), self.network.device)
-        pixels.check(low, high)
-        value_range = None if from_files else pixels.value_range
+        if self.generator is None:
+            check_sides(source.layout, "Resize them, or pass a generator of your own.")
+        images = TrainingImages.surveyed(source, self.value_range, self.network.device)
+        pixels = images.pixels
+        value_range = None if source.from_files else pixels.value_range
         shuffled = np.random.default_rng(self.seed).permutation(len(source))[:_SAMPLE]
         sample = np.sort(shuffled)
 
         with self.running() as run:
             if self.generator is None:
-                network, history = self._train(run, source, pixels, sample, digest, checkpoint)
+                network, history = self._train(run, images, sample, checkpoint)
                 generator = Generator(network, torch.empty(0), torch.empty(0), value_range, history, math.nan)
             else:
                 generator = self.trained
-            mean, log_variance, error = _encode_sample(LatentSpace.of(generator, pixels), source, pixels, sample)
+            mean, log_variance, error = _encode_sample(LatentSpace.of(generator, pixels), images, sample)
         donors = None
         if self.donors and self.residual:
-            donor_rows = shuffled[: max(1, _DONOR_VALUES // math.prod(layout.shape))]
-            donors = _read_scaled(source, pixels, donor_rows).cpu().half()
+            donor_rows = shuffled[: max(1, _DONOR_VALUES // math.prod(source.layout.shape))]
+            donors = images.read(donor_rows).cpu().half()
         if self.generator is None:
             generator = attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error, donors=donors)
             state: dict[str, Any] = {"generator": generator}
@@ -160,52 +128,48 @@ class GeneratorMethod(Explainer):
         return self
 
     def _train(
-        self, run: Run, source: ImageSource, pixels: Pixels, sample: np.ndarray, digest: str, checkpoint: Any
+        self, run: Run, images: TrainingImages, sample: np.ndarray, checkpoint: Any
     ) -> tuple[Autoencoder, np.ndarray]:
-        layout = source.layout
+        layout = images.source.layout
         latent = self.latent or min(128, max(16, layout.height, layout.width))
-        longer_side = max(layout.height, layout.width)
-        is_too_fine = self.residual and longer_side > _MAX_WORKING_SIDE
-        shrink = math.ceil(longer_side / _MAX_WORKING_SIDE) if is_too_fine else None
+        shrink = shrink_for(layout) if self.residual else None
         if begun := training.read_checkpoint(checkpoint):  # A training goes on at the size at which it began.
             shrink = begun["identity"].get("shrink")
         design = NetworkDesign(
             layout.channels, layout.height, layout.width, latent, self.filters, self.architecture, shrink
         )
-        schedule = training.Schedule(len(source), 1, self.batch_size, self.learning_rate, self.beta, self.seed)
-        default_epochs = max(_EPOCHS, math.ceil(_MIN_STEPS / schedule.batches))
-        schedule = attrs.evolve(schedule, epochs=self.epochs or default_epochs)
-
-        def read(numbers: np.ndarray) -> Tensor:
-            return _read_scaled(source, pixels, numbers)
+        schedule = training.Schedule(
+            len(images), self.epochs or _EPOCHS, self.batch_size, self.learning_rate, self.seed
+        )
+        if self.epochs is None:
+            schedule = schedule.with_steps(_MIN_STEPS)
 
         loss: perceptual.Loss = perceptual.pixel_loss
         if self.perceptual is not None:
-            loss = perceptual.perceptual_loss(self.perceptual, pixels.to_model, read(sample[:: len(sample) // 32 + 1]))
-        # A Dataset may augment its images at random, so only its length can be compared.
-        repeatable = hasattr(source.items, "shape") or source.from_files
-        identity = attrs.asdict(design) | attrs.asdict(schedule)
-        identity |= {"pixels": digest if repeatable else None, "perceptual": run.options["perceptual"]}
-        del identity["learning_rate"]  # After a divergence, training goes on from the checkpoint at a lower rate.
+            few = images.read(sample[:: len(sample) // 32 + 1])
+            loss = perceptual.perceptual_loss(self.perceptual, images.pixels.to_model, few)
+        identity = attrs.asdict(design) | schedule.identity()
+        identity |= {"beta": self.beta, "pixels": images.digest, "perceptual": run.options["perceptual"]}
         checkpoints = training.Checkpoints(identity, self.cache.setdefault("training", {}), checkpoint)
-        network = Autoencoder(design, self.seed).to(self.network.device)
-        network.centre.copy_(read(sample[:: len(sample) // 128 + 1]).mean(dim=0).clamp(-1, 1))
-        history = training.train(run, network, read, loss, schedule, checkpoints)
-        network.zero_grad()
-        return network.eval().requires_grad_(False), history
+        with torch.device("meta"):
+            network = Autoencoder(design)
+        network = initialised(network, self.seed).to(self.network.device)
+        network.centre.copy_(images.read(sample[:: len(sample) // 128 + 1]).mean(dim=0).clamp(-1, 1))
+        outcome = training.train(run, VAETrainer(network, schedule, images.read, loss, self.beta), checkpoints)
+        if outcome.failure:
+            raise outcome.failure
+        return network.eval().requires_grad_(False), outcome.history
 
     @property
     def known_range(self) -> Any:
-        """The model's range of pixel values, if it was given or `fit` has seen it."""
         generator = self.trained if self.has_generator else None
         fitted = self.state.get("value_range", generator.value_range if isinstance(generator, Generator) else None)
         return self.value_range or fitted
 
     def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
-        """How the model takes images of this layout, whose pixels may be whole numbers."""
         if not isinstance(self.trained, Generator) and self.value_range is None and not self.state:
             raise NotFittedError("dive needs the images' range: call fit(images), or pass value_range=(low, high).")
-        return Pixels.of(layout, self.known_range or (0, 255 if whole else 1), self.network.device)
+        return super().pixels(layout, whole)
 
     def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
         """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
@@ -215,15 +179,6 @@ class GeneratorMethod(Explainer):
         pixels = Pixels.of(source.layout, value_range, self.network.device)
         pixels.check(low, high)
         return pixels
-
-    def as_model_takes(self, source: ImageSource, numbers: np.ndarray) -> Any:
-        """These images. Pictures from files are brought into the model's range and layout."""
-        images = source.take(numbers)
-        if not source.from_files:
-            return images
-        layout = attrs.evolve(source.layout, axis=self.channels or "first")
-        pixels = Pixels.of(layout, self.known_range or (0, 1), "cpu")
-        return pixels.to_model(torch.from_numpy(images) * 2 - 1).numpy()
 
     def posteriors(self) -> tuple[Tensor, Tensor] | None:
         """The means and log-variances of the codes of a sample of the data, if any was seen."""
@@ -253,22 +208,16 @@ class GeneratorMethod(Explainer):
         self.state.update(saved)
 
 
-def _read_scaled(source: ImageSource, pixels: Pixels, numbers: np.ndarray) -> Tensor:
-    return pixels.to_unit(torch.from_numpy(source.read(numbers)).to(pixels.low.device))
-
-
 @torch.no_grad()
-def _encode_sample(
-    space: LatentSpace, source: ImageSource, pixels: Pixels, sample: np.ndarray
-) -> tuple[Tensor, Tensor, float]:
+def _encode_sample(space: LatentSpace, fitted: TrainingImages, sample: np.ndarray) -> tuple[Tensor, Tensor, float]:
     """The sample's posteriors, and the mean absolute error of its reconstructions as a share of the range."""
 
     def encoded(part: slice) -> tuple[Tensor, ...]:
-        images = _read_scaled(source, pixels, sample[part])
+        images = fitted.read(sample[part])
         mean, log_variance = space.encode(images)
         errors = (space.decode(mean) - images).abs().mean((1, 2, 3)) / 2 if space.scaled else mean[:, 0] * 0
         return mean.cpu(), log_variance.cpu(), errors.cpu()
 
-    parts = batches.Batcher(space.batch_capacity(pixels)).each(len(sample), encoded)
+    parts = batches.Batcher(space.batch_capacity(fitted.pixels)).each(len(sample), encoded)
     mean, log_variance, errors = map(torch.cat, zip(*parts, strict=True))
     return mean, log_variance, errors.mean().item()

@@ -15,6 +15,7 @@ from torch.nn import functional
 from pellucid import DataError, OptionError, PellucidError
 from pellucid.data import ImageLayout, batches
 from pellucid.toolkit import describe_error, require
+from pellucid_dive.design import batch_capacity
 from pellucid_dive.generator import Generator
 from pellucid_dive.perceptual import rgb
 
@@ -62,6 +63,11 @@ class Pixels:
         """From -1 to 1 to the model's range and layout."""
         return self.layout.from_first((unit + 1) / 2 * (self.high - self.low) + self.low).contiguous()
 
+    def changes(self, images: np.ndarray, originals: np.ndarray) -> np.ndarray:
+        """How images in the model's form differ from their originals: channels first, and as shares of the range."""
+        low, high = self.value_range
+        return self.layout.to_first(images.astype(np.float32) - originals) / (high - low)[:, None, None]
+
     def check(self, low: np.ndarray, high: np.ndarray) -> None:
         """Refuse images, with these lowest and highest values, that are plainly on another scale."""
         ends = self.to_unit(torch.tensor(np.stack([low, high])).float()[..., None, None].to(self.low))
@@ -89,15 +95,11 @@ class LatentSpace:
         size = layout.channels, layout.height, layout.width
         if isinstance(generator, Generator):
             design = generator.network.design
-            if size != (wanted := (design.channels, design.height, design.width)):
-                raise DataError(
-                    f"The images have (channels, height, width) {size}, but the generator was trained on {wanted}. "
-                    "Resize them, or fit a generator on images like these."
-                )
-            network = _frozen(generator.network, device)
+            design.check(layout)
+            network = frozen(generator.network, device)
             return cls(network.encode, network.decode, (design.latent,), scaled=True, cost=10 * design.filters)
         diffusers = batches.is_a(generator, "diffusers", "ModelMixin")
-        encode, decode = (_diffusers_coders if diffusers else _users_coders)(_frozen(generator, device), pixels)
+        encode, decode = (_diffusers_coders if diffusers else _users_coders)(frozen(generator, device), pixels)
         try:
             with torch.enable_grad():
                 code = _posterior(encode(torch.zeros(2, *size, device=device)))[0].detach().requires_grad_()
@@ -133,8 +135,7 @@ class LatentSpace:
 
     def batch_capacity(self, pixels: Pixels) -> int:
         """How many images to decode at once."""
-        numbers = 2**26 if pixels.low.device.type == "cpu" else 2**30
-        return max(1, numbers // (self.cost * pixels.layout.height * pixels.layout.width))
+        return batch_capacity(self.cost, pixels.layout, pixels.low.device)
 
 
 def resolve(generator: Any) -> Any:
@@ -154,7 +155,7 @@ def resolve(generator: Any) -> Any:
         ) from error
 
 
-def _frozen(generator: Any, device: torch.device) -> Any:
+def frozen(generator: Any, device: torch.device) -> Any:
     """A module in evaluation mode on the device; a copy, if it was not."""
     if not isinstance(generator, nn.Module):
         return generator

@@ -6,48 +6,16 @@ Images are (images, channels, height, width), from -1 to 1.
 import itertools
 import math
 
-import attrs
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pellucid_dive import kernels
+from pellucid_dive.design import NetworkDesign
 
 _HIDDEN = 256  # The width of the dense layers on either side of the code.
 _FIRST_LOG_VARIANCE = -4.0  # Noisy first codes would teach the decoder to ignore them.
-_HEADROOM = 1.1  # Black and white then lie where tanh still has a slope.
-
-
-@attrs.frozen
-class NetworkDesign:
-    """All that fixes the shapes of the networks."""
-
-    channels: int
-    height: int
-    width: int
-    latent: int
-    filters: int
-    architecture: str
-    shrink: int | None = None  # The networks work on images that are this many times smaller.
-
-    @property
-    def sizes(self) -> list[tuple[int, int]]:
-        """The size that the networks work at, then that of each level: halved, rounding up, until no side is over 4."""
-        shrink = self.shrink or 1
-        sizes = [(math.ceil(self.height / shrink), math.ceil(self.width / shrink))]
-        while max(sizes[-1]) > 4 or len(sizes) < 2:
-            height, width = sizes[-1]
-            sizes.append((math.ceil(height / 2), math.ceil(width / 2)))
-        return sizes
-
-    @property
-    def depths(self) -> list[int]:
-        """The channels of each level."""
-        return [self.filters * min(2**level, 8) for level in range(len(self.sizes) - 1)]
-
-    @property
-    def bottom(self) -> tuple[int, int, int]:
-        return self.depths[-1], *self.sizes[-1]
+HEADROOM = 1.1  # Black and white then lie where tanh still has a slope.
 
 
 class UpConvolution(nn.Conv2d):
@@ -154,38 +122,22 @@ def _plain(design: NetworkDesign) -> tuple[nn.Module, nn.Module]:
 class Autoencoder(nn.Module):
     """Both networks work on differences from `centre`, which training sets to the mean image."""
 
-    def __init__(self, design: NetworkDesign, seed: int = 0, weights: dict[str, Tensor] | None = None) -> None:
+    def __init__(self, design: NetworkDesign) -> None:
         super().__init__()
         self.design = design
-        with torch.device("meta"):  # The layers' own initialisation would draw from the global generator.
-            if design.architecture == "residual":
-                self.encoder: nn.Module = _residual_encoder(design)
-                self.decoder: nn.Module = ResidualDecoder(design)
-            else:
-                self.encoder, self.decoder = _plain(design)
-            self.centre = nn.Buffer(torch.empty(design.channels, design.height, design.width))
-        if weights is not None:
-            self.load_state_dict(weights, assign=True)
-            return
-        self.to_empty(device="cpu")
-        self.centre.zero_()
-        random = torch.Generator().manual_seed(seed)
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
-                bound = (0.1 if isinstance(layer, Modulation) else 1) / math.sqrt(layer.weight[0].numel())
-                nn.init.uniform_(layer.weight, -bound, bound, random)
-                nn.init.zeros_(layer.bias)
+        if design.architecture == "residual":
+            self.encoder: nn.Module = _residual_encoder(design)
+            self.decoder: nn.Module = ResidualDecoder(design)
+        else:
+            self.encoder, self.decoder = _plain(design)
+        self.centre = nn.Buffer(torch.zeros(design.channels, design.height, design.width))
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance of each image's latent code."""
-        centred = images - self.centre
-        if self.design.shrink:
-            centred = functional.adaptive_avg_pool2d(centred, self.design.sizes[0])
+        centred = self.design.shrunk(images - self.centre)
         mean, log_variance = self.encoder(centred).chunk(2, dim=1)
         return mean, (log_variance + _FIRST_LOG_VARIANCE).clamp(-20, 10)
 
     def decode(self, z: Tensor) -> Tensor:
-        centred = self.decoder(z)
-        if self.design.shrink:
-            centred = functional.interpolate(centred, self.centre.shape[1:], mode="bilinear")
-        return _HEADROOM * (centred + (self.centre / _HEADROOM).atanh()).tanh()
+        centred = self.design.enlarged(self.decoder(z))
+        return HEADROOM * (centred + (self.centre / HEADROOM).atanh()).tanh()

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 import pellucid
-from pellucid import Counterfactuals, DataError, OptionError
+from pellucid import Counterfactual, Counterfactuals, DataError, OptionError
 from pellucid.data import ImageLayout, as_array
 
 
@@ -28,7 +28,7 @@ class Pairs:
             raise OptionError(f"This takes the Counterfactuals that explain returns, not a {type(result).__name__}.")
         if result.layout is None or result.value_range is None:
             raise OptionError("This takes counterfactuals of images. For a table, see result.summary().")
-        flipped = [number for number, row in enumerate(result) if row.found and row.original_prediction != row.target]
+        flipped = [number for number, row in enumerate(result) if _has_flipped(row)]
         if not flipped:
             raise DataError("No image of the result has a counterfactual, so there is nothing to measure.")
         owners = np.repeat(flipped, [len(result[number].instances) for number in flipped])
@@ -51,3 +51,8 @@ class Pairs:
         """A classifier's labels for each counterfactual's original, and for the counterfactual."""
         adapter = pellucid.adapt(model)
         return adapter.labels(self.originals)[self.owners], adapter.labels(self.instances)
+
+
+def _has_flipped(row: Counterfactual) -> bool:
+    """A target such as "not 8" is no class, so the answer's own class is compared."""
+    return row.found and row.reason is None and row.original_prediction != row.predictions.tolist()[0]

@@ -1,4 +1,4 @@
-"""Describes the method to the registry."""
+"""Describes the methods to the registry."""
 
 from pellucid import ExplainerSpec, hookimpl
 
@@ -12,5 +12,12 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             question="Which changes to an image would flip the classifier, and what does it lean on?",
             data={"image"},
             needs={"gradient", "probabilities"},
-        )
+        ),
+        ExplainerSpec(
+            "progressive-exaggeration",
+            "pellucid_dive.exaggeration.explainer:ProgressiveExaggeration",
+            question="How does an image look as the classifier grows surer of a class?",
+            data={"image"},
+            needs={"gradient", "probabilities"},
+        ),
     ]

@@ -1,27 +1,26 @@
-"""Trains the generator, in a way that can stop at any step and go on from there."""
+"""Trains a network, in a way that can stop at any step and go on from there."""
 
 import copy
 import functools
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pellucid import FileError, OptionError, Run, toolkit
 from pellucid.data import batches
-from pellucid_dive import objective
-from pellucid_dive.networks import Autoencoder
-from pellucid_dive.perceptual import Loss
+from pellucid_dive.weights import as_tensors
 
 _KIND = "DiVE checkpoint"
 _CHECKPOINT_SECONDS = 60.0
+_PATIENCE = 100  # The steps in which a collapsed generator may recover, as one often does early on.
 _WARM_UP = 0.03  # The share of the steps over which the learning rate rises.
 
 
@@ -31,7 +30,6 @@ class Schedule:
     epochs: int
     batch_size: int
     learning_rate: float
-    beta: float
     seed: int
 
     @property
@@ -43,10 +41,33 @@ class Schedule:
     def steps(self) -> int:
         return self.epochs * self.batches
 
+    def with_steps(self, steps: int) -> "Schedule":
+        """The schedule with more epochs, if it needs them to reach so many steps."""
+        return attrs.evolve(self, epochs=max(self.epochs, math.ceil(steps / self.batches)))
+
     def rate(self, step: int) -> float:
         """A short warm-up, then half a cosine."""
         share = (step + 1) / (self.steps + 1)
         return self.learning_rate * min(1, share / _WARM_UP) * (1 + math.cos(math.pi * share)) / 2
+
+    def identity(self) -> dict[str, Any]:
+        """What a checkpoint must match. After a failure, training may go on from it at a lower rate."""
+        return attrs.asdict(self, filter=attrs.filters.exclude("learning_rate"))
+
+
+class Trainer(Protocol):
+    """What differs from one kind of network to another. A step may depend on its number and the weights alone."""
+
+    network: nn.Module
+    optimiser: torch.optim.Adam
+    schedule: Schedule
+    loss_count: int
+
+    def backward(self, step: int) -> Tensor:
+        """Set the parameters' gradients, and return the losses."""
+
+    def has_collapsed(self) -> bool:
+        """Whether the network draws much the same image, whatever it is given."""
 
 
 @attrs.define
@@ -84,80 +105,89 @@ def read_checkpoint(path: str | os.PathLike[str] | None) -> dict[str, Any] | Non
     return dict(saved)
 
 
-def train(
-    run: Run,
-    network: Autoencoder,
-    read: Callable[[np.ndarray], Tensor],
-    reconstruction: Loss,
-    schedule: Schedule,
-    checkpoints: Checkpoints,
-) -> np.ndarray:
-    """Train `network` on the images that `read` gives by number. Returns the two losses of each epoch."""
-    device = next(network.parameters()).device
-    optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=device.type in ("cpu", "cuda"))
-    first = 0
-    history = torch.zeros(schedule.epochs, 2, device=device)
-    if saved := checkpoints.last():
-        first = saved["step"]
-        history = torch.as_tensor(saved["history"], device=device)
-        network.load_state_dict(_tensors(saved["weights"]))
-        moments = {number: _tensors(state) for number, state in saved["moments"].items()}
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+@attrs.frozen(eq=False)
+class Outcome:
+    """How far a training got. The network holds the weights of that step."""
 
-    def keep(step: int) -> float:
-        if not all(tensor.isfinite().all() for tensor in (history, *network.parameters())):
-            raise OptionError(
-                f"Training diverged in epoch {(step - 1) // schedule.batches + 1}: its loss is no longer finite. "
-                "The last good checkpoint is kept. Lower learning_rate, or check the perceptual network."
-            )
-        weights = dict(network.state_dict())
-        moments = optimiser.state_dict()["state"]
-        checkpoints.keep({"step": step, "history": history, "weights": weights, "moments": moments})
-        return time.monotonic()
+    step: int
+    history: np.ndarray  # (epochs, losses): the mean of each loss in each epoch
+    failure: OptionError | None
 
-    batcher = batches.Batcher(schedule.batch_size + 1)
+
+def train(run: Run, trainer: Trainer, checkpoints: Checkpoints) -> Outcome:
+    """Train to the end of the schedule. If training diverges or collapses, go back to the last checkpoint and stop."""
+    schedule = trainer.schedule
+    history = next(trainer.network.parameters()).new_zeros(schedule.epochs, trainer.loss_count)
+    first = _restore(trainer, history, checkpoints)
     # Saving at once shows a path that cannot be written before any work is done.
-    saved_at = keep(first)
-    order = None
+    checkpoints.keep(_state(trainer, history, first))
+    saved_at = time.monotonic()
+    collapsed_since = None
+
+    def stop(what: str) -> Outcome:
+        advice = "Lower learning_rate, and check that the networks you passed give finite numbers."
+        failure = OptionError(f"Training {what}. The last good checkpoint is kept. {advice}")
+        return Outcome(_restore(trainer, history, checkpoints), history.cpu().numpy(), failure)
+
     with run.progress(schedule.steps, "training") as bar, torch.enable_grad():
         bar.update(first)
         for step in range(first, schedule.steps):
             epoch, batch = divmod(step, schedule.batches)
-            if order is None or batch == 0:
-                shuffled = np.random.default_rng([schedule.seed, 0, epoch]).permutation(schedule.images)
-                order = np.array_split(shuffled, schedule.batches)
-            losses = _backward(network, read(order[batch]), reconstruction, schedule, step, batcher)
-            optimiser.param_groups[0]["lr"] = schedule.rate(step)
-            optimiser.step()
-            history[epoch] += losses / schedule.batches
+            history[epoch] += trainer.backward(step) / schedule.batches
+            for group in trainer.optimiser.param_groups:
+                group["lr"] = schedule.rate(step)
+            trainer.optimiser.step()
             bar.update()
-            if batch == schedule.batches - 1 or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                saved_at = keep(step + 1)
-    return history.cpu().numpy()
+            if batch < schedule.batches - 1 and time.monotonic() - saved_at < _CHECKPOINT_SECONDS:
+                continue
+            if not all(tensor.isfinite().all() for tensor in (history, *trainer.network.parameters())):
+                return stop(f"diverged in epoch {epoch + 1}: its loss is no longer finite")
+            if trainer.has_collapsed():
+                collapsed_since = step if collapsed_since is None else collapsed_since
+                if step < min(collapsed_since + _PATIENCE, schedule.steps - 1):
+                    continue
+                first_epoch = collapsed_since // schedule.batches + 1
+                return stop(f"collapsed in epoch {first_epoch}: the generator draws the same image from every original")
+            collapsed_since = None
+            checkpoints.keep(_state(trainer, history, step + 1))
+            saved_at = time.monotonic()
+    trainer.network.zero_grad()
+    return Outcome(schedule.steps, history.cpu().numpy(), None)
 
 
-def _backward(
-    network: Autoencoder, images: Tensor, reconstruction: Loss, schedule: Schedule, step: int, batcher: batches.Batcher
+def adam(groups: Sequence[tuple[nn.Module, tuple[float, float]]]) -> torch.optim.Adam:
+    """One optimiser for several networks, each with its own betas."""
+    device = next(groups[0][0].parameters()).device
+    settings = [{"params": list(network.parameters()), "betas": betas} for network, betas in groups]
+    return torch.optim.Adam(settings, fused=device.type in ("cpu", "cuda"))
+
+
+def backward_in_parts(
+    network: nn.Module, batcher: batches.Batcher, count: int, of_part: Callable[[slice], tuple[Tensor, ...]]
 ) -> Tensor:
-    """Set the parameters' gradients, and return the two losses. A batch that does not fit in memory goes in parts."""
-    shape = (len(images), network.design.latent)
-    parameters = list(network.parameters())
-    noise = torch.from_numpy(np.random.default_rng([schedule.seed, 1, step]).standard_normal(shape, np.float32))
+    """Sum the losses and the gradients of a batch, which goes in parts if it does not fit in memory.
 
-    def of_part(part: slice) -> tuple[Tensor, ...]:
-        mean, log_variance = network.encode(images[part])
-        z = mean + noise[part].to(mean) * (log_variance / 2).exp()
-        penalty = objective.penalty(z, mean, log_variance, schedule.images, schedule.beta)
-        losses = torch.stack([reconstruction(network.decode(z), images[part]), penalty]) * (len(z) / len(images))
-        loss = losses[0] + objective.annealing(step, schedule.steps) * losses[1]
-        return losses.detach(), *torch.autograd.grad(loss, parameters)
-
-    parts = batcher.each(len(images), of_part)
-    losses, *slopes = (functools.reduce(torch.add, terms) for terms in zip(*parts, strict=True))
-    for parameter, slope in zip(parameters, slopes, strict=True):
-        parameter.grad = slope.contiguous()
+    `of_part` gives its share of the losses, and then of each parameter's gradient.
+    """
+    parts = batcher.each(count, of_part)
+    losses, *gradients = (functools.reduce(torch.add, terms) for terms in zip(*parts, strict=True))
+    for parameter, gradient in zip(network.parameters(), gradients, strict=True):
+        parameter.grad = gradient.contiguous()
     return losses
 
 
-def _tensors(arrays: dict[str, Any]) -> dict[str, Tensor]:
-    return {name: torch.as_tensor(array) for name, array in arrays.items()}
+def _state(trainer: Trainer, history: Tensor, step: int) -> dict[str, Any]:
+    weights = dict(trainer.network.state_dict())
+    return {"step": step, "history": history, "weights": weights, "moments": trainer.optimiser.state_dict()["state"]}
+
+
+def _restore(trainer: Trainer, history: Tensor, checkpoints: Checkpoints) -> int:
+    """Go back to the last checkpoint, if there is one. Returns the number of steps that it had taken."""
+    saved = checkpoints.last()
+    if saved is None:
+        return 0
+    history.copy_(torch.as_tensor(saved["history"]))
+    trainer.network.load_state_dict(as_tensors(saved["weights"]))
+    moments = {number: as_tensors(state) for number, state in saved["moments"].items()}
+    trainer.optimiser.load_state_dict(trainer.optimiser.state_dict() | {"state": moments})
+    return int(saved["step"])

@@ -1,0 +1,208 @@
+"""The DiVE paper's central claim: do Fisher and spectral masks find more non-trivial explanations?
+
+python benchmarks/dive_masks.py [PART ...] [--seeds 0 1 2] [--jobs 1]
+
+It changes one thing at a time: the generator, the search, the choice of images, and the measure.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+import dive_protocols
+import known_factors
+from common import report
+from dive_studies import generator_for, mean_lines, over_seeds, with_interval
+from image_sets import Glyphs, classifier
+from pellucid_dive import DiVE, masks
+
+IMAGES = 96
+BIAS = 0.95  # The share of the biased model's training drawings whose colour gives their class away.
+# The number of drawings that each generator trains on, and its options.
+VAES = {
+    "Plain VAE": (4000, {"beta": 1.0}),
+    "Default VAE": (4000, {}),
+    "An hour's VAE": (50000, {"beta": 30.0, "epochs": 50}),
+}
+# A protocol's name, its search, and whether half of its images are misclassified.
+OURS = "our search", dive_protocols.ours, False
+THEIR_SEARCH = "their search", dive_protocols.authors, False
+THEIRS = "their search, half misclassified", dive_protocols.authors, True
+
+
+class World(NamedTuple):
+    model: Any
+    twin: Any
+    images: np.ndarray  # Unbiased ones, which the model has not seen.
+    labels: np.ndarray
+    oracle: Callable  # The true classes, from the originals' numbers, the changed codes and the changed images.
+
+
+def drawings(seed, agreement, is_exact):
+    """The oracle reads the class off the code if that holds the true factors, and else off the nearest drawing."""
+    fitted, fitted_codes = known_factors.sample(4000, [seed, 0], agreement)
+    model, twin = (classifier(fitted, known_factors.classes(fitted_codes), 10 * seed + number) for number in (0, 1))
+    images, true_codes = known_factors.sample(2000, [seed, 1])
+
+    def oracle(numbers, codes, changed):
+        return known_factors.classes(codes if is_exact else known_factors.nearest_codes(changed, true_codes[numbers]))
+
+    return World(model, twin, images, known_factors.classes(true_codes), oracle), true_codes
+
+
+def half_misclassified(world):
+    """As in appendix E: equally many right and wrong images, whose confidence is nearest to 0.9."""
+    probabilities = world.model.probabilities(world.images)
+    order = np.argsort(np.abs(probabilities.max(axis=1) - 0.9))
+    is_right = (probabilities.argmax(axis=1) == world.labels)[order]
+    half = min(IMAGES // 2, np.count_nonzero(~is_right))
+    return np.stack([order[is_right][:half], order[~is_right][:half]], axis=1).ravel()
+
+
+def judged(world, numbers, rows, codes, changed):
+    """The figures of some attempts. Attempt i changed the image `numbers[rows[i]]`."""
+    originals = world.images[numbers]
+    targets = np.argsort(-world.model.probabilities(originals), axis=1)[rows, 1]
+    answers = world.model.labels(changed)
+    truth = world.oracle(numbers[rows], codes, changed)
+    flipped = answers == targets
+    non_trivial = flipped & (truth == world.labels[numbers][rows]) & (truth != targets)
+    flips_twin = (world.twin.labels(changed) == targets) & (world.twin.labels(originals)[rows] != targets)
+    survives_blur = world.model.labels(ndimage.gaussian_filter(changed, 1.0, axes=(2, 3))) == targets
+    return {
+        "flipped": flipped.mean(),
+        "non-trivial": non_trivial[flipped].mean() if flipped.any() else np.nan,
+        "their measure": (answers != truth).mean(),
+        "of it, not flipped": ((answers != truth) & ~flipped).mean(),
+        "exposed": len(set(rows[non_trivial])) / len(numbers),
+        "exposed, with controls": len(set(rows[non_trivial & flips_twin & survives_blur])) / len(numbers),
+        "distance": float(np.abs(changed - originals[rows]).mean()),
+    }
+
+
+def compared(title, world, generator, seed, protocols=(OURS, THEIRS)):
+    setting = dive_protocols.Setting(world.model, generator, world.images[:512], seed)
+    lines = []
+    for protocol, attempt, chooses_mistakes in protocols:
+        numbers = half_misclassified(world) if chooses_mistakes else np.arange(IMAGES)
+        for variant in dive_protocols.VARIANTS:
+            figures = judged(world, numbers, *attempt(setting, world.images[numbers], variant))
+            lines.append((f"{title}; {protocol}", variant, figures))
+    return lines
+
+
+def as_users_get_it(title, world, generator, seed):
+    """`explain` with its defaults, which prunes, and borrows from real images unless there are masks."""
+    numbers = np.arange(IMAGES)
+    lines = []
+    for variant, kind in {"no masks": "none", "Fisher, frozen chunk": "fisher", "spectral": "spectral"}.items():
+        explainer = DiVE(world.model, generator=generator, masks=kind, seed=seed, progress=False)
+        result = explainer.fit(world.images[-512:]).explain(world.images[numbers])
+        rows = numbers.repeat([len(row.instances) for row in result])
+        figures = judged(world, numbers, rows, None, np.concatenate([row.instances for row in result]))
+        lines.append((f"{title}; explain", variant, figures | {"flipped": result.found.mean()}))
+    return lines
+
+
+def true_factors(seed):
+    lines = []
+    for name, agreement in {"biased": BIAS, "fair": 0.5}.items():
+        world, codes = drawings(seed, agreement, is_exact=True)
+        generator = known_factors.TrueGenerator(world.images, codes)
+        lines += compared(f"True factors, {name} model", world, generator, seed, (OURS, THEIR_SEARCH, THEIRS))
+        setting = dive_protocols.Setting(world.model, generator, world.images[:512], seed)
+        influence = setting.fisher.diagonal() / setting.fisher.trace()
+        lines.append(
+            ("Share of the Fisher diagonal", name, dict(zip(known_factors.FACTORS, influence.tolist(), strict=True)))
+        )
+        rows, changed_codes, changed = dive_protocols.ours(setting, world.images[:IMAGES], "no masks")
+        estimated = known_factors.classes(known_factors.nearest_codes(changed, codes[rows]))
+        agreement = np.mean(estimated == known_factors.classes(changed_codes))
+        lines.append(("The nearest drawing as an oracle", name, {"agrees with the exact one": agreement}))
+    return lines
+
+
+def best_case(seed):
+    """A check of the search: with the most influential factor frozen, and no other, it must find the shortcut."""
+    world, codes = drawings(seed, BIAS, is_exact=True)
+    return first_frozen("True factors", world, known_factors.TrueGenerator(world.images, codes), seed)
+
+
+def best_case_of_vaes(seed):
+    world, _ = drawings(seed, BIAS, is_exact=False)
+    titles = "Default VAE", "An hour's VAE"
+    return [line for title in titles for line in first_frozen(title, world, vae(title, seed), seed)]
+
+
+def first_frozen(title, world, generator, seed):
+    setting = dive_protocols.Setting(world.model, generator, world.images[:512], seed)
+    numbers = np.arange(IMAGES)
+    lines = []
+    for variant in ("no masks", "Fisher, first dimension frozen"):
+        attempts = dive_protocols.ours(setting, world.images[numbers], variant)
+        lines.append((f"{title}, the best case", variant, judged(world, numbers, *attempts)))
+    return lines
+
+
+def vae(title, seed):
+    count, options = VAES[title]
+    seed = 0 if title == "An hour's VAE" else seed  # One serves all seeds, which still draw their own classifiers.
+    return generator_for(f"drawings-{count}", lambda: known_factors.sample(count, 100 + seed)[0], seed, **options)
+
+
+def trained_vae(title, seed):
+    world, _ = drawings(seed, BIAS, is_exact=False)
+    generator = vae(title, seed)
+    probes, probe_codes = known_factors.sample(10000, [seed, 2])
+    with torch.no_grad():
+        latents = generator.encode(torch.from_numpy(probes) * 2 - 1)[0].numpy()
+    active = masks.active_dimensions(generator.mean, generator.log_variance)
+    gaps = known_factors.information_gaps(latents[:, active], probe_codes)
+    quality = {"error": generator.error, "active": len(active), "gap": gaps.mean()}
+    quality |= dict(zip(known_factors.FACTORS, gaps.tolist(), strict=True))
+    lines = compared(title, world, generator, seed) + as_users_get_it(title, world, generator, seed)
+    return [("The generators' mutual information gaps", title, quality), *lines]
+
+
+def glyphs(seed):
+    fonts = Glyphs(seed)
+    oracle = classifier(*fonts.draw(16000), 10 * seed + 2, epochs=4, filters=24)
+    biased = fonts.draw(4000, bias=0.9)
+    model, twin = (classifier(*biased, 10 * seed + number) for number in (0, 1))
+    world = World(model, twin, *fonts.draw(2000, held_out=True), lambda numbers, codes, changed: oracle.labels(changed))
+    generator = generator_for("glyphs", lambda: Glyphs(seed).draw(4000)[0], seed)
+    return compared("Glyphs", world, generator, seed) + as_users_get_it("Glyphs", world, generator, seed)
+
+
+PARTS = {
+    "true-factors": true_factors,
+    "best-case": best_case,
+    "plain-vae": functools.partial(trained_vae, "Plain VAE"),
+    "default-vae": functools.partial(trained_vae, "Default VAE"),
+    "long-vae": functools.partial(trained_vae, "An hour's VAE"),
+    "best-case-of-vaes": best_case_of_vaes,
+    "masks-on-glyphs": glyphs,
+}
+
+
+def with_gains(table):
+    """Adds how much each variant gains over no masks, seed by seed."""
+    lines = mean_lines(table)
+    for line, runs in zip(lines, table.values(), strict=True):
+        for measure in ("non-trivial", "their measure", "exposed, with controls"):
+            gains = [run[measure] - plain[measure] for run, plain in zip(runs, table["no masks"], strict=True)]
+            line[f"gain: {measure}"] = with_interval(gains)
+    return lines
+
+
+def main():
+    for title, table in over_seeds(__doc__, PARTS).items():
+        report(f"{title} (means with 95% intervals)", with_gains(table) if "no masks" in table else mean_lines(table))
+
+
+if __name__ == "__main__":
+    main()
