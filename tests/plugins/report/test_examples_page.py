@@ -54,7 +54,9 @@ def test_photos_with_their_mistakes_and_a_place_that_recurs(in_a_corner, tmp_pat
     assert [name for name, _ in made.problems] == ["1 of the photos"] and "broken.jpg" in made.problems[0][1]
     assert "dogs/20.png" in made.html and "dogs/21.png" in made.html and made.html.count('src="data:image/jpeg') == 2
     assert ["top right" in finding.text for finding in made.findings] == [True] * in_a_corner
-    assert 'src="data:image/jpeg' not in report(mark_reader(), folder, include_rows=False).html
+    without_rows = report(mark_reader(), folder, include_rows=False)
+    assert 'src="data:image/jpeg' not in without_rows.html and "1 of the photos" in without_rows.html
+    assert "broken.jpg" not in without_rows.html and without_rows.problems == made.problems
 
 
 def test_the_audit_on_request(tmp_path):

@@ -12,13 +12,13 @@ import numpy as np
 from pellucid import Adapter, DataError, ModelError, registry
 from pellucid.data import batches, photos
 from pellucid.toolkit import format_list
-from pellucid_report import charts, wording
+from pellucid_report import charts
 from pellucid_report.analysis import examples
 from pellucid_report.analysis.findings import Finding
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.page import Draft, Report
 from pellucid_report.photo_folders import class_of, photos_in
-from pellucid_report.quality_section import add_confusions, add_quality
+from pellucid_report.quality_section import add_confusions, add_mistakes, add_quality
 
 MAX_SCORED = 2000
 _PHOTOS_AT_ONCE = 32
@@ -50,7 +50,8 @@ def made(
     add_quality(draft, answers, "photos")
     add_confusions(draft, answers)
     if draft.content["include_rows"]:
-        _add_mistakes(draft, adapter, paths, names, answers, shared_options)
+        cases = add_mistakes(draft, answers, [name.as_posix() for name in names])
+        _add_maps(draft, adapter, paths, cases, shared_options)
     with draft.part("where it looks"):
         _add_places(draft, adapter, paths, answers, shared_options)
     if audit:
@@ -92,24 +93,20 @@ def _true_classes(draft: Draft, names: Sequence[Path], classes: Sequence[Any]) -
     return np.array([labels.get(folder) for folder in folders], object)
 
 
-def _add_mistakes(
+def _add_maps(
     draft: Draft,
     adapter: Adapter,
     paths: Sequence[Path],
-    names: Sequence[Path],
-    answers: Answers,
+    cases: Mapping[int, dict[str, Any]],
     shared_options: Mapping[str, Any],
 ) -> None:
-    rows = examples.most_confident_mistakes(answers)
-    cases = [{"name": names[row].as_posix(), "verdict": wording.of_prediction(answers, row)} for row in rows]
-    draft.content |= {"cases": cases, "held_rows": len(cases)}
     if not cases:
         return
     with draft.part("the maps of the mistakes"):
         method = "grad-cam" if "gradient" in adapter.with_gradients().capabilities else "shap"
-        maps = registry.get(method)(adapter, **shared_options).explain([paths[row] for row in rows])
+        maps = registry.get(method)(adapter, **shared_options).explain([paths[row] for row in cases])
         draft.content["case_result"] = maps
-        for number, case in enumerate(cases):
+        for number, case in enumerate(cases.values()):
             case["picture"] = draft.picture(attrs.evolve(maps[number], ids=None), form="jpeg")
 
 

@@ -1,10 +1,11 @@
 """The section on the model's quality, which tables, images and texts share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pellucid_report import charts
+from pellucid_report import charts, wording
 from pellucid_report.analysis import curves, examples, quality
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.page import Draft
@@ -61,3 +62,11 @@ def add_confusions(draft: Draft, answers: Answers) -> None:
         draft.content["confusions"] = table if table["times"] else None
         if sentence := examples.commonest_confusion(table):
             draft.summary.append((sentence, "recurring"))
+
+
+def add_mistakes(draft: Draft, answers: Answers, names: Sequence[str]) -> dict[int, dict[str, Any]]:
+    """A case for each of the surest mistakes, by its row. The caller adds a picture or words to each."""
+    rows = examples.most_confident_mistakes(answers)
+    cases = {row: {"name": names[row], "verdict": wording.of_prediction(answers, row)} for row in rows}
+    draft.content |= {"cases": list(cases.values()), "held_rows": len(cases)}
+    return cases

@@ -7,11 +7,11 @@ import numpy as np
 
 from pellucid import Adapter, Attribution, DataError, registry
 from pellucid.toolkit import format_list, format_value
-from pellucid_report import charts, wording
+from pellucid_report import charts
 from pellucid_report.analysis import examples
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.page import Draft, Report
-from pellucid_report.quality_section import add_confusions, add_quality
+from pellucid_report.quality_section import add_confusions, add_mistakes, add_quality
 
 # For a model with a tokenizer, which is a large network, and for any other.
 _MAX_SCORED = 2000, 50_000
@@ -40,7 +40,8 @@ def made(
     add_confusions(draft, answers)
     if draft.content["include_rows"]:
         names = [f"Text {row}" if ids is None else f"Text {row}, {ids[0]} {ids[1][row]}" for row in rows]
-        _add_mistakes(draft, adapter, texts, names, answers, {**shared_options, "budget": 2 * _BUDGETS[size]})
+        cases = add_mistakes(draft, answers, names)
+        _shade_words(draft, adapter, texts, cases, {**shared_options, "budget": 2 * _BUDGETS[size]})
     with draft.part("the words that recur"):
         explainer = registry.get("shap")(adapter, budget=_BUDGETS[size], **shared_options)
         _add_words(draft, explainer.explain(texts[: _MAX_STUDIED[size]]))
@@ -59,26 +60,21 @@ def _readable(draft: Draft, adapter: Adapter, strings: Sequence[str], rows: np.n
     return rows[is_kept]
 
 
-def _add_mistakes(
+def _shade_words(
     draft: Draft,
     adapter: Adapter,
     texts: Sequence[str],
-    names: Sequence[str],
-    answers: Answers,
+    cases: Mapping[int, dict[str, Any]],
     shared_options: Mapping[str, Any],
 ) -> None:
-    rows = examples.most_confident_mistakes(answers)
-    cases: list[dict[str, Any]] = [
-        {"name": names[row], "verdict": wording.of_prediction(answers, row), "pieces": [(texts[row], 0)]}
-        for row in rows
-    ]
-    draft.content |= {"cases": cases, "held_rows": len(cases)}
+    for row, case in cases.items():  # The plain text stays if the method fails.
+        case["pieces"] = [(texts[row], 0)]
     if not cases:
         return
     with draft.part("the words of the mistakes"):
-        words = registry.get("shap")(adapter, **shared_options).explain([texts[row] for row in rows])
+        words = registry.get("shap")(adapter, **shared_options).explain([texts[row] for row in cases])
         draft.content["case_result"] = words
-        for number, case in enumerate(cases):
+        for number, case in enumerate(cases.values()):
             case["pieces"] = _shaded(words, number)
 
 
