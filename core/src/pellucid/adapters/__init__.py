@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from pellucid.adapters import answers, offsets, structure
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.costs import affordable_passes
-    from pellucid.adapters.network import Factors, Site
+    from pellucid.adapters.network import Factors
     from pellucid.adapters.sequences import flattened
+    from pellucid.adapters.sites import Site
     from pellucid.adapters.targets import Targets
     from pellucid.adapters.trees.ensemble import Tree, Trees
 
@@ -32,7 +33,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
         __name__,
         {
             "Factors": "network",
-            "Site": "network",
+            "Site": "sites",
             "Targets": "targets",
             "Tree": "trees.ensemble",
             "Trees": "trees.ensemble",

@@ -1,44 +1,24 @@
 """Models with gradients: for their inputs, their inner layers and their parameters."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
-from pellucid import options
 from pellucid.adapters import answers
+from pellucid.adapters.arguments import as_argument, explained_and_fixed
 from pellucid.adapters.base import Adapter
-from pellucid.data import batches, texts
+from pellucid.adapters.sites import ArraySite, Layers, Site
+from pellucid.adapters.tokenizing import TokenizingAdapter
+from pellucid.data import batches
 from pellucid.data.inputs import Inputs
-from pellucid.errors import DataError, ModelError, OptionError, suggestion
+from pellucid.errors import ModelError, OptionError, suggestion
 
 _TOKEN_WEIGHT = 256  # About how many numbers an embedding makes of one token.
 _GPU_FACTOR = 16  # How much larger a batch is on a GPU, which small ones leave idle.
-# What a tokenizer returns beside the tokens. These must stay the same for an input and for its baseline.
-_FIXED_NAMES = ("mask", "token_type_ids", "position_ids")
 _SEQUENCE_LAYERS = re.compile("LSTM|GRU|RNN|Conv1[dD]|TransformerEncoder")
-
-
-class Site(Protocol):
-    """A place in a network, its inputs or one side of a layer, bound to a batch of rows.
-
-    What flows through it is one flat (rows, size) matrix of at least float32, in `framework`'s own type and on the
-    model's device. `rows` says for each point whose other arguments it runs with.
-    """
-
-    framework: str  # "torch", "tensorflow" or "numpy"
-    values: Any
-    shapes: list[tuple[int, ...]]  # Of the parts that a row of `values` is made of.
-    precision: float  # The relative rounding error of the model's arithmetic.
-
-    def outputs(self, rows: np.ndarray, points: Any) -> np.ndarray:
-        """(points, outputs): the model's answers with `points` flowing through."""
-
-    def gradients(self, rows: np.ndarray, points: Any, cotangent: np.ndarray) -> Any:
-        """The gradient of `sum(outputs * cotangent)` for `points`."""
 
 
 class Factors(NamedTuple):
@@ -60,24 +40,18 @@ class LayerGradients(NamedTuple):
     gradients: np.ndarray
 
 
-Layers = str | tuple[str, ...] | None
 # From a batch's (rows, outputs) answers to the gradient of each row's loss for them.
 Cotangent = Callable[[np.ndarray], np.ndarray]
 
 
 @attrs.frozen(eq=False, repr=False)
-class NetworkAdapter(Adapter):
+class NetworkAdapter(TokenizingAdapter):
     """A subclass defines `call` and `pull_back`. To offer layers and parameters, it defines their methods too."""
 
     # A network's activations are far larger than its input.
     max_rows: ClassVar[int] = 2**13
     max_cells: ClassVar[int] = 2**19
-    second_key: ClassVar[str] = "text_pair"  # What a text that is given as a dict may hold beside "text".
 
-    tokenizer: Any = attrs.field(
-        default=None, kw_only=True, validator=options.Check(callable, "a tokenizer") | options.none
-    )
-    truncation: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)  # The tokenizer's keywords for it.
     activation: str | None = attrs.field(default=None, kw_only=True)  # The space that the logits are taken to.
 
     @classmethod
@@ -136,84 +110,28 @@ class NetworkAdapter(Adapter):
         strings = self.as_texts(X)
         padded = strings is not None and self.tokenizer is not None
         if strings is not None:
-            X = self._tokenised(strings) if padded else np.array(strings, object)
+            X = self.tokenised(strings) if padded else np.array(strings, object)
 
-        explained, fixed = _explained_and_fixed(X, extra)
+        explained, fixed = explained_and_fixed(X, extra)
         if len(explained) == 1:
             name, value = explained[0]
             explained = [(name, batches.aligned(value, self.feature_names, self.width))]
         rows = batches.length(explained[0][1])
 
         names = [name for name, _ in explained]
-        arrays = [_array(value) for _, value in explained]
+        arrays = [as_argument(value) for _, value in explained]
         constants = {}
         for name, value in fixed:
             if name and np.ndim(value) == 0:
                 constants[name] = value
                 continue
-            array = _array(value)
+            array = as_argument(value)
             if array.shape[:1] == (1,):  # One entry serves every row.
                 array = np.broadcast_to(array, (rows, *array.shape[1:]))
             names.append(name)
             arrays.append(array)
         weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
         return Inputs(tuple(arrays), tuple(names), len(explained), constants, weight, padded)
-
-    def as_texts(self, X: Any) -> list[str] | None:
-        """The strings of a batch of texts, in which `texts.MARK` joins the parts of a pair. None for any other data."""
-        if self.tokenizer is not None:
-            return texts.as_marked(X, self.second_key)
-        return None if isinstance(X, Mapping) else texts.as_texts(X)
-
-    def read(self, X: Any) -> Any:
-        """A text that the tokenizer cuts short is cut here, so that hiding one word brings no other into view."""
-        X = super().read(X)
-        strings = None if self.tokenizer is None else self.as_texts(X)
-        if strings is None:
-            return X
-        strings = list(map(self._as_seen, strings)) if self.truncation else strings
-        return X if hasattr(X, "shape") and list(X) == strings else strings
-
-    def _as_seen(self, text: str) -> str:
-        if len(self.encoded(text)["input_ids"]) < self.token_limit:
-            return text
-        spans, _ = self.words(text)
-        parts = np.split(spans, [np.searchsorted(spans[:, 0], text.find(texts.MARK))])
-        return texts.MARK.join(text[words[0, 0] : words[-1, 1]] for words in parts if len(words))
-
-    def encoded(self, text: str) -> Any:
-        """The model's arguments for one text, each with a number for each token."""
-        settings = {"max_length": self.token_limit, **self.truncation} if self.truncation else {}
-        return texts.encoded(self.tokenizer, text, **settings)
-
-    def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each word's (start, end) in the text, and for each token its word, or -1 for one that belongs to none."""
-        if self.tokenizer is None:
-            raise ModelError("The words of a text are found by a tokenizer: pellucid.adapt(model, tokenizer=...).")
-        return texts.tokenizer_words(self.encoded(text), text)
-
-    def overlong(self, X: Any) -> dict[int, str]:
-        strings = None if self.tokenizer is None else self.as_texts(X)
-        return self._overlong(list(map(self.encoded, strings or ())))
-
-    def _overlong(self, encodings: Sequence[Any]) -> dict[int, str]:
-        return {
-            row: f"Text {row} has {length} tokens, and the model takes at most {self.token_limit}. Shorten it."
-            for row, length in enumerate(len(encoding["attention_mask"]) for encoding in encodings)
-            if length > self.token_limit
-        }
-
-    def _tokenised(self, strings: Sequence[str]) -> dict[str, np.ndarray]:
-        encodings = list(map(self.encoded, strings))
-        if reasons := self._overlong(encodings):
-            raise DataError(reasons[min(reasons)])
-        return texts.stacked(encodings)
-
-    @property
-    def token_limit(self) -> int:
-        """The most tokens in a text, by the tokenizer and the model."""
-        limits = self.tokenizer.model_max_length, self.max_tokens, self.truncation.get("max_length"), 2**31
-        return min(limit for limit in limits if limit)
 
     def are_tokens(self, array: np.ndarray) -> bool:
         """Whether the model looks these values up, so that they have no gradient."""
@@ -228,10 +146,6 @@ class NetworkAdapter(Adapter):
     def infers_mask(self) -> bool:
         """Whether the model makes its own mask from the tokens, so that other tokens would bring another mask."""
         return False
-
-    @property
-    def max_tokens(self) -> int | None:
-        return None
 
     def vjp(self, X: Any, cotangent: Any) -> np.ndarray:
         """The gradient of `sum(predict(X) * cotangent)`, in the shape of `X`."""
@@ -325,7 +239,7 @@ class NetworkAdapter(Adapter):
         """
         if len(inputs.arrays) > 1:
             raise ModelError(f"{type(self).__name__} takes one input and no extra arguments.")
-        return _ArraySite(self, inputs.arrays[0])
+        return ArraySite(self, inputs.arrays[0])
 
     def layer_gradients(self, inputs: Inputs, layer: str, cotangent: Cotangent) -> LayerGradients:
         """The model's answers, a layer's output, and the gradient there of the answers times their `cotangent`."""
@@ -347,79 +261,3 @@ class NetworkAdapter(Adapter):
     def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For each row alone, the gradient for its outputs of a loss in the model's framework and its order."""
         raise ModelError(f"{type(self).__name__} cannot differentiate a loss.")
-
-
-class _ArraySite:
-    """The input of a network that offers only `call` and `pull_back`."""
-
-    framework = "numpy"
-    precision = float(np.finfo(np.float32).eps)
-
-    def __init__(self, adapter: NetworkAdapter, x: np.ndarray) -> None:
-        self.adapter = adapter
-        self.shapes = [x.shape[1:]]
-        self.values = x.reshape(len(x), -1).astype(float)
-
-    def outputs(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-        return self.adapter.predict(points.reshape(-1, *self.shapes[0]))
-
-    def gradients(self, rows: np.ndarray, points: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
-        return self.adapter.vjp(points.reshape(-1, *self.shapes[0]), cotangent).reshape(points.shape)
-
-
-def split_sizes(shapes: Sequence[tuple[int, ...]]) -> list[int]:
-    return [math.prod(shape) for shape in shapes]
-
-
-def layer_names(layer: Layers) -> tuple[str, ...]:
-    return (layer,) if isinstance(layer, str) else layer or ()
-
-
-def followed_inputs(layer: Layers, are_floats: Sequence[bool]) -> list[int]:
-    """The positions of the inputs that are parts of a site."""
-    if isinstance(layer, str):
-        return []
-    return [position for position, is_float in enumerate(are_floats) if is_float or layer is None]
-
-
-def check_calls(layer: Layers, calls: int) -> None:
-    """Refuse layers that did not run, and a single one that ran more than once."""
-    if not calls:
-        raise ModelError(f"The layer {layer!r} never runs on this input. Choose one that the model calls.")
-    if calls > 1 and isinstance(layer, str):
-        raise ModelError(f"The layer {layer!r} runs {calls} times in one call of the model. Choose one that runs once.")
-
-
-def check_flow(layer: Layers, shape: tuple[int, ...], floating: bool, rows: int) -> None:
-    """Refuse what cannot be followed along a path, row by row."""
-    if not floating:
-        raise ModelError(f"Integers flow through that side of {layer!r}, and have no gradient. Take its output.")
-    if shape[:1] != (rows,):
-        raise ModelError(f"The layer {layer!r} gives shape {shape} for {rows} rows. Choose one that keeps rows first.")
-
-
-Argument = tuple[str | None, Any]  # Its keyword, or None if it is positional, and its value.
-
-
-def _explained_and_fixed(X: Any, extra: Any) -> tuple[list[Argument], list[Argument]]:
-    explained: list[Argument] = []
-    fixed: list[Argument] = []
-    for name, value in _arguments(X):
-        is_fixed = explained and name and name.endswith(_FIXED_NAMES)
-        (fixed if is_fixed else explained).append((name, value))
-    if not explained:
-        raise DataError("The data is empty: it holds no input.")
-    if extra is not None:
-        fixed += _arguments(extra)
-    return explained, fixed
-
-
-def _arguments(given: Any) -> list[Argument]:
-    if isinstance(given, Mapping):
-        return list(given.items())
-    return [(None, value) for value in (given if isinstance(given, tuple) else [given])]
-
-
-def _array(value: Any) -> np.ndarray:
-    array = batches.as_array(value)
-    return array if array.dtype.kind in "OUS" and not batches.is_frame(value) else batches.as_numbers(value)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from pellucid.adapters import network
+from pellucid.adapters import sites
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError
 
@@ -25,7 +25,7 @@ class TensorFlowSite:
 
     framework = "tensorflow"
 
-    def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: network.Layers, side: str) -> None:
+    def __init__(self, adapter: "TensorFlowAdapter", inputs: Inputs, layer: sites.Layers, side: str) -> None:
         self.adapter = adapter
         self.inputs = inputs
         self.layer = layer
@@ -36,13 +36,13 @@ class TensorFlowSite:
             raise ModelError(
                 "The network takes integers or text, without gradients. Pass layer=, or give it a float input."
             )
-        self.followed = network.followed_inputs(layer, are_floats)
+        self.followed = sites.followed_inputs(layer, are_floats)
         activations = [self.tensors[position] for position in self.followed]
         if layer is not None:
             with adapter.sending(len(inputs)):
                 seen = self._traced("observe", self._observe, *self.tensors)
             for tensor in seen:
-                network.check_flow(layer, tuple(tensor.shape), tensor.dtype.is_floating, len(inputs))
+                sites.check_flow(layer, tuple(tensor.shape), tensor.dtype.is_floating, len(inputs))
             activations += seen
         self.shapes = [tuple(part.shape[1:]) for part in activations]
         self.dtypes = [part.dtype for part in activations]
@@ -79,17 +79,17 @@ class TensorFlowSite:
             return tensor
 
         self._through(note, tensors)
-        network.check_calls(self.layer, len(seen))
+        sites.check_calls(self.layer, len(seen))
         return seen
 
     def _through(self, change: Callable[[tf.Tensor], tf.Tensor], tensors: Sequence[tf.Tensor]) -> tf.Tensor:
         with contextlib.ExitStack() as hooks:
-            for name in network.layer_names(self.layer):
+            for name in sites.layer_names(self.layer):
                 hooks.enter_context(intercepting(self.adapter.layers()[name], self.side, change))
             return self.adapter.run(self.inputs, tensors)
 
     def _run(self, points: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
-        pieces = zip(tf.split(points, network.split_sizes(self.shapes), 1), self.shapes, self.dtypes, strict=True)
+        pieces = zip(tf.split(points, sites.split_sizes(self.shapes), 1), self.shapes, self.dtypes, strict=True)
         parts = (tf.reshape(tf.cast(piece, dtype), (-1, *shape)) for piece, shape, dtype in pieces)
         fixed = iter(others)
         tensors = [next(parts if number in self.followed else fixed) for number in range(len(self.tensors))]

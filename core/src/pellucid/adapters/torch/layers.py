@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from pellucid.adapters import answers, network
+from pellucid.adapters import answers, sites
 from pellucid.adapters.network import Cotangent, LayerCall, LayerGradients
 from pellucid.adapters.torch.devices import tensor_like
 from pellucid.adapters.torch.modes import differentiable, intercepting
@@ -53,7 +53,7 @@ def gradients(adapter: TorchAdapter, inputs: Inputs, layer: str, cotangent: Cota
     seen = []
 
     def start_recording(output: Tensor) -> Tensor:
-        network.check_flow(layer, tuple(output.shape), output.is_floating_point(), len(inputs))
+        sites.check_flow(layer, tuple(output.shape), output.is_floating_point(), len(inputs))
         torch.set_grad_enabled(True)
         seen.append(output.detach().requires_grad_())
         return seen[-1].clone()  # A later layer may overwrite it.
@@ -61,7 +61,7 @@ def gradients(adapter: TorchAdapter, inputs: Inputs, layer: str, cotangent: Cota
     with adapter.sending(len(inputs)), torch.inference_mode(False), torch.no_grad():
         with intercepting(adapter.layers()[layer], "output", start_recording):
             output = adapter.run(*inputs.arranged(adapter.tensors(inputs)))
-        network.check_calls(layer, len(seen))
+        sites.check_calls(layer, len(seen))
         outputs = adapter.checked(output, len(inputs))
         weights = tensor_like(cotangent(outputs), output).reshape(output.shape)
         (gradient,) = torch.autograd.grad(differentiable(output), seen[0], weights, materialize_grads=True)

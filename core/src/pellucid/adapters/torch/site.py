@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid.adapters import network
+from pellucid.adapters import sites
 from pellucid.adapters.torch.devices import tensor_like
 from pellucid.adapters.torch.modes import differentiable, differentiating, intercepting
 from pellucid.data.inputs import Inputs
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class TorchSite:
     framework = "torch"
 
-    def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: network.Layers, side: str) -> None:
+    def __init__(self, adapter: "TorchAdapter", inputs: Inputs, layer: sites.Layers, side: str) -> None:
         self.adapter = adapter
         self.inputs = inputs
         self.layer = layer
@@ -28,7 +28,7 @@ class TorchSite:
         with torch.inference_mode(False), torch.no_grad():
             self.tensors = adapter.tensors(inputs)
             are_floats = [tensor.is_floating_point() for tensor in self.tensors[: inputs.explained]]
-            self.followed = network.followed_inputs(layer, are_floats)
+            self.followed = sites.followed_inputs(layer, are_floats)
             activations = [self.tensors[position] for position in self.followed]
             activations += [] if layer is None else self._observe()
             self.shapes = [tuple(part.shape[1:]) for part in activations]
@@ -57,19 +57,19 @@ class TorchSite:
 
         with self.adapter.sending(len(self.inputs)):
             self._through(note, [tensor.clone() for tensor in self.tensors])
-        network.check_calls(self.layer, len(seen))
+        sites.check_calls(self.layer, len(seen))
         for tensor in seen:
-            network.check_flow(self.layer, tuple(tensor.shape), tensor.is_floating_point(), len(self.inputs))
+            sites.check_flow(self.layer, tuple(tensor.shape), tensor.is_floating_point(), len(self.inputs))
         return seen
 
     def _through(self, change: Callable[[Tensor], Tensor], tensors: list[Tensor]) -> Tensor:
         with contextlib.ExitStack() as hooks:
-            for name in network.layer_names(self.layer):
+            for name in sites.layer_names(self.layer):
                 hooks.enter_context(intercepting(self.adapter.layers()[name], self.side, change))
             return self.adapter.run(*self.inputs.arranged(tensors))
 
     def _run(self, rows: np.ndarray, points: Tensor) -> Tensor:
-        pieces = points.split(network.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
+        pieces = points.split(sites.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
         # Copied, since the model may overwrite them.
         layouts = zip(pieces, self.shapes, self.dtypes, strict=True)
         parts = (piece.to(dtype, copy=True).view(-1, *shape) for piece, shape, dtype in layouts)
