@@ -54,7 +54,7 @@ def main():
     subsets = {"biased": tied, "unbiased": np.ones_like(tied)}
     oracle = classifier(images, male[train], 1, filters=32)
     OUTPUT.mkdir(exist_ok=True)
-    variants = {"xGEM+": BASELINES["xGEM+"], "DiVE": {}}
+    variants = {"xGEM+": BASELINES["xGEM+"], "DiVE": BASELINES["DiVE"], "default": {}}
     generators = {}
     for method, options in variants.items():
         explainer = DiVE(oracle, epochs=arguments.epochs, **options)
@@ -65,7 +65,7 @@ def main():
         model = classifier(images[subset], smiling[train][subset], 0)
         truth = measures.confounding_truth(model, queries, smiling[test].astype(int), male[test])
         # Progressive Exaggeration trains against each model, on that model's own images.
-        exaggeration = ProgressiveExaggeration(model, epochs=arguments.epochs)
+        exaggeration = ProgressiveExaggeration(model, epochs=arguments.epochs, prune=False)
         results = {
             "PE": exaggeration.fit(images[subset], checkpoint=OUTPUT / f"celeba-PE-{name}.pellucid").explain(queries)
         }
@@ -73,7 +73,7 @@ def main():
             results[method] = DiVE(model, generator=generators[method], **options).explain(queries)
         for method, result in results.items():
             rows += [{"model": name, "method": method} | figures for figures in table_1(result, oracle, truth)]
-        audit(results["DiVE"], {"male": oracle}).plot().savefig(OUTPUT / f"celeba-{name}.png")
+        audit(results["default"], {"male": oracle}).plot().savefig(OUTPUT / f"celeba-{name}.png")
     report("Bias detection on CelebA", rows)
 
 

@@ -6,6 +6,7 @@ It changes one thing at a time: the generator, the search, the choice of images,
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -135,7 +136,16 @@ def best_case(seed):
 def best_case_of_vaes(seed):
     world, _ = drawings(seed, BIAS, is_exact=False)
     titles = "Default VAE", "An hour's VAE"
-    return [line for title in titles for line in first_frozen(title, world, vae(title, seed), seed)]
+    lines = []
+    for title in titles:
+        generator = vae(title, seed)
+        lines += first_frozen(title, world, generator, seed)
+        # The oracle judges a decoded image from the code of another drawing, which is harder than in the experiment.
+        with torch.no_grad():
+            decoded = (generator.decode(generator.encode(torch.from_numpy(world.images[:512]) * 2 - 1)[0]) + 1) / 2
+        is_right = world.oracle(np.arange(512, 1024), None, decoded.numpy()) == world.labels[:512]
+        lines.append(("The nearest drawing as an oracle of decoded images", title, {"right": is_right.mean()}))
+    return lines
 
 
 def first_frozen(title, world, generator, seed):
@@ -190,12 +200,13 @@ PARTS = {
 
 
 def with_gains(table):
-    """Adds how much each variant gains over no masks, seed by seed."""
+    """Adds how much each variant gains over no masks and over random ones, seed by seed."""
     lines = mean_lines(table)
+    measures = "non-trivial", "their measure", "exposed, with controls"
     for line, runs in zip(lines, table.values(), strict=True):
-        for measure in ("non-trivial", "their measure", "exposed, with controls"):
-            gains = [run[measure] - plain[measure] for run, plain in zip(runs, table["no masks"], strict=True)]
-            line[f"gain: {measure}"] = with_interval(gains)
+        for rival, measure in itertools.product(sorted(table.keys() & {"no masks", "random"}), measures):
+            gains = [run[measure] - other[measure] for run, other in zip(runs, table[rival], strict=True)]
+            line[f"{measure}, over {rival}"] = with_interval(gains)
     return lines
 
 

@@ -13,7 +13,7 @@ from pellucid_dive.classifier import Classifier
 from pellucid_dive.latent_space import LatentSpace
 from pellucid_dive.search import SearchProblem, SearchSettings, search
 
-VARIANTS = "xGEM+", "no masks", "random", "Fisher, frozen chunk", "Fisher, moving chunk", "spectral"
+VARIANTS = "no penalties", "no masks", "random", "Fisher, frozen chunk", "Fisher, moving chunk", "spectral"
 DEFAULTS = {
     field.name: field.default for field in attrs.fields(DiVE) if field.name in attrs.fields_dict(SearchSettings)
 }
@@ -72,7 +72,7 @@ def ours(setting, images, variant):
     """Pellucid's search with its default options, before any pruning."""
     problem = setting.problem(images)
     movable = setting.masks(variant, COUNT, setting.fisher)
-    without_penalties = {"sparsity": 0.0, "diversity": 0.0} if variant == "xGEM+" else {}
+    without_penalties = {"sparsity": 0.0, "diversity": 0.0} if variant == "no penalties" else {}
     start = _start(len(images), movable, setting.seed)
     return _attempts(problem, search(problem, start, movable, SearchSettings(**DEFAULTS | without_penalties)).changes)
 
@@ -84,8 +84,8 @@ def authors(setting, images, variant):
         random = np.random.default_rng([setting.seed, first])
         weights = {
             "proximity": random.choice([1e-4, 5e-4, 1e-3]),
-            "sparsity": random.choice([0, 1e-3, 0.1, 1]) * (variant != "xGEM+"),
-            "diversity": random.choice([0, 1e-3, 0.1, 1]) * (variant != "xGEM+"),
+            "sparsity": random.choice([0, 1e-3, 0.1, 1]) * (variant != "no penalties"),
+            "diversity": random.choice([0, 1e-3, 0.1, 1]) * (variant != "no penalties"),
         }
         rate = random.choice([0.05, 0.1])
         count = int(random.integers(2, 9))  # The paper goes up to 15, but the drawings have only eight factors.

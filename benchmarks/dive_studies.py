@@ -32,13 +32,13 @@ def generator_for(data, images, seed, **options):
     return Generator.load(path)
 
 
-def exaggeration_for(name, model, images, seed, **options):
-    """Progressive Exaggeration, fitted on these images. `name` names them and the model."""
+def exaggeration_for(name, model, images, seed, label=None, **options):
+    """Progressive Exaggeration with its default training. `name` names the images, the model and the label."""
     path = OUTPUT / f"exaggeration-{name}-{seed}.pellucid"
     if not path.exists():
         OUTPUT.mkdir(exist_ok=True)
-        ProgressiveExaggeration(model, seed=seed, progress=False, **options).fit(images).save(path)
-    return pellucid.load(path, model)
+        ProgressiveExaggeration(model, seed=seed, progress=False, label=label).fit(images).save(path)
+    return pellucid.load(path, model, **options)
 
 
 def over_seeds(description, parts, seeds=(0, 1, 2)):

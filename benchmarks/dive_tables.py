@@ -17,7 +17,7 @@ from pellucid_dive import BASELINES, DiVE, measures
 from pellucid_dive.perceptual import Pretrained
 from pellucid_dive.plots import plot_points
 
-EXAGGERATION = "PE"
+EXAGGERATIONS = {"PE": {"prune": False}, "PE, pruned": {}}
 VARIANTS = BASELINES | {"Pellucid's default": {}}
 IMAGES = 400
 PROBABILITY = 0.9  # Table 2 counts only images that the model is this sure of.
@@ -26,8 +26,9 @@ IS_BLUE = pellucid.adapt(lambda images: blueness(images) > 0.5, returns="labels"
 
 def explained(method, model, model_name, fitted, data, unlabelled, images, seed):
     """PE trains on the model's own `fitted` images. The others share generators of the `unlabelled` ones."""
-    if method == EXAGGERATION:
-        return exaggeration_for(model_name, model, fitted, seed, probability=PROBABILITY).explain(images)
+    if method in EXAGGERATIONS:
+        options = EXAGGERATIONS[method] | {"probability": PROBABILITY}
+        return exaggeration_for(model_name, model, fitted, seed, **options).explain(images)
     generator = generator_for(data, lambda: unlabelled, seed, **VARIANTS[method])
     options = VARIANTS[method] | {"generator": generator, "probability": PROBABILITY}
     return DiVE(model, seed=seed, progress=False, **options).explain(images)
@@ -72,12 +73,13 @@ def nearest_only(result):
     return attrs.evolve(result, rows=tuple(rows))
 
 
-def tables_2_to_4(task, explain, model, twin, oracle, attributes, real):
+def tables_2_to_4(task, explain, model, twin, oracle, attributes, images, real):
     """`real` are other images than the explained ones."""
     embedding = centred_features(real)
     attributes = [oracle, *attributes, *geometric_attributes(real)]
-    lines = []
-    for method in [EXAGGERATION, *VARIANTS]:
+    floor = measures.frechet_distance(embedding.predict(real), embedding.predict(images))
+    lines = [(f"Table 2, {task}", "the originals", {"overall": floor})]
+    for method in [*EXAGGERATIONS, *VARIANTS]:
         result = explain(method)
         nearest = nearest_only(result)
         distances = measures.frechet_split(nearest, model, real, embedding)
@@ -92,11 +94,25 @@ def tables_2_to_4(task, explain, model, twin, oracle, attributes, real):
             "closeness": measures.latent_closeness(nearest, embedding),
             "verification": measures.verification_accuracy(nearest, embedding),
             "similarity": measures.similarity(nearest, embedding),
+            "non-trivial": measures.success(nearest, oracle),
         }
         lines.append((f"Table 2, {task}", method, {part: distances[part] for part in ("present", "absent", "overall")}))
         lines.append((f"Table 3, {task}", method, sparsity))
         lines.append((f"Table 4, {task}", method, identity))
     return lines
+
+
+class Grey(torch.nn.Module):
+    """The sum of the channels, which is the same for red ink and blue."""
+
+    def forward(self, images):
+        return images.sum(dim=1, keepdim=True)
+
+
+def colour_blind(images, labels, seed):
+    """A control that the paper lacks: its data is biased, but it cannot be."""
+    network = classifier(images.sum(axis=1, keepdims=True), labels, seed).model
+    return pellucid.adapt(torch.nn.Sequential(Grey(), network), returns="logits")
 
 
 def table_1(seed):
@@ -105,10 +121,11 @@ def table_1(seed):
     biased = coloured_digits("train", slice(0, 4000), 1.0, seed)[:2]
     images, labels, is_blue = coloured_digits("test", slice(0, IMAGES), 0.5, seed)
     lines = []
-    for name, (fitted, fitted_labels) in {"biased": biased, "unbiased": fair}.items():
-        model = classifier(fitted, fitted_labels, 10 * seed)
+    for name, (fitted, fitted_labels) in {"biased": biased, "unbiased": fair, "colour-blind": biased}.items():
+        train = colour_blind if name == "colour-blind" else classifier
+        model = train(fitted, fitted_labels, 10 * seed)
         truth = measures.confounding_truth(model, images, labels, is_blue)
-        for method in (EXAGGERATION, "xGEM+", "DiVE", "Pellucid's default"):
+        for method in (*EXAGGERATIONS, "xGEM+", "DiVE", "Pellucid's default"):
             result = explained(method, model, f"{name}-digits", fitted, "coloured-digits", fair[0], images, seed)
             figures = {"found": measures.validity(result)}
             for target, part in sorted(measures.confounding(result, IS_BLUE).items(), reverse=True):
@@ -128,7 +145,7 @@ def digits(seed):
     def explain(method):
         return explained(method, model, "unbiased-digits", fitted, "coloured-digits", fitted, images, seed)
 
-    return tables_2_to_4("digits", explain, model, twin, oracle, [IS_BLUE], real)
+    return tables_2_to_4("digits", explain, model, twin, oracle, [IS_BLUE], images, real)
 
 
 def glyphs(seed):
@@ -145,18 +162,18 @@ def glyphs(seed):
     def explain(method):
         return explained(method, model, "accents", fitted, "glyphs", unlabelled, images, seed)
 
-    return tables_2_to_4("glyphs", explain, model, twin, oracle, [reader], real)
+    return tables_2_to_4("glyphs", explain, model, twin, oracle, [reader], images, real)
 
 
 def main():
     tables = over_seeds(__doc__, {"table-1": table_1, "tables-digits": digits, "tables-glyphs": glyphs}, seeds=[0])
     for title, table in sorted(tables.items()):
         report(title, mean_lines(table))
-    if "Table 3, glyphs" in tables:
-        points = {}
-        for method, runs in tables["Table 3, glyphs"].items():
-            pairs = zip(tables["Table 4, glyphs"][method], runs, strict=True)
-            points[method] = [(identity["similarity"], sparsity["non-trivial"]) for identity, sparsity in pairs]
+    if "Table 4, glyphs" in tables:
+        points = {
+            method: [(run["similarity"], run["non-trivial"]) for run in runs]
+            for method, runs in tables["Table 4, glyphs"].items()
+        }
         plot_points(points).savefig(OUTPUT / "dive-success.png", dpi=90)
 
 

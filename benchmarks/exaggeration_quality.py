@@ -29,7 +29,7 @@ def figures(name, fitted, labels, images, label, seed):
         "twin": measures.twin_transfer(result, twin),
         "blur": measures.blur_survival(result, model),
         "distance": np.concatenate([row.distances for row in result]).mean(),
-        "minutes to fit": seconds / 60,
+        "minutes to fit, unless output/ had it": seconds / 60,
         "threads": torch.get_num_threads(),
     }
     return [("Progressive Exaggeration", f"{name}, class {label}", measured)]

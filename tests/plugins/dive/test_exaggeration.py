@@ -69,21 +69,35 @@ def test_answers_are_what_the_model_says_of_them_and_lie_on_the_other_side(fitte
     assert "not left" in " ".join(drawn_texts(result.plot()))
 
 
-def test_what_the_model_ignores_changes_least(fitted):
-    changes = np.concatenate([np.abs(row.instances - row.original) for row in fitted.explain(NEW)])
-    assert changes[..., 6:, :].mean() < 0.5 * changes[..., :6, :].mean()
+def test_a_mark_that_goes_with_the_class_but_that_the_model_cannot_see_stays_as_it_is():
+    marked = IMAGES.copy()
+    marked[PLACES == 0, :, 8] = 1
+    explainer = exaggeration(epochs=10, filters=8, batch_size=16, learning_rate=4e-3).fit(marked[:240])
+    unpruned = exaggeration(prune=False)
+    unpruned.restore(explainer.dump())
+    has_mark = pellucid.adapt(lambda images: images[:, 0, 8].mean(axis=1) > 0.6, returns="labels")
+    table = measures.confounding(explainer.explain(marked[240:]), has_mark)
+    assert {target: part["changed"] for target, part in table.items()} == {"left": 0, "not left": 0}
+    pruned, whole = (np.abs(each.walk(marked[240:]).instances - marked[240:, None]) for each in (explainer, unpruned))
+    assert pruned[..., 8, :].mean() < 0.2 * whole[..., 8, :].mean()
 
 
-def test_a_walk_reaches_the_wanted_probabilities_in_one_pass_each(fitted):
+def test_a_walk_reaches_the_wanted_probabilities(fitted):
     walk = fitted.walk(NEW, "left")
     real = MODEL.probabilities(walk.instances.reshape(-1, 1, 9, 9))[:, 0].reshape(len(NEW), 5)
     assert_allclose(walk.probabilities, real, atol=1e-5)
     error = np.abs(real - walk.wanted).mean()
     assert error < 0.15 and fitted.error == pytest.approx(error, abs=0.05)
-    assert walk.info.rows == len(NEW) * (2 + 5) + 2
     mirrored = fitted.walk(NEW, "not left", probabilities=walk.wanted[::-1])
     assert_allclose(mirrored.instances, walk.instances, atol=1e-5)
     assert_allclose(mirrored.probabilities, 1 - real, atol=1e-5)
+
+
+def test_each_stop_of_a_walk_is_drawn_once(fitted):
+    drawn = []
+    with fitted.state["redrawer"].paint.register_forward_hook(lambda layer, given, change: drawn.append(len(change))):
+        fitted.walk(NEW)
+    assert sum(drawn) == 5 * len(NEW)
 
 
 def test_the_measures_leave_out_images_that_were_on_their_side_already(fitted):
@@ -93,6 +107,8 @@ def test_the_measures_leave_out_images_that_were_on_their_side_already(fitted):
     assert moved and unmoved and all(row.distances[0] == 0 for row in unmoved)
     assert measures.twin_transfer(result, bar_finder(2.0)) == 1 and measures.success(result, MODEL) == 0
     assert measures.attributes_changed(result, [MODEL]) == 1
+    swapped = pellucid.adapt(bar_finder(places=(0, 2, 1)).model, returns="logits", classes=CLASSES)
+    assert measures.twin_transfer(result, swapped) == 1  # It names another class, which is not left either.
 
 
 def test_a_generator_that_has_not_learnt_says_so_and_claims_nothing():
@@ -101,6 +117,11 @@ def test_a_generator_that_has_not_learnt_says_so_and_claims_nothing():
     row = untrained.explain(NEW[:1], "not left")[0]
     assert row.found == (row.reason is None) and (row.found or "more epochs" in row.reason)
     assert not untrained.explain(NEW).found.all()
+
+
+def test_a_generator_that_cannot_move_an_undecided_model_says_so_too():
+    with pytest.warns(UserWarning, match="learnt little"):
+        exaggeration(bar_finder(0.001, places=(0, 2))).fit(FITTED[:12])
 
 
 def test_a_change_too_faint_to_see_is_no_answer(monkeypatch):
@@ -129,8 +150,9 @@ def test_a_keras_model_with_whole_pixels_trains_on_a_folder_as_on_an_array(tmp_p
     model = keras.Sequential([keras.Input((9, 9, 1)), keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")])
     model.set_weights([np.tile(np.linspace(-0.003, 0.003, 9), 9)[:, None], np.zeros(1)])
     adapter = pellucid.adapt(model, returns="probabilities")
-    options = {"label": None, "value_range": (0, 255), "channels": "last"}
-    from_array, from_folder = (exaggeration(adapter, **options).fit(images) for images in (pixels, tmp_path))
+    from_array = exaggeration(adapter, label=None, value_range=(0, 255)).fit(pixels)
+    from_folder = exaggeration(adapter, label=None, value_range=(0, 255), channels="last").fit(tmp_path)
+    assert_allclose(from_array.walk(tmp_path).originals, pixels, atol=1e-3)
     assert_allclose(from_folder.history, from_array.history, atol=0.02)
     walk = from_array.walk(pixels[:2], 1)
     assert walk.instances.dtype == np.uint8
@@ -171,6 +193,8 @@ def test_a_checkpoint_of_another_class_or_method_is_refused(tmp_path):
     exaggeration().fit(FITTED[:12], checkpoint=(path := tmp_path / "training.pellucid"))
     with pytest.raises(FileError, match="other label"):
         exaggeration(label="right").fit(FITTED[:12], checkpoint=path)
+    with pytest.raises(FileError, match="finished training with another learning_rate"):
+        exaggeration(learning_rate=1e-4).fit(FITTED[:12], checkpoint=path)
     with pytest.raises(FileError, match="belongs to a training with other"):
         method("dive", MODEL).fit(FITTED[:12], checkpoint=path)
 

@@ -42,7 +42,7 @@ class Generator:
     def load(cls, path: str | os.PathLike[str], max_bytes: int = toolkit.MAX_BYTES) -> Self:
         kind, content = toolkit.read_file(path, max_bytes)
         if kind != _KIND:
-            raise FileError(f"{path} holds a {kind}, not a generator. Save one with explainer.trained.save(path).")
+            raise FileError(f"{path} is a saved {kind}, not a generator. Save one with explainer.trained.save(path).")
         return cls.restore(content)
 
     def dump(self) -> dict[str, Any]:

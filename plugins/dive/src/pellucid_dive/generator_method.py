@@ -124,7 +124,7 @@ class GeneratorMethod(ImageMethod):
         self.cache.clear()
         self.cache["generator"] = generator
         self.state.clear()
-        self.state.update(state)
+        self.state.update(state, channels=None if source.from_files else source.layout.axis)
         return self
 
     def _train(
@@ -173,7 +173,7 @@ class GeneratorMethod(ImageMethod):
 
     def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
         """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
-        source = ImageSource.of(images, (self.channels or "first") if from_files else self.channels)
+        source = ImageSource.of(images, self.axis_for_files if from_files else self.channels)
         low, high, _ = attrs.evolve(source, names=rows).survey()
         value_range = self.known_range or ((0, 1) if from_files else (low, high))
         pixels = Pixels.of(source.layout, value_range, self.network.device)

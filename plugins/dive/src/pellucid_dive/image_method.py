@@ -86,13 +86,18 @@ class ImageMethod(Explainer):
         """The model's range of pixel values, if it was given or `fit` has seen it."""
         return self.value_range or self.state.get("value_range")
 
+    @property
+    def axis_for_files(self) -> str:
+        """Where the model takes the channels of pictures from files, as far as the options or `fit` have shown it."""
+        return self.channels or ("last" if self.state.get("channels") == "last" else "first")
+
     def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
         """How the model takes images of this layout, whose pixels may be whole numbers."""
         return Pixels.of(layout, self.known_range or (0, 255 if whole else 1), self.network.device)
 
     def pixels_for_files(self, layout: ImageLayout, value_range: Any, device: str) -> Pixels:
         """How the model takes pictures from files, which show neither its range nor its layout."""
-        return Pixels.of(attrs.evolve(layout, axis=self.channels or "first"), value_range or (0, 1), device)
+        return Pixels.of(attrs.evolve(layout, axis=self.axis_for_files), value_range or (0, 1), device)
 
     def as_model_takes(self, source: ImageSource, numbers: np.ndarray) -> Any:
         """These images. Pictures from files are brought into the model's range and layout."""

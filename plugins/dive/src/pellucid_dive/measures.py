@@ -26,7 +26,7 @@ def success(result: Counterfactuals, oracle: Any) -> float:
     """The non-trivial share: counterfactuals that flip the model while the oracle keeps its class for the image."""
     pairs = Pairs.of(result)
     before, after = pairs.labels(_same_classes(oracle, pairs))
-    return float(np.mean((before == after) & (after != pairs.targets)))
+    return float(np.mean((before == after) & ~pairs.reach(after)))
 
 
 def twin_transfer(result: Counterfactuals, twin: Any) -> float:
@@ -36,8 +36,8 @@ def twin_transfer(result: Counterfactuals, twin: Any) -> float:
     """
     pairs = Pairs.of(result)
     before, after = pairs.labels(_same_classes(twin, pairs))
-    can_flip = before != pairs.targets
-    return float(np.mean((after == pairs.targets)[can_flip])) if can_flip.any() else np.nan
+    can_flip = ~pairs.reach(before)
+    return float(np.mean(pairs.reach(after)[can_flip])) if can_flip.any() else np.nan
 
 
 def blur_survival(result: Counterfactuals, model: Any, sigma: float = 1.0) -> float:
@@ -48,7 +48,7 @@ def blur_survival(result: Counterfactuals, model: Any, sigma: float = 1.0) -> fl
     blurred = ndimage.gaussian_filter(layout.to_first(pairs.instances).astype(np.float32), sigma, axes=(2, 3))
     blurred = blurred if pairs.instances.dtype.kind == "f" else blurred.round()
     labels = _same_classes(model, pairs).labels(layout.from_first(blurred).astype(pairs.instances.dtype))
-    return float(np.mean(labels == pairs.targets))
+    return float(np.mean(pairs.reach(labels)))
 
 
 def similarity(result: Counterfactuals, embedding: Any) -> float:
@@ -85,8 +85,9 @@ def confounding(result: Counterfactuals, attribute: Any) -> dict[Any, dict[str, 
     pairs = Pairs.of(result)
     before, after = pairs.labels(attribute)
     table = {}
-    for target in dict.fromkeys(pairs.targets.tolist()):
-        has_target = pairs.targets == target
+    targets = np.where([left is None for left in pairs.left], pairs.targets, [f"not {left}" for left in pairs.left])
+    for target in dict.fromkeys(targets.tolist()):
+        has_target = targets == target
         shares = {label: float(np.mean(after[has_target] == label)) for label in np.union1d(before, after).tolist()}
         table[target] = {"changed": float(np.mean((before != after)[has_target])), "shares": shares}
     return table
@@ -127,8 +128,9 @@ def frechet_distance(first: Any, second: Any) -> float:
 def frechet_split(result: Counterfactuals, model: Any, real: Any, features: Any, label: Any = None) -> dict[str, Any]:
     """Table 2: the Fréchet distance from `real` images to counterfactuals, in the `features` of a network.
 
-    "present" compares those to which the model gives `label` (by default its last class) over 0.9, "absent" those
-    under 0.1, and "overall" all; a part with under two images is NaN. "features" names the network.
+    "present" compares those to which the model gives `label` over 0.9, "absent" those under 0.1, and "overall" all; a
+    part with under two images is NaN. "features" names the network. By default `label` is the explainer's, or else the
+    model's last class.
     """
     pairs = Pairs.of(result)
     adapter = pellucid.adapt(model)
@@ -136,6 +138,7 @@ def frechet_split(result: Counterfactuals, model: Any, real: Any, features: Any,
     embedding = pellucid.adapt(_pretrained(features, result) if isinstance(features, str) else features)
     vectors = [embedding.predict(images) for images in (real, pairs.instances)]
     shares = [adapter.probabilities(images) for images in (real, pairs.instances)]
+    label = result.info.options.get("label") if label is None else label
     column = -1 if label is None else adapter.class_positions(label, shares[0].shape[1], 1)[0]
     distances = {}
     for part, (low, high) in {"present": (0.9, 2), "absent": (-1, 0.1), "overall": (-1, 2)}.items():

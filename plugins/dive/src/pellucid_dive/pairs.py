@@ -20,6 +20,7 @@ class Pairs:
     targets: np.ndarray
     layout: ImageLayout
     value_range: tuple[Any, Any]
+    left: np.ndarray  # If its target is any class but one, such as "not 8": that class. Otherwise None.
     ignored: np.ndarray | None = None  # Each original, after edits that leave the model's answer where it was.
 
     @classmethod
@@ -39,8 +40,14 @@ class Pairs:
             np.array([row.predictions.tolist()[0] if row.found else None for row in result], object)[owners],
             result.layout,
             result.value_range,
+            np.array([_left_class(row) for row in result], object)[owners],
             np.stack([row.extras["ignored"] for row in result]) if "ignored" in result[0].extras else None,
         )
+
+    def reach(self, labels: np.ndarray) -> np.ndarray:
+        """Whether each of these labels, one for each counterfactual, is what that one aimed at."""
+        aims_away = np.array([label is not None for label in self.left])
+        return np.where(aims_away, labels != self.left, labels == self.targets)
 
     def values(self, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """A model's outputs for the originals and for the counterfactuals."""
@@ -56,3 +63,7 @@ class Pairs:
 def _has_flipped(row: Counterfactual) -> bool:
     """A target such as "not 8" is no class, so the answer's own class is compared."""
     return row.found and row.reason is None and row.original_prediction != row.predictions.tolist()[0]
+
+
+def _left_class(row: Counterfactual) -> Any:
+    return row.original_prediction if row.target == f"not {row.original_prediction}" else None

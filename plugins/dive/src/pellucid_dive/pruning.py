@@ -20,6 +20,7 @@ _STRICTNESS = 0.5  # A cell stays if it gains this share of the mean. It is halv
 _GAIN_BLUR = 3.0
 _ATTENTION_BLUR = 0.7
 _SOFT_EDGE = 0.25  # A cell fades out of the mask as it falls this share short of the limit.
+_UNMOVED = 0.03  # A probability that moves by less than this has not needed what was undone.
 _TINY = 1e-12
 
 
@@ -59,6 +60,22 @@ def prune(
             break
         proposed = _worthwhile_cells(gains[rows], attention[rows], costs[rows], kept[rows], strictness[rows])
     return in_pixels(kept, images) * changes
+
+
+def without_ignored(classifier: Classifier, images: Tensor, changes: Tensor, targets: Tensor) -> Tensor:
+    """The changes without the channels, colours and places that the model ignores, if its probability then stays."""
+    gradients = classifier.gradients(images + changes / 2, targets)[1]
+    gradients = gradients * (gradients * changes).sum((1, 2, 3), keepdim=True).sign()  # Along the change, either way.
+    reached = classifier.judge(images + changes, targets).odds.sigmoid()
+
+    def if_unmoved(trials: Tensor, changes: Tensor) -> Tensor:
+        moved = classifier.judge(images + trials, targets).odds.sigmoid() - reached
+        return torch.where(moved.abs()[:, None, None, None] <= _UNMOVED, trials, changes)
+
+    if images.shape[1] > 1:
+        plainer = seen_channels(gradients) * _in_used_colours(changes, gradients)
+        changes = if_unmoved(within_range(images + plainer, images) - images, changes)
+    return if_unmoved(in_pixels(attended(gradients), images) * changes, changes)
 
 
 def _if_valid(

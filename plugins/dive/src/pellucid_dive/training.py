@@ -101,7 +101,7 @@ def read_checkpoint(path: str | os.PathLike[str] | None) -> dict[str, Any] | Non
         return None
     kind, saved = toolkit.read_file(path)
     if kind != _KIND:
-        raise FileError(f"{path} holds a {kind}, not a checkpoint. Choose another path.")
+        raise FileError(f"{path} is a saved {kind}, not a checkpoint. Choose another path.")
     return dict(saved)
 
 
@@ -125,9 +125,9 @@ def train(run: Run, trainer: Trainer, checkpoints: Checkpoints) -> Outcome:
     collapsed_since = None
 
     def stop(what: str) -> Outcome:
-        advice = "Lower learning_rate, and check that the networks you passed give finite numbers."
-        failure = OptionError(f"Training {what}. The last good checkpoint is kept. {advice}")
-        return Outcome(_restore(trainer, history, checkpoints), history.cpu().numpy(), failure)
+        step = _restore(trainer, history, checkpoints)
+        kept = f"The last good checkpoint, of step {step}, is kept." if step else "No good state had been reached yet."
+        return Outcome(step, history.cpu().numpy(), OptionError(f"Training {what}. {kept} Lower learning_rate."))
 
     with run.progress(schedule.steps, "training") as bar, torch.enable_grad():
         bar.update(first)
@@ -141,7 +141,7 @@ def train(run: Run, trainer: Trainer, checkpoints: Checkpoints) -> Outcome:
             if batch < schedule.batches - 1 and time.monotonic() - saved_at < _CHECKPOINT_SECONDS:
                 continue
             if not all(tensor.isfinite().all() for tensor in (history, *trainer.network.parameters())):
-                return stop(f"diverged in epoch {epoch + 1}: its loss is no longer finite")
+                return stop(f"diverged in epoch {epoch + 1}: its loss, or a network that it asks, gave NaN or infinity")
             if trainer.has_collapsed():
                 collapsed_since = step if collapsed_since is None else collapsed_since
                 if step < min(collapsed_since + _PATIENCE, schedule.steps - 1):
@@ -177,8 +177,13 @@ def backward_in_parts(
 
 
 def _state(trainer: Trainer, history: Tensor, step: int) -> dict[str, Any]:
-    weights = dict(trainer.network.state_dict())
-    return {"step": step, "history": history, "weights": weights, "moments": trainer.optimiser.state_dict()["state"]}
+    return {
+        "step": step,
+        "history": history,
+        "weights": dict(trainer.network.state_dict()),
+        "moments": trainer.optimiser.state_dict()["state"],
+        "learning_rate": trainer.schedule.learning_rate,
+    }
 
 
 def _restore(trainer: Trainer, history: Tensor, checkpoints: Checkpoints) -> int:
@@ -186,6 +191,12 @@ def _restore(trainer: Trainer, history: Tensor, checkpoints: Checkpoints) -> int
     saved = checkpoints.last()
     if saved is None:
         return 0
+    rate = trainer.schedule.learning_rate
+    if saved["step"] == trainer.schedule.steps and saved.get("learning_rate", rate) != rate:
+        raise FileError(
+            f"The checkpoint {checkpoints.path} holds a finished training with another learning_rate. "
+            "Choose another path, or delete it to start afresh."
+        )
     history.copy_(torch.as_tensor(saved["history"]))
     trainer.network.load_state_dict(as_tensors(saved["weights"]))
     moments = {number: as_tensors(state) for number, state in saved["moments"].items()}

@@ -14,6 +14,7 @@ from pellucid_dive.classifier import Classifier, log_odds
 from pellucid_dive.exaggeration.networks import Redrawer
 from pellucid_dive.exaggeration.sides import MAX_ODDS, Sides, odds_towards
 from pellucid_dive.latent_space import Pixels
+from pellucid_dive.pruning import without_ignored
 from pellucid_dive.queries import Queries
 from pellucid_dive.visibility import is_plain_to_see
 
@@ -29,25 +30,30 @@ class Batch:
     sides: Sides
     redrawer: Redrawer
     classifier: Classifier
+    prunes: bool
     images: Tensor  # From -1 to 1.
     encoding: Tensor
     present: Tensor  # The log-odds of side 1.
 
     @classmethod
     @torch.no_grad()
-    def of(cls, adapter: Any, queries: Queries, sides: Sides, redrawer: Redrawer, pixels: Pixels) -> Self:
+    def of(cls, adapter: Any, queries: Queries, sides: Sides, redrawer: Redrawer, pixels: Pixels, prunes: bool) -> Self:
         classifier = Classifier(NetworkAdapter.of(adapter), pixels, queries.whole)
         images = pixels.from_model(queries.images)
         # Probabilities round to 0 or 1 where the log-odds still tell the generator how far it has to go.
         present = odds_of(classifier, sides, images)
-        return cls(queries, sides, redrawer, classifier, images, redrawer.encode(images), present)
+        return cls(queries, sides, redrawer, classifier, prunes, images, redrawer.encode(images), present)
 
     @torch.no_grad()
     def redrawn(self, rows: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These images at the `wanted` log-odds, in the input's own form, and the model's probabilities for them."""
         at = torch.from_numpy(rows).to(self.images.device)
         odds = torch.from_numpy(wanted.astype(np.float32)).to(self.present)
-        redrawn = self.redrawer.redraw(self.images[at], self.encoding[at], self.present[at], odds)
+        originals = self.images[at]
+        redrawn = self.redrawer.redraw(originals, self.encoding[at], self.present[at], odds)
+        if self.prunes:
+            positions = torch.full_like(at, self.sides.position)
+            redrawn = originals + without_ignored(self.classifier, originals, redrawn - originals, positions)
         images = self.queries.like_input(self.classifier.model_input(redrawn))
         return images, self.classifier.adapter.probabilities(images)
 

@@ -50,7 +50,7 @@ _STEPS = 2000
 _CONDITION = 64  # The numbers that steer the generator's blocks.
 _READ_AT_ONCE = 256
 _ROUNDING = 0.03  # By this share a model's log-probabilities may differ on another device or in half precision.
-_POOR_ERROR = 0.25  # A generator that changes nothing misses the probabilities of a walk by about 0.5.
+_POOR_ERROR = 0.5  # As a share of the error that a generator has if it changes nothing.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -60,6 +60,8 @@ class ProgressiveExaggeration(ImageMethod):
     Args:
         label: The class that is set against the rest. A model with two classes needs none.
         probability: The least probability that a counterfactual gives its target.
+        prune: Undo the channels, colours and places of a change that the model ignores. With False, as in the paper,
+            whatever goes with the class in the fitted images changes too.
         proximity: The weight, in training, of the change in pixels. More gives smaller changes that look less real.
         epochs: The length of training, each with as many images as were given. By default enough for 2,000 steps.
         filters: The channels of both networks' first level.
@@ -84,6 +86,7 @@ class ProgressiveExaggeration(ImageMethod):
 
     label: Any = None
     probability: float = attrs.field(default=0.8, validator=options.between(0, 1))
+    prune: bool = attrs.field(default=True, validator=options.flag)
     proximity: float = attrs.field(default=5.0, validator=options.number(0))
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     filters: int = attrs.field(default=16, validator=options.whole(1, 256))
@@ -121,6 +124,7 @@ class ProgressiveExaggeration(ImageMethod):
             redrawer=trainer.redrawer.eval().requires_grad_(False),
             position=sides.position,
             fingerprint=fingerprint,
+            channels=classifier.pixels.layout.axis,
             value_range=classifier.pixels.value_range,
             history=outcome.history,
             error=error,
@@ -128,7 +132,7 @@ class ProgressiveExaggeration(ImageMethod):
         if outcome.failure:
             raise outcome.failure
         self.cache.clear()
-        if error > _POOR_ERROR:
+        if error > _POOR_ERROR * trainer.idle_error(STOPS):
             warnings.warn(
                 f"The generator has learnt little: it misses the wanted probability by {error:.2f} on average. "
                 "Train for more epochs, or with a lower learning_rate or proximity.",
@@ -243,7 +247,11 @@ class ProgressiveExaggeration(ImageMethod):
         targets = sides.targets(run.adapter, target, queries.probabilities)
         queries = attrs.evolve(queries, targets=targets, classes=sides.names)
         on_device = frozen(redrawer, pixels.low.device)
-        return queries, pixels, functools.partial(Batch.of, sides=sides, redrawer=on_device, pixels=pixels)
+        return (
+            queries,
+            pixels,
+            functools.partial(Batch.of, sides=sides, redrawer=on_device, pixels=pixels, prunes=self.prune),
+        )
 
     def _capacity(self, pixels: Pixels) -> int:
         return batch_capacity(10 * self.filters, pixels.layout, pixels.low.device)

@@ -110,6 +110,11 @@ class GANTrainer:
             errors.append((reached - probability).abs().mean().item())
         return float(np.mean(errors))
 
+    def idle_error(self, probabilities: tuple[float, ...]) -> float:
+        """By how much the unchanged images miss them."""
+        present = special.expit(self.odds[self.probe_numbers])
+        return float(np.abs(np.subtract.outer(present, probabilities)).mean())
+
     def _losses(self, originals: Tensor, real: Tensor, wanted: Tensor) -> tuple[Tensor, ...]:
         """The generator's loss, the discriminator's, and the figures for the history."""
         with torch.no_grad():
