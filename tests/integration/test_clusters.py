@@ -14,4 +14,4 @@ def test_a_cluster_gives_the_values_of_one_worker_and_survives_or_reports_a_deat
     said = dict(line.removeprefix("checked ").split(": ") for line in lines if line.startswith("checked "))
     assert said.pop("a killed worker") in ("same", "WorkerError")
     assert 2 <= int(said.pop("copies of the model")) <= 8
-    assert len(said) == 14 and set(said.values()) == {"same"}
+    assert len(said) == 15 and set(said.values()) == {"same"}

@@ -242,7 +242,7 @@ class ImageAudit:
     def _pairs(self, originals: np.ndarray, changed: np.ndarray, owners: np.ndarray, targets: np.ndarray) -> Pairs:
         labels = np.array(self.queries.classes, object)[targets]
         pixels = self.classifier.pixels
-        return Pairs(originals, changed, owners, labels, pixels.layout, pixels.value_range)
+        return Pairs(originals, changed, owners, labels, pixels.layout, pixels.value_range, np.full(len(owners), None))
 
     def _images(self, numbers: np.ndarray) -> Tensor:
         return self.classifier.pixels.from_model(self.queries.images[numbers])

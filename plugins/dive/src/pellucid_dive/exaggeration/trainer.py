@@ -148,7 +148,7 @@ class GANTrainer:
         return self.redrawer.redraw(images, self.redrawer.encode(images), present, wanted)
 
     def _tensor(self, odds: np.ndarray) -> Tensor:
-        return torch.tensor(odds, dtype=torch.float32, device=self.device)
+        return torch.from_numpy(odds.astype(np.float32)).to(self.device)
 
 
 def _half_shifted(images: Tensor, random: np.random.Generator) -> Tensor:
