@@ -11,9 +11,13 @@ from torch import nn
 import pellucid
 from helpers import drawn_texts, method
 from pellucid import DataError, FileError, ModelError, NotFittedError, OptionError
+from pellucid.data import ImageLayout
 from pellucid_dive import measures
+from pellucid_dive.classifier import Classifier
 from pellucid_dive.exaggeration.networks import BINS, Redrawer
 from pellucid_dive.exaggeration.trainer import real_images_by_bin
+from pellucid_dive.latent_space import Pixels
+from pellucid_dive.pruning import without_ignored
 
 pytestmark = pytest.mark.filterwarnings("ignore:The generator has learnt little")
 
@@ -80,6 +84,16 @@ def test_a_mark_that_goes_with_the_class_but_that_the_model_cannot_see_stays_as_
     assert {target: part["changed"] for target, part in table.items()} == {"left": 0, "not left": 0}
     pruned, whole = (np.abs(each.walk(marked[240:]).instances - marked[240:, None]) for each in (explainer, unpruned))
     assert pruned[..., 8, :].mean() < 0.2 * whole[..., 8, :].mean()
+
+
+def test_for_a_model_of_brightness_erased_ink_is_not_recoloured():
+    layer = nn.Linear(3 * 64, 1)
+    layer.weight.data, layer.bias.data = torch.full((1, 3 * 64), 0.1), torch.tensor([-3.0])
+    model = pellucid.adapt(nn.Sequential(nn.Flatten(), layer), returns="logits")
+    classifier = Classifier(model, Pixels.of(ImageLayout.of((1, 3, 8, 8), "first"), (0, 1), "cpu"), whole=False)
+    red, darker_blue = (torch.tensor(ink).view(1, 3, 1, 1).expand(1, 3, 8, 8) for ink in ([1.0, -1, -1], [-1, -1, 0.0]))
+    change = without_ignored(classifier, red, darker_blue - red, torch.tensor([1]))
+    assert_allclose((red + change).mean((0, 2, 3)), [0, -1, -1], atol=0.03)
 
 
 def test_a_walk_reaches_the_wanted_probabilities(fitted):

@@ -21,6 +21,7 @@ _GAIN_BLUR = 3.0
 _ATTENTION_BLUR = 0.7
 _SOFT_EDGE = 0.25  # A cell fades out of the mask as it falls this share short of the limit.
 _UNMOVED = 0.03  # A probability that moves by less than this has not needed what was undone.
+_HANDOVERS = 8  # Each passes on at least a third of the brightness that is still missing.
 _TINY = 1e-12
 
 
@@ -74,8 +75,18 @@ def without_ignored(classifier: Classifier, images: Tensor, changes: Tensor, tar
 
     if images.shape[1] > 1:
         plainer = seen_channels(gradients) * _in_used_colours(changes, gradients)
-        changes = if_unmoved(within_range(images + plainer, images) - images, changes)
+        changes = if_unmoved(_as_bright_within_range(images, plainer, gradients), changes)
     return if_unmoved(in_pixels(attended(gradients), images) * changes, changes)
+
+
+def _as_bright_within_range(images: Tensor, changes: Tensor, gradients: Tensor) -> Tensor:
+    """The changes, cut off at black and white. The brightness that one channel loses so goes to the others."""
+    held = within_range(images + changes, images) - images
+    seen = seen_channels(gradients)
+    for _ in range(_HANDOVERS):
+        lost, _ = split_colour(changes - held, gradients)
+        held = within_range(images + held + seen * lost, images) - images
+    return held
 
 
 def _if_valid(
