@@ -14,7 +14,6 @@ from torch import Tensor
 
 from pellucid import Audit, Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, Walk, options
 from pellucid.data import as_array
-from pellucid.toolkit import without_autocast
 from pellucid_dive import kernels, masks, walk
 from pellucid_dive.answers import Answers
 from pellucid_dive.attributes import Attributes
@@ -24,13 +23,13 @@ from pellucid_dive.donors import Donors
 from pellucid_dive.generator import Generator
 from pellucid_dive.generator_method import GeneratorMethod
 from pellucid_dive.image_audit import Budget, ImageAudit
-from pellucid_dive.image_method import STOPS, checked_stops, in_tasks, walk_result
+from pellucid_dive.image_method import STOPS, checked_stops, image_call, in_tasks, walk_result
 from pellucid_dive.latent_space import LatentSpace, Pixels
 from pellucid_dive.phrases import SIGLIP
 from pellucid_dive.queries import Queries
 from pellucid_dive.result_audit import check_options
 from pellucid_dive.search import SearchProblem, SearchSettings, search
-from pellucid_dive.sources import ImageSource, reads_photos
+from pellucid_dive.sources import ImageSource
 
 _START_DEVIATION = 0.01  # The deviation of the first changes.
 
@@ -83,9 +82,7 @@ class DiVE(GeneratorMethod):
     diversity: float = attrs.field(default=1.0, validator=options.number(0))
     adaptive: bool = attrs.field(default=True, validator=options.flag)
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
         """Up to `count` counterfactuals for each image. `target` is a class, or one for each image.
 
@@ -108,10 +105,8 @@ class DiVE(GeneratorMethod):
             info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed), pruned=self._prunes)
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
-    @torch.inference_mode(False)
-    @without_autocast()
+    @image_call
     @torch.no_grad()
-    @reads_photos
     def audit(
         self,
         images: Any,
@@ -147,9 +142,7 @@ class DiVE(GeneratorMethod):
             study = ImageAudit(run, classifier, queries, rows, space, confidence)
             return study.result(requested, self._settings(), directions, threshold)
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = STOPS) -> Walk:
         """Each image, changed so that the model gives `target` about each of these probabilities."""
         wanted = checked_stops(probabilities)
@@ -160,9 +153,7 @@ class DiVE(GeneratorMethod):
             parts = in_tasks(run, work, queries, space.batch_capacity(pixels) // len(wanted))
             return walk_result(run, queries, pixels, wanted, parts)
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def fisher(self, X: Any) -> np.ndarray:
         """The (latent, latent) Fisher matrix of the model over the fitted data. `X` shows how it takes images."""
         with self.running() as run:

@@ -11,14 +11,13 @@ from torch import Tensor
 
 from pellucid import NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, batches
-from pellucid.toolkit import without_autocast
 from pellucid_dive import latent_space, perceptual, training
 from pellucid_dive.design import NetworkDesign, shrink_for
 from pellucid_dive.generator import Generator
-from pellucid_dive.image_method import ImageMethod, TrainingImages, check_sides
+from pellucid_dive.image_method import ImageMethod, TrainingImages, check_sides, image_call
 from pellucid_dive.latent_space import LatentSpace, Pixels
 from pellucid_dive.networks import Autoencoder
-from pellucid_dive.sources import ImageSource, reads_photos
+from pellucid_dive.sources import ImageSource
 from pellucid_dive.vae_trainer import VAETrainer
 from pellucid_dive.weights import initialised
 
@@ -87,9 +86,7 @@ class GeneratorMethod(ImageMethod):
             self.cache["generator"] = latent_space.resolve(self.generator)
         return self.cache["generator"]
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Train the generator on images: an array, a torch Dataset or a folder. With `generator`, only survey them.
 

@@ -12,15 +12,21 @@ from torch import Tensor
 
 from pellucid import DataError, Explainer, NetworkAdapter, Run, Walk, options
 from pellucid.data import ImageLayout, as_array, batches
+from pellucid.toolkit import without_autocast
 from pellucid_dive.latent_space import Pixels
 from pellucid_dive.queries import Queries
-from pellucid_dive.sources import ImageFolder, ImageSource
+from pellucid_dive.sources import ImageFolder, ImageSource, Method, reads_photos
 
 Answer = TypeVar("Answer")
 
 STOPS = 0.1, 0.3, 0.5, 0.7, 0.9  # The probabilities of a walk, by default.
 _MIN_SIDE = 8  # A generator halves an image until no side is over 4, and needs at least one level.
 _MAX_SIDE = 512
+
+
+def image_call(method: Method) -> Method:
+    """Decorates a method that users call with images. It prepares photos, and lifts modes that spoil gradients."""
+    return torch.inference_mode(False)(without_autocast()(reads_photos(method)))
 
 
 def _as_pair(value: Any) -> Any:

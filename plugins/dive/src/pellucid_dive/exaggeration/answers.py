@@ -5,6 +5,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from pellucid import Counterfactual, NetworkAdapter
@@ -12,7 +13,7 @@ from pellucid.data import as_array
 from pellucid_dive.answers import ALREADY_THERE
 from pellucid_dive.classifier import Classifier, log_odds
 from pellucid_dive.exaggeration.networks import Redrawer
-from pellucid_dive.exaggeration.sides import MAX_ODDS, Sides, odds_towards
+from pellucid_dive.exaggeration.sides import Sides
 from pellucid_dive.latent_space import Pixels
 from pellucid_dive.pruning import without_ignored
 from pellucid_dive.queries import Queries
@@ -20,6 +21,7 @@ from pellucid_dive.visibility import is_plain_to_see
 
 # The generator misses its aim a little, so it is asked for more than is needed, and for still more after a miss.
 _EXTRA_ODDS = 1.0, 2.5, 5.0
+_MAX_ODDS = 30.0  # The generator is told no larger log-odds.
 
 
 @attrs.frozen(eq=False)
@@ -46,9 +48,10 @@ class Batch:
 
     @torch.no_grad()
     def redrawn(self, rows: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """These images at the `wanted` log-odds, in the input's own form, and the model's probabilities for them."""
+        """These images at the `wanted` log-odds of their targets, in the input's form, and their probabilities."""
         at = torch.from_numpy(rows).to(self.images.device)
-        odds = torch.from_numpy(wanted.astype(np.float32)).to(self.present)
+        of_side_1 = np.where(self.queries.targets[rows] == 1, wanted, -wanted)
+        odds = torch.from_numpy(of_side_1.astype(np.float32)).to(self.present)
         originals = self.images[at]
         redrawn = self.redrawer.redraw(originals, self.encoding[at], self.present[at], odds)
         if self.prunes:
@@ -61,7 +64,7 @@ class Batch:
         """Each image at each wanted probability of its target, and the probability that it really has."""
         rows = np.arange(len(self.queries)).repeat(len(wanted))
         targets = self.queries.targets[rows]
-        images, probabilities = self.redrawn(rows, odds_towards(targets, np.tile(wanted, len(self.queries))))
+        images, probabilities = self.redrawn(rows, np.tile(special.logit(wanted), len(self.queries)))
         return images, self._of_targets(probabilities, targets)
 
     def counterfactuals(self, probability: float) -> list[Counterfactual]:
@@ -73,12 +76,11 @@ class Batch:
         found = self._valid(probabilities, targets, probability)
         reasons[found] = ALREADY_THERE
 
-        direction = np.where(targets == 1, 1, -1)
         for extra in _EXTRA_ODDS:
             rows = np.flatnonzero(~found)
             if not len(rows):
                 break
-            wanted = direction[rows] * (max(log_odds(probability), 0) + extra)
+            wanted = np.full(len(rows), max(log_odds(probability), 0) + extra)
             images[rows], probabilities[rows] = self.redrawn(rows, wanted)
             found[rows] = self._valid(probabilities[rows], targets[rows], probability) & self._visible(rows, images)
 
@@ -131,7 +133,7 @@ def odds_of(classifier: Classifier, sides: Sides, images: Tensor, *, with_gradie
     """The log-odds of side 1. Past the limit they are cut off, but keep their gradient."""
     positions = torch.full((len(images),), sides.position, device=images.device)
     odds = (classifier.verdict if with_gradient else classifier.judge)(images, positions).odds.to(images)
-    return odds.detach().clamp(-MAX_ODDS, MAX_ODDS) + (odds - odds.detach())
+    return odds.detach().clamp(-_MAX_ODDS, _MAX_ODDS) + (odds - odds.detach())
 
 
 def _why_none(flipped: bool, reached: float, probability: float) -> str:

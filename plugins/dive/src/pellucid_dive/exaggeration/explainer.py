@@ -24,7 +24,7 @@ from pellucid import (
     options,
 )
 from pellucid.data import as_array, batches
-from pellucid.toolkit import format_list, without_autocast
+from pellucid.toolkit import format_list
 from pellucid_dive import training
 from pellucid_dive.classifier import Classifier
 from pellucid_dive.design import NetworkDesign, batch_capacity, shrink_for
@@ -38,12 +38,13 @@ from pellucid_dive.image_method import (
     TrainingImages,
     check_sides,
     checked_stops,
+    image_call,
     in_tasks,
     walk_result,
 )
 from pellucid_dive.latent_space import Pixels, frozen
 from pellucid_dive.queries import Queries
-from pellucid_dive.sources import ImageSource, reads_photos
+from pellucid_dive.sources import ImageSource
 from pellucid_dive.weights import restored
 
 _STEPS = 2000
@@ -93,9 +94,7 @@ class ProgressiveExaggeration(ImageMethod):
     batch_size: int = attrs.field(default=32, validator=options.whole(2))
     learning_rate: float = attrs.field(default=1.5e-3, validator=options.positive)
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Train the generator against the model, on an array, a torch Dataset or a folder with images of both sides.
 
@@ -150,9 +149,7 @@ class ProgressiveExaggeration(ImageMethod):
         """(epochs, 3): the discriminator's loss, and the generator's errors in the probability and on its way back."""
         return self._fitted("history")
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
         """A counterfactual for each image. `target` is a side, or one for each image; by default the other side.
 
@@ -168,9 +165,7 @@ class ProgressiveExaggeration(ImageMethod):
             rows = tuple(itertools.chain(*in_tasks(run, work, queries, self._capacity(pixels))))
             return Counterfactuals(info=run.info(), rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
-    @torch.inference_mode(False)
-    @without_autocast()
-    @reads_photos
+    @image_call
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = STOPS) -> Walk:
         """Each image, redrawn in one pass for each of these probabilities of `target`."""
         wanted = checked_stops(probabilities)

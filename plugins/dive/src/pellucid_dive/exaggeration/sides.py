@@ -4,13 +4,10 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-from scipy import special
 
 from pellucid import Adapter, OptionError
 from pellucid.data import as_array
 from pellucid.toolkit import format_list
-
-MAX_ODDS = 30.0  # The generator is told no larger log-odds. A probability of 0 or 1 would make them infinite.
 
 
 @attrs.frozen
@@ -63,8 +60,3 @@ class Sides:
                 f"{format_list([self.classes[other] for other in others])}. Fit another with that label, or use dive."
             )
         return ((positions == self.position) & ~is_rest).astype(int)
-
-
-def odds_towards(sides: np.ndarray, probabilities: np.ndarray | float) -> np.ndarray:
-    """The log-odds of side 1 at which each of these sides has this probability."""
-    return np.where(sides == 1, 1, -1) * special.logit(probabilities)
