@@ -94,9 +94,14 @@ class Explainer:
         return self.adapter
 
     @contextlib.contextmanager
-    def running(self, adapter: Adapter | None = None) -> Iterator[Run]:
-        """Start a run, with this explainer's adapter or a variant of it."""
-        self.adapter.check_current()
+    def running(self, adapter: Adapter | None = None, *, has_followed: bool = False) -> Iterator[Run]:
+        """Start a run, with this explainer's adapter or a variant of it.
+
+        Args:
+            has_followed: Whether this call has used `cache.follow`, so that the model need not be looked at again.
+        """
+        if not has_followed:
+            self.adapter.check_current()
         bulky = {field.alias for field in attrs.fields(type(self)) if not field.repr}  # Such as background images.
         recorded = {}
         for name, value in self._options():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 
@@ -12,7 +13,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     It releases the GIL, so callers use plain threads: Numba's own threading aborts if two threads enter it at once.
     """
-    settings = {"nogil": True, "error_model": "numpy"}
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(function, cache=True, **settings)
     except RuntimeError:  # A read-only install, and no home folder.
@@ -25,7 +26,32 @@ def bit_count(_: Any, word: Any) -> Any:
     return numba.int64(numba.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, word: Any) -> Any:
+    """In compiled code: the position of the lowest bit that is set in a 64-bit word."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], context.get_constant(numba.boolean, False))
+
+    return numba.int64(numba.int64), build
+
+
 @compiled
-def lowest_bit(word: int) -> int:
-    """The position of the lowest bit that is set."""
-    return bit_count(~word & (word - 1))
+def transpose_bits(planes: np.ndarray, words: int) -> None:
+    """Turn 16 planes of bits into 16-bit numbers in place, or back. `planes` is (16, at least `words`) of uint64.
+
+    Seen as uint16, entry `[i % 16, i // 16]` then has as its bit k what was bit i of plane k.
+    """
+    mask = np.uint64(0x00FF00FF00FF00FF)
+    size = 8
+    while size:  # Ever smaller blocks are swapped.
+        shift = np.uint64(size)
+        for low in range(16):
+            if not low & size:
+                high = np.uint64(low + size)
+                for word in range(words):
+                    swapped = (planes[low, word] >> shift ^ planes[high, word]) & mask
+                    planes[low, word] ^= swapped << shift
+                    planes[high, word] ^= swapped
+        size //= 2
+        mask ^= mask << np.uint64(size)

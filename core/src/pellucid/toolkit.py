@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pellucid.comparison import first_difference
     from pellucid.errors import describe_error, format_list, require, suggestion
     from pellucid.formatting import format_exact, format_value, html_table
-    from pellucid.jit import bit_count, compiled, lowest_bit
+    from pellucid.jit import bit_count, compiled, lowest_bit, transpose_bits
     from pellucid.kernels import Kernel
     from pellucid.lockstep import together
     from pellucid.model_cache import evenly_spaced_rows
@@ -41,6 +41,7 @@ __all__ = [
     "shared_setting",
     "suggestion",
     "together",
+    "transpose_bits",
     "without_autocast",
     "write_file",
 ]
@@ -67,6 +68,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "shared_setting": "shared_settings",
             "suggestion": "errors",
             "together": "lockstep",
+            "transpose_bits": "jit",
             "without_autocast": "autocast",
             "evenly_spaced_rows": "model_cache",
             "write_file": "storage.archive",

@@ -162,6 +162,8 @@ def column_order(X: Any, names: Sequence[Any] | None) -> list[int] | None:
     if names is None or not is_frame(X):
         return None
     data_names = frames.column_names(X)
+    if data_names == tuple(names) and len(set(data_names)) == len(data_names):
+        return list(range(len(names)))
     # XGBoost turns names into text, and LightGBM also replaces their spaces.
     exact = collections.defaultdict(list)
     loose = collections.defaultdict(list)

@@ -1,5 +1,6 @@
 """Tables in pandas and polars frames."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -10,6 +11,8 @@ from pellucid.data import frames
 from pellucid.data.batches import as_array, is_a, is_frame
 from pellucid.data.column import Cells, missing_value_of
 from pellucid.data.container import Swap, cast_if_exact, sources
+
+_MAX_COPIED_CELLS = 2**20  # Reading all columns at once is quicker, but may copy them.
 
 
 def _columns(rows: Any, order: list[int]) -> list[Any]:
@@ -25,23 +28,67 @@ def _needs_floats(values: np.ndarray, dtype: Any, missing: bool) -> bool:
     return cast_if_exact(values, numpy_dtype).dtype.kind == "f"
 
 
+def _held(series: Any) -> Any:
+    return series.to_numpy() if frames.is_plain_number(series.dtype) else series
+
+
+def _taken(values: Any, rows: np.ndarray) -> Any:
+    import pandas as pd
+
+    if isinstance(values, np.ndarray):
+        return values[rows]
+    # Naming the dtype stops pandas from inferring another one for a column of objects.
+    return pd.Series(values.array.take(rows), dtype=values.dtype, copy=False)
+
+
+def _as_series(values: Any) -> Any:
+    import pandas as pd
+
+    return pd.Series(values, copy=False) if isinstance(values, np.ndarray) else values
+
+
 @attrs.frozen(eq=False)
 class Pandas:
-    series: list[Any]
+    """A column of plain numbers is held as its array, since pandas takes microseconds for each step on a series."""
+
     header: Any
+    frame: Any = None  # The user's own, unless some columns have been continued.
+    continued: list[Any] | None = None
 
     @classmethod
     def of(cls, frame: Any) -> Self:
-        return cls([series for _, series in frame.items()], frame.columns)
+        import pandas as pd
+
+        return cls(frame.columns, frame if type(frame) is pd.DataFrame else pd.DataFrame(frame))
+
+    @functools.cached_property
+    def columns(self) -> list[Any]:
+        if self.continued is not None:
+            return self.continued
+        dtypes = set(self.frame.dtypes.tolist())
+        if len(dtypes) == 1 and frames.is_plain_number(*dtypes) and self.frame.size <= _MAX_COPIED_CELLS:
+            return list(self.frame.to_numpy().T)
+        return [_held(series) for _, series in self.frame.items()]
 
     @property
     def row_size(self) -> int:
-        return len(self.series)
+        return len(self.header)
+
+    def exact_floats(self) -> np.ndarray | None:
+        """A copy of the user's frame as floats, if it holds only numbers that they keep exactly."""
+        dtypes = () if self.frame is None else set(self.frame.dtypes.tolist())
+        if not dtypes or not all(frames.is_plain_number(dtype) and dtype.kind != "b" for dtype in dtypes):
+            return None
+        floats = np.array(self.frame.to_numpy(float), order="C")
+        return None if (np.abs(floats) >= frames.MAX_EXACT_INTEGER).any() else floats
 
     def read(self, column: int) -> Cells:
         import pandas as pd
 
-        series = self.series[column]
+        series = self.columns[column]
+        if isinstance(series, np.ndarray):
+            missing = series != series
+            return Cells(series[~missing], missing)
         missing = series.isna().to_numpy()
         present = series[~missing]
         if isinstance(series.dtype, pd.CategoricalDtype):
@@ -61,9 +108,13 @@ class Pandas:
     def extended(self, values: Mapping[int, np.ndarray]) -> Self:
         import pandas as pd
 
-        series = list(self.series)
+        columns = list(self.columns)
         for column, new in values.items():
-            existing = series[column]
+            existing = columns[column]
+            if isinstance(existing, np.ndarray) and new.dtype.kind == existing.dtype.kind:
+                columns[column] = np.concatenate([existing, new], dtype=existing.dtype)
+                continue
+            existing = _as_series(existing)
             tail = pd.Series(new)
             if isinstance(existing.dtype, pd.DatetimeTZDtype):
                 tail = tail.dt.tz_localize("UTC")
@@ -71,16 +122,21 @@ class Pandas:
                 tail = pd.Series(new.tolist(), dtype=object)
             elif new.dtype.kind == "f" and existing.dtype.kind in "iu":
                 existing = existing.astype("float64" if isinstance(existing.dtype, np.dtype) else "Float64")
-            series[column] = pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True)
-        return type(self)(series, self.header)
+            columns[column] = _held(pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True))
+        return type(self)(self.header, continued=columns)
 
     def stacked(self, rows: Any, order: list[int]) -> Self:
         import pandas as pd
 
-        series = []
-        for existing, new in zip(self.series, _columns(rows, order), strict=True):
+        columns = []
+        new_columns = self.of(rows).columns if frames.is_pandas(rows) else _columns(rows, list(range(len(order))))
+        for existing, new in zip(self.columns, map(new_columns.__getitem__, order), strict=True):
+            if isinstance(existing, np.ndarray) and isinstance(new, np.ndarray) and new.dtype == existing.dtype:
+                columns.append(np.concatenate([existing, new]))
+                continue
+            existing = _as_series(existing)
             if is_a(new, "pandas", "Series") and new.dtype == existing.dtype:
-                series.append(pd.concat([existing, new], ignore_index=True))
+                columns.append(pd.concat([existing, new], ignore_index=True))
                 continue
             tail = pd.Series(new if is_a(new, "pandas", "Series") else np.asarray(new), dtype=new.dtype)
             tail = tail if existing.dtype == object else tail.infer_objects()
@@ -95,18 +151,25 @@ class Pandas:
                 existing = existing.cat.add_categories(unseen) if len(unseen) else existing
             elif existing.dtype.kind in "biu" and _needs_floats(tail.dropna().to_numpy(), existing.dtype, tail.hasnans):
                 existing = existing.astype("float64" if isinstance(existing.dtype, np.dtype) else "Float64")
-            series.append(pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True))
-        return type(self)(series, self.header)
+            columns.append(_held(pd.concat([existing, tail.astype(existing.dtype)], ignore_index=True)))
+        return type(self)(self.header, continued=columns)
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         import pandas as pd
 
         plain, changed = sources(rows, copies, swaps)
-        # Naming the dtype stops pandas from inferring another one for a column of objects.
-        columns = {
-            column: pd.Series(series.array.take(changed.get(column, plain)), dtype=series.dtype, copy=False)
-            for column, series in enumerate(self.series)
-        }
+        if self.frame is not None and not changed:
+            is_whole = np.array_equal(plain, np.arange(len(self.frame)))  # Then `take` would share the memory.
+            frame = self.frame.copy() if is_whole else self.frame.take(plain)
+            frame.index = pd.RangeIndex(len(plain))
+            return frame
+        dtypes = {values.dtype for values in self.columns}
+        if len(dtypes) == 1 and isinstance(self.columns[0], np.ndarray):
+            block = np.empty((len(self.columns), len(plain)), *dtypes)
+            for column, values in enumerate(self.columns):
+                block[column] = values[changed[column]] if column in changed else values[rows].repeat(copies)
+            return pd.DataFrame(block.T, columns=self.header, copy=False)
+        columns = {column: _taken(values, changed.get(column, plain)) for column, values in enumerate(self.columns)}
         frame = pd.DataFrame(columns, copy=False)
         frame.columns = self.header
         return frame

@@ -41,7 +41,7 @@ def is_named_row(X: Any) -> bool:
 
 def column_names(frame: Any) -> tuple[Any, ...]:
     """The names of a frame's columns, in order."""
-    return tuple(frame.columns)
+    return tuple(frame.columns.tolist() if is_pandas(frame) else frame.columns)
 
 
 def by_position(X: Any) -> Any:
@@ -128,6 +128,22 @@ def as_floats(frame: Any) -> np.ndarray:
     if is_a(frame, "polars", "Series"):
         return np.asarray(frame.cast(float).to_numpy())
     return np.asarray(frame.to_numpy(np.float64, na_value=np.nan))
+
+
+def as_plain_numbers(X: Any) -> Any:
+    """A frame of nothing but plain numbers as an array of floats, which is quicker to read. All else stays as it is."""
+    if is_pandas(X):
+        dtypes = set(X.dtypes.tolist())
+        if all(map(is_plain_number, dtypes)):
+            return X.to_numpy(np.result_type(*dtypes, np.float32))
+    elif is_frame(X) and {str(dtype) for dtype in set(X.dtypes)} <= {"Float64", "Int64", "Int32"}:
+        return X.to_numpy().astype(float, copy=False)
+    return X
+
+
+def is_plain_number(dtype: Any) -> bool:
+    """Whether a pandas column of this dtype is a NumPy array of numbers or booleans."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def numbers(frame: Any, positions: np.ndarray, dtype: type) -> np.ndarray:

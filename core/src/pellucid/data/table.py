@@ -63,7 +63,7 @@ class Table:
         names = frames.column_names(X) if batches.is_frame(X) else adapter.feature_names
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
             raise DataError(f"The data has more than one column named {format_list(repeated)}. Give each its own name.")
-        made_up = tuple(f"x{position}" for position in range(X.shape[1]))
+        made_up = (f"x{position}" for position in range(X.shape[1]))
         table = cls(_container(X), tuple(names or made_up), names is not None, X.shape[0], places)
         known = [table.names[places[position]] for position in adapter.categorical]
         return table.with_categorical(categorical).with_categorical(known)
@@ -122,11 +122,17 @@ class Table:
         """A table of these columns, with the rows of a batch that was made from it."""
         return attrs.evolve(self, container=_container(batch), rows=batch.shape[0])
 
-    def plain(self) -> np.ndarray:
-        """A copy of the values: floats if every column is numbers, and otherwise objects."""
+    def plain(self, positions: Sequence[int] | None = None) -> np.ndarray:
+        """A copy of the values, or of some columns: floats if every column is numbers, and otherwise objects."""
+        chosen = slice(None) if positions is None else positions
         if isinstance(self.container, Dense) and self.container.array.dtype.kind in "biuf":
-            return self.container.array[: self.rows].copy()
-        columns = [self.container.read(position) for position in range(len(self.names))]
+            return self.container.array[: self.rows, chosen].copy()
+        if isinstance(self.container, Sparse):
+            stored = self.container.by_row[: self.rows, chosen]
+            return np.asarray(stored.astype(np.result_type(stored.dtype, np.float32)).toarray())
+        if isinstance(self.container, Pandas) and (floats := self.container.exact_floats()) is not None:
+            return floats[:, chosen]
+        columns = [self.container.read(position) for position in np.arange(len(self.names))[chosen].tolist()]
         numeric = all(_fits_floats(cells.present) for cells in columns)
         values = np.full((len(columns[0].missing), len(columns)), np.nan if numeric else None)
         for position, cells in enumerate(columns):

@@ -106,9 +106,8 @@ class Players:
     def _column_names(self, origin: structure.Origin) -> tuple[Any, ...]:
         return tuple(self.column_names[position] for position in sorted(self.model_positions[list(origin.columns)]))
 
-    def fields(self, table: Table) -> dict[str, Any]:
-        """What a result for the rows of this table says of its players."""
-        data = table.plain()
+    def fields(self, table: Table, listed: np.ndarray | None = None) -> dict[str, Any]:
+        """What a result for the rows of this table says of its players, or of those `listed` among `names`."""
         names = self.names
         made_of = {
             name: tuple(table.names[position] for position in columns)
@@ -116,11 +115,17 @@ class Players:
             if len(columns) > 1 or name != table.names[columns[0]]
         }
         made_of |= zip(names[len(self.groups) :], map(self._column_names, self._named), strict=True)
+        chosen = slice(None) if listed is None else listed
         if made_of:
             blank = np.full(table.rows, "", object)  # A group has no one value.
+            data = table.plain()
             columns = [data[:, group[0]] if len(group) == 1 else blank for group in self.groups.values()]
             columns += [blank if origin.values is None else origin.values[: table.rows] for origin in self._named]
-            data = np.column_stack(columns)
+            data = np.column_stack(columns)[:, chosen]
+        else:
+            data = table.plain(None if listed is None else listed.tolist())
+        names = names if listed is None else tuple(names[player] for player in listed)
+        made_of = {name: made_of[name] for name in names if name in made_of}
         return {"feature_names": names, "data": data, "made_of": made_of or None}
 
 

@@ -1,6 +1,7 @@
 """Shapley values from a model's structure for one chunk of rows, checked against the model's own output."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -32,7 +33,7 @@ class Chunk(NamedTuple):
 
 
 class Solution(NamedTuple):
-    credit: np.ndarray  # (rows, results, players, 1), and with pairs half of an interaction for each player too
+    credit: np.ndarray  # (rows, results, used players, 1), and with pairs half of an interaction for each player too
     base: np.ndarray
     predictions: np.ndarray
 
@@ -62,6 +63,18 @@ class Plan:
                     after = None if batch is None else step.transform(copy.deepcopy(batch))
                     traced[term.steps[:count]] = step.trace(origins, batch), after
         return cls(players, {term: terms.prepared(term, traced[term.steps][0], players) for term in model_terms})
+
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        """The players that can get any credit. Of a vocabulary's words, trees use only a few."""
+        if self.players.made:  # These pass their credit on to others.
+            return np.arange(len(self.players))
+        return np.unique(np.concatenate([term.players for term in self.terms.values()])).astype(int)
+
+    @functools.cached_property
+    def places(self) -> np.ndarray:
+        """Each player's position among those that are used."""
+        return np.searchsorted(self.used, np.arange(len(self.players)))
 
     @property
     def rows_at_once(self) -> int:
@@ -99,7 +112,7 @@ class Solver:
         asks = self.check or not self.space.is_exact
         seen = self.plan.see(adapter, chunk.batch, asks)
         rows = batches.length(chunk.batch)
-        players = len(self.plan.players)
+        players = len(self.plan.used)
         credit = np.zeros((rows, self.space.outputs, players, 1 + self.pairs * players))
         base, predictions = np.empty((2, rows, self.space.outputs))
         remainders = np.zeros_like(base)
@@ -110,7 +123,8 @@ class Solver:
             slopes = explained.slopes(raw, others)
             for term, prepared in self.plan.terms.items():
                 background = None if self.reference is None else self.reference.seen[term]
-                prepared.add_credit(credit[part], seen[term], part.start, background, weights, slopes[term])
+                against = background, weights, slopes[term]
+                prepared.add_credit(credit[part], self.plan.places, seen[term], part.start, *against)
             base[part] = weights @ explained.apply(others)
             totals = base[part] + credit[part, :, :, 0].sum(axis=2)
             predictions[part] = explained.apply(raw)[:, 0] if asks else totals

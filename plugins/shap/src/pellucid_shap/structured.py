@@ -1,5 +1,6 @@
 """Shapley values of a model whose structure is known. `shap` and `tree-shap` share this."""
 
+import warnings
 from typing import Any
 
 import attrs
@@ -82,12 +83,14 @@ class StructuredModel:
         pairs: bool = False,
         check: bool = True,
         check_answer: bool = True,
+        columns: str | None = None,
     ) -> Attribution:
         self.check_background(background)
         adapter = run.adapter
         space = self.space
         plan = plan or self.plan(adapter, table, background)
-        per_row = _checked_size(table.rows, len(plan.players), space.outputs, pairs)
+        listed = _listed(plan, columns, table.rows * space.outputs, pairs)
+        per_row = space.outputs * _numbers(max(1, len(plan.used)), pairs)
         reference = None if background is None else self.reference(adapter, plan, table, background)
         check_answer = check_answer and check and shifts is None and self._has_answer_to_check(adapter)
         work = Solver(plan, space, reference, pairs, check, check_answer)
@@ -107,17 +110,19 @@ class StructuredModel:
             pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, first, advice)
         parts = run.split_rows(table.rows, max_rows)
 
-        width = len(plan.players.names)
-        values = np.empty((table.rows, width, space.outputs))
+        width = len(plan.players.names) if listed is None else len(listed)
+        places = plan.used if len(plan.used) < width else np.arange(width)
+        values = np.zeros((table.rows, width, space.outputs))
         base, predictions = np.empty((2, table.rows, space.outputs))
-        interactions = np.empty((table.rows, width, width, space.outputs)) if pairs else None
+        interactions = np.zeros((table.rows, width, width, space.outputs)) if pairs else None
         for part, solution in zip(parts, run.map(work, parts, task, threads=True), strict=True):
             credit = np.moveaxis(solution.credit, 1, 3)
-            values[part] = plan.players.for_result(credit[:, :, 0], axis=1)
+            of_used = plan.players.for_result(credit[:, :, 0], axis=1)
+            values[part, places] = of_used
             base[part] = solution.base
             predictions[part] = solution.predictions
             if interactions is not None:
-                interactions[part] = _interactions(plan.players, credit[:, :, 1:], values[part])
+                interactions[part, places[:, None], places] = _interactions(plan.players, credit[:, :, 1:], of_used)
         details = self._details(plan.players, background)
         is_by_class = "classes" in adapter.capabilities and not space.is_loss
         return Attribution(
@@ -129,7 +134,7 @@ class StructuredModel:
             output_names=("output",) if space.is_loss else adapter.name_outputs(space.outputs),
             classes=adapter.class_labels(max(2, space.outputs)) if is_by_class else None,
             space=space.name,
-            **plan.players.fields(table),
+            **plan.players.fields(table, listed),
         )
 
     def _may_take_long(self, rows: int, max_rows: int, reference: Reference | None) -> bool:
@@ -163,15 +168,27 @@ class StructuredModel:
         }
 
 
-def _checked_size(rows: int, players: int, outputs: int, pairs: bool) -> int:
-    """The numbers in one row's credit."""
-    per_row = players * outputs * (1 + players if pairs else 1)
-    if rows * per_row > _MAX_NUMBERS:
+def _numbers(players: int, pairs: bool) -> int:
+    """In the credit of one row and output."""
+    return players * (1 + players if pairs else 1)
+
+
+def _listed(plan: Plan, columns: str | None, rows_and_outputs: int, pairs: bool) -> np.ndarray | None:
+    """The players in the result, or None for all."""
+    of_all, of_used = (rows_and_outputs * _numbers(len(players), pairs) for players in (plan.players, plan.used))
+    leaves_out = 0 < of_used < of_all and (columns == "used" or (columns is None and of_all > _MAX_NUMBERS))
+    if (numbers := of_used if leaves_out else of_all) > _MAX_NUMBERS:
         raise OptionError(
-            f"The result would hold {rows * per_row:,} numbers, past the limit of {_MAX_NUMBERS:,}. "
+            f"The result would hold {numbers:,} numbers, past the limit of {_MAX_NUMBERS:,}. "
             "Explain fewer rows at a time."
         )
-    return per_row
+    if leaves_out and columns is None:
+        warnings.warn(
+            f"A result for all {len(plan.players):,} columns would be too large, so it has only the {len(plan.used):,} "
+            "that the model uses. Its feature_names say which they are. The others' values are all zero.",
+            stacklevel=5,
+        )
+    return plan.used if leaves_out else None
 
 
 def _interactions(players: Players, halves: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The credit that each kind of term gives to the players: a sum of trees, or a linear model.
 
 Credit is (rows, results, players, 1). With pairs, half of an interaction follows on the last axis for each player.
+It may leave out players that no term uses, and `places` has each player's position in it.
 `slopes` says how much of the term's raw outputs reaches each result. It is (raw outputs, results) where that is the
 same everywhere, and otherwise (rows, background rows, raw outputs, results).
 """
@@ -51,6 +52,10 @@ class TreeTerm:
         return self.trees.rows_at_once
 
     @property
+    def players(self) -> np.ndarray:
+        return np.append(self.ensemble.players, self.offset_players)
+
+    @property
     def expected(self) -> np.ndarray:
         """The raw output, averaged over the training rows."""
         return self.ensemble.expected
@@ -60,6 +65,7 @@ class TreeTerm:
 
     def see(self, batch: Any, ask: bool) -> Seen:
         rows = batches.length(batch)
+        batch = self.trees.simplified(batch)
         raw = answers.numbers(self.trees.raw_output(batch), rows) if ask else None
         offsets = self.trees.offset.values(batch) if self.trees.offset else np.empty((rows, 0))
         return Seen(rows, self.trees.decide(batch), raw, offsets)
@@ -72,6 +78,7 @@ class TreeTerm:
     def add_credit(
         self,
         credit: np.ndarray,
+        places: np.ndarray,
         seen: Seen,
         first: int,
         background: Seen | None,
@@ -90,12 +97,12 @@ class TreeTerm:
         else:
             by_pair = np.moveaxis(slopes * weights[:, None, None], 1, 3)
             of_trees = self.ensemble.rescaled(seen.features, first, rows, background.features, by_pair, pairs)
-        players = self.ensemble.players
+        players = places[self.ensemble.players]
         credit[:, :, players, 0] += of_trees[..., 0]
         if pairs:
             credit[:, :, players[:, None], 1 + players] += of_trees[..., 1:]
 
-        for column, player in enumerate(self.offset_players):
+        for column, player in enumerate(places[self.offset_players]):
             others = 0 if background is None else background.offsets[:, column]
             changes = (seen.offsets[first : first + rows, column, None] - others) * weights
             credit[:, :, player, 0] += (changes[..., None] * slopes[..., column, :]).sum(axis=1)
@@ -144,6 +151,7 @@ class LinearTerm:
     def add_credit(
         self,
         credit: np.ndarray,
+        places: np.ndarray,
         seen: Seen,
         first: int,
         background: Seen | None,
@@ -157,7 +165,7 @@ class LinearTerm:
                 continue
             by_pair = np.atleast_2d(slopes[..., output, result] * weights)
             changes = by_pair.sum(axis=1, keepdims=True) * features - by_pair @ background.features
-            credit[:, result, self.players, 0] += (changes * self.linear.weights[:, output]) @ self.membership
+            credit[:, result, places[self.players], 0] += (changes * self.linear.weights[:, output]) @ self.membership
 
 
 def _as_floats(batch: Any) -> np.ndarray:

@@ -24,6 +24,8 @@ class TreeShap(SummarisingMethod):
         interactions: Also compute the values of all pairs. Each row of that matrix adds up to the feature's value.
         groups: Columns that play as one, as in `{"place": ["latitude", "longitude"]}`, or a list of such lists.
         trees: Use only this many boosting rounds, or members of a forest.
+        columns: Whether the result has "all" columns, or only those that are "used" by some tree. The others' values
+            are zero. By default it has all, unless it would then hold more than 4 GiB.
         check: Compare the sums with the model's own prediction, and raise an error if they differ. Without the check,
             the result's `predictions` are the sums.
 
@@ -44,6 +46,7 @@ class TreeShap(SummarisingMethod):
     interactions: bool = attrs.field(default=False, validator=options.flag)
     groups: Any = attrs.field(default=None, validator=are_groups)
     trees: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    columns: str | None = attrs.field(default=None, validator=options.one_of("all", "used") | options.none)
     check: bool = attrs.field(default=True, validator=options.flag)
 
     def __attrs_post_init__(self) -> None:
@@ -70,7 +73,10 @@ class TreeShap(SummarisingMethod):
             sample_weight: A weight for each row. By default they count alike.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        return super().fit(offsets.unpacked(X)[0], sample_weight=sample_weight, categorical=categorical)
+        model = self._model()
+        super().fit(offsets.unpacked(X)[0], sample_weight=sample_weight, categorical=categorical)
+        self.cache["model"] = attrs.evolve(model)  # Its trees need not be read again.
+        return self
 
     @explains_rows
     def explain(self, X: Any, y: Any = None, *, offset: Any = None, categorical: Any = None) -> Attribution:
@@ -92,9 +98,16 @@ class TreeShap(SummarisingMethod):
             raise NotFittedError(
                 f"space={self.space!r} is no sum over trees, and needs a background: call fit(X) first."
             )
-        with self.running(adapter) as run:
+        with self.running(adapter, has_followed=True) as run:
             return model.explain(
-                run, table, background, y=labels, shifts=shifts, pairs=self.interactions, check=self.check
+                run,
+                table,
+                background,
+                y=labels,
+                shifts=shifts,
+                pairs=self.interactions,
+                check=self.check,
+                columns=self.columns,
             )
 
 

@@ -91,6 +91,7 @@ def with_preprocessing(pipeline: Pipeline, trees: Trees) -> Trees:
         combined={column: tuple(sources[list(parts)].tolist()) for column, parts in trees.combined.items()},
         encode=functools.partial(_after, steps, trees.encode),
         raw_output=functools.partial(_after, steps, trees.raw_output),
+        takes_arrays=False,
     )
 
 

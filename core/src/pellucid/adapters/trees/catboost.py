@@ -85,14 +85,15 @@ def read(model: catboost.CatBoost, first: int | None) -> Trees:
     else:
         trees = [_nested(tree, columns) for tree in saved["trees"][:first]]
     form = Trees.of(
-        [tree._replace(values=tree.values * scale) for tree in trees],
+        trees,
         np.broadcast_to(bias or 0, trees[0].values.shape[1]),
         width,
         functools.partial(_encode, model, width=width, probes=np.array(columns.probes, int).reshape(-1, 2)),
         functools.partial(_raw, model, rounds=len(trees)),
         link=_LINKS.get(loss_of(model), "identity"),
+        takes_arrays=not model.get_cat_feature_indices(),
     )
-    return attrs.evolve(form, sources=np.array(columns.sources), combined=columns.combined)
+    return attrs.evolve(form, values=form.values * scale, sources=np.array(columns.sources), combined=columns.combined)
 
 
 def loss_of(model: catboost.CatBoost) -> str:
@@ -113,19 +114,23 @@ def _raw(model: catboost.CatBoost, batch: Any, rounds: int) -> Any:
 def _symmetric(tree: dict[str, Any], number: int, columns: _Columns) -> Tree:
     """Laid out as a heap. The first split is the lowest bit of a leaf's number, so the last is the root."""
     conditions = [columns.condition(split, (number, bit)) for bit, split in enumerate(tree["splits"] or ())][::-1]
-    leaves = 2 ** len(conditions)
-    covers = [np.array(tree["leaf_weights"], float)]
-    while len(covers[0]) > 1:
-        covers.insert(0, covers[0].reshape(-1, 2).sum(axis=1))
-    nodes = np.arange(2 * leaves - 1)
-    nodes_by_depth = 2 ** np.arange(len(conditions) + 1)
-    column, threshold, missing_left = (
-        np.repeat(field, nodes_by_depth) for field in zip(*conditions, _LEAF, strict=True)
-    )
-    leaf_values = np.reshape(tree["leaf_values"], (leaves, -1))
-    values = np.vstack([np.zeros_like(leaf_values[1:]), leaf_values])
-    left = np.where(nodes < leaves - 1, 2 * nodes + 1, -1)
-    return Tree(left, left + 1, column, threshold, missing_left, np.concatenate(covers), values)
+    left, depth, first_leaf, end_leaf = _heap(len(conditions))
+    column, threshold, missing_left = (np.array(field)[depth] for field in zip(*conditions, _LEAF, strict=True))
+    weight_before = np.array([0, *tree["leaf_weights"]], float).cumsum()
+    leaf_values = np.array(tree["leaf_values"], float).reshape(2 ** len(conditions), -1)
+    values = leaf_values[first_leaf] * (left < 0)[:, None]
+    cover = weight_before[end_leaf] - weight_before[first_leaf]
+    return Tree(left, left + 1, column, threshold, missing_left, cover, values)
+
+
+@functools.cache
+def _heap(levels: int) -> tuple[np.ndarray, ...]:
+    """For each node of a full tree: its left child, its depth, and where its leaves start and end."""
+    depth = np.repeat(np.arange(levels + 1), 2 ** np.arange(levels + 1))
+    nodes = np.arange(len(depth))
+    leaves_below = 2 ** (levels - depth)
+    first_leaf = (nodes + 1 - 2**depth) * leaves_below
+    return np.where(depth < levels, 2 * nodes + 1, -1), depth, first_leaf, first_leaf + leaves_below
 
 
 def _nested(root: dict[str, Any], columns: _Columns) -> Tree:

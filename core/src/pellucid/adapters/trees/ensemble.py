@@ -76,6 +76,7 @@ class Trees:
     # The columns of a batch that are added to the raw output. `base` is then without what they replace.
     offset: OffsetColumns | None = attrs.field(default=None, kw_only=True)
     offset_replaces_base: bool = attrs.field(default=False, kw_only=True)  # As in XGBoost.
+    takes_arrays: bool = attrs.field(default=False, kw_only=True)  # In the place of frames of plain numbers.
     # The columns that the library itself makes of several input columns, with those. `sources` has only the first.
     combined: Mapping[int, tuple[int, ...]] = attrs.field(factory=dict, kw_only=True)
 
@@ -139,15 +140,20 @@ class Trees:
             encode=functools.partial(_encode_features, self, offset),
             raw_output=functools.partial(_output_with_offset, self, offset),
             offset=offset,
+            takes_arrays=False,
         )
 
     def shift(self, offsets: np.ndarray) -> np.ndarray:
         """By how much these offsets move the raw output."""
         return offsets - self.base if self.offset_replaces_base else offsets
 
+    def simplified(self, batch: Any) -> Any:
+        """The batch in the form that `decide` and `raw_output` read most quickly."""
+        return frames.as_plain_numbers(batch) if self.takes_arrays else batch
+
     def decide(self, batch: Any) -> np.ndarray:
         """(splits, words) of 64 rows each: a row's bit is set where it goes left. The batch is in the model's order."""
-        return self.splits.decide(self.encode(batch, self.splits.used))
+        return self.splits.decide(self.encode(self.simplified(batch), self.splits.used))
 
     @property
     def rows_at_once(self) -> int:
@@ -171,7 +177,8 @@ class Trees:
 
 def apply_link(raw: np.ndarray, link: str | None, slope: float) -> np.ndarray:
     if link == "sigmoid":
-        return np.exp(-np.logaddexp(0, -slope * raw))
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-slope * raw))
     if link == "softmax":
         return np.exp(slope * raw - np.logaddexp.reduce(slope * raw, axis=-1, keepdims=True))
     return np.exp(raw) if link == "exp" else raw
@@ -198,6 +205,7 @@ def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> 
         values = np.full((len(columns), batch.shape[0]), absent, dtype)
         values[stored.col, stored.row] = stored.data
         return values
+    batch = frames.as_plain_numbers(batch)
     if batches.is_frame(batch):
         return frames.numbers(batch, columns, dtype)
     return batches.as_array(batch).T[columns].astype(dtype, order="C")

@@ -30,8 +30,7 @@ def read(model: Any, first: int | None) -> Trees:
     header, *parts = map(_fields, text.split("\nTree="))
     outputs = int(header["num_tree_per_iteration"])
     scale = 1 / rounds if "average_output" in header else 1
-    zero_columns: set[int] = set()
-    trees = [_tree(part, number % outputs, scale, zero_columns) for number, part in enumerate(parts)]
+    trees, zero_columns = _trees(parts, outputs, scale)
     link, slope = link_of(header.get("objective", "custom"))
     return Trees.of(
         trees,
@@ -40,12 +39,13 @@ def read(model: Any, first: int | None) -> Trees:
         functools.partial(
             _encode,
             categories=booster.pandas_categorical,
-            zero_columns=list(zero_columns),
+            zero_columns=zero_columns,
             coded_columns=list({tree.column[node] for tree in trees for node in tree.categories or ()}),
         ),
         functools.partial(_raw, booster, rounds=int(rounds), scale=scale),
         link=link,
         slope=slope,
+        takes_arrays=not booster.pandas_categorical,
     )
 
 
@@ -63,46 +63,63 @@ def _fields(section: str) -> dict[str, str]:
     return {name: value for name, _, value in lines}
 
 
-def _tree(fields: dict[str, str], output: int, scale: float, zero_columns: set[int]) -> Tree:
-    def listed(name: str, dtype: type = int) -> np.ndarray:
-        return np.fromstring(fields.get(name, ""), dtype, sep=" ")
+def _trees(parts: list[dict[str, str]], outputs: int, scale: float) -> tuple[list[Tree], list[int]]:
+    """The trees, and the columns in which they take a zero for missing. Each field is read for all trees at once."""
 
-    if fields.get("is_linear") == "1":
+    def listed(name: str, dtype: type = int) -> np.ndarray:
+        return np.fromstring(" ".join(part[name] for part in parts if part.get(name)), dtype, sep=" ")
+
+    if any(part.get("is_linear") == "1" for part in parts):
         raise no_tree_form("This booster has linear models in its leaves")
+    inner_counts = listed("num_leaves") - 1
+    sizes = 2 * inner_counts + 1
+    roots = sizes.cumsum() - sizes
+    tree_of_node = np.arange(len(parts)).repeat(sizes)
+    is_inner = np.arange(sizes.sum()) - roots[tree_of_node] < inner_counts[tree_of_node]  # A tree's leaves come last.
+
+    def by_node(of_inner: Any, of_leaves: Any, dtype: type) -> np.ndarray:
+        field = np.empty(len(is_inner), dtype)
+        field[is_inner] = of_inner
+        field[~is_inner] = of_leaves
+        return field
+
     kinds = listed("decision_type")
     column = listed("split_feature")
     threshold = listed("threshold", float)
-    inner = len(kinds)
-    leaves = len(kinds) + 1
     numeric = kinds & _CATEGORY == 0
-    zero_columns.update(column[numeric & (kinds & _ZERO_IS_MISSING > 0)].tolist())
     # Where training saw no missing value, one is read as 0. A missing category always goes right.
     saw_missing = kinds & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
     missing_left = numeric & np.where(saw_missing, kinds & _DEFAULT_LEFT > 0, threshold >= 0)
-    categories = {}
-    if not numeric.all():
-        bounds = listed("cat_boundaries")
-        words = listed("cat_threshold")
-        for node in np.flatnonzero(~numeric).tolist():
-            table = int(threshold[node])
-            categories[node] = bitset(words[bounds[table] : bounds[table + 1]])
+    first_leaf = inner_counts.repeat(inner_counts)
     left, right = (
-        np.where(child < 0, inner + ~child, child) for child in (listed("left_child"), listed("right_child"))
+        np.where(child < 0, first_leaf + ~child, child) for child in (listed("left_child"), listed("right_child"))
     )
-    left, right, column, threshold, missing_left = (
-        np.concatenate([part, np.full(leaves, -1)]) for part in (left, right, column, threshold, missing_left)
-    )
-    return Tree(
-        left,
-        right,
-        column,
-        threshold,
-        missing_left,
-        cover=np.concatenate([listed("internal_count"), listed("leaf_count") if inner else [1]]),
-        values=np.concatenate([np.zeros(inner), listed("leaf_value", float) * scale]),
-        output=output,
-        categories=categories,
-    )
+    parts = [part | {"leaf_count": part.get("leaf_count") or "1"} for part in parts]  # A lone leaf may have no count.
+    fields = [
+        by_node(left, -1, int),
+        by_node(right, -1, int),
+        by_node(column, -1, int),
+        by_node(threshold, 0, float),
+        by_node(missing_left, False, bool),
+        by_node(listed("internal_count"), listed("leaf_count"), int),
+        by_node(0, listed("leaf_value", float) * scale, float),
+    ]
+    on_category = by_node(~numeric, False, bool)
+    trees = []
+    for number, nodes in enumerate(map(slice, roots.tolist(), (roots + sizes).tolist())):
+        tree = Tree._make([*(field[nodes] for field in fields), number % outputs, None])
+        if "cat_threshold" in parts[number]:
+            tree = tree._replace(categories=_categories(parts[number], tree.threshold, on_category[nodes]))
+        trees.append(tree)
+    return trees, np.unique(column[numeric & (kinds & _ZERO_IS_MISSING > 0)]).tolist()
+
+
+def _categories(fields: dict[str, str], threshold: np.ndarray, on_category: np.ndarray) -> dict[int, np.ndarray]:
+    """A split on a category has the number of its table in the place of a threshold."""
+    bounds = np.fromstring(fields["cat_boundaries"], int, sep=" ")
+    words = np.fromstring(fields["cat_threshold"], int, sep=" ")
+    tables = {node: int(threshold[node]) for node in np.flatnonzero(on_category).tolist()}
+    return {node: bitset(words[bounds[table] : bounds[table + 1]]) for node, table in tables.items()}
 
 
 def _encode(
@@ -121,10 +138,10 @@ def _encode(
     # Unless some column needs float64, it converts the data to float32.
     if _is_single(batch):
         values = values.astype(np.float32).astype(float)
-    values = np.where(np.isin(columns, coded_columns)[:, None], np.trunc(values), values)
-    small = np.abs(values) <= _ZERO
-    zero = np.where(np.isin(columns, zero_columns), np.nan, 0)
-    return np.where(small, zero[:, None], values)
+    if coded_columns:
+        values = np.where(np.isin(columns, coded_columns)[:, None], np.trunc(values), values)
+    zero = np.where(np.isin(columns, zero_columns), np.nan, 0)[:, None] if zero_columns else 0
+    return np.where(np.abs(values) <= _ZERO, zero, values)
 
 
 def _is_single(batch: Any) -> bool:

@@ -10,10 +10,10 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
 
 from pellucid.adapters.structure import tracing
 from pellucid.adapters.trees.ensemble import Tree, Trees, bitset, no_tree_form, numbers
-from pellucid.data import batches
 
 _FORESTS = (
     *(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
@@ -65,20 +65,22 @@ def _forest(model: Any, first: int | None) -> Trees:
         tree_of(member, member.tree_.value.reshape(member.tree_.node_count, -1)[:, kept] / len(members))
         for member in members
     ]
-    raw_output = functools.partial(_mean, [model] if len(members) == len(all_members) else members, kept=kept)
+    # A forest's own `predict` costs milliseconds even for one row, but a subclass may have changed what it does.
+    asks_model = type(model) not in _FORESTS and len(members) == len(all_members)
+    raw_output = functools.partial(_own_answer if asks_model else _mean, model if asks_model else members, kept=kept)
     base = np.zeros(trees[0].values.shape[1])
-    return Trees.of(
-        trees, base, model.n_features_in_, as_float32, raw_output, link="share" if classifier else "identity"
-    )
+    link = "share" if classifier else "identity"
+    return Trees.of(trees, base, model.n_features_in_, as_float32, raw_output, link=link, takes_arrays=not asks_model)
+
+
+def _own_answer(model: Any, batch: Any, kept: slice) -> Any:
+    return model.predict_proba(batch)[:, kept] if is_classifier(model) else model.predict(batch)
 
 
 def _mean(members: list[Any], batch: Any, kept: slice) -> np.ndarray:
-    if batches.is_frame(batch) and not hasattr(members[0], "feature_names_in_"):
-        batch = as_float32(batch, np.arange(batch.shape[1])).T
-    answers = (
-        member.predict_proba(batch)[:, kept] if is_classifier(member) else member.predict(batch) for member in members
-    )
-    return np.asarray(sum(answers) / len(members))
+    rows = check_array(batch, "csr", dtype=np.float32, ensure_all_finite="allow-nan")
+    total = sum(member.tree_.predict(rows) for member in members)
+    return np.reshape(total, (rows.shape[0], -1))[:, kept] / len(members)
 
 
 def _link(model: Any) -> dict[str, Any]:

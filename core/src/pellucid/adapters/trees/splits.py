@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 _MAX_CELLS = 2**21  # Of splits times rows in one comparison, which bounds the memory.
-_FEW_ROWS = 16  # Up to this, a call of NumPy for each column costs more than a copy of the values.
+_FEW_CELLS = 4096  # Of splits times rows in a column. With fewer, a call for each costs more than a copy.
 
 
 @attrs.frozen(eq=False)
@@ -74,11 +74,12 @@ class Splits:
         missing = np.isnan(values)
         has_missing = missing.any(axis=1)
         # A few rows are answered for all columns at once; many, a column at a time, which copies nothing.
-        ends = [numeric] if rows <= _FEW_ROWS else np.flatnonzero(np.diff(self.place[:numeric])) + 1
+        by_column = rows * numeric > _FEW_CELLS * len(self.used)
+        ends = np.flatnonzero(np.diff(self.place[:numeric])) + 1 if by_column else [numeric]
         step = max(1, _MAX_CELLS // rows)
         edges = sorted({*ends, *range(0, len(self.column), step), numeric, len(self.column)})
         for start, stop in itertools.pairwise(edges):
-            one_column = rows > _FEW_ROWS and start < numeric
+            one_column = by_column and start < numeric
             place = self.place[start : start + 1] if one_column else self.place[start:stop]
             if start < numeric:
                 left = values[place] <= self.threshold[start:stop, None]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from pellucid.adapters.trees import ubjson
 from pellucid.adapters.trees.ensemble import Tree, Trees, no_tree_form, numbers
 from pellucid.data import batches, frames
 
@@ -25,7 +26,7 @@ _LINKS = {
 def read(model: Any, first: int | None) -> Trees:
     native = isinstance(model, xgboost.Booster)
     booster = model if native else model.get_booster()
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
     boosting = learner["gradient_booster"]
     sizes = learner["learner_model_param"]
     objective = learner["objective"]["name"]
@@ -35,7 +36,7 @@ def read(model: Any, first: int | None) -> Trees:
     best_round = np.inf if best is None else int(best) + 1
     rounds = min(first or best_round, booster.num_boosted_rounds())
     count = ensemble["iteration_indptr"][rounds]
-    weights = boosting.get("weight_drop") or ensemble.get("weight_drop") or itertools.repeat(1.0)
+    weights = [*boosting.get("weight_drop", ()), *ensemble.get("weight_drop", ())] or itertools.repeat(1.0)
     trees = list(map(_tree, ensemble["trees"][:count], ensemble["tree_info"], weights))
 
     base = np.float32(json.loads(sizes["base_score"])).astype(float)
@@ -44,30 +45,32 @@ def read(model: Any, first: int | None) -> Trees:
     elif objective in _EXP:
         base = np.log(base)
     missing = np.nan if native or model.missing is None else model.missing
+    stored = ensemble.get("cats", {}).get("enc")
     return Trees.of(
         trees,
         np.broadcast_to(base, max(int(sizes["num_class"]), int(sizes["num_target"]))),
         int(sizes["num_feature"]),
-        functools.partial(_encode, missing=missing, stored=ensemble.get("cats", {}).get("enc")),
+        functools.partial(_encode, missing=missing, stored=stored),
         functools.partial(_margin, model, rounds=(0, int(rounds))),
         link=_LINKS.get(objective, "identity"),
         precision=np.float32,
         offset_replaces_base=True,
+        takes_arrays="c" not in learner["feature_types"],
     )
 
 
 def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
-    left = np.array(tree["left_children"])
+    left = tree["left_children"]
     conditions = np.array(tree["split_conditions"], np.float32)
     values = conditions
     if (width := int(tree["tree_param"]["size_leaf_vector"])) > 1:
         if "sum_hessian" not in tree:
             raise no_tree_form("This XGBoost does not record how many rows reach the nodes of multi-output trees")
         values = np.zeros((len(left), width), np.float32)
-        values[left < 0] = np.reshape(tree["leaf_weights"], (-1, width))[np.array(tree["right_children"])[left < 0]]
+        values[left < 0] = np.reshape(tree["leaf_weights"], (-1, width))[tree["right_children"][left < 0]]
     categories = {}
     for node, start, size in zip(
-        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+        tree["categories_nodes"].tolist(), tree["categories_segments"], tree["categories_sizes"], strict=True
     ):
         members = tree["categories"][start : start + size]
         if left[node] >= 0:
@@ -97,10 +100,11 @@ def _encode(batch: Any, columns: np.ndarray, missing: float, stored: list[dict[s
 
 def _categories(stored: dict[str, Any], frame_levels: list[Any]) -> Sequence[Any] | None:
     """The categories of training; None if they are the frame's own."""
+    values = np.asarray(stored["values"]).tolist()
     if "offsets" not in stored:
-        return stored["values"]
-    text = bytes(value % 256 for value in stored["values"])
-    offsets = stored["offsets"]
+        return values
+    text = bytes(value % 256 for value in values)
+    offsets = np.asarray(stored["offsets"]).tolist()
     # XGBoost counts offsets in characters but keeps bytes, which garbles names beyond ASCII.
     same_lengths = np.diff(offsets).tolist() == [len(str(name)) for name in frame_levels]
     if not offsets or (same_lengths and "".join(map(str, frame_levels)).encode().startswith(text)):

@@ -43,7 +43,7 @@ def _address(context, builder, kind, array, index, count):
 
 @intrinsic
 def load(_, array, index, like):
-    """Vector number `index` of a flat array, with as many lanes as the integer `like` has bits."""
+    """Vector number `index` of a contiguous array, with as many lanes as the integer `like` has bits."""
 
     def build(context, builder, signature, values):
         return builder.load(_address(context, builder, array, values[0], values[1], like.bitwidth), align=8)

@@ -1,27 +1,29 @@
 """Interventional values of small trees, where each pair of a row and a background row has a weight of its own.
 
 Background rows that fail the same players on the way to a leaf are alike there, so their weights are added first. The
-rows lie in the lanes of a vector. `interventional` explains the shares that the players get.
+rows lie in the lanes of a vector. `patterns` explains the shares that the players get.
 """
 
 import numpy as np
 
 from pellucid.toolkit import bit_count, compiled, lowest_bit
 from pellucid_shap.compiled.lanes import choose, load, store
-from pellucid_shap.compiled.layout import DEPTH, DISTINCT, LEFT, PLAYER, RIGHT, SLOT, SPLIT
+from pellucid_shap.compiled.layout import DISTINCT, LEFT, PLACE, PLAYER, RIGHT, SLOT, SPLIT
 
 LANES = 16
 _WORD = np.uint16(0)  # It has a bit for each lane.
+_ALL = 2**LANES - 1
 
 
 @compiled
-def by_leaves(decisions, background, weights, trees, nodes, starts, values, outputs, depths, credit):
+def by_leaves(decisions, background, weights, trees, layout, depths, credit):
     """`decisions` is (splits, blocks), `weights` (blocks, background, lanes), and `credit` (players, rows)."""
+    nodes, _, starts, values, _ = layout
     path = np.empty(depths, np.int64)
     goes_left = np.empty(depths, np.int64)
     for tree in trees:
         for node in range(starts[tree], starts[tree + 1]):  # Each node comes before those below it.
-            depth = nodes[node, DEPTH]
+            depth = nodes[node, PLACE] // 2
             path[depth] = node
             if depth:
                 goes_left[depth - 1] = nodes[path[depth - 1], LEFT] == node
@@ -65,22 +67,21 @@ def _add_leaf(decisions, background, weights, nodes, path, goes_left, value, cre
             share = share * float(winners) / (losers + float(winners + 1))
 
         lost = zeros  # The losers pay what the winners gain, and for the background rows that are in this leaf.
-        block_weights = weights[block].ravel()
-        start = np.int64(0)
-        for end in ends:
-            weight = zeros
-            for other in order[start:end]:
-                weight = weight + load(block_weights, other, _WORD)
-            pattern = patterns[start]
-            start = end
-            if not pattern:
-                lost = weight
-                continue
+        for kind in range(len(ends)):
+            pattern = patterns[ends[kind] - 1]
             blocked = 0  # The rows that fail one of the same players, so that the pair never gets here.
             rest = pattern
             while rest:
-                blocked |= failing[lowest_bit(rest)]
+                blocked |= failing[np.uint32(lowest_bit(rest))]
                 rest &= rest - 1
+            if not ~blocked & _ALL:
+                continue
+            weight = zeros
+            for other in range(ends[kind - 1] if kind else 0, ends[kind]):
+                weight = weight + load(weights, block * len(order) + order[np.uint32(other)], _WORD)
+            if not pattern:
+                lost = weight
+                continue
             gain = choose(blocked, 0.0, weight * load(shares, bit_count(pattern), _WORD), _WORD)
             while pattern:
                 store(gains, lowest_bit(pattern), load(gains, lowest_bit(pattern), _WORD) + gain)
@@ -91,4 +92,5 @@ def _add_leaf(decisions, background, weights, nodes, path, goes_left, value, cre
         loss = zeros - lost / losers
         for slot in range(slots):
             change = choose(failing[slot], loss, load(gains, slot, _WORD), _WORD)
-            store(credit[players[slot]], block, load(credit[players[slot]], block, _WORD) + change * value)
+            at = players[slot] * len(weights) + block
+            store(credit, at, load(credit, at, _WORD) + change * value)
