@@ -13,6 +13,7 @@ from pellucid.toolkit import format_list
 from pellucid_global import curves, grids, local_effects, ordering
 from pellucid_global.local_effects import Axis, Differences, Tally
 from pellucid_global.sweep import Unchanged, sweep
+from pellucid_global.tree_sweep import Shortcut, with_shortcut
 
 _GROUPS = 32  # The jackknife leaves out each of this many random groups of rows.
 _SHARES = ("probability", "share predicted")
@@ -61,22 +62,26 @@ class AccumulatedLocalEffects(TableExplainer):
             terms = curves.terms(table, features)
             bins = {term: self.bins if len(term) == 1 else self.pair_bins for term in terms}
             effects: dict[Term, Effect] = {}
+            used_trees = False
             while bins:
-                offset, measured = self._measure(run, table, bins, grid)
+                offset, measured, from_trees = self._measure(run, table, bins, grid)
                 effects |= measured
+                used_trees |= from_trees
                 if run.adapter.output_space not in _SHARES:
                     break
                 with_users_grid = set(map(table.position, grid or ()))
                 adjustable = {term: effect for term, effect in measured.items() if term[0] not in with_users_grid}
                 bins = _fewer_bins(adjustable, bins, offset)
             return Effects(
-                info=run.info(), offset=offset, **curves.common_fields(run.adapter, table, list(effects.values()))
+                info=run.info(from_trees=used_trees),
+                offset=offset,
+                **curves.common_fields(run.adapter, table, list(effects.values())),
             )
 
     def _measure(
         self, run: Run, table: Table, bins: dict[Term, int], grid: Any
-    ) -> tuple[np.ndarray, dict[Term, Effect]]:
-        """The mean prediction, and the effect of each term with at most so many bins."""
+    ) -> tuple[np.ndarray, dict[Term, Effect], bool]:
+        """The mean prediction, the effect of each term with at most so many bins, and whether trees gave them."""
         maker = grids.GridMaker(table, grid)
         profiles = functools.cache(lambda: ordering.profiles(table))
         groups = np.random.default_rng(self.seed).permutation(table.rows) % _GROUPS
@@ -88,12 +93,17 @@ class AccumulatedLocalEffects(TableExplainer):
             probes.append(Differences(axes, [axis.steps for axis in axes], groups, min(_GROUPS, table.rows)))
 
         source = maker.table()
-        total, *tallies = sweep(run, source, [Unchanged(), *probes])
+
+        def summaries(shortcut: Shortcut | None) -> list[Any]:
+            return (shortcut.sweep if shortcut else sweep)(run, source, [Unchanged(), *probes])
+
+        predictions = table.rows * sum(probe.copies for probe in probes)
+        (total, *tallies), from_trees = with_shortcut(run, predictions, summaries)
         effects = {}
         for term, probe, tally in zip(bins, probes, tallies, strict=True):
             completed = _completed(run, source, probe, tally, np.random.default_rng(self.seed))
             effects[term] = _effect(probe.axes, completed, groups)
-        return total / table.rows, effects
+        return total / table.rows, effects, from_trees
 
 
 def _fewer_bins(effects: dict[Term, Effect], bins: dict[Term, int], offset: np.ndarray) -> dict[Term, int]:

@@ -13,7 +13,7 @@ from pellucid.data import Column, Table
 from pellucid_global import curves, grids
 from pellucid_global.overwrite import Overwrite
 from pellucid_global.sweep import sweep
-from pellucid_global.tree_sweep import tree_sweep
+from pellucid_global.tree_sweep import Shortcut, with_shortcut
 
 # The rows' own curves are held in the result. By default they take at most 64 MiB, and never more than 1 GiB.
 _DEFAULT_INDIVIDUAL_ROWS = 1000
@@ -68,8 +68,12 @@ class GridMethod(TableExplainer):
         keep[rows] = True
         source = maker.table()
         probes = [Overwrite.of(pair, keep) for pair in axes]
-        from_trees = tree_sweep(run, source, probes)
-        totals = from_trees or sweep(run, source, probes)
+
+        def summaries(shortcut: Shortcut | None) -> list[Any]:
+            return (shortcut.sweep if shortcut else sweep)(run, source, probes)
+
+        predictions = table.rows * sum(probe.copies for probe in probes)
+        totals, from_trees = with_shortcut(run, predictions, summaries, for_grids=True)
         effects = []
         for pair, support, total in zip(axes, supports, totals, strict=True):
             shape = *support.shape, -1
@@ -78,7 +82,7 @@ class GridMethod(TableExplainer):
             stderr = total.stderr().reshape(shape)
             effects.append(curves.effect(pair, values=values, stderr=stderr, support=support, individual=row_curves))
         named = curves.common_fields(run.adapter, table, effects)
-        return Effects(info=run.info(from_trees=bool(from_trees)), individual_rows=rows if len(rows) else None, **named)
+        return Effects(info=run.info(from_trees=from_trees), individual_rows=rows if len(rows) else None, **named)
 
     def axis(self, maker: grids.GridMaker, column: Column, size: int) -> grids.Grid:
         """A column's grid, of at most `size` points unless the user gave one."""

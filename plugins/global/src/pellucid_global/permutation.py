@@ -1,7 +1,7 @@
 """Permutation importance (Breiman, 2001; Fisher, Rudin and Dominici, 2019)."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from pellucid_global import row_noise, scoring
 from pellucid_global.row_noise import Answers, RowNoise
 from pellucid_global.scoring import ASK, BoundMetric, Truth
 from pellucid_global.sweep import sweep
+from pellucid_global.tree_sweep import Shortcut, with_shortcut
 
 _HELD_ANSWERS = 2**23  # A metric needs every row's answer at once, so shuffles are scored in rounds of this many.
 _MAX_EXACT_ANSWERS = 2**25  # 256 MiB of answers for one feature.
@@ -34,6 +35,25 @@ class Shuffle:
 
     def summarise(self, at: slice, answers: np.ndarray) -> list[np.ndarray]:
         return [answers.copy()]
+
+
+class _Shuffler(NamedTuple):
+    """Gets the answers to shuffled rows: from the model, or from its trees."""
+
+    run: Run
+    table: Table
+    shortcut: Shortcut | None
+
+    def answers(self, probes: list[Shuffle], kind: str) -> list[np.ndarray]:
+        if self.shortcut:
+            by_probe = self.shortcut.sweep(self.run, self.table, probes, kind)
+        else:
+            by_probe = sweep(self.run, self.table, probes, ask=ASK[kind])
+        return [np.concatenate(parts) for parts in by_probe]
+
+    def unchanged(self, kinds: Iterable[str]) -> dict[str, np.ndarray]:
+        probe = Shuffle((), np.zeros((self.table.rows, 1), np.int8))
+        return {kind: self.answers([probe], kind)[0][:, 0] for kind in kinds}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -92,17 +112,24 @@ class PermutationImportance(TableExplainer):
         metrics = scoring.choose(self.metrics, adapter)
         with self.running(adapter) as run:
             kinds = dict.fromkeys(metric.takes for metric in metrics)
-            unchanged = Shuffle((), np.zeros((table.rows, 1), np.int8))
-            answers = {kind: _answers(run, table, [unchanged], kind)[0][:, 0] for kind in kinds}
-            truth = Truth.of(y, sample_weight, run.adapter, answers, table)
-            if self.exact:
-                baseline, scores, noise = self._all_pairs(run, table, list(groups.values()), metrics, truth, answers)
-            else:
-                baseline = _scores(metrics, truth, answers)
-                scores, noise = self._shuffled(run, table, list(groups.values()), metrics, truth, answers)
+            from_model = _Shuffler(run, table, None).unchanged(kinds)
+            truth = Truth.of(y, sample_weight, run.adapter, from_model, table)
+            method = self._all_pairs if self.exact else self._shuffled
+
+            def measure(shortcut: Shortcut | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+                shuffler = _Shuffler(run, table, shortcut)
+                unchanged = from_model
+                if shortcut:  # The baseline is then rounded as the shuffles are, and an unused feature gets exactly 0.
+                    unchanged = shuffler.unchanged(kinds)
+                    for kind in kinds:
+                        shortcut.confirm(unchanged[kind], from_model[kind])
+                return method(shuffler, list(groups.values()), metrics, truth, unchanged)
+
+            predictions = table.rows * len(groups) * (table.rows if self.exact else self.repeats)
+            (baseline, scores, noise), from_trees = with_shortcut(run, predictions, measure)
             samples = self._compared(metrics, baseline, scores)
             return Importance(
-                info=run.info(),
+                info=run.info(from_trees=from_trees),
                 values=samples.mean(axis=1),
                 stderr=self._stderr(samples),
                 row_stderr=noise,
@@ -124,14 +151,14 @@ class PermutationImportance(TableExplainer):
 
     def _shuffled(
         self,
-        run: Run,
-        table: Table,
+        shuffler: _Shuffler,
         groups: list[list[int]],
         metrics: list[BoundMetric],
         truth: Truth,
         unchanged: Answers,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The (groups, repeats, metrics) scores, and the (groups, metrics) error from the sample of rows."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The baseline, the (groups, repeats, metrics) scores, and the (groups, metrics) error from the rows."""
+        run, table, _ = shuffler
         scores = np.empty((len(groups), self.repeats, len(metrics)))
         errors = np.empty_like(scores[:, 0])
         baseline = _scores(metrics, truth, unchanged)
@@ -150,7 +177,7 @@ class PermutationImportance(TableExplainer):
                 [np.random.default_rng([self.seed, repeat]).permutation(table.rows) for repeat in repeats], axis=1
             )
             probes = [Shuffle(columns, sources) for columns in groups[first_group : first_group + groups_at_once]]
-            answers = {kind: _answers(run, table, probes, kind) for kind in {metric.takes for metric in metrics}}
+            answers = {kind: shuffler.answers(probes, kind) for kind in {metric.takes for metric in metrics}}
             for group, copy in np.ndindex(len(probes), len(repeats)):
                 of_copy = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
                 scores[first_group + group, repeats[copy]] = _scores(metrics, truth, of_copy)
@@ -160,18 +187,18 @@ class PermutationImportance(TableExplainer):
                     mean = scores[first_group + group, repeats].mean(axis=0)
                     shuffled = {kind: by_group[group] for kind, by_group in answers.items()}
                     errors[first_group + group] = noise.stderr(shuffled, *self._slopes(metrics, baseline, mean))
-        return scores, errors
+        return baseline, scores, errors
 
     def _all_pairs(
         self,
-        run: Run,
-        table: Table,
+        shuffler: _Shuffler,
         groups: list[list[int]],
         metrics: list[BoundMetric],
         truth: Truth,
         unchanged: Answers,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The (metrics,) baseline, and over all pairs of different rows, what `_shuffled` gives for one repeat."""
+        """What `_shuffled` gives for one repeat, over all pairs of different rows."""
+        run, table, _ = shuffler
         others = table.rows - 1
         width = _width(unchanged)
         if table.rows * others * width > _MAX_EXACT_ANSWERS:
@@ -190,7 +217,7 @@ class PermutationImportance(TableExplainer):
         scores = []
         errors = []
         for columns in run.steps(groups):
-            answers = {kind: _answers(run, table, [Shuffle(columns, sources)], kind)[0] for kind in unchanged}
+            answers = {kind: shuffler.answers([Shuffle(columns, sources)], kind)[0] for kind in unchanged}
             flat = {kind: array.reshape(-1, *array.shape[2:]) for kind, array in answers.items()}
             scores.append(_scores(metrics, truth, flat))
             errors.append(noise.stderr(answers, *self._slopes(metrics, baseline, scores[-1])))
@@ -241,10 +268,6 @@ def _groups(table: Table, features: Any) -> dict[Any, list[int]]:
     if not groups or not all(groups.values()):
         raise OptionError("features, or a group in it, is empty. Name at least one feature, or leave it out for all.")
     return groups
-
-
-def _answers(run: Run, table: Table, probes: list[Shuffle], kind: str) -> list[np.ndarray]:
-    return [np.concatenate(parts) for parts in sweep(run, table, probes, ask=ASK[kind])]
 
 
 def _scores(metrics: list[BoundMetric], truth: Truth, answers: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -61,7 +61,7 @@ def sweep(
 ) -> list[Any]:
     """Each probe's summary over `rows`; by default over the whole table."""
     rows = np.arange(table.rows) if rows is None else rows
-    room = max(1, min(_MAX_ROWS, _MAX_CELLS // table.row_size))
+    room = _room(table)
     groups = list(_groups(probes, room // min(len(rows), _MIN_ROWS_A_BATCH)))
     tasks = []
     for group in groups:
@@ -69,10 +69,10 @@ def sweep(
         batch_count = math.ceil(len(rows) / step)
         span = step * math.ceil(batch_count / max(1, _MAX_TASKS // len(groups)))
         tasks += [(group, range(start, min(start + span, len(rows)), step)) for start in range(0, len(rows), span)]
-    work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask, room=room)
+    work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask)
     totals: dict[int, Any] = {}
     for summaries in run.map(work, tasks):
-        _add(totals, summaries)
+        add_summaries(totals, summaries)
     return [totals[i] for i in range(len(probes))]
 
 
@@ -89,33 +89,44 @@ def _groups(probes: Sequence[Probe], max_copies: int) -> Iterator[list[int]]:
     yield group
 
 
-def _add(totals: dict[int, Any], summaries: Mapping[int, Any]) -> None:
+def add_summaries(totals: dict[int, Any], summaries: Mapping[int, Any]) -> None:
     for number, summary in summaries.items():
         totals[number] = totals[number] + summary if number in totals else summary
 
 
-def _work(
-    adapter: Adapter,
-    task: tuple[list[int], range],
-    table: Table,
-    probes: Sequence[Probe],
-    rows: np.ndarray,
-    ask: Ask,
-    room: int,
-) -> dict[int, Any]:
-    group, starts = task
-    ends = list(itertools.accumulate(probes[i].copies for i in group))
-    places = {i: slice(end - probes[i].copies, end) for i, end in zip(group, ends, strict=True)}
-    totals: dict[int, Any] = {}
-    for start in starts:
-        at = slice(start, min(start + starts.step, starts.stop))
+def answers_to(
+    adapter: Adapter, table: Table, probes: Sequence[Probe], at: slice, rows: np.ndarray, ask: Ask = outputs
+) -> list[np.ndarray]:
+    """Each probe's (rows, copies, ...) answers. `rows` are the table's rows that stand `at` among the swept ones."""
+    room = _room(table)
+    by_probe = []
+    for group in _groups(probes, room // len(rows)):
+        ends = list(itertools.accumulate(probes[i].copies for i in group))
+        places = {i: slice(end - probes[i].copies, end) for i, end in zip(group, ends, strict=True)}
         swaps = [Swap(column, places[i], donors) for i in group for column, donors in probes[i].donors(at).items()]
         parts = []
         for copies, part in _within(room, ends[-1], swaps):
-            answers = ask(adapter, table.mix(rows[at], copies, part))
-            parts.append(answers.reshape(at.stop - at.start, copies, *answers.shape[1:]))
+            answers = ask(adapter, table.mix(rows, copies, part))
+            parts.append(answers.reshape(len(rows), copies, *answers.shape[1:]))
         answers = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        _add(totals, {i: probes[i].summarise(at, answers[:, places[i]]) for i in group})
+        by_probe += [answers[:, places[i]] for i in group]
+    return by_probe
+
+
+def _room(table: Table) -> int:
+    """How many rows a batch holds."""
+    return max(1, min(_MAX_ROWS, _MAX_CELLS // table.row_size))
+
+
+def _work(
+    adapter: Adapter, task: tuple[list[int], range], table: Table, probes: Sequence[Probe], rows: np.ndarray, ask: Ask
+) -> dict[int, Any]:
+    group, starts = task
+    totals: dict[int, Any] = {}
+    for start in starts:
+        at = slice(start, min(start + starts.step, starts.stop))
+        answers = answers_to(adapter, table, [probes[i] for i in group], at, rows[at], ask)
+        add_summaries(totals, {i: probes[i].summarise(at, part) for i, part in zip(group, answers, strict=True)})
     return totals
 
 

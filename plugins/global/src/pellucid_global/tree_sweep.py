@@ -1,123 +1,146 @@
-"""Partial dependence of a tree ensemble from its tree form: the same answers as `sweep`, without asking for each."""
+"""The same summaries as `sweep`, computed from a model's trees without asking it about each copy of each row."""
 
 import functools
 import importlib.util
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, Run
-from pellucid.adapters import Trees
+from pellucid.adapters import Trees, answers
 from pellucid.data import Swap, Table, batches
-from pellucid_global.overwrite import Overwrite
+from pellucid_global.large_trees import LargeTrees
+from pellucid_global.small_trees import MAX_LEAVES, SmallTrees
+from pellucid_global.sweep import Probe, add_summaries, answers_to
 
-_MIN_PREDICTIONS = 200_000  # Fewer take less time than loading the compiled code.
-_MAX_ENTRIES = 2**24  # In a plan: 256 MiB.
-_CELLS = 2**21  # Of the curves of one chunk of rows.
+Outcome = TypeVar("Outcome")
 
-
-def tree_sweep(run: Run, table: Table, probes: Sequence[Overwrite]) -> list[Any] | None:
-    """Each probe's summary; or None where the shortcut does not apply, or does not match the model itself."""
-    adapter = run.adapter
-    worthwhile = table.rows * sum(probe.copies for probe in probes) >= _MIN_PREDICTIONS
-    possible = "trees" in adapter.capabilities and adapter.returns != "labels"
-    if not (worthwhile and possible and importlib.util.find_spec("numba")):
-        return None
-    try:
-        trees = adapter.trees()
-    except ModelError:
-        return None
-    plan = _Plan.of(adapter, trees, table, probes) if trees.offset is None and not trees.combined else None
-    if plan is None:
-        return None
-    size = max(1, min(trees.rows_at_once, _CELLS // (64 * plan.strip_count * len(trees.base))))
-    work = functools.partial(_summaries, plan=plan, table=table, probes=probes)
-    totals = None
-    for summaries in run.map(work, list(batches.slices(table.rows, size)), threads=True):
-        if summaries is None:
-            return None
-        totals = summaries if totals is None else [a + b for a, b in zip(totals, summaries, strict=True)]
-    return totals
+_MIN_PREDICTIONS = 100_000  # Fewer take less time than loading the compiled code.
+_ROWS_A_TASK = 2**12
+# Of an average tree. Beyond these, a walk along grids and the model's own prediction are the faster.
+_MAX_NODES_FOR_GRIDS = 256
+_MAX_NODES = 4096
+_MAX_SPLITS_A_COLUMN = 100
+_SHARE_DIGITS = 12  # Votes that add up to a half, or to one, do so exactly in the model's own sums.
 
 
-def _decide(adapter: Adapter, trees: Trees, batch: Any) -> np.ndarray:
-    with adapter.sending(0):
-        return trees.decide(batches.aligned(batch, adapter.feature_names, adapter.width)).view(np.int64)
+class MismatchError(Exception):
+    """The trees, as they were read, do not give the model's own answers."""
 
 
-def _swaps(points: Mapping[int, np.ndarray]) -> list[Swap]:
-    return [Swap(column, slice(None), donors) for column, donors in points.items()]
+def with_shortcut(
+    run: Run, predictions: int, compute: Callable[["Shortcut | None"], Outcome], *, for_grids: bool = False
+) -> tuple[Outcome, bool]:
+    """`compute` with a shortcut if one is worth it and matches the model, or else without; and which it was."""
+    if shortcut := Shortcut.of(run.adapter, predictions, for_grids):
+        try:
+            return compute(shortcut), True
+        except MismatchError:
+            pass
+    return compute(None), False
 
 
 @attrs.frozen(eq=False)
-class _Plan:
-    """Each probe's points are cut into strips of 64, one bit each."""
-
+class Shortcut:
     trees: Trees
-    nodes: np.ndarray
-    strips: np.ndarray
-    masks: np.ndarray
-    first_strips: np.ndarray
-    strip_count: int
+    walks: bool
 
     @classmethod
-    def of(cls, adapter: Adapter, trees: Trees, table: Table, probes: Sequence[Overwrite]) -> "_Plan | None":
-        columns = table.model_positions[trees.sources[trees.splits.column]]
-        counts = np.array([math.ceil(probe.copies / 64) for probe in probes])
-        first_strips = counts.cumsum() - counts
-        affected = [np.flatnonzero(np.isin(columns, list(probe.points))) for probe in probes]
-        if counts @ [len(probe_splits) for probe_splits in affected] > _MAX_ENTRIES:
+    def of(cls, adapter: Adapter, predictions: int, for_grids: bool) -> Self | None:
+        """`for_grids` says that each probe gives all rows the same points."""
+        possible = "trees" in adapter.capabilities and adapter.returns != "labels"
+        if not (predictions >= _MIN_PREDICTIONS and possible and importlib.util.find_spec("numba")):
             return None
-        splits = []
-        strips = []
-        masks = []
-        for probe, probe_splits, first, count in zip(probes, affected, first_strips, counts, strict=True):
-            points = table.mix(np.zeros(1, int), probe.copies, _swaps(probe.points))
-            masks.append(_decide(adapter, trees, points)[probe_splits].ravel())
-            splits.append(probe_splits.repeat(count))
-            strips.append(np.tile(first + np.arange(count), len(probe_splits)))
-        order = np.argsort(np.concatenate(splits), kind="stable")
-        bounds = np.searchsorted(np.concatenate(splits)[order], np.arange(len(columns) + 1))
-        nodes = np.column_stack([trees.split, trees.left, trees.right, bounds[trees.split], bounds[trees.split + 1]])
-        return cls(
-            trees=trees,
-            nodes=nodes.astype(np.int32),
-            strips=np.concatenate(strips)[order],
-            masks=np.concatenate(masks)[order],
-            first_strips=first_strips,
-            strip_count=int(counts.sum()),
+        try:
+            trees = adapter.trees()
+        except ModelError:
+            return None
+        if trees.offset is not None or trees.combined:
+            return None
+        sizes = np.diff(trees.roots, append=len(trees.left))
+        is_small = (
+            sizes.mean() <= (_MAX_NODES_FOR_GRIDS if for_grids else _MAX_NODES)
+            and sizes.max() < 2 * MAX_LEAVES
+            and len(trees.splits.column) <= _MAX_SPLITS_A_COLUMN * len(sizes) * len(trees.splits.used)
         )
+        return cls(trees, walks=not is_small) if is_small or for_grids else None
+
+    def sweep(self, run: Run, table: Table, probes: Sequence[Probe], kind: str = "outputs") -> list[Any]:
+        """Each probe's summary of the model's "outputs", "values", "scores", "probabilities" or "labels"."""
+        encode = functools.partial(self._encode, run.adapter)
+        method = (LargeTrees if self.walks else SmallTrees).of(self.trees, table, probes, encode)
+        if method is None:
+            raise MismatchError
+        work = functools.partial(self._summaries, method=method, table=table, probes=probes, kind=kind)
+        tasks = list(batches.slices(table.rows, min(_ROWS_A_TASK, self.trees.rows_at_once)))
+        totals: dict[int, Any] = {}
+        for summaries in run.map(work, tasks, threads=True):
+            add_summaries(totals, summaries)
+        return [totals[number] for number in range(len(probes))]
+
+    def confirm(self, from_trees: np.ndarray, from_model: np.ndarray) -> None:
+        """Raise `MismatchError` unless these answers agree."""
+        if from_trees.shape != from_model.shape:
+            raise MismatchError
+        tolerance = max(self.trees.tolerance, 10.0**-_SHARE_DIGITS)
+        is_numeric = from_trees.dtype.kind == "f" and from_model.dtype.kind == "f"
+        same = np.isclose(from_trees, from_model, tolerance, tolerance) if is_numeric else from_trees == from_model
+        if not same.all():
+            raise MismatchError
+
+    def _encode(self, adapter: Adapter, batch: Any, columns: np.ndarray) -> np.ndarray:
+        with adapter.sending(0):
+            batch = batches.aligned(batch, adapter.feature_names, adapter.width)
+            return self.trees.encode(self.trees.simplified(batch), columns)
+
+    def _summaries(
+        self,
+        adapter: Adapter,
+        rows: slice,
+        method: SmallTrees | LargeTrees,
+        table: Table,
+        probes: Sequence[Probe],
+        kind: str,
+    ) -> dict[int, Any]:
+        """The model itself confirms every copy of the first row."""
+        batch = table.mix(np.arange(rows.start, rows.stop), 1)
+        decisions = self.trees.splits.decide(self._encode(adapter, batch, self.trees.splits.used))
+        totals: dict[int, Any] = {}
+        of_first_row = []
+        for number, at, raw in method.raw_outputs(rows, decisions):
+            outputs = raw if adapter.returns == "scores" else self.trees.linked(raw)
+            if self.trees.link == "share":
+                outputs = outputs.round(_SHARE_DIGITS)
+            if at.start == rows.start:
+                of_first_row.append(outputs[0].copy())
+            if kind == "labels":
+                outputs = self._labels(adapter, outputs, table, probes[number], at)
+            elif kind in ("scores", "probabilities"):
+                outputs = _by_class(adapter, outputs)
+            add_summaries(totals, {number: probes[number].summarise(at, outputs)})
+        first_row = slice(rows.start, rows.start + 1)
+        from_model = answers_to(adapter, table, probes, first_row, np.array([rows.start]))
+        self.confirm(np.concatenate(of_first_row), np.concatenate(from_model, axis=1)[0])
+        return totals
+
+    def _labels(self, adapter: Adapter, outputs: np.ndarray, table: Table, probe: Probe, at: slice) -> np.ndarray:
+        """The likeliest classes. Where two are level but for rounding, the model decides."""
+        by_class = np.moveaxis(_by_class(adapter, outputs), 2, 0)
+        is_best = by_class >= functools.reduce(np.maximum, by_class) - 2 * self.trees.tolerance
+        labels = answers.label_array(adapter.class_labels(len(by_class)))[is_best.argmax(axis=0)]
+        rows, copies = np.nonzero(sum(is_best) > 1)
+        if len(rows):
+            swaps = [
+                Swap(column, slice(None), np.broadcast_to(donors, labels.shape)[rows, copies, None])
+                for column, donors in probe.donors(at).items()
+            ]
+            labels[rows, copies] = adapter.labels(table.mix(at.start + rows, 1, swaps))
+        return labels
 
 
-def _summaries(adapter: Adapter, at: slice, plan: _Plan, table: Table, probes: Sequence[Overwrite]) -> list[Any] | None:
-    from pellucid_global.tree_walk import walk
-
-    trees = plan.trees
-    rows = np.arange(at.start, at.stop)
-    decisions = np.ascontiguousarray(_decide(adapter, trees, table.mix(rows, 1)).T)
-    unchanged = np.tile(trees.base, (len(rows), 1))
-    steps = np.zeros((len(rows), plan.strip_count, 64, len(trees.base)))
-    walk(decisions, plan.nodes, trees.roots, trees.outputs, trees.values, unchanged, plan.strips, plan.masks, steps)
-    raw = (steps.cumsum(axis=2) + unchanged[:, None, None]).reshape(len(rows), -1, len(trees.base))
-    answers = [
-        raw[:, 64 * first : 64 * first + probe.copies] for first, probe in zip(plan.first_strips, probes, strict=True)
-    ]
-    answers = [part if adapter.returns == "scores" else trees.linked(part) for part in answers]
-
-    # The model itself confirms every curve of the chunk's first row.
-    ends = np.cumsum([probe.copies for probe in probes])
-    swaps = [
-        Swap(column, slice(end - probe.copies, end), donors)
-        for probe, end in zip(probes, ends, strict=True)
-        for column, donors in probe.points.items()
-    ]
-    from_model = adapter.outputs(table.mix(rows[:1], int(ends[-1]), swaps))
-    from_trees = np.concatenate([part[0] for part in answers])
-    if from_model.shape != from_trees.shape or not np.allclose(
-        from_trees, from_model, rtol=trees.tolerance, atol=trees.tolerance
-    ):
-        return None
-    return [probe.summarise(at, part) for probe, part in zip(probes, answers, strict=True)]
+def _by_class(adapter: Adapter, outputs: np.ndarray) -> np.ndarray:
+    """(rows, copies, classes), with both of two classes."""
+    kind = "scores" if adapter.returns == "scores" else "probabilities"
+    return answers.by_class(outputs.reshape(-1, outputs.shape[2]), kind).reshape(*outputs.shape[:2], -1)

@@ -1,4 +1,4 @@
-"""The compiled loop of `tree_sweep`. It needs Numba, and loads only if that is installed and the work is large."""
+"""The compiled loop of `large_trees`. It needs Numba, and loads only if that is installed and the work is large."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ SPLIT, LEFT, RIGHT, FIRST_ENTRY, END_ENTRY = range(5)  # The columns of `nodes`.
 
 
 @compiled
-def walk(decisions, nodes, roots, outputs, values, firsts, strips, masks, totals):
+def walk(decisions, first_row, nodes, roots, outputs, values, firsts, strips, masks, totals):
     """Add each leaf's value to `totals` (rows, strips, 64, outputs), as steps along each strip of 64 grid points.
 
     A node's entries are the `strips` that change its column, with the `masks` of their points that go left. A row
@@ -20,8 +20,8 @@ def walk(decisions, nodes, roots, outputs, values, firsts, strips, masks, totals
     pending = np.empty((len(nodes), 2), np.int64)
     for tree, root in enumerate(roots):
         for row in range(len(totals)):
-            bits = decisions[row >> 6]
-            shift = row & 63
+            bits = decisions[(first_row + row) >> 6]
+            shift = (first_row + row) & 63
             leaf = root
             while nodes[leaf, SPLIT] >= 0:
                 leaf = nodes[leaf, RIGHT - (bits[nodes[leaf, SPLIT]] >> shift & 1)]
@@ -39,17 +39,20 @@ def walk(decisions, nodes, roots, outputs, values, firsts, strips, masks, totals
                         touched[count] = strip
                         count += 1
                     staying[strip] ^= parting
-                    pending[0] = np.int64(nodes[fork, LEFT + goes_left]), parting
+                    pending[0, 0] = nodes[fork, LEFT + goes_left]
+                    pending[0, 1] = parting
                     top = 1
                     while top:
                         top -= 1
-                        node, points = pending[top]
+                        node = pending[top, 0]
+                        points = pending[top, 1]
                         while nodes[node, SPLIT] >= 0:
                             left = -(bits[nodes[node, SPLIT]] >> shift & 1)
                             for other in range(nodes[node, FIRST_ENTRY], nodes[node, END_ENTRY]):
                                 left = masks[other] if strips[other] == strip else left
                             if points & left and points & ~left:
-                                pending[top] = np.int64(nodes[node, RIGHT]), points & ~left
+                                pending[top, 0] = nodes[node, RIGHT]
+                                pending[top, 1] = points & ~left
                                 top += 1
                                 points &= left
                             node = nodes[node, LEFT if points & left else RIGHT]

@@ -65,6 +65,22 @@ class Splits:
         )
         return splits, split
 
+    def take(self, chosen: np.ndarray) -> Self:
+        """Some of the splits, by their numbers in rising order."""
+        numeric = len(self.threshold)
+        on_categories = chosen[chosen >= numeric] - numeric
+        used, place = np.unique(self.column[chosen], return_inverse=True)
+        return attrs.evolve(
+            self,
+            column=self.column[chosen],
+            threshold=self.threshold[chosen[chosen < numeric]],
+            missing_left=self.missing_left[chosen],
+            used=used,
+            place=place,
+            starts=self.starts[on_categories],
+            lasts=self.lasts[on_categories],
+        )
+
     def decide(self, values: np.ndarray) -> np.ndarray:
         """From the used columns' (columns, rows) values to (splits, words): bit i is set if row i goes left."""
         rows = values.shape[1]
