@@ -11,6 +11,7 @@ from torch import Tensor
 from pellucid import NetworkAdapter
 from pellucid.data import batches
 from pellucid_dive.latent_space import Pixels
+from pellucid_dive.steady_batches import in_steady_batches
 
 SAFETY = 1e-3  # In log-odds: keeps an answer valid when the model rounds otherwise in another batch.
 _CPU_CELLS = 2**19  # The input values of one pass. A network's activations are hundreds of times as many.
@@ -45,7 +46,7 @@ class Classifier:
 
     def verdict(self, images: Tensor, targets: Tensor) -> Verdict:
         """One pass of the model, which can be differentiated."""
-        logs = self.adapter.log_probabilities(self.model_input(images))
+        logs = self._log_probabilities(images)
         target = logs.gather(1, targets[:, None])[:, 0]
         others = logs.scatter(1, targets[:, None], -torch.inf)
         return Verdict(target - others.logsumexp(1), target - others.amax(1))
@@ -60,7 +61,7 @@ class Classifier:
         """The position of each image's likeliest class."""
 
         def likeliest(part: slice) -> tuple[Tensor]:
-            return (self.adapter.log_probabilities(self.model_input(images[part])).argmax(1),)
+            return (self._log_probabilities(images[part]).argmax(1),)
 
         return self._in_batches(images, likeliest)[0]
 
@@ -76,6 +77,9 @@ class Classifier:
 
         odds, lead, gradient = self._in_batches(images, differentiate)
         return Verdict(odds, lead), gradient
+
+    def _log_probabilities(self, images: Tensor) -> Tensor:
+        return in_steady_batches(self.adapter.log_probabilities, self.model_input(images))
 
     def _in_batches(self, images: Tensor, function: Callable[[slice], tuple[Tensor, ...]]) -> list[Tensor]:
         cells = _CPU_CELLS if images.device.type == "cpu" else _GPU_CELLS

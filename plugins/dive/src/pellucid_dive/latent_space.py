@@ -18,6 +18,7 @@ from pellucid.toolkit import describe_error, require
 from pellucid_dive.design import batch_capacity
 from pellucid_dive.generator import Generator
 from pellucid_dive.perceptual import rgb
+from pellucid_dive.steady_batches import in_steady_batches
 
 _OUTSIDE = 0.4  # How far past the value range an image may reach, as a share of the range.
 _SLIVER = 0.02  # Images from 0 to 1 that fill less of the range than this were probably never scaled to it.
@@ -122,7 +123,7 @@ class LatentSpace:
         return mean.flatten(1).float(), log_variance.flatten(1).float()
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes.view(-1, *self.shape))
+        return in_steady_batches(self.decoder, codes.view(-1, *self.shape))
 
     def step_sizes(self, codes: Tensor) -> Tensor:
         """The size of a typical dimension of each code."""
