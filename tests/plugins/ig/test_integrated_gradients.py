@@ -315,3 +315,23 @@ def test_a_converged_row_leaves_no_more_than_the_tolerance_of_its_change(baselin
     result = method("integrated-gradients", model, tolerance=0.05).explain(5 * rows, baselines=baselines)
     shares = np.abs(result.residual / (result.predictions - result.base_values))[:, 0]
     assert result.converged.mean() > 0.9 and shares[result.converged].max() <= 0.0501
+
+
+@pytest.mark.parametrize(
+    ("flatten", "reorders"),
+    [
+        (lambda x: x.flatten(1), True),
+        (lambda x: x.view(len(x), -1), False),  # This fails with the channels last.
+        (lambda x: x.as_strided((len(x), 64), (64, 1)), False),  # And this gives other numbers.
+    ],
+)
+def test_channels_go_last_in_memory_only_where_that_changes_nothing(flatten, reorders):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Tanh(), Function(flatten), nn.Linear(64, 2))
+    seen = []
+    network[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].is_contiguous()))
+    images = torch.rand(2, 3, 6, 6)
+    result = ig(adapt(network, returns="logits"), steps=8).explain(images, target=1)
+    assert seen[-1] != reorders
+    peer = captum.IntegratedGradients(network).attribute(images, target=1, n_steps=8)
+    assert_allclose(result.values[..., 0], peer.detach(), atol=1e-6)

@@ -31,7 +31,7 @@ class TorchAdapter(NetworkAdapter):
     has_several_answers: ClassVar[bool] = True
 
     undo_activation: bool = attrs.field(default=False, kw_only=True)
-    # For each choice of layers, the fastest way to its gradients that proved right.
+    # For each choice of layers or shape of inputs, the fastest way to its gradients that proved right.
     strategies: dict[Any, Any] = attrs.field(factory=dict, kw_only=True)
 
     @property
@@ -102,6 +102,13 @@ class TorchAdapter(NetworkAdapter):
     def sequence_channels(self) -> int | None:
         convolutions = (layer for layer in (self.model, *self.layers().values()) if isinstance(layer, torch.nn.Conv1d))
         return next((layer.in_channels for layer in convolutions), None)
+
+    def convolves_on_cpu(self, shape: tuple[int, ...]) -> bool:
+        """Whether rows of this shape go into a 2-D convolution on the CPU."""
+        first = next((layer for layer in self.model.modules() if isinstance(layer, nn.Conv2d)), None)
+        if first is None or len(shape) != 3 or not self.takes_shortcuts:
+            return False
+        return first.in_channels == shape[0] and first.weight.is_cpu
 
     def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
         return layer_probes.calls(self, inputs)

@@ -16,6 +16,8 @@ from pellucid.data.inputs import Inputs
 if TYPE_CHECKING:
     from pellucid.adapters.torch.adapter import TorchAdapter
 
+_SAME_GRADIENT = 1e-3  # As a share of its length. The order of the sums differs.
+
 
 class TorchSite:
     framework = "torch"
@@ -36,17 +38,38 @@ class TorchSite:
             self.precision = torch.finfo(self.dtypes[0]).eps
             wide = torch.promote_types(self.dtypes[0], torch.float32)
             self.values = torch.cat([part.reshape(len(part), -1).to(wide) for part in activations], dim=1)
+        self.memory_format = torch.contiguous_format
+        if layer is None and len(self.shapes) == 1 and adapter.convolves_on_cpu(self.shapes[0]):
+            key = "channels last", self.shapes[0]
+            if key not in adapter.strategies:
+                adapter.strategies[key] = self._takes_channels_last()
+            self.memory_format = torch.channels_last if adapter.strategies[key] else torch.contiguous_format
 
     def outputs(self, rows: np.ndarray, points: Tensor) -> np.ndarray:
         with self.adapter.sending(len(rows)), torch.no_grad():
             return self.adapter.checked(self._run(rows, points), len(rows))
 
     def gradients(self, rows: np.ndarray, points: Tensor, cotangent: np.ndarray) -> Tensor:
-        with self.adapter.sending(len(rows)), differentiating():
+        with self.adapter.sending(len(rows)):
+            return self._gradients(rows, points, lambda output: tensor_like(cotangent, output).reshape(output.shape))
+
+    def _gradients(self, rows: np.ndarray, points: Tensor, weights_for: Callable[[Tensor], Tensor]) -> Tensor:
+        with differentiating():
             points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
             output = differentiable(self._run(rows, points))
-            weights = tensor_like(cotangent, output).reshape(output.shape)
-            return torch.autograd.grad(output, points, weights, materialize_grads=True)[0]
+            return torch.autograd.grad(output, points, weights_for(output), materialize_grads=True)[0]
+
+    def _takes_channels_last(self) -> bool:
+        """A CPU convolves faster with the channels last in memory, but a model may assume the usual order."""
+        gradients = []
+        for memory_format in (torch.contiguous_format, torch.channels_last):
+            self.memory_format = memory_format
+            try:
+                gradients.append(self._gradients(np.zeros(1, int), self.values[:1], torch.Tensor.detach))
+            except Exception:  # If the usual order fails too, the method's own first call says why.
+                return False
+        usual, reordered = gradients
+        return bool((usual - reordered).norm() < _SAME_GRADIENT * usual.norm())
 
     def _observe(self) -> list[Tensor]:
         seen = []
@@ -72,7 +95,10 @@ class TorchSite:
         pieces = points.split(sites.split_sizes(self.shapes), dim=1) if len(self.shapes) > 1 else [points]
         # Copied, since the model may overwrite them.
         layouts = zip(pieces, self.shapes, self.dtypes, strict=True)
-        parts = (piece.to(dtype, copy=True).view(-1, *shape) for piece, shape, dtype in layouts)
+        parts = (
+            piece.reshape(-1, *shape).to(dtype, copy=True, memory_format=self.memory_format)
+            for piece, shape, dtype in layouts
+        )
         index = torch.from_numpy(rows).to(points.device)
         tensors = [
             next(parts) if number in self.followed else tensor[index] for number, tensor in enumerate(self.tensors)
