@@ -167,3 +167,22 @@ def test_image_layouts(shape, channels, axis):
 def test_unclear_images_are_refused(shape, cause):
     with pytest.raises(DataError, match=cause):
         ImageLayout.of(shape)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("i2", "i2", "i2"), ("f4", "i8", "f8")])
+def test_frames_of_plain_numbers_give_the_batches_of_an_array_in_their_own_dtypes(library, dtypes):
+    array = np.arange(12.0).reshape(4, 3)
+    frame = library.DataFrame({f"c{column}": array[:, column].astype(dtype) for column, dtype in enumerate(dtypes)})
+    rows = np.array([3, 0])
+    for make in (
+        lambda table: table.batch(),
+        lambda table: table.mix(rows, 2),
+        lambda table: table.stacked(table.take(rows)).mix(rows + 1, 3, [Swap(1, slice(1, 3), np.array([[5, 2]]))]),
+        lambda table: table.extended({2: np.array([99], dtypes[2])}).gather(np.array([[0, 1, 4], [2, 2, 2]])),
+        lambda table: table.blend(rows, 1, np.array([0, 2]), np.array([[True, False], [True, True]])),
+    ):
+        batch = make(Table.of(frame, ANY))
+        assert type(batch) is type(frame) and list(batch.dtypes) == list(frame.dtypes)
+        assert list(batch.columns) == list(frame.columns)
+        assert_array_equal(batch.to_numpy(), make(Table.of(array, ANY)))

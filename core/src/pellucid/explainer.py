@@ -19,7 +19,7 @@ from pellucid.data import Table, frames
 from pellucid.discovery import plugins
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
 from pellucid.model_cache import ModelCache
-from pellucid.run import Run, thread_limits
+from pellucid.run import PRESENT_RUN, Run, thread_limits
 from pellucid.storage import archive, codec
 
 
@@ -109,7 +109,12 @@ class Explainer:
             recorded[name] = value if is_recordable else _code_name(value)
         package = type(self).__module__.partition(".")[0]
         with thread_limits(self.adapter, self.n_jobs), without_autocast(), self.adapter.in_use():
-            yield Run((adapter or self.adapter).metered(), self.name, recorded, [package])
+            run = Run((adapter or self.adapter).metered(), self.name, recorded, [package])
+            outer = PRESENT_RUN.set(run)
+            try:
+                yield run
+            finally:
+                PRESENT_RUN.reset(outer)
 
     def row_random(self, row: Any) -> np.random.Generator:
         """Random numbers that depend on the seed and this row's values alone, not on its batch or worker."""

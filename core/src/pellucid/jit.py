@@ -5,7 +5,25 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import intrinsic
+
+from pellucid.run import PRESENT_RUN
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Numba tells it of each function that it did not find in its cache."""
+
+    def on_start(self, started: Any) -> None:
+        is_kept = started.data["dispatcher"].stats.cache_path is not None
+        if is_kept and (run := PRESENT_RUN.get()):
+            run.announce_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import attrs
@@ -28,6 +29,8 @@ _QUIET_SECONDS = 2.0  # How long work goes on before a bar appears by default.
 _ROUNDS = 2  # The model travels with each job, so each worker gets a few large ones.
 _MAX_TASKS_PER_JOB = 16  # A round's answers are all held at once.
 
+PRESENT_RUN: ContextVar["Run | None"] = ContextVar("run", default=None)
+
 
 @attrs.define
 class Run:
@@ -38,6 +41,7 @@ class Run:
     options: dict[str, Any]
     packages: Sequence[str]
     _in_loop: bool = attrs.field(init=False, default=False)
+    _is_compiling: bool = attrs.field(init=False, default=False)
     _started: float = attrs.field(init=False, factory=time.perf_counter)
 
     @property
@@ -72,6 +76,13 @@ class Run:
             mininterval=0.5,
             leave=False,
         )
+
+    def announce_compiling(self) -> None:
+        """Say why nothing seems to happen, once and unless the user wants no progress shown."""
+        if not self._is_compiling and self.options["progress"] is not False:
+            notice = f"{self.method} is compiling code for this machine. It takes a few seconds, and is then kept."
+            print(notice, file=sys.stderr, flush=True)
+        self._is_compiling = True
 
     def steps(self, items: Sequence[Task], label: str = "") -> Iterator[Task]:
         """Each item in turn, under one bar. Runs of `map` inside the loop show none of their own."""

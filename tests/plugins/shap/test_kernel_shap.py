@@ -180,3 +180,12 @@ def test_bad_input_is_refused():
         explain(FOREST, X[:3], X[-1:], groups=[[0, 1], [1, 2]])
     with pytest.raises(pellucid.ModelError, match="probabilities"):
         explain(FOREST, X[:3], X[-1:], link="logit")
+
+
+def test_too_many_columns_are_refused_before_the_model_is_asked():
+    def model(rows):
+        raise AssertionError
+
+    wide = rng.normal(size=(3, 2001))
+    with pytest.raises(OptionError, match="2,001 features differ from the background"):
+        explain(model, wide[:2], wide[2:])

@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import attrs
 import joblib
 import lightgbm
 import numpy as np
@@ -10,6 +12,7 @@ import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import ensemble, metrics, tree
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -17,6 +20,8 @@ from sklearn.preprocessing import OneHotEncoder
 import pellucid
 from helpers import drawn_texts, method, python
 from pellucid import DataError, ModelError, NotFittedError, OptionError
+from pellucid.toolkit import compiled
+from pellucid_shap.compiled import layout
 from shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
@@ -91,13 +96,55 @@ def test_path_dependent_values_agree_with_shap(model):
     shap.plots.beeswarm(ours.to_shap(), show=False)
 
 
-@pytest.mark.parametrize("depth", [1, 4, 7])
-def test_rows_that_are_grouped_get_what_they_get_alone(depth):
-    model = ensemble.RandomForestClassifier(4, max_depth=depth, random_state=0).fit(X, np.digitize(Y, [-1, 1]))
-    rows = X[rng.integers(300, size=701)]
-    for explainer in (tree_shap(model), tree_shap(model).fit(rows[:200])):
-        alone = np.vstack([explainer.explain(part).values for part in np.array_split(rows, 100)])
-        assert_allclose(explainer.explain(rows).values, alone, atol=1e-13)
+@given(seed=st.integers(0, 999), depth=st.integers(1, 14), questions=st.integers(6, 16), classes=st.integers(2, 4))
+def test_rows_that_are_grouped_by_fragments_get_what_they_get_alone(seed, depth, questions, classes):
+    y = np.digitize(Y, [-1, 0, 1][: classes - 1])
+    model = ensemble.ExtraTreesClassifier(3, max_depth=depth, random_state=seed).fit(X, y)
+    rows = X[np.random.default_rng(seed).integers(300, size=201)]
+
+    def values():
+        explainers = tree_shap(model), tree_shap(model).fit(X[:90], sample_weight=np.arange(90))
+        return [explainer.explain(rows).values for explainer in explainers]
+
+    alone = values()
+    with mock.patch.multiple("pellucid_shap.ensemble", _GROUPED_ROWS=1, KEY_BITS=questions):
+        assert_allclose(values(), alone, atol=1e-13)
+
+
+def test_many_rows_of_many_boosted_classes_agree_with_the_library():
+    rows = rng.normal(size=(1500, 5))
+    model = lightgbm.LGBMClassifier(n_estimators=10, num_leaves=50, min_child_samples=3, verbose=-1)
+    own = model.fit(X, np.digitize(Y, [-1, 1])).predict(rows, pred_contrib=True).reshape(1500, 3, 6)
+    assert_allclose(tree_shap(model).explain(rows).values, own[..., :5].swapaxes(1, 2), atol=1e-10)
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+def test_a_result_can_leave_out_the_columns_that_no_tree_uses(pairs, monkeypatch):
+    words = sparse.hstack([sparse.csr_array((300, 20)), sparse.csr_array(X * (X > 0)), sparse.eye(300, 15)]).tocsr()
+    model = lightgbm.LGBMRegressor(n_estimators=4, verbose=-1).fit(words, Y)
+    used = np.flatnonzero(model.feature_importances_)
+    whole = tree_shap(model, interactions=pairs).explain(words)
+    assert_allclose(whole.values[..., 0], model.predict(words.toarray(), pred_contrib=True)[:, :-1], atol=1e-12)
+
+    asked_for = tree_shap(model, interactions=pairs, columns="used").explain(words)
+    monkeypatch.setattr("pellucid_shap.structured._MAX_NUMBERS", 10_000)
+    with pytest.warns(UserWarning, match=f"only the {len(used)} that the model uses"):
+        too_large = tree_shap(model, interactions=pairs).explain(words)
+    for result in (asked_for, too_large):
+        assert result.feature_names == tuple(f"x{column}" for column in used)
+        assert_array_equal(result.values, whole.values[:, used])
+        assert_array_equal(result.data, words[:, used].toarray())
+        if pairs:
+            assert_array_equal(result.interactions, whole.interactions[:, used][:, :, used])
+    with pytest.raises(OptionError, match="past the limit"):
+        tree_shap(model, columns="all").explain(words)
+
+
+def test_fit_does_not_read_the_trees_again(monkeypatch):
+    explainer = tree_shap(FOREST)
+    monkeypatch.setattr("pellucid.adapters.trees.sklearn._forest", None)
+    for background in (X[:5], X[5:9]):
+        assert_allclose(explainer.fit(background).explain(X[:1]).base_values, FOREST.predict(background).mean())
 
 
 def test_the_whole_background_counts_unless_a_summary_is_asked_for(monkeypatch):
@@ -217,3 +264,16 @@ def test_bad_input_is_refused():
         tree_shap(FOREST, space="loss").explain(X, Y)
     with pytest.raises(OptionError, match="no probability"):
         tree_shap(FOREST, space="probability")
+
+
+@pytest.mark.parametrize(("progress", "notices"), [(None, 1), (False, 0)])
+def test_a_call_that_must_compile_says_so_once(progress, notices, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    explainer = pellucid.registry.get("tree-shap")(FOREST, progress=progress)
+    explainer.explain(X[:1])
+    capsys.readouterr()
+    for name in ("find_constants", "lay_out"):
+        monkeypatch.setattr(layout, name, compiled(getattr(layout, name).py_func))
+    for _ in range(2):
+        attrs.evolve(explainer).explain(X[:1])
+    assert capsys.readouterr().err.count("tree-shap is compiling") == notices

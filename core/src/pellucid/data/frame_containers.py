@@ -1,7 +1,7 @@
 """Tables in pandas and polars frames."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -48,6 +48,27 @@ def _as_series(values: Any) -> Any:
 
 
 @attrs.frozen(eq=False)
+class Block:
+    """The columns of a frame that holds numbers of one dtype alone. Its batches are built as one array."""
+
+    columns: list[np.ndarray]
+    as_frame: Callable[[np.ndarray], Any]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([values[rows] for values in self.columns]).T
+
+    def gather(self, donors: np.ndarray) -> Any:
+        return self.as_frame(np.array([values[rows] for values, rows in zip(self.columns, donors.T, strict=True)]).T)
+
+    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
+        batch = np.repeat(self.take(rows), copies, axis=0)
+        by_row = batch.reshape(len(rows), copies, -1)
+        for column, where, donors in swaps:
+            by_row[:, where, column] = self.columns[column][donors]
+        return self.as_frame(batch)
+
+
+@attrs.frozen(eq=False)
 class Pandas:
     """A column of plain numbers is held as its array, since pandas takes microseconds for each step on a series."""
 
@@ -70,17 +91,17 @@ class Pandas:
             return list(self.frame.to_numpy().T)
         return [_held(series) for _, series in self.frame.items()]
 
+    @functools.cached_property
+    def block(self) -> Block | None:
+        import pandas as pd
+
+        if not isinstance(self.columns[0], np.ndarray) or len({values.dtype for values in self.columns}) > 1:
+            return None
+        return Block(self.columns, functools.partial(pd.DataFrame, columns=self.header, copy=False))
+
     @property
     def row_size(self) -> int:
         return len(self.header)
-
-    def exact_floats(self) -> np.ndarray | None:
-        """A copy of the user's frame as floats, if it holds only numbers that they keep exactly."""
-        dtypes = () if self.frame is None else set(self.frame.dtypes.tolist())
-        if not dtypes or not all(frames.is_plain_number(dtype) and dtype.kind != "b" for dtype in dtypes):
-            return None
-        floats = np.array(self.frame.to_numpy(float), order="C")
-        return None if (np.abs(floats) >= frames.MAX_EXACT_INTEGER).any() else floats
 
     def read(self, column: int) -> Cells:
         import pandas as pd
@@ -157,18 +178,14 @@ class Pandas:
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         import pandas as pd
 
-        plain, changed = sources(rows, copies, swaps)
-        if self.frame is not None and not changed:
-            is_whole = np.array_equal(plain, np.arange(len(self.frame)))  # Then `take` would share the memory.
-            frame = self.frame.copy() if is_whole else self.frame.take(plain)
-            frame.index = pd.RangeIndex(len(plain))
+        if self.frame is not None and not swaps:
+            is_whole = copies == 1 and np.array_equal(rows, np.arange(len(self.frame)))  # `take` would share memory.
+            frame = self.frame.copy() if is_whole else self.frame.take(rows.repeat(copies))
+            frame.index = pd.RangeIndex(len(frame))
             return frame
-        dtypes = {values.dtype for values in self.columns}
-        if len(dtypes) == 1 and isinstance(self.columns[0], np.ndarray):
-            block = np.empty((len(self.columns), len(plain)), *dtypes)
-            for column, values in enumerate(self.columns):
-                block[column] = values[changed[column]] if column in changed else values[rows].repeat(copies)
-            return pd.DataFrame(block.T, columns=self.header, copy=False)
+        if self.block:
+            return self.block.mix(rows, copies, swaps)
+        plain, changed = sources(rows, copies, swaps)
         columns = {column: _taken(values, changed.get(column, plain)) for column, values in enumerate(self.columns)}
         frame = pd.DataFrame(columns, copy=False)
         frame.columns = self.header
@@ -178,6 +195,17 @@ class Pandas:
 @attrs.frozen(eq=False)
 class Polars:
     series: list[Any]
+    frame: Any = None  # The user's own, unless some columns have been continued.
+
+    @functools.cached_property
+    def block(self) -> Block | None:
+        import polars as pl
+
+        dtypes = {series.dtype for series in self.series}
+        if len(dtypes) > 1 or not frames.is_plain_number(*dtypes) or any(map(pl.Series.null_count, self.series)):
+            return None
+        as_frame = functools.partial(pl.from_numpy, schema=[series.name for series in self.series], orient="row")
+        return Block([series.to_numpy() for series in self.series], as_frame)
 
     @property
     def row_size(self) -> int:
@@ -187,6 +215,9 @@ class Polars:
         import polars as pl
 
         series = self.series[column]
+        if frames.is_plain_number(series.dtype) and not series.null_count():
+            values = series.to_numpy()
+            return Cells(values[values == values], values != values)
         missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
         kept = series.filter(~missing)
         beyond_numpy = series.dtype.is_nested() or str(series.dtype) in ("Int128", "UInt128")
@@ -227,5 +258,10 @@ class Polars:
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         import polars as pl
 
+        if swaps and self.block:
+            return self.block.mix(rows, copies, swaps)
         plain, changed = sources(rows, copies, swaps)
-        return pl.DataFrame([series.gather(changed.get(column, plain)) for column, series in enumerate(self.series)])
+        usual = pl.Series(plain, dtype=pl.get_index_type())
+        if self.frame is not None and not changed:
+            return self.frame[usual]
+        return pl.DataFrame([series.gather(changed.get(column, usual)) for column, series in enumerate(self.series)])

@@ -17,6 +17,7 @@ from pellucid.errors import DataError, describe_error, require
 from pellucid.lazy import is_a
 
 MAX_EXACT_INTEGER = 2**53  # In a float.
+_POLARS_NUMBERS = {"Float32", "Float64", *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))}
 _STORABLE = (bool, float, str, bytes, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
 
 
@@ -136,14 +137,25 @@ def as_plain_numbers(X: Any) -> Any:
         dtypes = set(X.dtypes.tolist())
         if all(map(is_plain_number, dtypes)):
             return X.to_numpy(np.result_type(*dtypes, np.float32))
-    elif is_frame(X) and {str(dtype) for dtype in set(X.dtypes)} <= {"Float64", "Int64", "Int32"}:
-        return X.to_numpy().astype(float, copy=False)
+    elif is_frame(X) and all(map(is_plain_number, set(X.dtypes))):
+        numbers = X.to_numpy()
+        return numbers if numbers.dtype == np.float32 else numbers.astype(float, copy=False)
     return X
 
 
+def exact_floats(frame: Any) -> np.ndarray | None:
+    """A copy of a frame as float64, if it holds only numbers that keep their digits so."""
+    if not all(is_plain_number(dtype) and getattr(dtype, "kind", "") != "b" for dtype in set(frame.dtypes)):
+        return None
+    floats = np.array(frame.to_numpy(), float, order="C")
+    return None if (np.abs(floats) >= MAX_EXACT_INTEGER).any() else floats
+
+
 def is_plain_number(dtype: Any) -> bool:
-    """Whether a pandas column of this dtype is a NumPy array of numbers or booleans."""
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    """Whether a column of this dtype is what NumPy would hold as numbers, or in pandas as booleans too."""
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "biuf"
+    return is_a(dtype, "polars", "DataType") and str(dtype) in _POLARS_NUMBERS
 
 
 def numbers(frame: Any, positions: np.ndarray, dtype: type) -> np.ndarray:

@@ -12,7 +12,7 @@ from pellucid.data import batches, frames
 from pellucid.data.arrays import Dense, Sparse
 from pellucid.data.column import Column
 from pellucid.data.container import Container, Swap
-from pellucid.data.frame_containers import Pandas, Polars
+from pellucid.data.frame_containers import Block, Pandas, Polars
 from pellucid.errors import DataError, OptionError, format_list, suggestion
 
 
@@ -130,7 +130,8 @@ class Table:
         if isinstance(self.container, Sparse):
             stored = self.container.by_row[: self.rows, chosen]
             return np.asarray(stored.astype(np.result_type(stored.dtype, np.float32)).toarray())
-        if isinstance(self.container, Pandas) and (floats := self.container.exact_floats()) is not None:
+        frame = self.container.frame if isinstance(self.container, Pandas | Polars) else None
+        if frame is not None and (floats := frames.exact_floats(frame)) is not None:
             return floats[:, chosen]
         columns = [self.container.read(position) for position in np.arange(len(self.names))[chosen].tolist()]
         numeric = all(_fits_floats(cells.present) for cells in columns)
@@ -152,12 +153,9 @@ class Table:
     def blend(self, rows: np.ndarray, donor: int, columns: np.ndarray, masks: np.ndarray) -> Any:
         """For each row and each of the (copies, columns) masks, a copy with the donor's values where it is set."""
         if isinstance(self.container, Dense):
-            array = self.container.array
-            width = len(self.names)
-            places = np.tile(np.arange(width), (len(masks), 1))
-            places[:, columns] += masks * width
-            both = np.hstack([array[rows], np.tile(array[donor], (len(rows), 1))])
-            return both.take(places.ravel(), axis=1).reshape(-1, width)
+            return _blended(self.container.array[np.append(rows, donor)], columns, masks)
+        if block := self._block:
+            return block.as_frame(_blended(block.take(np.append(rows, donor)), columns, masks))
         swaps = [
             Swap(column, np.flatnonzero(mask), np.array([[donor]]))
             for column, mask in zip(columns, masks.T, strict=True)
@@ -168,6 +166,8 @@ class Table:
         """A batch in the user's form, whose cells have the values of the rows that (rows, columns) `donors` name."""
         if isinstance(self.container, Dense):
             return np.take_along_axis(self.container.array, donors, axis=0)
+        if block := self._block:
+            return block.gather(donors)
         rows = np.minimum(donors[:, 0], self.rows - 1)
         others = np.flatnonzero((donors != rows[:, None]).any(axis=0)).tolist()
         return self.mix(rows, 1, [Swap(column, slice(None), donors[:, [column]]) for column in others])
@@ -175,6 +175,10 @@ class Table:
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap] = ()) -> Any:
         """A batch in the user's form, with `copies` adjacent copies of each row, changed by `swaps`."""
         return self.container.mix(rows, copies, swaps)
+
+    @property
+    def _block(self) -> Block | None:
+        return self.container.block if isinstance(self.container, Pandas | Polars) else None
 
     @property
     def row_size(self) -> int:
@@ -190,6 +194,15 @@ def position_of(feature: Any, names: Sequence[Any]) -> int:
     if by_position and 0 <= feature < len(names) and not any(isinstance(name, Integral) for name in names):
         return int(feature)
     raise OptionError(f"The model has no feature {feature!r} in this data. {suggestion(feature, names)}")
+
+
+def _blended(block: np.ndarray, columns: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """`Table.blend` for an array whose last row is the donor."""
+    rows, width = block[:-1].shape
+    places = np.tile(np.arange(width), (len(masks), 1))
+    places[:, columns] += masks * width
+    both = np.hstack([block[:-1], np.tile(block[-1], (rows, 1))])
+    return both.take(places.ravel(), axis=1).reshape(-1, width)
 
 
 def _fits_floats(values: np.ndarray) -> bool:
@@ -225,5 +238,5 @@ def _container(X: Any) -> Container:
     if frames.is_pandas(X):
         return Pandas.of(X)
     if batches.is_frame(X):
-        return Polars(X.get_columns())
+        return Polars(X.get_columns(), X)
     return Sparse.of(X) if batches.is_sparse(X) else Dense(X)

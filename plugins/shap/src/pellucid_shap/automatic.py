@@ -68,7 +68,7 @@ class Shap(AnyDataMethod):
         model = self._model()
         adapter, table = self.read(X, categorical)
         background = self.state.get("background")
-        with self.running(adapter) as run:
+        with self.running(adapter, has_followed=True) as run:
             outcome = model if isinstance(model, str) else self._from_structure(run, model, table, background)
             if isinstance(outcome, Attribution):
                 return outcome

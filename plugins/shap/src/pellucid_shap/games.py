@@ -27,6 +27,18 @@ def apply_link(outputs: np.ndarray, link: str) -> np.ndarray:
     return np.log(shares / (1 - shares))
 
 
+def varying(table: Table, background: Table, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """(rows, players): whether any background row differs. Only exact equality, or both missing, does not count."""
+    both = table.stacked(background)
+    differs = np.empty((table.rows, len(table.names)), bool)
+    for position in range(len(table.names)):
+        codes = both.identities(position)
+        explained = codes[: table.rows]
+        others = codes[table.rows :]
+        differs[:, position] = (others != others[0]).any() | (explained != others[0])
+    return np.column_stack([differs[:, group].any(axis=1) for group in groups])
+
+
 @attrs.frozen(eq=False)
 class Games:
     """`table` holds `count` rows to explain, and then the background.
@@ -40,16 +52,6 @@ class Games:
     weights: np.ndarray
     groups: Sequence[Sequence[int]]
     link: str
-
-    def varying(self) -> np.ndarray:
-        """(rows, players): whether any background row differs. Only exact equality, or both missing, does not count."""
-        differs = np.empty((self.count, len(self.table.names)), bool)
-        for position in range(len(self.table.names)):
-            codes = self.table.identities(position)
-            explained = codes[: self.count]
-            background = codes[self.count :]
-            differs[:, position] = (background != background[0]).any() | (explained != background[0])
-        return np.column_stack([differs[:, group].any(axis=1) for group in self.groups])
 
     def values(self, row: int, active: np.ndarray, members: np.ndarray) -> np.ndarray:
         """(coalitions, weightings x outputs), for (coalitions, active players) flags."""

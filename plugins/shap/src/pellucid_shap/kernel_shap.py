@@ -22,6 +22,12 @@ _FOLDS = 64  # Of a summarised background. Each is left out in turn, to see how 
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
 
 
+class _Task(NamedTuple):
+    table: Table  # Some rows, and then the background.
+    changes: np.ndarray  # (rows, weightings, outputs): from the background's output to each row's
+    varying: np.ndarray  # (rows, players)
+
+
 class _Row(NamedTuple):
     values: np.ndarray
     stderr: np.ndarray
@@ -72,6 +78,8 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         groups = list(players.groups.values())
         with self.running(adapter) as run:
             others = background.like(table)
+            varying = games.varying(table, others, groups)
+            self._solver().check(max(1, int(varying.sum(axis=1).max())))
             run.know_classes(table, others)
             background_outputs = run.adapter.outputs(others.batch())
             row_outputs = run.adapter.outputs(table.batch())
@@ -86,8 +94,8 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
             bases = games.apply_link(weights @ background_outputs, self.link)
             predictions = games.apply_link(row_outputs, self.link)
 
-            def task(part: slice) -> tuple[Table, np.ndarray]:
-                return table.part(part).stacked(others), predictions[part, None] - bases
+            def task(part: slice) -> _Task:
+                return _Task(table.part(part).stacked(others), predictions[part, None] - bases, varying[part])
 
             work = functools.partial(self._rows, weights=weights, groups=groups)
             parts = run.split_rows(table.rows, min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS)))
@@ -123,15 +131,13 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         without = weights * (np.arange(len(weights)) % folds != np.arange(folds)[:, None])
         return np.vstack([weights, without / without.sum(axis=1, keepdims=True)])
 
-    def _rows(
-        self, adapter: Adapter, task: tuple[Table, np.ndarray], weights: np.ndarray, groups: Sequence[list[int]]
-    ) -> list[_Row]:
-        table, changes = task
+    def _rows(self, adapter: Adapter, task: _Task, weights: np.ndarray, groups: Sequence[list[int]]) -> list[_Row]:
+        table, changes, varying = task
         game = games.Games(adapter, table, len(changes), weights, groups, self.link)
         solved = []
-        for row, varying in enumerate(game.varying()):
+        for row, differs in enumerate(varying):
             values, stderr = np.zeros((2, len(groups), changes.shape[2]))
-            active = np.flatnonzero(varying)
+            active = np.flatnonzero(differs)
             of_active = _Row(values[active], stderr[active], 0, True, True)
             if len(active):
                 of_active = self._solve(game, row, active, changes[row])

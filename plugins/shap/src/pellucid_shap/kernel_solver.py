@@ -62,23 +62,31 @@ class KernelSolver:
     def budget_for(self, players: int) -> int:
         return self.budget or max(DEFAULT_BUDGET, 4 * players)
 
-    def _schedule(self, players: int) -> list[int]:
-        """The numbers of pairs to try in turn."""
-        max_pairs = self.budget_for(players) // 2
-        all_pairs = 2 ** (players - 1)
-        min_pairs = players + 1 + min(players, SPARE_PAIRS)
-        if max_pairs < min(min_pairs, all_pairs):
+    def check(self, players: int) -> None:
+        """Refuse a game that is too large for the budget, or for any."""
+        needed = min(_min_pairs(players), 2 ** (players - 1))
+        if self.budget_for(players) // 2 < needed:
             raise OptionError(
                 f"{players} features differ from the background, which takes a budget of "
-                f"at least {2 * min(min_pairs, all_pairs)}. Raise it, or use groups."
+                f"at least {2 * needed}. Raise it, or use groups."
             )
         if players > _MAX_PLAYERS:
             raise OptionError(
                 f"{players:,} features differ from the background, past the limit of {_MAX_PLAYERS:,}. Use groups."
             )
+
+    def _schedule(self, players: int) -> list[int]:
+        """The numbers of pairs to try in turn."""
+        self.check(players)
+        max_pairs = self.budget_for(players) // 2
+        all_pairs = 2 ** (players - 1)
         sampled = min(max_pairs, _MAX_SAMPLED // 2)
         last = all_pairs if all_pairs <= max_pairs else sampled
         if self.tolerance is None:
             return [last]
         doublings = (2**power for power in range(6, 15))
-        return [*(pairs for pairs in doublings if 2 * min_pairs <= pairs < min(last, sampled)), last]
+        return [*(pairs for pairs in doublings if 2 * _min_pairs(players) <= pairs < min(last, sampled)), last]
+
+
+def _min_pairs(players: int) -> int:
+    return players + 1 + min(players, SPARE_PAIRS)
