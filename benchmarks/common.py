@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import platform
 import subprocess
 import sys
@@ -10,6 +11,9 @@ from pathlib import Path
 
 DATA = Path(os.environ.get("PELLUCID_DATA", Path(__file__).parents[2] / "shared" / "data"))
 OUTPUT = Path("output")
+ONE_THREAD = os.environ | dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1"
+)
 
 
 def data(name):
@@ -35,6 +39,15 @@ def remembered(name, compute):
         OUTPUT.mkdir(exist_ok=True)
         path.write_text(json.dumps(compute()))
     return json.loads(path.read_text())
+
+
+def kept(name, make):
+    """What `make` gives, from a pickle if it has been called before. Each environment has pickles of its own."""
+    path = OUTPUT / f"{name} in {Path(sys.prefix).name}.pickle"
+    if not path.exists():
+        OUTPUT.mkdir(exist_ok=True)
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())
 
 
 def peak_megabytes():
@@ -77,10 +90,11 @@ def adult():
     return X[train], rich[train], X[~train]
 
 
-def in_new_process(script, *arguments):
+def in_new_process(script, *arguments, timeout=None):
     """What a benchmark prints last, as JSON, when it is run with these arguments."""
     command = [sys.executable, script, *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()[-1])
+    done = subprocess.run(command, check=True, capture_output=True, text=True, timeout=timeout)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def adult_frames():
@@ -137,11 +151,8 @@ def anchor_workload(name):
 
 def from_peer(python, script, *arguments):
     """What a script in this folder prints last, as JSON, in the peer's own environment and on one thread."""
-    threads = dict.fromkeys(
-        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1"
-    )
     command = [python, Path(__file__).parent / script, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
+    done = subprocess.run(command, capture_output=True, text=True, env=ONE_THREAD)
     if done.returncode:
         raise SystemExit(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])

@@ -9,36 +9,36 @@ Targets: without a background, 20 times as fast as shap on XGBoost and 60 times 
 
 import argparse
 import json
-import pickle
-import time
+import resource
+import subprocess
 import warnings
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from common import OUTPUT, adult, in_new_process, machine, peak_megabytes, report, timed
+from common import adult, in_new_process, kept, machine, peak_megabytes, report, timed
 from pellucid import registry
 
 ROWS = 10_000
 MODELS = ("xgboost", "lightgbm", "forest", "unpruned")
+# Woodelf's time and memory grow quickly with the depth, so it runs in a process of its own, within these.
+WOODELF_SECONDS = 120
+WOODELF_BYTES = 8 * 2**30
 
 
 def trained(name):
-    path = OUTPUT / f"adult-{name}.pickle"
-    if not path.exists():
-        import lightgbm
-        import xgboost
-        from sklearn.ensemble import RandomForestClassifier
+    import lightgbm
+    import xgboost
+    from sklearn.ensemble import RandomForestClassifier
 
-        shared = {"n_jobs": 1, "random_state": 0}
-        model = {
-            "xgboost": xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, **shared),
-            "lightgbm": lightgbm.LGBMClassifier(n_estimators=300, num_leaves=63, verbose=-1, **shared),
-            "forest": RandomForestClassifier(100, max_depth=12, **shared),
-            "unpruned": RandomForestClassifier(30, **shared),
-        }[name]
-        path.write_bytes(pickle.dumps(model.fit(*adult()[:2])))
-    return pickle.loads(path.read_bytes())
+    shared = {"n_jobs": 1, "random_state": 0}
+    model = {
+        "xgboost": xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, **shared),
+        "lightgbm": lightgbm.LGBMClassifier(n_estimators=300, num_leaves=63, verbose=-1, **shared),
+        "forest": RandomForestClassifier(100, max_depth=12, **shared),
+        "unpruned": RandomForestClassifier(30, **shared),
+    }[name]
+    return kept(f"adult-{name}", lambda: model.fit(*adult()[:2]))
 
 
 def ours(model, background, **options):
@@ -67,12 +67,24 @@ def with_shapiq(model, background):
     return lambda X: np.array([[values[(j,)] for j in range(X.shape[1])] for values in map(explainer.explain, X)])
 
 
-def with_woodelf(model, background):
+def woodelf_seconds(name, size):
     import pandas as pd
     from woodelf.explainer import WoodelfExplainer
 
-    explainer = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
-    return lambda X: explainer.shap_values(pd.DataFrame(X), verbose=False)
+    resource.setrlimit(resource.RLIMIT_DATA, (WOODELF_BYTES, WOODELF_BYTES))
+    train, _, test = adult()
+    model = trained(name)
+    background = pd.DataFrame(train[:size]) if size else None
+    return timed(lambda: WoodelfExplainer(model, background).shap_values(pd.DataFrame(test[:ROWS]), verbose=False))[0]
+
+
+def times_woodelf(name, size, our_seconds):
+    try:
+        return in_new_process(__file__, "--child", "woodelf", name, size, timeout=WOODELF_SECONDS) / our_seconds
+    except subprocess.TimeoutExpired:
+        return f"over {WOODELF_SECONDS / our_seconds:.0f}"
+    except subprocess.CalledProcessError as error:
+        return error.stderr.splitlines()[-1][:60]
 
 
 def one_row(explain, X):
@@ -95,25 +107,22 @@ def compare(name, size, peers):
     single = {"model": name, "background": size, "ours, ms": one_row(ours(model, background, check=False), X)}
     single["checked"] = one_row(ours(model, background), X)
     for peer, build in peers.items():
-        if peer == "Woodelf":  # Its cost is mostly for each leaf, and its memory explodes with depth.
-            if name == "xgboost":
-                batch[f"{peer}, times"] = timed(lambda build=build: build(model, background)(X))[0] / seconds
-        elif size <= 100:
+        if size <= 100:
             setup, explain = timed(lambda build=build: build(model, background))
             single[peer] = one_row(explain, X)
             rows = int(np.clip(1500 / single[peer], 5, ROWS))
             theirs, found = timed(lambda explain=explain, rows=rows: explain(X[:rows]))
             batch[f"{peer}, times"] = (setup + theirs * ROWS / rows) / seconds
             batch[f"{peer}, gap"] = float(np.abs(found - values[:rows]).max())
+    if peers:
+        batch["Woodelf, times"] = times_woodelf(name, size, seconds)
     return batch, single
 
 
-def child(part):
+def child(part, *arguments):
+    if part == "woodelf":
+        return woodelf_seconds(arguments[0], int(arguments[1]))
     X, model = adult()[2], trained("xgboost")
-    if part == "first":
-        start = time.perf_counter()
-        ours(model, None)(X[:1])
-        return {"first result in a new process, s (target: 2)": time.perf_counter() - start}
     X, before = np.resize(X, (10**6, X.shape[1])), peak_megabytes()
     seconds, values = timed(lambda: ours(model, None)(X))
     beyond = peak_megabytes() - before - values.nbytes / 2**20
@@ -124,13 +133,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
     parser.add_argument("--ours-only", action="store_true")
-    parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
-        return print(json.dumps(child(arguments.child)))
-    OUTPUT.mkdir(exist_ok=True)
-    peers = {} if arguments.ours_only else {"shap": with_shap, "shapiq": with_shapiq, "Woodelf": with_woodelf}
-    cases = [(name, size) for size in (0, 100, ROWS) for name in arguments.models if size < ROWS or name == "xgboost"]
+        return print(json.dumps(child(*arguments.child)))
+    peers = {} if arguments.ours_only else {"shap": with_shap, "shapiq": with_shapiq}
+    cases = [(name, size) for size in (0, 100, ROWS) for name in arguments.models if size < ROWS or name in MODELS[:2]]
     for name in arguments.models:
         trained(name)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
@@ -140,7 +148,7 @@ def main():
     if not arguments.ours_only:
         report(
             "XGBoost, path-dependent",
-            [in_new_process(__file__, "--child", "first") | in_new_process(__file__, "--child", "million")],
+            [in_new_process(__file__, "--child", "million")],
         )
 
 

@@ -1,8 +1,6 @@
 """Tables and models for the speed benchmarks. Models are trained once, and kept in output/."""
 
 import functools
-import pickle
-import platform
 
 import catboost
 import lightgbm
@@ -12,7 +10,7 @@ import xgboost
 from sklearn import datasets, ensemble
 from sklearn.feature_extraction.text import CountVectorizer
 
-from common import OUTPUT, adult, data
+from common import adult, data, kept
 
 _ONE_THREAD = {"n_jobs": 1, "random_state": 0}
 # For each kind of model: its classifier, its regressor, and their settings.
@@ -75,11 +73,6 @@ def _reviews():
     return CountVectorizer(dtype=np.float32).fit_transform(frame["text"]), frame["label"].to_numpy()
 
 
-def _wide():
-    X, y = datasets.make_classification(10_000, 1000, n_informative=30, random_state=0)
-    return pd.DataFrame(X).add_prefix("c"), y
-
-
 _TABLES = {
     "Adult": _census,  # 13 columns, two classes
     "bikes": _bikes,  # 12 columns, a count
@@ -87,7 +80,6 @@ _TABLES = {
     "wines": _wines,  # 11 columns, seven classes
     "digits": _digits,  # 64 columns, ten classes
     "reviews": _reviews,  # 18,330 sparse columns, two classes
-    "wide": _wide,  # 1,000 columns of made-up numbers, two classes
 }
 
 
@@ -102,15 +94,6 @@ def table(name):
 def untrained(kind, y):
     classifier, regressor, settings = MODELS[kind]
     return (regressor if y.dtype == float else classifier)(**settings)
-
-
-def kept(name, train):
-    """What `train` gives, from a file if it has been called before. Each Python has its own libraries, and files."""
-    path = OUTPUT / f"{name} {platform.python_version()}.pickle"
-    if not path.exists():
-        OUTPUT.mkdir(exist_ok=True)
-        path.write_bytes(pickle.dumps(train()))
-    return pickle.loads(path.read_bytes())
 
 
 @functools.cache
