@@ -95,7 +95,7 @@ class SmallTrees:
 
     def _decide(self, splits: Any, donors: Mapping[int, np.ndarray], words: int) -> np.ndarray:
         """(splits, copies, words) for the (rows, copies) donors of each column."""
-        values = {}
+        values: dict[int, np.ndarray] = {}
         for column in donors.keys() & self.donors.keys():
             known = self.donors[column]
             by_copy = np.pad(donors[column].T, [(0, 0), (0, 64 * words - len(donors[column]))], "edge").ravel()

@@ -130,7 +130,7 @@ class Shortcut:
         by_class = np.moveaxis(_by_class(adapter, outputs), 2, 0)
         is_best = by_class >= functools.reduce(np.maximum, by_class) - 2 * self.trees.tolerance
         labels = answers.label_array(adapter.class_labels(len(by_class)))[is_best.argmax(axis=0)]
-        rows, copies = np.nonzero(sum(is_best) > 1)
+        rows, copies = np.nonzero(is_best.sum(axis=0) > 1)
         if len(rows):
             swaps = [
                 Swap(column, slice(None), np.broadcast_to(donors, labels.shape)[rows, copies, None])

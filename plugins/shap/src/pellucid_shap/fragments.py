@@ -25,10 +25,10 @@ class Groups(NamedTuple):
 
     rows: Rows
     of_rows: np.ndarray  # (fragments, rows): each row's group
-    count: int
+    end: int  # Of the last span, rounded up to a whole word.
 
     def weights(self, row_weights: np.ndarray) -> np.ndarray:
-        weights = np.zeros(self.count)
+        weights = np.zeros(self.end)
         add_weights(self.of_rows, row_weights, weights)
         return weights
 
@@ -103,11 +103,11 @@ class Fragments:
         by_row = aligned_zeros((math.ceil(outputs * players / ENTRIES), rows, ENTRIES))
         for some in self._batches():
             groups = self.groups(some, decisions, rows)
-            by_group = aligned_zeros((*targets.shape[1:], 1, groups.count))
+            by_group = aligned_zeros((*targets.shape[1:], 1, groups.end))
             solve(self.layout, groups.rows, some, by_group)
-            room = np.empty(len(some), np.uint32), aligned_zeros((groups.count, ENTRIES))
+            room = np.empty(len(some), np.uint32), aligned_zeros((groups.end, ENTRIES))
             of_fragments = groups.of_rows, groups.rows.spans[some], targets[some].reshape(len(some), -1)
-            share_out(by_group.reshape(-1, groups.count), *of_fragments, *room, by_row)
+            share_out(by_group.reshape(-1, groups.end), *of_fragments, *room, by_row)
         by_entry = by_row.transpose(0, 2, 1).reshape(-1, rows)[: outputs * players]
         credit[:, :, 0, :rows] += by_entry.reshape(outputs, players, rows)
 

@@ -78,7 +78,7 @@ def _trees(parts: list[dict[str, str]], outputs: int, scale: float) -> tuple[lis
     is_inner = np.arange(sizes.sum()) - roots[tree_of_node] < inner_counts[tree_of_node]  # A tree's leaves come last.
 
     def by_node(of_inner: Any, of_leaves: Any, dtype: type) -> np.ndarray:
-        field = np.empty(len(is_inner), dtype)
+        field: np.ndarray = np.empty(len(is_inner), dtype)
         field[is_inner] = of_inner
         field[~is_inner] = of_leaves
         return field

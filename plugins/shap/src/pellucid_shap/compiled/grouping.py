@@ -27,15 +27,15 @@ def group(decisions, rows, edges, edge_starts, answers, keys, group_of_key, grou
         for edge in range(edge_starts[fragment], edge_starts[fragment + 1]):
             split = np.uint64(edges[edge, SPLIT])
             flip = np.uint64(edges[edge, FLIP])
-            bit = np.uint64(edges[edge, BIT])
+            question = np.uint64(edges[edge, BIT])
             for word in range(words):
-                answers[bit, word] |= decisions[split, word] ^ flip
+                answers[question, word] |= decisions[split, word] ^ flip
         transpose_bits(answers, words)
 
         first = count
         for row in range(rows):
             key = keys[row & 15, row >> 4]
-            number = np.int64(group_of_key[key])
+            number = group_of_key[key]
             if number < first:
                 number = group_of_key[key] = count
                 group_keys[count & 15, count >> 4] = key
