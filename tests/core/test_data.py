@@ -14,7 +14,7 @@ from scipy import sparse
 
 from helpers import Spy, method
 from pellucid import DataError, OptionError, adapt
-from pellucid.data import ImageLayout, Swap, Table
+from pellucid.data import ImageLayout, Reference, Swap, Table
 
 ANY = adapt(len)
 DAYS = pd.to_datetime(["2020-01-01", None, "2020-01-03", "2020-01-02"])
@@ -186,3 +186,15 @@ def test_frames_of_plain_numbers_give_the_batches_of_an_array_in_their_own_dtype
         assert type(batch) is type(frame) and list(batch.dtypes) == list(frame.dtypes)
         assert list(batch.columns) == list(frame.columns)
         assert_array_equal(batch.to_numpy(), make(Table.of(array, ANY)))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("f8", "f8", "f8"), ("f4", "i8", "f8")])
+def test_changed_points_become_rows_with_the_users_order_of_columns_and_dtypes(library, dtypes):
+    array = np.arange(12.0).reshape(4, 3)
+    fitted = library.DataFrame({f"c{column}": array[:, column].astype(dtype) for column, dtype in enumerate(dtypes)})
+    frame = fitted[["c2", "c0", "c1"]]
+    rows = Reference.of(Table.of(fitted, ANY), seed=0).coded(Table.of(frame, ANY))
+    batch = rows.decode(np.array([[0.5, 1, 2], [9, 70, -0.25]]), np.array([0, 3]))
+    assert list(batch.columns) == list(frame.columns) and list(batch.dtypes) == list(frame.dtypes)
+    assert_array_equal(batch.to_numpy(), [[2, 0.5, 1], [-0.25, 9, 70]])

@@ -17,6 +17,20 @@ def together(
     Each is written for one row, and yields whenever it has a question. `ask` gets the numbers of all the searches that
     are waiting, and their questions, and answers them at once.
     """
+    rounds = in_step(searches)
+    answers: Any = None
+    while True:
+        try:
+            questions = rounds.send(answers)
+        except StopIteration as end:
+            return end.value
+        answers = ask(list(questions), list(questions.values()))
+
+
+def in_step(
+    searches: Sequence[Generator[Question, Answer, Outcome]],
+) -> Generator[dict[int, Question], Sequence[Answer], list[Outcome]]:
+    """Several searches as one, which yields all their questions by number and is sent the answers in that order."""
     outcomes: dict[int, Outcome] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
     while True:
@@ -28,4 +42,4 @@ def together(
                 outcomes[number] = end.value
         if not questions:
             return [outcomes[number] for number in range(len(searches))]
-        answers = dict(zip(questions, ask(list(questions), list(questions.values())), strict=True))
+        answers = dict(zip(questions, (yield questions), strict=True))

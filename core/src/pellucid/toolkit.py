@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pellucid.formatting import format_exact, format_value, html_table
     from pellucid.jit import bit_count, compiled, lowest_bit, transpose_bits
     from pellucid.kernels import Kernel
-    from pellucid.lockstep import together
+    from pellucid.lockstep import in_step, together
     from pellucid.model_cache import evenly_spaced_rows
     from pellucid.results.effects import output_positions
     from pellucid.shared_settings import shared_setting
@@ -33,6 +33,7 @@ __all__ = [
     "format_list",
     "format_value",
     "html_table",
+    "in_step",
     "lazy_exports",
     "lowest_bit",
     "output_positions",
@@ -60,6 +61,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "format_exact": "formatting",
             "html_table": "formatting",
             "format_list": "errors",
+            "in_step": "lockstep",
             "lowest_bit": "jit",
             "output_positions": "results.effects",
             "read_file": "storage.archive",

@@ -54,7 +54,13 @@ class Block:
     columns: list[np.ndarray]
     as_frame: Callable[[np.ndarray], Any]
 
+    @functools.cached_property
+    def _copy(self) -> np.ndarray | None:
+        return np.column_stack(self.columns) if len(self.columns) * len(self.columns[0]) <= _MAX_COPIED_CELLS else None
+
     def take(self, rows: np.ndarray) -> np.ndarray:
+        if self._copy is not None:
+            return self._copy[rows]
         return np.array([values[rows] for values in self.columns]).T
 
     def gather(self, donors: np.ndarray) -> Any:

@@ -107,6 +107,12 @@ class EncodedRows:
     def dtypes(self) -> list[np.dtype[Any]]:
         return [self._donors.column(place).levels.dtype for place in self.places]
 
+    @functools.cached_property
+    def _is_its_matrix(self) -> bool:
+        """Whether the matrix holds each cell as it is, and the table any number."""
+        are_numbers = all(feature.kind == "number" and not feature.origin for feature in self.features)
+        return are_numbers and self.table.float_dtype is not None
+
     def decode(self, points: np.ndarray, origins: np.ndarray) -> Any:
         """Each point as a row in the user's form. What it shares with its origin is copied from there, exactly.
 
@@ -115,6 +121,8 @@ class EncodedRows:
         """
         if not len(points):
             return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
+        if self._is_its_matrix:
+            return self.table.from_floats(points.take(np.argsort(self.places), axis=1))
         changed = (points != self.matrix[origins]) & ~np.isnan(points)
         donors = origins[:, None].repeat(len(self.features), axis=1)
         new = {}

@@ -177,6 +177,22 @@ class Table:
         return self.container.mix(rows, copies, swaps)
 
     @property
+    def float_dtype(self) -> np.dtype[Any] | None:
+        """The dtype of all columns, if it is one of floats."""
+        if isinstance(self.container, Dense):
+            dtype = self.container.array.dtype
+        elif block := self._block:
+            dtype = block.columns[0].dtype
+        else:
+            return None
+        return dtype if dtype in (np.float32, np.float64) else None
+
+    def from_floats(self, values: np.ndarray) -> Any:
+        """These values as a batch in the user's form, for a table that has a `float_dtype`."""
+        values = values.astype(self.float_dtype)
+        return block.as_frame(values) if (block := self._block) else values
+
+    @property
     def _block(self) -> Block | None:
         return self.container.block if isinstance(self.container, Pandas | Polars) else None
 

@@ -12,8 +12,8 @@ from pellucid_counterfactuals.goals import Goal
 from pellucid_counterfactuals.spaces import places_among_equals
 from pellucid_counterfactuals.stability import Forecast, Jitter, Spread
 
-UNCHECKED = -1e-299  # The surplus of a point that might last, but came after too many others of its row.
-_MAX_PROBED = 16  # Points of one row at once. Each costs eight more predictions.
+UNCHECKED = -1e-299  # The surplus of a point that might last, but came after too many others in its question.
+_MAX_PROBED = 16  # Points of one question. Each costs eight more predictions.
 _SETTLING = 0.75  # Of the safety that a failed search came upon, which the next one asks for.
 _LEAST_SAFETY = 0.1  # Less is not worth a search of its own.
 
@@ -69,7 +69,9 @@ class Lasting:
         safety[rows] = np.where(to_boundary | (reachable < _LEAST_SAFETY), 0, reachable)
         return attrs.evolve(self, safety=safety)
 
-    def surplus(self, points: np.ndarray, rows: np.ndarray, scores: np.ndarray, is_candidate: np.ndarray) -> np.ndarray:
+    def surplus(
+        self, points: np.ndarray, rows: np.ndarray, scores: np.ndarray, is_candidate: np.ndarray, askers: np.ndarray
+    ) -> np.ndarray:
         """At least 0 where a point lasts. The models are asked only about the candidates that still can."""
         margins = self.model.goal.margins(scores, rows)
         self.has_met_goal[rows[margins >= 0]] = True
@@ -78,7 +80,7 @@ class Lasting:
         surplus = np.where(safety > 0, margins - self.least_margin[rows], np.inf)
         reached = margins / noise
         if self.jitter is not None and len(probed := np.flatnonzero(is_candidate & (surplus >= 0) & (safety > 0))):
-            is_late = places_among_equals(rows[probed]) >= _MAX_PROBED
+            is_late = places_among_equals(askers[probed]) >= _MAX_PROBED
             surplus[probed[is_late]] = UNCHECKED
             probed = probed[~is_late]
             forecast = self._forecast(points[probed], rows[probed], margins[probed])

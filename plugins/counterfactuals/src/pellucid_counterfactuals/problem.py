@@ -1,6 +1,7 @@
 """Some rows with their goals and spaces, and the model's verdict on points in them."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, TypeVar
 
@@ -17,8 +18,8 @@ from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.spaces import Pixels, SearchSpace
 
 Value = TypeVar("Value")
-# One row's search. It yields (points, features), and is sent their margins.
-SearchSteps = Generator[np.ndarray, np.ndarray, Value]
+# One row's search. It yields (points, features), and is sent their margins. Through `in_step` it can ask for several.
+SearchSteps = Generator[np.ndarray | dict[int, Any], Any, Value]
 # For a row: its answers as (points, features), best first; or why it has none.
 Answers = np.ndarray | str
 
@@ -114,10 +115,13 @@ class Problem:
         """The points nearest to some that were made without a thought for the relations."""
         return self.folding.fold_into(unfolded, self.unfolded_space.origin[rows], self.space[rows])
 
-    def margins(self, points: np.ndarray, rows: np.ndarray, ruled: bool = True) -> np.ndarray:
+    def margins(
+        self, points: np.ndarray, rows: np.ndarray, ruled: bool = True, askers: np.ndarray | None = None
+    ) -> np.ndarray:
         """At least 0 where a point is an answer: the real model meets the goal, it is allowed, and it lasts.
 
-        Unless `ruled`, they are the model's margins alone, less the `aim`.
+        Unless `ruled`, they are the model's margins alone, less the `aim`. `askers` tells whose question each point is,
+        where a row has several.
         """
         if not len(points):
             return np.empty(0)
@@ -136,7 +140,8 @@ class Problem:
             if self.trusted is not None:
                 is_candidate[met] &= self.trusted(unfolded[met], scores[met])
         if self.lasting is not None:
-            margins = np.minimum(margins, self.lasting.surplus(unfolded, rows, scores, is_candidate))
+            surplus = self.lasting.surplus(unfolded, rows, scores, is_candidate, rows if askers is None else askers)
+            margins = np.minimum(margins, surplus)
         return np.where(met & ~is_candidate, np.minimum(margins, REFUSED), margins)
 
     def allows(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -180,9 +185,14 @@ class Problem:
     def run_each(self, searches: list[SearchSteps[Value]], rows: np.ndarray) -> list[Value]:
         """The same for any number of searches a row. `rows` holds the row of each."""
 
-        def ask(numbers: list[int], points: list[np.ndarray]) -> list[np.ndarray]:
-            sizes = [len(question) for question in points]
-            margins = self.margins(np.concatenate(points), rows[numbers].repeat(sizes))
-            return np.split(margins, np.cumsum(sizes)[:-1])
+        def ask(numbers: list[int], questions: list[Any]) -> list[Any]:
+            by_search = [list(asked.values()) if isinstance(asked, dict) else [asked] for asked in questions]
+            points = list(itertools.chain.from_iterable(by_search))
+            owners = rows[numbers].repeat(list(map(len, by_search)))
+            sizes = list(map(len, points))
+            askers = np.arange(len(points)).repeat(sizes)
+            margins = self.margins(np.concatenate(points), owners[askers], askers=askers)
+            answers = iter(np.split(margins, np.cumsum(sizes)[:-1]))
+            return [[next(answers) for _ in asked] if isinstance(asked, dict) else next(answers) for asked in questions]
 
         return together(searches, ask)

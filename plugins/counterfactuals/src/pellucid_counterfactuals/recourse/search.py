@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pellucid.toolkit import in_step
 from pellucid_counterfactuals import pruning
 from pellucid_counterfactuals.lasting import UNCHECKED
 from pellucid_counterfactuals.problem import REFUSED, Problem, SearchSteps
@@ -72,14 +73,9 @@ class Search:
             parents = yield from self._level(parents)
             if level == 0 and len(self.candidates) < self.count:
                 yield from self._from_real_rows()
-        for candidate in self._ranked()[: self.count + _REFINED]:
-            if candidate.effort <= self._bound().effort:
-                yield from self._refine(candidate.points[0])
-        for candidate in self._ranked()[: self.count + _SHORTENED]:
-            if candidate.effort <= self._bound().effort:
-                point = yield from pruning.prune_changes(self.space, candidate.points[0])
-                point = yield from pruning.shorten_changes(self.space, point)
-                self._record(point[None])
+        yield from in_step([self._refine(point) for point in self._leading(_REFINED)])
+        shortened = yield from in_step([self._shorten(point) for point in self._leading(_SHORTENED)])
+        self._record_each(shortened)
         return self._chosen() if self.candidates else self._why_not()
 
     def _level(self, parents: np.ndarray) -> SearchSteps[np.ndarray]:
@@ -150,9 +146,19 @@ class Search:
             self.budget_left -= len(points)
             margins = yield points
             self.refused |= bool((margins == REFUSED).any())
-            for point in points[margins >= 0][: self.count + 1]:
-                point = yield from pruning.prune_changes(space, point)
-                self._record(point[None])
+            valid = points[margins >= 0][: self.count + 1]
+            pruned = yield from in_step([pruning.prune_changes(space, point) for point in valid])
+            self._record_each(pruned)
+
+    def _leading(self, spare: int) -> list[np.ndarray]:
+        """The points of the best sets of columns, with so many more than were asked for."""
+        max_effort = self._bound().effort
+        leaders = self._ranked()[: self.count + spare]
+        return [candidate.points[0] for candidate in leaders if candidate.effort <= max_effort]
+
+    def _shorten(self, point: np.ndarray) -> SearchSteps[np.ndarray]:
+        point = yield from pruning.prune_changes(self.space, point)
+        return (yield from pruning.shorten_changes(self.space, point))
 
     def _refine(self, point: np.ndarray) -> SearchSteps[None]:
         """Trade one column against another: a grid over the finer values of the same columns, narrowed twice."""
@@ -220,6 +226,10 @@ class Search:
                 ties = members[distances[members] <= nearest + 1e-12]
                 effort = round(float(columns @ self.space.costs), 9)
                 self.candidates[key] = Candidate(effort, nearest, points[ties[:_MAX_TIES]])
+
+    def _record_each(self, points: list[np.ndarray]) -> None:
+        for point in points:
+            self._record(point[None])
 
     def _ranked(self) -> list[Candidate]:
         """The best first, without those that only add columns to a better one."""
