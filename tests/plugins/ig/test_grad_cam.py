@@ -97,6 +97,18 @@ def test_the_deletion_test_passes_a_true_map_and_not_an_empty_one():
     assert str(result).count("NO BETTER THAN CHANCE") == 1
 
 
+def test_each_images_deletion_test_is_the_same_alone_as_in_a_batch():
+    images = np.full((3, 3, 32, 32), 0.4, "float32")
+    for number, image in enumerate(images):
+        image[:, 8 * number : 10 * number + 4, 20:24] = np.reshape([1, 0, 0], (3, 1, 1))
+    explainer = method("grad-cam", mark_detector())
+    targets = [1, 0, 1]
+    alone = [explainer.explain(image[None], target) for image, target in zip(images, targets, strict=True)]
+    gains = explainer.explain(images, targets).info["deletion_gain"]
+    assert_allclose(gains, [result.info["deletion_gain"][0] for result in alone], atol=1e-6)
+    assert len(set(gains)) == 3
+
+
 def test_a_network_or_layer_that_is_not_spatial_is_refused():
     flat = pellucid.adapt(nn.Sequential(nn.Flatten(), nn.Linear(1680, 2)), returns="logits")
     with pytest.raises(ModelError, match="no spatial layer"):

@@ -8,12 +8,9 @@ import numpy as np
 
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, Faithfulness, NetworkAdapter, OptionError, options
-from pellucid.adapters import Targets, answers
-from pellucid.data import ImageLayout, Inputs, Swap, Table, as_array, batches, frames, maps, segments
+from pellucid.adapters import Targets
+from pellucid.data import Swap, Table, as_array, batches, frames, maps
 from pellucid.toolkit import format_list, output_positions
-
-_HIDDEN_SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 1])  # Of the quick test of a map.
-_RANDOM_MAPS = 2
 
 # From a row and (copies, features) flags of what to take from its baseline, to a batch for the model.
 Hide = Callable[[int, np.ndarray], Any]
@@ -97,26 +94,6 @@ def _random_order(result: Attribution, row: int, count: int, random: np.random.G
     if result.layout is not None and "cells" in result.info:
         return np.argsort(maps.enlarged(random.random(result.info["cells"][:1].shape), result.layout).ravel())
     return random.permutation(count)
-
-
-def gain_of_map(
-    adapter: Adapter, inputs: Inputs, layout: ImageLayout, cells: np.ndarray, target: Targets, seed: int
-) -> float:
-    """A quick deletion test of one image's coarse map against random ones, with the image's mean colour."""
-    image = inputs.arrays[0][0]
-    candidates = np.stack([cells, *np.random.default_rng(seed).random((_RANDOM_MAPS, *cells.shape))])
-    heat = maps.enlarged(candidates, layout).reshape(len(candidates), -1)
-    ranks = np.argsort(np.argsort(-heat, axis=1, kind="stable"), axis=1) / heat.shape[1]
-    inner = (ranks[:, None] < _HIDDEN_SHARES[1:-1, None]).reshape(-1, 1, layout.height, layout.width)
-    images = np.where(layout.from_first(inner), segments.mean_colours(image, layout), image)
-    copies = inputs[np.zeros(len(images), int)]
-    outputs = adapter.predict(copies.replaced([images, *copies.arrays[1 : copies.explained]]))
-    if "probabilities" in adapter.capabilities:
-        is_single = outputs.shape[1] == 1
-        outputs = answers.probabilities(outputs, adapter.returns)[:, is_single:]
-    curves = (target.signs * outputs[:, target.columns[0]]).reshape(len(candidates), -1)
-    gains = np.pad(curves[1:].mean(axis=0) - curves[0], 1)  # All orders agree at both ends.
-    return float(np.trapezoid(gains, _HIDDEN_SHARES))
 
 
 def _path_baseline(result: Attribution, X: Any) -> Any:

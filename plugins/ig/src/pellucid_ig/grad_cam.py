@@ -9,7 +9,7 @@ import numpy as np
 from pellucid import Attribution, DataError, Explainer, ModelError, NetworkAdapter, Run, explains_rows, options
 from pellucid.adapters import Targets
 from pellucid.data import ImageLayout, Inputs, batches, maps, segments
-from pellucid_ig import deletion
+from pellucid_ig import map_check
 
 _MAX_TRIED_LAYERS = 6
 _LEAST_GAIN = 0.001  # Of probability. Less is noise, as for a class that is not in the image at all.
@@ -93,12 +93,9 @@ class GradCam(Explainer):
             details: dict[str, Any] = {"layer": layer, "kind": self.kind, "cells": cells}
             beats_chance = None
             if self.check:
-                gains = [
-                    deletion.gain_of_map(adapter, inputs[part], layout, cells[part][0], targets[part], self.seed)
-                    for part in run.steps(list(batches.slices(len(cells), 1)))
-                ]
-                details["deletion_gain"] = np.array(gains)
-                beats_chance = np.array(gains) > (_LEAST_GAIN if "probabilities" in adapter.capabilities else 0)
+                gains = map_check.deletion_gains(run, inputs, layout, cells, targets, self.seed)
+                details["deletion_gain"] = gains
+                beats_chance = gains > (_LEAST_GAIN if "probabilities" in adapter.capabilities else 0)
             return Attribution(
                 info=run.info(**details, summary=f"a {self.kind} heat map at {layer!r}, which does not add up"),
                 values=maps.enlarged(cells, layout)[..., None],
@@ -157,12 +154,15 @@ def _last_spatial_layer(adapter: NetworkAdapter, image: Inputs, layout: ImageLay
     if spatial and len(spatial[0].shape) == 3:
         spatial = norms or spatial
     for call in spatial[:_MAX_TRIED_LAYERS]:
-        found = adapter.layer_gradients(
-            image, call.name, lambda outputs: np.eye(1, outputs.shape[1], int(outputs.argmax()))
-        )
+        found = adapter.layer_gradients(image, call.name, _all_outputs)
         if np.any(maps.as_maps(found.gradients, layout)):
             return call.name
     raise ModelError(
         "grad-cam found no spatial layer in this network: none whose output lies over the image and reaches the "
         "prediction. Use integrated-gradients or shap."
     )
+
+
+def _all_outputs(outputs: np.ndarray) -> np.ndarray:
+    """A weight for each, since one class's score may be a constant. Equal weights could cancel."""
+    return np.linspace(1, 2, outputs.shape[1])[None]
