@@ -16,7 +16,13 @@ from pellucid.adapters.sites import Layers, Site
 from pellucid.adapters.torch import example_gradients
 from pellucid.adapters.torch import layers as layer_probes
 from pellucid.adapters.torch.devices import tensor_like, to_device
-from pellucid.adapters.torch.modes import LastActivation, differentiable, differentiating, evaluating
+from pellucid.adapters.torch.modes import (
+    LastActivation,
+    differentiable,
+    differentiating,
+    evaluating,
+    weighted_gradients,
+)
 from pellucid.adapters.torch.site import TorchSite
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
@@ -73,9 +79,8 @@ class TorchAdapter(NetworkAdapter):
     def pull_back(self, batch: np.ndarray, cotangent: np.ndarray) -> Any:
         with differentiating(), self.in_use():
             x = torch.tensor(batch.copy(), requires_grad=True)
-            output = differentiable(self.run([self.tensor(x)]))
-            weights = tensor_like(cotangent, output).reshape(output.shape)
-            return torch.autograd.grad(output, x, weights, materialize_grads=True)[0]
+            output = self.run([self.tensor(x)])
+            return weighted_gradients(output, tensor_like(cotangent, output), x)[0]
 
     def forward(self, x: Tensor) -> Tensor:
         parts = []

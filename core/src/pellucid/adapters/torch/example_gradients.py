@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from pellucid.adapters.network import Cotangent, Factors
 from pellucid.adapters.torch.devices import tensor_like, to_device
-from pellucid.adapters.torch.modes import differentiable, intercepting
+from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import is_out_of_memory
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError, PellucidError
@@ -124,10 +124,7 @@ def _one_by_one(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, p
             output = _output_with(adapter, inputs, leaves, row_inputs)
         else:
             output = adapter.run(*inputs.arranged(row_inputs))
-        output = differentiable(output)
-        row_gradients = torch.autograd.grad(
-            output, list(leaves.values()), weights[row].view_as(output), materialize_grads=True
-        )
+        row_gradients = weighted_gradients(output, weights[row], list(leaves.values()))
         for block, gradient in zip(blocks, row_gradients, strict=True):
             block[row] = gradient.to_dense().flatten()
     return [(block, None) for block in blocks]
@@ -186,9 +183,9 @@ def _from_layers(
         output = adapter.run(*inputs.arranged(adapter.tensors(inputs)))
     if any(len(seen) != 1 or len(seen[0]) != len(inputs) for seen in (*layer_inputs.values(), *layer_outputs.values())):
         raise ModelError("A layer ran more or less than once, or not row by row.")
-    weights = _weights(adapter, output, len(inputs), cotangent).view_as(output)
+    weights = _weights(adapter, output, len(inputs), cotangent)
     recorded_outputs = [seen[0] for seen in layer_outputs.values()]
-    output_gradients = torch.autograd.grad(output, recorded_outputs, weights, materialize_grads=True)
+    output_gradients = weighted_gradients(output, weights, recorded_outputs)
     blocks = []
     for (module, kinds), output_gradient in zip(owners.items(), output_gradients, strict=True):
         blocks += [_block(module, kind, layer_inputs[module][0], output_gradient) for kind in sorted(kinds)]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from pellucid.adapters import answers, sites
 from pellucid.adapters.network import Cotangent, LayerCall, LayerGradients
 from pellucid.adapters.torch.devices import tensor_like
-from pellucid.adapters.torch.modes import differentiable, intercepting
+from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import as_array
 from pellucid.data.inputs import Inputs
 
@@ -63,6 +63,5 @@ def gradients(adapter: TorchAdapter, inputs: Inputs, layer: str, cotangent: Cota
             output = adapter.run(*inputs.arranged(adapter.tensors(inputs)))
         sites.check_calls(layer, len(seen))
         outputs = adapter.checked(output, len(inputs))
-        weights = tensor_like(cotangent(outputs), output).reshape(output.shape)
-        (gradient,) = torch.autograd.grad(differentiable(output), seen[0], weights, materialize_grads=True)
+        (gradient,) = weighted_gradients(output, tensor_like(cotangent(outputs), output), seen[0])
     return LayerGradients(outputs, as_array(seen[0]), answers.gradient(gradient))

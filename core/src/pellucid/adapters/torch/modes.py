@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -68,6 +68,12 @@ def differentiating() -> Iterator[None]:
     """Record gradients, whatever mode the caller is in."""
     with torch.inference_mode(False), torch.enable_grad():
         yield
+
+
+def weighted_gradients(output: Tensor, weights: Tensor, inputs: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Those of the weighted sum of the output. Given the weights itself, torch would spend half a second on imports."""
+    total = (differentiable(output) * weights.reshape(output.shape)).sum()
+    return torch.autograd.grad(total, inputs, materialize_grads=True)
 
 
 @contextlib.contextmanager

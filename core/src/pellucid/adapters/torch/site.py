@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pellucid.adapters import sites
 from pellucid.adapters.torch.devices import tensor_like
-from pellucid.adapters.torch.modes import differentiable, differentiating, intercepting
+from pellucid.adapters.torch.modes import differentiating, intercepting, weighted_gradients
 from pellucid.data.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -51,13 +51,13 @@ class TorchSite:
 
     def gradients(self, rows: np.ndarray, points: Tensor, cotangent: np.ndarray) -> Tensor:
         with self.adapter.sending(len(rows)):
-            return self._gradients(rows, points, lambda output: tensor_like(cotangent, output).reshape(output.shape))
+            return self._gradients(rows, points, lambda output: tensor_like(cotangent, output))
 
     def _gradients(self, rows: np.ndarray, points: Tensor, weights_for: Callable[[Tensor], Tensor]) -> Tensor:
         with differentiating():
             points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
-            output = differentiable(self._run(rows, points))
-            return torch.autograd.grad(output, points, weights_for(output), materialize_grads=True)[0]
+            output = self._run(rows, points)
+            return weighted_gradients(output, weights_for(output), points)[0]
 
     def _takes_channels_last(self) -> bool:
         """A CPU convolves faster with the channels last in memory, but a model may assume the usual order."""
