@@ -48,7 +48,8 @@ def plot_bars(result: Attribution, rows: Shown, top: int, users_ax: Any = None, 
         ends = base + np.cumsum(lengths[::-1])[::-1] if stacked else np.array(lengths)
         colours = [RAISES if length > 0 else LOWERS for length in lengths]
         ax.use_sticky_edges = False
-        bars = ax.barh(range(len(texts)), lengths, left=ends - lengths, color=colours)
+        ax.barh(range(len(texts)), lengths, left=ends - lengths, color=colours)
+        errors = np.empty(0)
         if result.stderr is not None:
             errors = 2 * result.stderr[row, ..., output].ravel()[order[:top]]
             ax.errorbar(ends[: len(errors)], range(len(errors)), xerr=errors, fmt="none", color="0.2", linewidth=1)
@@ -56,13 +57,21 @@ def plot_bars(result: Attribution, rows: Shown, top: int, users_ax: Any = None, 
         ax.set_title(label(result.caption(row, output), 42), fontsize=10, loc="right")
         ax.axvline(base, color="0.3", linewidth=0.8)
         if stacked:
-            signed = [("+" if length > 0 else "") + format_value(float(f"{length:.2g}")) for length in lengths]
-            ax.bar_label(bars, signed, fontsize=8, padding=2 if result.stderr is None else 8)
+            _label_bars(ax, ends, lengths, np.nan_to_num(errors))
             ax.axvline(result.predictions[row, output], color="0.3", linewidth=0.8, linestyle=":")
             ax.margins(x=0.25)
         ax.locator_params(axis="x", nbins=5)
         ax.invert_yaxis()
     return figure
+
+
+def _label_bars(ax: Any, ends: np.ndarray, lengths: list[float], errors: np.ndarray) -> None:
+    """Write each bar's length beyond its end, and beyond its error bar if it has one."""
+    for place, (end, length, error) in enumerate(itertools.zip_longest(ends, lengths, errors, fillvalue=0)):
+        side, alignment = (1, "left") if length >= 0 else (-1, "right")
+        text = ("+" if length > 0 else "") + format_value(float(f"{length:.2g}"))
+        style = {"textcoords": "offset points", "ha": alignment, "va": "center", "fontsize": 8}
+        ax.annotate(text, (end + side * error, place), (2 * side, 0), **style)
 
 
 def _bars_of(result: Attribution, row: int, output: int, top: int) -> tuple[np.ndarray, list[str], list[float]]:

@@ -61,6 +61,7 @@ def faithfulness(
     X = None if X is None else adapter.read(X)
     explainer = Explainer(adapter, seed=seed)
     with explainer.running() as run:
+        run.method = f"faithfulness of {result.info.method}"
         adapter = run.adapter
         scores, hide = _features(result, adapter, result.data if X is None else X, baseline, column)
         shares = np.linspace(0, 1, min(steps, max(1, *map(len, scores))) + 1)
@@ -79,7 +80,7 @@ def faithfulness(
             curves.append(np.reshape([outputs[0], np.mean(outputs[1:], axis=0)], (4, -1)))
         names = "deletion", "insertion", "random_deletion", "random_insertion"
         return Faithfulness(
-            info=attrs.evolve(run.info(steps=steps, repeats=repeats), method=f"faithfulness of {result.info.method}"),
+            info=run.info(steps=steps, repeats=repeats),
             ids=result.ids,
             shares=shares,
             space=adapter.output_space if result.targets is None else Targets.space_of(adapter),
