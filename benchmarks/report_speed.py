@@ -7,7 +7,6 @@ within 0.2 s. 150 photos with ResNet-50 take under 3 minutes.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,8 +14,8 @@ import warnings
 from pathlib import Path
 
 import joblib
-from selenium import webdriver
 
+import chromium
 import pellucid_report
 from common import OUTPUT, adult_frames, data, machine, report, timed
 from shap_models import booster, cases
@@ -67,14 +66,7 @@ def browser():
     with tempfile.TemporaryDirectory() as cache:
         line = {f"command, {run}, s": command(*arguments, NUMBA_CACHE_DIR=cache) for run in ("first", "again")}
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND", "window-size=1100,1150"]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as chrome:
+    with chromium.started("window-size=1100,1150") as chrome:
         chrome.get("data:text/html,<p>A reader's browser is running already.")
         chrome.execute_async_script("setTimeout(arguments[0], 2000)")
         chrome.get(PAGE.resolve().as_uri())

@@ -1,7 +1,7 @@
 """Tree SHAP beside shap, shapiq and Woodelf on Adult, on one thread.
 
-Run it in an environment of Python 3.12 with ./core, ./plugins/shap, shap, shapiq, woodelf-explainer, xgboost-cpu and
-lightgbm: python benchmarks/tree_shap_speed.py [--models xgboost ...] [--ours-only]
+Run it in an environment of Python 3.12 with Pellucid, its boosters, shap, shapiq and woodelf-explainer:
+python benchmarks/tree_shap_speed.py [--models XGBoost ...] [--ours-only]
 
 Targets: without a background, 20 times as fast as shap on XGBoost and 60 times on the others; with 100 background rows,
 50 times on the boosters and 10 times on the forests.
@@ -18,27 +18,21 @@ from threadpoolctl import threadpool_limits
 
 from common import adult, in_new_process, kept, machine, peak_megabytes, report, timed
 from pellucid import registry
+from workloads import untrained
 
 ROWS = 10_000
-MODELS = ("xgboost", "lightgbm", "forest", "unpruned")
+MODELS = ("XGBoost", "LightGBM", "forest", "unpruned forest")
 # Woodelf's time and memory grow quickly with the depth, so it runs in a process of its own, within these.
 WOODELF_SECONDS = 120
 WOODELF_BYTES = 8 * 2**30
 
 
 def trained(name):
-    import lightgbm
-    import xgboost
-    from sklearn.ensemble import RandomForestClassifier
-
-    shared = {"n_jobs": 1, "random_state": 0}
-    model = {
-        "xgboost": xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, **shared),
-        "lightgbm": lightgbm.LGBMClassifier(n_estimators=300, num_leaves=63, verbose=-1, **shared),
-        "forest": RandomForestClassifier(100, max_depth=12, **shared),
-        "unpruned": RandomForestClassifier(30, **shared),
-    }[name]
-    return kept(f"adult-{name}", lambda: model.fit(*adult()[:2]))
+    X, y, _ = adult()
+    model = untrained(name, y)
+    if name == "unpruned forest":
+        model.set_params(n_estimators=30)
+    return kept(f"{name} on Adult", lambda: model.fit(X, y))
 
 
 def ours(model, background, **options):
@@ -102,7 +96,7 @@ def compare(name, size, peers):
         "model": name,
         "background": size,
         "ours, s": seconds,
-        "two threads": timed(lambda: ours(model, background, n_jobs=2)(X))[0],
+        "two threads": timed(lambda: ours(model, background, n_jobs=2)(X), 2)[0],
     }
     single = {"model": name, "background": size, "ours, ms": one_row(ours(model, background, check=False), X)}
     single["checked"] = one_row(ours(model, background), X)
@@ -122,7 +116,7 @@ def compare(name, size, peers):
 def child(part, *arguments):
     if part == "woodelf":
         return woodelf_seconds(arguments[0], int(arguments[1]))
-    X, model = adult()[2], trained("xgboost")
+    X, model = adult()[2], trained("XGBoost")
     X, before = np.resize(X, (10**6, X.shape[1])), peak_megabytes()
     seconds, values = timed(lambda: ours(model, None)(X))
     beyond = peak_megabytes() - before - values.nbytes / 2**20

@@ -10,7 +10,7 @@ import xgboost
 from sklearn import datasets, ensemble
 from sklearn.feature_extraction.text import CountVectorizer
 
-from common import adult, data, kept
+from common import data, kept
 
 _ONE_THREAD = {"n_jobs": 1, "random_state": 0}
 # For each kind of model: its classifier, its regressor, and their settings.
@@ -41,11 +41,6 @@ MODELS = {
 }
 
 
-def _census():
-    X, y, _ = adult()
-    return pd.DataFrame(X).add_prefix("c"), y
-
-
 def _bikes():
     frame = pd.read_csv(data("bike-hour.csv"))
     return frame.drop(columns=["instant", "dteday", "casual", "registered", "cnt"]), frame["cnt"].to_numpy(float)
@@ -74,7 +69,6 @@ def _reviews():
 
 
 _TABLES = {
-    "Adult": _census,  # 13 columns, two classes
     "bikes": _bikes,  # 12 columns, a count
     "houses": _houses,  # 8 columns, two classes
     "wines": _wines,  # 11 columns, seven classes

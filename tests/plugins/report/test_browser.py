@@ -1,12 +1,10 @@
 """The page in headless Chromium, which can reach no host."""
 
 import os
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
@@ -14,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+import chromium
 from pellucid_report import report
 
 HOSTILE = '<img src=x onerror="document.title=1"></script><a href="//a">b</a>$a^$ {{ 7*7 }} %{x} 語'
@@ -21,17 +20,9 @@ HOSTILE = '<img src=x onerror="document.title=1"></script><a href="//a">b</a>$a^
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
+    if not chromium.is_installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in flags.split() + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # Chromium looks up its maker's hosts at each start.
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+    with chromium.started() as chrome:
         yield chrome
 
 

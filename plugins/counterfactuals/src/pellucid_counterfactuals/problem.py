@@ -125,7 +125,7 @@ class Problem:
         """
         if not len(points):
             return np.empty(0)
-        unfolded = self.unfold(points, rows)
+        unfolded, can_unfold = self._unfolded(points, rows)
         parts = batches.slices(len(points), self.adapter.rows_per_call(points.shape[1]))
         scores = np.vstack(
             [self.goal.scores(self.adapter, self.source.decode(unfolded[part], rows[part])) for part in parts]
@@ -136,7 +136,7 @@ class Problem:
         met = margins >= 0
         is_candidate = met.copy()
         if met.any():
-            is_candidate[met] = self.allows(points[met], rows[met])
+            is_candidate[met] = can_unfold[met] & self._allows(points[met], unfolded[met], rows[met])
             if self.trusted is not None:
                 is_candidate[met] &= self.trusted(unfolded[met], scores[met])
         if self.lasting is not None:
@@ -146,7 +146,11 @@ class Problem:
 
     def allows(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Whether each point keeps to the relations, to the constraints on computed columns, and to the user's rule."""
-        unfolded, allowed = self._unfolded(points, rows)
+        unfolded, can_unfold = self._unfolded(points, rows)
+        return can_unfold & self._allows(points, unfolded, rows)
+
+    def _allows(self, points: np.ndarray, unfolded: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        allowed = np.ones(len(points), bool)
         if self.folding.computed:
             space = self.unfolded_space[rows]
             for column in self.folding.computed:
