@@ -59,6 +59,17 @@ def mean_colours(image: np.ndarray, layout: ImageLayout, numbers: np.ndarray | N
     return like(layout.from_first(means[None, :, numbers]), image)
 
 
+def showing(
+    image: np.ndarray, layout: ImageLayout, numbers: np.ndarray, shown: np.ndarray, hidden: np.ndarray
+) -> np.ndarray:
+    """Copies of the image that have its own pixels in the (copies, segments) `shown`, and elsewhere those of `hidden`.
+
+    `numbers` holds each pixel's segment. `hidden` is a batch of one image, or of one for each copy.
+    """
+    number_of_value = np.broadcast_to(layout.from_first(numbers[None, None])[0], image.shape)
+    return np.where(shown.take(number_of_value, axis=1), image, hidden)
+
+
 def like(values: np.ndarray, image: np.ndarray) -> np.ndarray:
     """In the dtype of the image."""
     needs_rounding = image.dtype.kind != "f" and values.dtype.kind == "f"

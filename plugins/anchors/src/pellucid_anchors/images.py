@@ -145,8 +145,8 @@ class Picture(Parts):
 
     def build(self, plans: np.ndarray) -> np.ndarray:
         kept, seeds = self.unpack(plans)
-        shown = self.layout.from_first(kept[:, None, self.numbers])
-        return np.where(shown, self.image, self.background[seeds % len(self.background)])
+        hidden = self.background[seeds % len(self.background)] if self.random_filling else self.background
+        return segments.showing(self.image, self.layout, self.numbers, kept, hidden)
 
     def condition(self, part: Rule) -> Condition:
         label = self.labels[part[0][0]].item()

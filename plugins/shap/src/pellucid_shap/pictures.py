@@ -40,7 +40,7 @@ class Picture:
         return self.image.size
 
     def showing(self, members: np.ndarray) -> np.ndarray:
-        return np.where(self.layout.from_first(members[:, None, self.numbers]), self.image, self.hidden)
+        return segments.showing(self.image, self.layout, self.numbers, members, self.hidden)
 
     @staticmethod
     def fields(rows: Sequence["Picture"]) -> dict[str, Any]:
