@@ -94,6 +94,7 @@ def counterfactual(name, case):
     import tensorflow as tf
 
     tf.compat.v1.disable_v2_behavior()
+    tf.keras.backend.clear_session()  # Alibi's variables would keep the shapes of the case before.
     from alibi import explainers
 
     train, _, test, _ = work.rows(case)
