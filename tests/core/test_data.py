@@ -178,6 +178,7 @@ def test_frames_of_plain_numbers_give_the_batches_of_an_array_in_their_own_dtype
     for make in (
         lambda table: table.batch(),
         lambda table: table.mix(rows, 2),
+        lambda table: table.cross(rows, rows[::-1], np.array([[True, False, True], [False, False, True]])),
         lambda table: table.stacked(table.take(rows)).mix(rows + 1, 3, [Swap(1, slice(1, 3), np.array([[5, 2]]))]),
         lambda table: table.extended({2: np.array([99], dtypes[2])}).gather(np.array([[0, 1, 4], [2, 2, 2]])),
         lambda table: table.blend(rows, 1, np.array([0, 2]), np.array([[True, False], [True, True]])),
@@ -198,3 +199,17 @@ def test_changed_points_become_rows_with_the_users_order_of_columns_and_dtypes(l
     batch = rows.decode(np.array([[0.5, 1, 2], [9, 70, -0.25]]), np.array([0, 3]))
     assert list(batch.columns) == list(frame.columns) and list(batch.dtypes) == list(frame.dtypes)
     assert_array_equal(batch.to_numpy(), [[2, 0.5, 1], [-0.25, 9, 70]])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("has_text", [False, True])
+def test_a_wide_frame_of_several_dtypes_keeps_them_and_its_order(library, has_text):
+    array = np.random.default_rng(0).integers(2, 100, size=(4, 100))
+    columns = {f"c{column}": array[:, column].astype(["f8", "i2", "f4"][column % 3]) for column in range(100)}
+    if has_text:
+        columns["c7"] = [str(number) for number in array[:, 7]]
+    frame = library.DataFrame(columns)
+    swaps = [Swap(column, slice(1, 3), np.array([[1, 2]])) for column in (0, 4, 7, 98)]
+    batch = Table.of(frame, ANY).mix(np.array([3, 0]), 3, swaps)
+    assert list(batch.columns) == list(frame.columns) and list(batch.dtypes) == list(frame.dtypes)
+    assert_array_equal(batch.to_numpy().astype(float), Table.of(array, ANY).mix(np.array([3, 0]), 3, swaps))

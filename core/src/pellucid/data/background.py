@@ -44,7 +44,7 @@ class Background:
         """The rows in the container, dtypes and column order of `table`."""
         if {self.container, type(table.container).__name__} == {"Pandas", "Polars"}:
             raise DataError(
-                "pandas and polars write missing values differently. Give the background and the rows in one."
+                "pandas and polars write missing values differently. Use the same one for fit and for explain."
             )
         # One row of `table` lends its dtypes, and is then left out.
         both = table.take(np.zeros(1, int)).stacked(self.table)

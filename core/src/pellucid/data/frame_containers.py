@@ -9,10 +9,9 @@ import numpy as np
 
 from pellucid.data import frames
 from pellucid.data.batches import as_array, is_a, is_frame
+from pellucid.data.blocks import MAX_COPIED_CELLS, Blocks
 from pellucid.data.column import Cells, missing_value_of
 from pellucid.data.container import Swap, cast_if_exact, sources
-
-_MAX_COPIED_CELLS = 2**20  # Reading all columns at once is quicker, but may copy them.
 
 
 def _columns(rows: Any, order: list[int]) -> list[Any]:
@@ -48,33 +47,6 @@ def _as_series(values: Any) -> Any:
 
 
 @attrs.frozen(eq=False)
-class Block:
-    """The columns of a frame that holds numbers of one dtype alone. Its batches are built as one array."""
-
-    columns: list[np.ndarray]
-    as_frame: Callable[[np.ndarray], Any]
-
-    @functools.cached_property
-    def _copy(self) -> np.ndarray | None:
-        return np.column_stack(self.columns) if len(self.columns) * len(self.columns[0]) <= _MAX_COPIED_CELLS else None
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        if self._copy is not None:
-            return self._copy[rows]
-        return np.array([values[rows] for values in self.columns]).T
-
-    def gather(self, donors: np.ndarray) -> Any:
-        return self.as_frame(np.array([values[rows] for values, rows in zip(self.columns, donors.T, strict=True)]).T)
-
-    def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
-        batch = np.repeat(self.take(rows), copies, axis=0)
-        by_row = batch.reshape(len(rows), copies, -1)
-        for column, where, donors in swaps:
-            by_row[:, where, column] = self.columns[column][donors]
-        return self.as_frame(batch)
-
-
-@attrs.frozen(eq=False)
 class Pandas:
     """A column of plain numbers is held as its array, since pandas takes microseconds for each step on a series."""
 
@@ -93,17 +65,19 @@ class Pandas:
         if self.continued is not None:
             return self.continued
         dtypes = set(self.frame.dtypes.tolist())
-        if len(dtypes) == 1 and frames.is_plain_number(*dtypes) and self.frame.size <= _MAX_COPIED_CELLS:
+        if len(dtypes) == 1 and frames.is_plain_number(*dtypes) and self.frame.size <= MAX_COPIED_CELLS:
             return list(self.frame.to_numpy().T)
         return [_held(series) for _, series in self.frame.items()]
 
     @functools.cached_property
-    def block(self) -> Block | None:
+    def blocks(self) -> Blocks:
         import pandas as pd
 
-        if not isinstance(self.columns[0], np.ndarray) or len({values.dtype for values in self.columns}) > 1:
-            return None
-        return Block(self.columns, functools.partial(pd.DataFrame, columns=self.header, copy=False))
+        def frame_maker(columns: list[int]) -> Callable[[np.ndarray], Any]:
+            return functools.partial(pd.DataFrame, columns=self.header.take(columns), copy=False)
+
+        arrays = {column: values for column, values in enumerate(self.columns) if isinstance(values, np.ndarray)}
+        return Blocks.of(arrays, len(self.header), frame_maker, "C")
 
     @property
     def row_size(self) -> int:
@@ -189,11 +163,15 @@ class Pandas:
             frame = self.frame.copy() if is_whole else self.frame.take(rows.repeat(copies))
             frame.index = pd.RangeIndex(len(frame))
             return frame
-        if self.block:
-            return self.block.mix(rows, copies, swaps)
+        if self.blocks.whole:
+            return self.blocks.whole.mix(rows, copies, swaps)
+        blocks, loose, order = self.blocks
         plain, changed = sources(rows, copies, swaps)
-        columns = {column: _taken(values, changed.get(column, plain)) for column, values in enumerate(self.columns)}
+        columns = {column: _taken(self.columns[column], changed.get(column, plain)) for column in loose}
         frame = pd.DataFrame(columns, copy=False)
+        if blocks:
+            parts = [block.mix(rows, copies, swaps) for block in blocks]
+            frame = pd.concat([*parts, frame] if loose else parts, axis=1, ignore_index=True).take(order, axis=1)
         frame.columns = self.header
         return frame
 
@@ -204,14 +182,19 @@ class Polars:
     frame: Any = None  # The user's own, unless some columns have been continued.
 
     @functools.cached_property
-    def block(self) -> Block | None:
+    def blocks(self) -> Blocks:
         import polars as pl
 
-        dtypes = {series.dtype for series in self.series}
-        if len(dtypes) > 1 or not frames.is_plain_number(*dtypes) or any(map(pl.Series.null_count, self.series)):
-            return None
-        as_frame = functools.partial(pl.from_numpy, schema=[series.name for series in self.series], orient="row")
-        return Block([series.to_numpy() for series in self.series], as_frame)
+        def frame_maker(columns: list[int]) -> Callable[[np.ndarray], Any]:
+            names = [self.series[column].name for column in columns]
+            return functools.partial(pl.from_numpy, schema=names, orient="row")
+
+        arrays = {
+            column: series.to_numpy()
+            for column, series in enumerate(self.series)
+            if frames.is_plain_number(series.dtype) and not series.null_count()
+        }
+        return Blocks.of(arrays, len(self.series), frame_maker, "F")
 
     @property
     def row_size(self) -> int:
@@ -264,10 +247,13 @@ class Polars:
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         import polars as pl
 
-        if swaps and self.block:
-            return self.block.mix(rows, copies, swaps)
+        if swaps and self.blocks.whole:
+            return self.blocks.whole.mix(rows, copies, swaps)
         plain, changed = sources(rows, copies, swaps)
         usual = pl.Series(plain, dtype=pl.get_index_type())
         if self.frame is not None and not changed:
             return self.frame[usual]
-        return pl.DataFrame([series.gather(changed.get(column, usual)) for column, series in enumerate(self.series)])
+        blocks, loose, order = self.blocks
+        series = [column for block in blocks for column in block.mix(rows, copies, swaps).get_columns()]
+        series += [self.series[column].gather(changed.get(column, usual)) for column in loose]
+        return pl.DataFrame([series[place] for place in order])

@@ -10,9 +10,10 @@ import numpy as np
 
 from pellucid.data import batches, frames
 from pellucid.data.arrays import Dense, Sparse
+from pellucid.data.blocks import Block
 from pellucid.data.column import Column
 from pellucid.data.container import Container, Swap
-from pellucid.data.frame_containers import Block, Pandas, Polars
+from pellucid.data.frame_containers import Pandas, Polars
 from pellucid.errors import DataError, OptionError, format_list, suggestion
 
 
@@ -162,6 +163,14 @@ class Table:
         ]
         return self.mix(rows, len(masks), swaps)
 
+    def cross(self, rows: np.ndarray, donors: np.ndarray, is_own: np.ndarray) -> Any:
+        """A batch of the rows, with their donors' values wherever the (rows, columns) `is_own` is not set."""
+        if isinstance(self.container, Dense):
+            return np.where(is_own, self.container.array[rows], self.container.array[donors])
+        if block := self._block:
+            return block.as_frame(np.where(is_own, block.take(rows), block.take(donors)))
+        return self.gather(np.where(is_own, rows[:, None], donors[:, None]))
+
     def gather(self, donors: np.ndarray) -> Any:
         """A batch in the user's form, whose cells have the values of the rows that (rows, columns) `donors` name."""
         if isinstance(self.container, Dense):
@@ -182,7 +191,7 @@ class Table:
         if isinstance(self.container, Dense):
             dtype = self.container.array.dtype
         elif block := self._block:
-            dtype = block.columns[0].dtype
+            dtype = block.dtype
         else:
             return None
         return dtype if dtype in (np.float32, np.float64) else None
@@ -194,7 +203,7 @@ class Table:
 
     @property
     def _block(self) -> Block | None:
-        return self.container.block if isinstance(self.container, Pandas | Polars) else None
+        return self.container.blocks.whole if isinstance(self.container, Pandas | Polars) else None
 
     @property
     def row_size(self) -> int:
