@@ -80,7 +80,7 @@ class Run:
     def announce_compiling(self) -> None:
         """Say why nothing seems to happen, once and unless the user wants no progress shown."""
         if not self._is_compiling and self.options["progress"] is not False:
-            notice = f"{self.method} is compiling code for this machine. It takes a few seconds, and is then kept."
+            notice = f"{self.method} is compiling code for this kind of work, which takes a few seconds and is kept."
             print(notice, file=sys.stderr, flush=True)
         self._is_compiling = True
 

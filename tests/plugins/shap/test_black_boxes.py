@@ -1,5 +1,6 @@
 """Sampling over the whole background, against the exact values of the trees behind a plain function."""
 
+import re
 import time
 
 import lightgbm
@@ -121,3 +122,11 @@ def test_intervals_allow_for_a_rule_that_few_background_rows_meet():
     )
     result = method("shap", with_rule).fit(X).explain(X[:40])
     assert (np.abs(result.values - truth[:, [0, 1, *[2] * 8]]) <= 1.96 * result.stderr)[:, [0, 1, 9]].mean() >= 0.9
+
+
+def test_the_notice_of_a_long_call_counts_the_columns_of_a_wide_table(capsys, monkeypatch):
+    monkeypatch.setattr("pellucid_shap.pace._LONG_SECONDS", 0)
+    wide = np.random.default_rng(0).normal(size=(51, 128))
+    result = method("shap", lambda rows: np.tanh(rows.sum(axis=1))).fit(wide[:50]).explain(wide[50:])
+    announced = re.search(r"some ([\d,]+) predictions", capsys.readouterr().err)[1]
+    assert int(announced.replace(",", "")) == pytest.approx(result.info.rows, rel=0.2)

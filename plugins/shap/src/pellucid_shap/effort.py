@@ -10,6 +10,7 @@ _BUDGET = 20_000
 _BUDGET_A_PLAYER = 1000
 _LARGE_BUDGET = 1_000_000
 _COST_OF_ONE_PERCENT = 2**15  # The predictions that this tolerance usually takes. Half of it takes four times as many.
+_USUAL_PLAYERS = 32  # Beyond these, that cost grows with their number.
 
 
 @attrs.frozen
@@ -30,9 +31,8 @@ class Effort:
         budget = budget or _LARGE_BUDGET
         return cls(tolerance, tolerance, budget, min(budget, _usual_cost(tolerance)))
 
-    @property
-    def usual_cost(self) -> int:
-        return int(min(self.budget, _usual_cost(self.tolerance)))
+    def usual_cost(self, players: int) -> int:
+        return int(min(self.budget, _usual_cost(self.tolerance) * max(1, players / _USUAL_PLAYERS)))
 
 
 def _usual_cost(tolerance: float) -> float:

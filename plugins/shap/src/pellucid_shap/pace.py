@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pellucid import Run
-from pellucid.data import Table
+from pellucid.data import Table, batches
+from pellucid_shap.games import MAX_CELLS
 
 _LONG_SECONDS = 10.0
 _TELLING_SECONDS = 0.1  # A shorter trial is mostly the fixed cost of a call, so a larger one follows.
@@ -41,8 +42,16 @@ def announce_predictions(run: Run, table: Table, total: int, advice: str) -> Non
         return
     uncounted = run.adapter.metered()
 
+    rows_at_once = max(1, MAX_CELLS // len(table.names))
+    shape = min(rows_at_once, _FIRST_PREDICTIONS), len(table.names)
+    masks = np.random.default_rng(0).integers(2, size=shape, dtype=bool)
+
     def predict(count: int) -> None:
-        uncounted.outputs(table.mix(np.arange(count) % table.rows, 1))
+        """On a wide table, mixing the rows takes longer than many a model."""
+        for part in batches.slices(count, rows_at_once):
+            numbers = np.arange(part.start, part.stop)
+            rows = numbers % table.rows
+            uncounted.outputs(table.cross(rows, rows, masks[numbers % len(masks)]))
 
     announce(run, predict, total, _FIRST_PREDICTIONS, f"It needs some {total:,} predictions. {advice}")
 

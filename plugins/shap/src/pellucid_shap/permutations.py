@@ -119,6 +119,7 @@ class Sampler:
         player_of_column = np.empty(len(self.table.names), int)
         for player, columns in enumerate(self.groups):
             player_of_column[columns] = player
+        rank_of_column = ranks.astype(np.int32).take(player_of_column, axis=1)
         inner = np.flatnonzero((taken > 0) & (taken < steps[walk_of_point]))
         hashes = self._hashes(rows, donors, ranks)[walk_of_point[inner], taken[inner] - 1]
         _, first_of_kind, kinds = np.unique(hashes, return_index=True, return_inverse=True)
@@ -126,9 +127,8 @@ class Sampler:
         for part in batches.slices(len(distinct), max(1, min(MAX_ROWS, MAX_CELLS // len(player_of_column)))):
             points = distinct[part]
             walks = walk_of_point[points]
-            is_taken = ranks[walks][:, player_of_column] < taken[points, None]
-            sources = np.where(is_taken, rows[walks, None], self.count + donors[walks, None])
-            outputs[points] = adapter.outputs(self.table.gather(sources))
+            is_taken = rank_of_column[walks] < taken[points, None].astype(np.int32)
+            outputs[points] = adapter.outputs(self.table.cross(rows[walks], self.count + donors[walks], is_taken))
         outputs[inner] = outputs[distinct[kinds]]
         before = firsts[:, None] + ranks
         return np.where(ranks[..., None] < 0, 0, outputs[before + 1] - outputs[before])
