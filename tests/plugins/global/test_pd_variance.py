@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 
-from helpers import method
+from helpers import Spy, method
+from pellucid import OptionError
 
 rng = np.random.default_rng(0)
 
@@ -50,3 +52,10 @@ def test_a_long_tail_does_not_inflate_a_feature():
     data = np.c_[rng.lognormal(size=3000), rng.random(3000)]
     result = method("pd-variance", lambda x: x / data.std(axis=0) @ [1, 2]).explain(data)
     assert_allclose(result.values[:, 0], [1, 2], rtol=0.2)
+
+
+def test_all_pairs_of_a_very_wide_table_are_refused_before_any_prediction():
+    spy = Spy(lambda rows: rows[:, 0])
+    with pytest.raises(OptionError, match="499,500 pairs"):
+        method("pd-variance", spy, interactions=True).explain(rng.random((5, 1000)))
+    assert not spy.batches

@@ -1,3 +1,4 @@
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -110,3 +111,13 @@ def test_local_effects_from_the_trees_are_the_models_own(monkeypatch):
     for ours, theirs in zip(computed, asked, strict=True):
         assert_allclose(ours.values, theirs.values, atol=1e-12)
         assert_allclose(ours.stderr, theirs.stderr, atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["a", "town"]])
+def test_catboost_is_asked_itself_unless_it_has_categories(columns, monkeypatch):
+    categories = [name for name in columns if name == "town"]
+    settings = {"cat_features": categories, "max_ctr_complexity": 1, "verbose": 0, "allow_writing_files": False}
+    explainer = method("partial-dependence", catboost.CatBoostRegressor(5, **settings).fit(X[columns], Y))
+    asked, tried = both_ways(lambda: explainer.explain(X[columns]), monkeypatch)
+    assert tried.info["from_trees"] == bool(categories)
+    assert_allclose(tried["a"].values, asked["a"].values, atol=1e-10)

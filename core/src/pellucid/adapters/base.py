@@ -114,6 +114,11 @@ class Adapter:
         return type(self).trees is not Adapter.trees
 
     @property
+    def outruns_trees(self) -> bool:
+        """Whether the model predicts faster than its `trees` can be followed, so that they are no shortcut."""
+        return False
+
+    @property
     def has_trees_inside(self) -> bool:
         """Whether it is a tree ensemble, or has one among its members."""
         return self.has_trees

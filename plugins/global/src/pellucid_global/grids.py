@@ -149,9 +149,10 @@ class GridMaker:
             tenths = np.arange(1, 10 if len(levels) else 0) / 10
             deciles = levels[np.searchsorted(np.cumsum(counts), tenths * counts.sum())]
         if len(points) > MAX_POINTS:
+            advice = "Leave it out with features=[...], or choose some with grid={...}."
             raise DataError(
                 f"{column.name!r} has {len(points):,} points to try, past the limit of {MAX_POINTS:,}. "
-                "Leave it out with features=[...], or choose some with grid={...}."
+                + (advice if users_points is None else "Give its grid fewer.")
             )
         donors = column.examples[level_of_point]
         donors[level_of_point < 0] = self._add(column.position, points[level_of_point < 0])

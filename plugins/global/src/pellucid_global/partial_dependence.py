@@ -73,7 +73,7 @@ class GridMethod(TableExplainer):
             return (shortcut.sweep if shortcut else sweep)(run, source, probes)
 
         predictions = table.rows * sum(probe.copies for probe in probes)
-        totals, from_trees = with_shortcut(run, predictions, summaries, for_grids=True)
+        totals, from_trees = with_shortcut(run, predictions, summaries, grids=len(probes))
         effects = []
         for pair, support, total in zip(axes, supports, totals, strict=True):
             shape = *support.shape, -1

@@ -1,17 +1,19 @@
 """Importance and interaction strength from the spread of partial dependence (Greenwell et al., 2018)."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pellucid import Effect, Importance, options
+from pellucid import Effect, Importance, OptionError, options
 from pellucid.data import Column
 from pellucid_global import curves, grids
 from pellucid_global.partial_dependence import GridMethod
 
+_MAX_PAIRED = 200  # Features. Their pairs take some four million predictions for each row.
 _SAMPLE_ROWS = 200  # Rows whose own curves give the standard errors.
 
 
@@ -65,6 +67,11 @@ class PartialDependenceVariance(GridMethod):
         adapter, table = self.read(X, categorical)
         terms = curves.terms(table, features)
         singles = list(dict.fromkeys(itertools.chain(*terms)))
+        if self.interactions and len(singles) > _MAX_PAIRED:
+            raise OptionError(
+                f"interactions=True would try the {math.comb(len(singles), 2):,} pairs of {len(singles):,} features, "
+                f"past the limit of {_MAX_PAIRED} features. Rank them without it, and pass the first as features=[...]."
+            )
         pairs = list(itertools.combinations(singles, 2)) if self.interactions else [t for t in terms if len(t) == 2]
         with self.running(adapter) as run:
             effects = self.dependence(run, table, [(position,) for position in singles], grid, _SAMPLE_ROWS)

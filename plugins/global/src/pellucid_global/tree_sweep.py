@@ -23,6 +23,7 @@ _ROWS_A_TASK = 2**12
 _MAX_NODES_FOR_GRIDS = 256
 _MAX_NODES = 4096
 _MAX_SPLITS_A_COLUMN = 100
+_MIN_GRIDS = 3  # In larger trees, fewer grids do not repay deciding every split for every row.
 _SHARE_DIGITS = 12  # Votes that add up to a half, or to one, do so exactly in the model's own sums.
 
 
@@ -31,10 +32,10 @@ class MismatchError(Exception):
 
 
 def with_shortcut(
-    run: Run, predictions: int, compute: Callable[["Shortcut | None"], Outcome], *, for_grids: bool = False
+    run: Run, predictions: int, compute: Callable[["Shortcut | None"], Outcome], *, grids: int = 0
 ) -> tuple[Outcome, bool]:
     """`compute` with a shortcut if one is worth it and matches the model, or else without; and which it was."""
-    if shortcut := Shortcut.of(run.adapter, predictions, for_grids):
+    if shortcut := Shortcut.of(run.adapter, predictions, grids):
         try:
             return compute(shortcut), True
         except MismatchError:
@@ -48,9 +49,9 @@ class Shortcut:
     walks: bool
 
     @classmethod
-    def of(cls, adapter: Adapter, predictions: int, for_grids: bool) -> Self | None:
-        """`for_grids` says that each probe gives all rows the same points."""
-        possible = "trees" in adapter.capabilities and adapter.returns != "labels"
+    def of(cls, adapter: Adapter, predictions: int, grids: int) -> Self | None:
+        """`grids` is the number of probes, if each gives all rows the same points."""
+        possible = "trees" in adapter.capabilities and adapter.returns != "labels" and not adapter.outruns_trees
         if not (predictions >= _MIN_PREDICTIONS and possible and importlib.util.find_spec("numba")):
             return None
         try:
@@ -61,11 +62,12 @@ class Shortcut:
             return None
         sizes = np.diff(trees.roots, append=len(trees.left))
         is_small = (
-            sizes.mean() <= (_MAX_NODES_FOR_GRIDS if for_grids else _MAX_NODES)
+            sizes.mean() <= (_MAX_NODES_FOR_GRIDS if grids else _MAX_NODES)
             and sizes.max() < 2 * MAX_LEAVES
             and len(trees.splits.column) <= _MAX_SPLITS_A_COLUMN * len(sizes) * len(trees.splits.used)
         )
-        return cls(trees, walks=not is_small) if is_small or for_grids else None
+        walk_pays = grids >= (1 if sizes.mean() <= _MAX_NODES else _MIN_GRIDS)
+        return cls(trees, walks=not is_small) if is_small or walk_pays else None
 
     def sweep(self, run: Run, table: Table, probes: Sequence[Probe], kind: str = "outputs") -> list[Any]:
         """Each probe's summary of the model's "outputs", "values", "scores", "probabilities" or "labels"."""

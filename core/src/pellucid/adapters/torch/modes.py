@@ -136,6 +136,7 @@ class LastActivation(torch.overrides.TorchFunctionMode):
 def differentiable(output: Tensor) -> Tensor:
     if not output.requires_grad:
         raise ModelError(
-            "The network's output has no gradient. Remove any torch.no_grad(), detach() or argmax from its forward."
+            "The network's output has no gradient. Remove any torch.no_grad(), inference_mode(), detach() or argmax "
+            "from its forward."
         )
     return output
