@@ -97,6 +97,18 @@ def test_the_deletion_test_passes_a_true_map_and_not_an_empty_one():
     assert str(result).count("NO BETTER THAN CHANCE") == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_empty_map_fails_its_test_although_the_first_pixels_matter(seed):
+    network = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), nn.ReLU(), nn.Flatten(), nn.Linear(256, 1, bias=False))
+    network[0].weight.data[:] = 1
+    network[3].weight.data[:] = torch.tensor([0.05, 0, -0.05, -0.05]).repeat_interleave(64)
+    image = np.zeros((1, 1, 16, 16), "float32")
+    image[..., :4, :] = 1
+    result = method("grad-cam", pellucid.adapt(network, returns="logits"), seed=seed).explain(image)
+    assert not result.values.any() and not result.converged.any()
+    assert "the map is empty" in drawn_texts(result.plot()) and "hires-cam" in str(result)
+
+
 def test_each_images_deletion_test_is_the_same_alone_as_in_a_batch():
     images = np.full((3, 3, 32, 32), 0.4, "float32")
     for number, image in enumerate(images):

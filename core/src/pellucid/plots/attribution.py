@@ -109,6 +109,7 @@ def plot_overlay(result: Attribution, rows: Shown, top: int, users_ax: Any = Non
         colours, lowest = ("Purples", 0) if _shows_sizes(result) else (DIVERGING, -limit)
         marked.imshow(values, cmap=colours, vmin=lowest, vmax=limit, alpha=opacity, interpolation="nearest")
         scale = "size, without sign" if _shows_sizes(result) else f"full colour at ±{limit:.2g}"
+        scale = scale if values.any() else "the map is empty"
         marked.text(0.5, -0.02, scale, transform=marked.transAxes, ha="center", va="top", size=8)
     return figure
 

@@ -91,13 +91,16 @@ class GradCam(Explainer):
             cells = np.concatenate([batch.cells for batch in by_batch])
             targets = Targets.of(source, outputs, target)
             details: dict[str, Any] = {"layer": layer, "kind": self.kind, "cells": cells}
+            summary = f"a {self.kind} heat map at {layer!r}, which does not add up"
             beats_chance = None
             if self.check:
                 gains = map_check.deletion_gains(run, inputs, layout, cells, targets, self.seed)
                 details["deletion_gain"] = gains
                 beats_chance = gains > (_LEAST_GAIN if "probabilities" in adapter.capabilities else 0)
+                if self.kind == "grad-cam" and beats_chance.mean() < 0.5:
+                    summary += " (kind='hires-cam' may suit this network better)"
             return Attribution(
-                info=run.info(**details, summary=f"a {self.kind} heat map at {layer!r}, which does not add up"),
+                info=run.info(**details, summary=summary),
                 values=maps.enlarged(cells, layout)[..., None],
                 base_values=np.full((len(cells), 1), np.nan),
                 predictions=targets.pick(outputs)[:, None],

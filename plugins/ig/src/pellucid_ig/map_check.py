@@ -15,30 +15,39 @@ def deletion_gains(
 ) -> np.ndarray:
     """For each image, the area by which its target falls faster along its map than along the random ones."""
     random_cells = np.random.default_rng(seed).random((_RANDOM_MAPS, *cells.shape[1:]))
-    random_masks = _masks(random_cells, layout)
+    random_orders = _hottest_first(random_cells, layout, np.arange(layout.height * layout.width))
+    random_masks = _masks(random_orders, layout)
     copies = (1 + _RANDOM_MAPS) * len(_HIDDEN_SHARES)
     images_at_once = max(1, run.adapter.rows_per_call(inputs.row_size) // copies)
     gains = []
     for part in run.steps(list(batches.slices(len(cells), images_at_once))):
+        own_masks = _masks(_hottest_first(cells[part], layout, random_orders[0]), layout)
         hidden = [
             np.where(layout.from_first(np.vstack([own, *random_masks])), segments.mean_colours(image, layout), image)
-            for image, own in zip(inputs.arrays[0][part], _masks(cells[part], layout), strict=True)
+            for image, own in zip(inputs.arrays[0][part], own_masks, strict=True)
         ]
         rows = np.arange(part.start, part.stop).repeat(copies)
         outputs = _outputs(run.adapter, inputs[rows], np.concatenate(hidden))
         curves = targets[rows].pick(outputs).reshape(len(hidden), -1, len(_HIDDEN_SHARES))
         gaps = np.pad(curves[:, 1:].mean(axis=1) - curves[:, 0], [(0, 0), (1, 1)])  # All orders agree at both ends.
         gains.append(np.trapezoid(gaps, [0, *_HIDDEN_SHARES, 1]))
-    return np.concatenate(gains)
+    is_flat = np.ptp(cells, axis=(1, 2)) == 0  # Such a map claims nothing, and any gain is luck.
+    return np.where(is_flat, 0, np.concatenate(gains))
 
 
-def _masks(cells: np.ndarray, layout: ImageLayout) -> np.ndarray:
-    """(maps, shares, 1, height, width): for each share, that many of the hottest pixels."""
+def _hottest_first(cells: np.ndarray, layout: ImageLayout, among_ties: np.ndarray) -> np.ndarray:
+    """(maps, pixels): each map's order of the pixels. Equally hot ones keep their order in `among_ties`."""
     heat = maps.enlarged(cells, layout).reshape(len(cells), -1)
-    ranks = np.empty_like(heat)
-    np.put_along_axis(ranks, np.argsort(-heat, axis=1, kind="stable"), np.arange(heat.shape[1]), axis=1)
-    masks = ranks[:, None] / heat.shape[1] < _HIDDEN_SHARES[:, None]
-    return masks.reshape(len(cells), -1, 1, layout.height, layout.width)
+    return among_ties[np.argsort(-heat[:, among_ties], axis=1, kind="stable")]
+
+
+def _masks(orders: np.ndarray, layout: ImageLayout) -> np.ndarray:
+    """(maps, shares, 1, height, width): for each share, that many of the first pixels."""
+    pixels = orders.shape[1]
+    ranks = np.empty_like(orders)
+    np.put_along_axis(ranks, orders, np.arange(pixels), axis=1)
+    masks = ranks[:, None] < pixels * _HIDDEN_SHARES[:, None]
+    return masks.reshape(len(orders), -1, 1, layout.height, layout.width)
 
 
 def _outputs(adapter: Adapter, inputs: Inputs, images: np.ndarray) -> np.ndarray:
