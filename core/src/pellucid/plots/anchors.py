@@ -79,8 +79,14 @@ def plot_images(anchors: Sequence[Anchor], users_ax: Any = None) -> Figure:
         assert image is not None and layout is not None and segments is not None and mask is not None
         pixels = unit_image(image, layout, value_range_of(image[None], layout))[..., :3]
         show_image(whole, pixels, f"{len(np.unique(segments))} segments")
-        across, down = (np.argwhere(np.diff(segments, axis=axis)) for axis in (0, 1))
-        whole.hlines(across[:, 0] + 0.5, across[:, 1] - 0.5, across[:, 1] + 0.5, color="gold", linewidth=0.8)
-        whole.vlines(down[:, 1] + 0.5, down[:, 0] - 0.5, down[:, 0] + 0.5, color="gold", linewidth=0.8)
+        _outline(whole, segments)
         show_image(masked, np.where(mask[..., None], pixels, 0.75 + 0.1 * pixels), label(_caption(anchor), 36))
+        _outline(masked, mask)
     return figure
+
+
+def _outline(ax: Any, regions: np.ndarray) -> None:
+    """Draw the borders between pixels of different regions."""
+    across, down = (np.argwhere(np.diff(regions, axis=axis)) for axis in (0, 1))
+    ax.hlines(across[:, 0] + 0.5, across[:, 1] - 0.5, across[:, 1] + 0.5, color="gold", linewidth=0.8)
+    ax.vlines(down[:, 1] + 0.5, down[:, 0] - 0.5, down[:, 0] + 0.5, color="gold", linewidth=0.8)

@@ -302,7 +302,7 @@ class Attribution(ResultByRow):
         if gap := self.detail("gaps", row):
             return f"{which}not explained: {gap}"
         subject = f" ({self.detail('subjects', row)!r})" if self.detail("subjects", row) else ""
-        change = f"{base} to {prediction}" if self.adds_up else prediction
+        change = f"from {base} to {prediction}" if self.adds_up else prediction
         return f"{which}{self.scale(output, row)}{subject}: {change}{warning}"
 
     @property
