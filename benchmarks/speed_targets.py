@@ -1,6 +1,6 @@
 """The work for which we have set ourselves a lead over the fastest peer, on one thread and with equal values.
 
-Run it in an environment of Python 3.12 with Pellucid, its boosters, shap and woodelf-explainer:
+Run it in an environment of Python 3.12 with Pellucid, its boosters, polars, shap and woodelf-explainer:
 python benchmarks/speed_targets.py [PART ...]. Each side's time includes reading the model, unless the line says "warm".
 """
 
@@ -14,6 +14,7 @@ import warnings
 import catboost
 import numpy as np
 import pandas as pd
+import polars
 import shap
 import xgboost
 from sklearn.inspection import partial_dependence, permutation_importance
@@ -95,6 +96,15 @@ def many_classes():
         yield beside_shap(f"{len(X):,} rows: {kind}, {name}", trained(kind, name), X, 40)
 
 
+def deep_trees():
+    """Where our lead is smallest: a leaf's path has so many features that hardly two rows are alike there."""
+    model = trained("unpruned forest", "Friedman")
+    X = table("Friedman")[0]
+    ours, result = warm(lambda: TreeShap(model).fit(X[-100:]).explain(X[:30]))
+    theirs, values = scaled(lambda: shap.TreeExplainer(model, X[-100:]).shap_values, X[:30])
+    yield line("30 x 100 rows: unpruned forest, Friedman", "shap", ours, theirs, 2, gap(result.values, values))
+
+
 def probability():
     def compared(kind):
         model = trained(kind, "houses")
@@ -132,9 +142,12 @@ def symmetric_trees():
         theirs, values = timed(
             lambda: model.get_feature_importance(catboost.Pool(X), type="ShapValues", thread_count=1)
         )
-        return line(f"10,000 rows: CatBoost, {name}", "its own", ours, theirs, 20, gap(result.values, values[:, :-1]))
+        yield line(f"10,000 rows: CatBoost, {name}", "its own", ours, theirs, 20, gap(result.values, values[:, :-1]))
+        again, _ = warm(functools.partial(TreeShap(model).explain, X))
+        yield line(f"10,000 rows, warm: CatBoost, {name}", "its own", again, theirs, 20)
 
-    return map(compared, ("bikes", "houses"))
+    for name in ("bikes", "houses"):
+        yield from compared(name)
 
 
 def sparse_rows():
@@ -157,6 +170,7 @@ def importance():
 
     yield compared("default LightGBM", "houses", "accuracy", "accuracy")
     yield compared("XGBoost", "bikes", "mean_squared_error", "neg_mean_squared_error")
+    yield compared("CatBoost", "houses", "accuracy", "accuracy")
 
 
 def dependence():
@@ -175,6 +189,7 @@ def dependence():
 
     yield compared("histogram boosting", "houses")
     yield compared("XGBoost", "bikes")
+    yield compared("CatBoost", "houses")
 
 
 def wide_frames():
@@ -187,12 +202,18 @@ def wide_frames():
     def seconds(method, X):
         explainer = registry.get(method)(first_column, progress=False)
         labels = [array[:, 0]] if explainer.takes_labels else []
-        return timed(lambda: explainer.explain(X, *labels))[0]
+        return timed(lambda: explainer.explain(X, *labels), 2)[0]
 
+    floats = pd.DataFrame(array).add_prefix("c")
+    frames = {
+        "floats": floats,
+        "two dtypes": floats.astype(dict.fromkeys(floats.columns[1::2], "float32")),
+        "polars": polars.DataFrame(array),
+    }
     for method in ("ale", "partial-dependence", "permutation-importance"):
         of_array = seconds(method, array)
-        of_frame = seconds(method, pd.DataFrame(array).add_prefix("c"))
-        yield line(f"a frame of 1,000 columns: {method}", "an array", of_frame, of_array, 1 / 1.5)
+        for form, frame in frames.items():
+            yield line(f"1,000 columns, {form}: {method}", "an array", seconds(method, frame), of_array, 1 / 1.5)
 
 
 def first_call():
@@ -219,7 +240,7 @@ def limits():
 
 
 PARTS = [
-    *(one_row, hundred_rows, many_rows, many_classes, probability, pairs, symmetric_trees, sparse_rows),
+    *(one_row, hundred_rows, many_rows, many_classes, deep_trees, probability, pairs, symmetric_trees, sparse_rows),
     *(importance, dependence, wide_frames),
 ]
 

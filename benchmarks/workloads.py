@@ -63,6 +63,11 @@ def _digits():
     return X, y.to_numpy()
 
 
+def _friedman():
+    X, y = datasets.make_friedman1(4000, 40, noise=1, random_state=0)
+    return pd.DataFrame(X).add_prefix("c"), y
+
+
 def _reviews():
     frame = pd.read_csv(data("rt-polarity.tsv"), sep="\t")
     return CountVectorizer(dtype=np.float32).fit_transform(frame["text"]), frame["label"].to_numpy()
@@ -73,6 +78,7 @@ _TABLES = {
     "houses": _houses,  # 8 columns, two classes
     "wines": _wines,  # 11 columns, seven classes
     "digits": _digits,  # 64 columns, ten classes
+    "Friedman": _friedman,  # 40 columns, of which 35 are noise; a number
     "reviews": _reviews,  # 18,330 sparse columns, two classes
 }
 

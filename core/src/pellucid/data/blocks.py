@@ -33,9 +33,9 @@ class Block:
         return self.as_frame(np.array([values[donors[:, column]] for column, values in self.columns.items()]).T)
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
-        batch = np.empty((len(rows) * copies, len(self.columns)), self.dtype, self.order)
+        taken = self.take(rows)
+        batch = taken.repeat(copies, axis=0) if self.order == "C" else taken.T.repeat(copies, axis=1).T
         by_row = batch.reshape(len(rows), copies, -1)
-        by_row[:] = self.take(rows)[:, None]
         for column, where, donors in swaps:
             if column in self.columns:
                 by_row[:, where, self._places[column]] = self.columns[column][donors]

@@ -46,6 +46,15 @@ def _as_series(values: Any) -> Any:
     return pd.Series(values, copy=False) if isinstance(values, np.ndarray) else values
 
 
+def _as_polars(array: np.ndarray, names: list[str]) -> Any:
+    """Slicing one long series is three times as fast as making one for each column."""
+    import polars as pl
+
+    cells = pl.Series(array.ravel(order="F"))
+    rows = len(array)
+    return pl.DataFrame([cells.slice(place * rows, rows).alias(name) for place, name in enumerate(names)])
+
+
 @attrs.frozen(eq=False)
 class Pandas:
     """A column of plain numbers is held as its array, since pandas takes microseconds for each step on a series."""
@@ -183,11 +192,9 @@ class Polars:
 
     @functools.cached_property
     def blocks(self) -> Blocks:
-        import polars as pl
-
         def frame_maker(columns: list[int]) -> Callable[[np.ndarray], Any]:
             names = [self.series[column].name for column in columns]
-            return functools.partial(pl.from_numpy, schema=names, orient="row")
+            return functools.partial(_as_polars, names=names)
 
         arrays = {
             column: series.to_numpy()
