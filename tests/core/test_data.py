@@ -178,6 +178,7 @@ def test_frames_of_plain_numbers_give_the_batches_of_an_array_in_their_own_dtype
     for make in (
         lambda table: table.batch(),
         lambda table: table.mix(rows, 2),
+        lambda table: table.extended({2: np.array([99], dtypes[2])}).mix(rows, 1, [Swap(2, [0], np.array([[4]]))]),
         lambda table: table.cross(rows, rows[::-1], np.array([[True, False, True], [False, False, True]])),
         lambda table: table.stacked(table.take(rows)).mix(rows + 1, 3, [Swap(1, slice(1, 3), np.array([[5, 2]]))]),
         lambda table: table.extended({2: np.array([99], dtypes[2])}).gather(np.array([[0, 1, 4], [2, 2, 2]])),

@@ -47,8 +47,11 @@ class Block:
 
     @functools.cached_property
     def _copy(self) -> np.ndarray | None:
-        arrays = list(self.columns.values())
-        return np.column_stack(arrays) if len(arrays) * len(arrays[0]) <= MAX_COPIED_CELLS else None
+        """The whole rows as one array, unless that is large. Some columns may go on beyond them."""
+        rows = min(map(len, self.columns.values()))
+        if rows * len(self.columns) > MAX_COPIED_CELLS:
+            return None
+        return np.column_stack([values[:rows] for values in self.columns.values()])
 
 
 class Blocks(NamedTuple):

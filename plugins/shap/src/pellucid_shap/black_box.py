@@ -39,7 +39,8 @@ def explain(
     exact_cost = 2 ** len(groups) * others.rows
     is_exact = exact_cost <= effort.max_exact_cost
     cost = exact_cost if is_exact else effort.usual_cost(len(groups))
-    pace.announce_predictions(run, others, table.rows * cost, "A larger tolerance, or fewer rows, take less.")
+    advice = "A larger tolerance, or fewer rows, take less."
+    pace.announce_predictions(run, others, table.rows * cost, advice, crosses=not is_exact)
 
     max_rows = min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS), _MAX_TASK_CELLS // (cost * len(base) + 1))
     parts = run.split_rows(table.rows, max_rows)

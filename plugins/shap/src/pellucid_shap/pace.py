@@ -36,22 +36,22 @@ def announce(run: Run, trial: Callable[[int], object], total: int, first: int, a
     print(f"{run.method} will take about {_in_words(estimate)}. {advice}", file=sys.stderr, flush=True)
 
 
-def announce_predictions(run: Run, table: Table, total: int, advice: str) -> None:
-    """For a call that asks the model about `total` rows like these."""
+def announce_predictions(run: Run, table: Table, total: int, advice: str, *, crosses: bool = False) -> None:
+    """For a call that asks the model about `total` rows like these.
+
+    `crosses` says that it makes them with `Table.cross`, which on a wide table takes longer than many a model.
+    """
     if total < _FEW_PREDICTIONS:
         return
     uncounted = run.adapter.metered()
-
-    rows_at_once = max(1, MAX_CELLS // len(table.names))
-    shape = min(rows_at_once, _FIRST_PREDICTIONS), len(table.names)
-    masks = np.random.default_rng(0).integers(2, size=shape, dtype=bool)
+    rows_at_once = max(1, MAX_CELLS // (len(table.names) if crosses else table.row_size))
+    masks = np.random.default_rng(0).integers(2, size=(_FIRST_PREDICTIONS, len(table.names)), dtype=bool)
 
     def predict(count: int) -> None:
-        """On a wide table, mixing the rows takes longer than many a model."""
         for part in batches.slices(count, rows_at_once):
             numbers = np.arange(part.start, part.stop)
             rows = numbers % table.rows
-            uncounted.outputs(table.cross(rows, rows, masks[numbers % len(masks)]))
+            uncounted.outputs(table.cross(rows, rows, masks[numbers % len(masks)]) if crosses else table.mix(rows, 1))
 
     announce(run, predict, total, _FIRST_PREDICTIONS, f"It needs some {total:,} predictions. {advice}")
 
