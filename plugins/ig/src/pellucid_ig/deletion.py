@@ -67,7 +67,8 @@ def faithfulness(
         shares = np.linspace(0, 1, min(steps, max(1, *map(len, scores))) + 1)
         curves = []
         for row in run.steps(range(len(result))):
-            random = explainer.row_random(scores[row])
+            # The attributions' last digits differ between devices, so the random orders go by the input.
+            random = explainer.row_random(scores[row] if result.data is None else result.data[row])
             orders = [
                 np.argsort(-scores[row], kind="stable"),
                 *(_random_order(result, row, len(scores[row]), random) for _ in range(repeats)),
