@@ -36,7 +36,7 @@ def adapter_for(model: Any) -> Adapter | None:
         width=len(model.feature_names_),
         categorical=tuple(model.get_cat_feature_indices()),
         reader=read,
-        is_quick=not model.get_cat_feature_indices(),  # It is slow to hash categories.
+        outruns_trees=not model.get_cat_feature_indices(),  # It is slow to hash categories.
         vocabulary_reader=catboost_categories.read,
         offset_method=_with_offset,
         prepare=frames.polars_categories_as_text,

@@ -35,7 +35,7 @@ class EstimatorAdapter(Adapter):
     reader: Callable[[Any, int | None], Trees] | None = attrs.field(default=None, kw_only=True)
     structure_reader: Callable[[Any, int | None], Part] | None = attrs.field(default=None, kw_only=True)
     has_tree_members: bool = attrs.field(default=False, kw_only=True)
-    is_quick: bool = attrs.field(default=False, kw_only=True)
+    outruns_trees: bool = attrs.field(default=False, kw_only=True)
     vocabulary_reader: Callable[[Any, CellsOf | None], dict[int, Vocabulary]] | None = attrs.field(
         default=None, kw_only=True
     )
@@ -70,10 +70,6 @@ class EstimatorAdapter(Adapter):
     @property
     def has_trees(self) -> bool:
         return self.reader is not None
-
-    @property
-    def outruns_trees(self) -> bool:
-        return self.is_quick
 
     @property
     def has_trees_inside(self) -> bool:

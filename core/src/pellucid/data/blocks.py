@@ -59,7 +59,7 @@ class Blocks(NamedTuple):
 
     blocks: list[Block]
     loose: list[int]  # The columns that are in no block.
-    order: np.ndarray  # Each column's place, with the blocks side by side and the loose columns last.
+    places: np.ndarray  # Of each column, with the blocks side by side and the loose columns last.
 
     @classmethod
     def of(

@@ -174,13 +174,13 @@ class Pandas:
             return frame
         if self.blocks.whole:
             return self.blocks.whole.mix(rows, copies, swaps)
-        blocks, loose, order = self.blocks
+        blocks, loose, places = self.blocks
         plain, changed = sources(rows, copies, swaps)
         columns = {column: _taken(self.columns[column], changed.get(column, plain)) for column in loose}
         frame = pd.DataFrame(columns, copy=False)
         if blocks:
             parts = [block.mix(rows, copies, swaps) for block in blocks]
-            frame = pd.concat([*parts, frame] if loose else parts, axis=1, ignore_index=True).take(order, axis=1)
+            frame = pd.concat([*parts, frame] if loose else parts, axis=1, ignore_index=True).take(places, axis=1)
         frame.columns = self.header
         return frame
 
@@ -260,7 +260,7 @@ class Polars:
         usual = pl.Series(plain, dtype=pl.get_index_type())
         if self.frame is not None and not changed:
             return self.frame[usual]
-        blocks, loose, order = self.blocks
+        blocks, loose, places = self.blocks
         series = [column for block in blocks for column in block.mix(rows, copies, swaps).get_columns()]
         series += [self.series[column].gather(changed.get(column, usual)) for column in loose]
-        return pl.DataFrame([series[place] for place in order])
+        return pl.DataFrame([series[place] for place in places])

@@ -113,13 +113,13 @@ class Ensemble:
         results = weights.shape[2]
         padded = np.pad(weights, [(0, -rows % LANES), (0, 0), (0, 0), (0, 0)])
         own_blocks = slice(first // LANES, (first + len(padded)) // LANES)
-        blocks = np.tile(decisions.view(f"<u{LANES // 8}")[:, own_blocks], results)
+        blocks = np.ascontiguousarray(np.tile(decisions.view(f"<u{LANES // 8}")[:, own_blocks], results))
         by_player = np.zeros((len(self.players), results * len(padded)))
         for output in np.unique(layout.outputs[is_small]):
             by_block = padded[:, output].reshape(-1, LANES, *padded.shape[2:]).transpose(2, 0, 3, 1)
             by_block = np.ascontiguousarray(by_block).reshape(-1, padded.shape[3], LANES)
             trees = np.flatnonzero(is_small & (layout.outputs == output))
-            layout.by_leaves(np.ascontiguousarray(blocks), background, by_block, trees, by_player)
+            layout.by_leaves(blocks, background, by_block, trees, by_player)
         credit[..., 0] += by_player.reshape(len(self.players), results, -1).T[:rows]
         return credit
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from pellucid import Adapter
 from pellucid.data import Table, batches
+from pellucid.toolkit import together
 from pellucid_shap.effort import Effort
 from pellucid_shap.games import MAX_CELLS, MAX_ROWS
 from pellucid_shap.stratification import Strata
@@ -54,18 +55,8 @@ class Sampler:
 
     def solve(self, adapter: Adapter, rows: Sequence[tuple[int, np.random.Generator]]) -> list[Estimate]:
         """The rows take their rounds together, and share each call of the model."""
-        searches = {row: self._rounds(row, rng) for row, rng in rows}
-        waiting = [next(search) for search in searches.values()]
-        estimates = {}
-        while waiting:
-            answered = list(zip(waiting, self._contributions(adapter, waiting), strict=True))
-            waiting = []
-            for walks, contributions in answered:
-                try:
-                    waiting.append(searches[walks.row].send(contributions))
-                except StopIteration as finished:
-                    estimates[walks.row] = finished.value
-        return [estimates[row] for row, _ in rows]
+        searches = [self._rounds(row, rng) for row, rng in rows]
+        return together(searches, lambda _, requests: self._contributions(adapter, requests))
 
     def _rounds(self, row: int, rng: np.random.Generator) -> Generator[Walks, np.ndarray, Estimate]:
         weights = self.strata.weights

@@ -38,12 +38,12 @@ def path_dependent(decisions, spans, trees, layout, constants, quadrature, scrat
         first = starts[tree]
         end = starts[tree + 1]
         count = points[tree]
-        for own in range(end - first):
-            reach = shares[first + own, REACH]
+        for offset in range(end - first):
+            reach = shares[first + offset, REACH]
             for q in range(count):
                 scale = 1 / (reach * (1 - times[count, q]) + times[count, q])
-                factors[own, q, 0] = times[count, q] * scale  # The chance that the player is present, on this path.
-                factors[own, q, 1] = weights[count, q] * reach * scale * scale  # Its slope, weighted.
+                factors[offset, q, 0] = times[count, q] * scale  # The chance that the player is present, on this path.
+                factors[offset, q, 1] = weights[count, q] * reach * scale * scale  # Its slope, weighted.
 
         for block in range(spans[tree, 0] // lanes, (spans[tree, 1] + lanes - 1) // lanes):
             for latest in range(first, end):
