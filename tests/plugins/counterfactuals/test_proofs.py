@@ -9,10 +9,12 @@ import pytest
 import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import pellucid
 from helpers import method
@@ -50,6 +52,7 @@ def test_proofs_agree_with_exhaustive_search(kind, seed, classes):
     queries = X[~meets[X.index]][:6]
     for (_, query), row in zip(queries.iterrows(), explainer.fit(X).explain(queries, target), strict=True):
         is_allowed = (EVERY_ROW["a"] == query["a"]) & (EVERY_ROW["b"] >= query["b"])
+        is_allowed &= (query != EVERY_ROW).sum(axis=1) <= 2
         count = len(row.changes[0]) if row.found else None
         assert row.proven and count == fewest_columns(EVERY_ROW, meets & is_allowed, query)
         assert "It is proven" in row.sentence()
@@ -70,6 +73,63 @@ def test_a_proof_keeps_to_the_relations():
     for (_, query), row in zip(possible.iloc[queries].iterrows(), result, strict=True):
         count = sum(not change.follows for change in row.changes[0]) if row.found else None
         assert not row.proven or count == fewest_columns(possible, meets & (possible["b"] == query["b"]), query)
+
+
+@pytest.mark.parametrize("first", [0, 20_240_000, 10**15])
+def test_a_narrow_band_of_large_integers_is_found(first):
+    X = pd.DataFrame(itertools.product(first + np.r_[0:8, 10**6], range(4), range(4)), columns=list("abc"))
+    y = (X["a"] == first + 5) | (X[["b", "c"]] > 1).all(axis=1)
+    model = lightgbm.LGBMClassifier(min_child_samples=1, min_data_in_bin=1, n_jobs=1, verbose=-1).fit(X, y)
+    (row,) = method("recourse", model, stability=0, relations=False, prove=60).fit(X).explain(X[:1])
+    assert row.proven and row.instances.to_numpy().tolist() == [[first + 5, 0, 0]]
+
+
+def test_a_number_that_stands_for_missing_is_found_although_no_fitted_row_has_it():
+    X = pd.DataFrame({"a": np.r_[np.arange(-100, 100) * 10**5, [-999] * 50]})
+    model = xgboost.XGBClassifier(n_estimators=5, missing=-999, n_jobs=1).fit(X, X["a"] == -999)
+    (row,) = method("recourse", model, stability=0, prove=60).fit(X[:200]).explain(X[:1], 1)
+    assert row.proven and row.instances["a"].tolist() == [-999]
+
+
+def test_raw_scores_turn_at_zero():
+    def loss(y, raw):
+        return expit(raw) - y, expit(raw) * expit(-raw)
+
+    X = EVERY_ROW[list("abc")]
+    y = (X["a"] == 5) & (X["b"] == 5) & (np.arange(len(X)) % 12 < 7)  # Log-odds of 0.34.
+    model = lightgbm.LGBMClassifier(objective=loss, n_jobs=1, verbose=-1).fit(X, y)
+    (row,) = method("recourse", model, stability=0, budget=100, prove=60).fit(X).explain(X[:1], True)
+    assert row.proven and row.instances.to_numpy().tolist() == [[5, 5, 0]]
+
+
+def test_a_proof_keeps_to_max_columns_and_names_costs():
+    X = EVERY_ROW[list("abc")]
+    model = DecisionTreeClassifier().fit(X, (X > 2).all(axis=1))
+    (row,) = method("recourse", model, max_columns=2, prove=60).fit(X).explain(X[:1])
+    assert row.proven and not row.found and "max_columns=2" in row.reason
+    (row,) = method("recourse", model, costs={"a": 3}, prove=60).fit(X).explain(X[:1])
+    assert len(row.changes[0]) == 3 and row.sentence().endswith("counted by their costs.")
+
+
+class Lenient(DecisionTreeClassifier):
+    def predict(self, X):
+        return super().predict(X) | (X["a"] == 2.5).to_numpy()
+
+
+class Doubled(pellucid.Adapter):
+    def call(self, batch):
+        return 2 * self.model.predict(batch)
+
+    def trees(self, first=None):
+        return pellucid.adapt(self.model).trees(first)
+
+
+def test_no_proof_is_tried_for_a_model_that_departs_from_its_trees():
+    X = EVERY_ROW[list("abc")]
+    regression = GradientBoostingRegressor(n_estimators=15).fit(X, X["a"] + X["b"])
+    for model, target in (Lenient().fit(X, X["b"] > 3), True), (Doubled(regression), (11, None)):
+        (row,) = method("recourse", model, prove=60).fit(X).explain(X[:1], target)
+        assert row.found and not row.proven and "No proof was tried" in row.sentence()
 
 
 def test_a_proof_that_runs_out_of_time_claims_nothing():

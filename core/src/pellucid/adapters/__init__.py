@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid.adapters import answers, offsets, structure
+    from pellucid.adapters import answers, offsets, parameters, structure
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.costs import affordable_passes
     from pellucid.adapters.network import Factors
@@ -25,6 +25,7 @@ __all__ = [
     "answers",
     "flattened",
     "offsets",
+    "parameters",
     "structure",
 ]
 
@@ -42,6 +43,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "answers": "answers",
             "flattened": "sequences",
             "offsets": "offsets",
+            "parameters": "parameters",
             "structure": "structure",
         },
     )

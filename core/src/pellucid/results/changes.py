@@ -73,8 +73,10 @@ class Counterfactual:
             neighbours.
         stability: (answers,): the estimated chance that a retrained model gives each its target too.
         proven: Whether it is proven that no answer changes fewer columns than the first, or that none exists.
+        has_costs: Whether columns count by their `costs`, in the distances and in the proof.
         obstacles: Without an answer: the constraints that would have to be lifted for one.
         favoured: (answers,): of a choice of classes, the one whose probability is given.
+        notes: Sentences on what the method could not do for this row.
         extras: What else the method says of them.
     """
 
@@ -91,8 +93,10 @@ class Counterfactual:
     plausibility: np.ndarray | None = None
     stability: np.ndarray | None = None
     proven: bool = False
+    has_costs: bool = False
     obstacles: tuple[str, ...] = ()
     favoured: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
     extras: dict[str, Any] = attrs.Factory(dict)
 
     @property
@@ -113,7 +117,7 @@ class Counterfactual:
     def sentence(self, answer: int = 0) -> str:
         """One answer in words, or why there is none."""
         if self.reason:
-            return self.reason if self.found else f"None found. {self.reason}"
+            return " ".join([self.reason if self.found else f"None found. {self.reason}", *self.notes])
         changes = self.changes[answer] if self.changes else ()
         asked = [
             f"{change.feature} were {format_exact(change.new)} instead of {format_exact(change.old)}"
@@ -129,8 +133,9 @@ class Counterfactual:
         if self.stability is not None:
             sentences.append(f"Its stability is {self.stability[answer]:.0%}.")
         if self.proven and not answer:
-            sentences.append("It is proven that no answer with the required margin changes fewer columns.")
-        return " ".join(sentences)
+            counted = ", counted by their costs" if self.has_costs else ""
+            sentences.append(f"It is proven that no answer with the required margin changes fewer columns{counted}.")
+        return " ".join([*sentences, *self.notes])
 
     def __repr__(self) -> str:
         return "\n".join(map(self.sentence, range(max(1, len(self.predictions)))))

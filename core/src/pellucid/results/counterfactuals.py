@@ -107,7 +107,7 @@ class Counterfactuals(RowResults[Counterfactual]):
                 distance = row.distances[answer].item()
                 plausibility = "" if row.plausibility is None else row.plausibility[answer].round().item()
                 stability = "" if row.stability is None else f"{row.stability[answer]:.0%}"
-                in_words = "; ".join(map(_with_range, changes))
+                in_words = ". ".join(["; ".join(map(_with_range, changes)), *row.notes])
                 figures = distance, plausibility, stability
                 lines.append((number, row.original_prediction, row.outcome(answer), *figures, in_words))
         columns = to_columns(["row", "original", "becomes", "distance", "plausibility", "stability", "changes"], lines)

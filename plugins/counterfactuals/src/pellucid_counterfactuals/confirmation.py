@@ -1,6 +1,6 @@
 """Asks the real model about the answers once more, and reports those that pass."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -24,6 +24,10 @@ class Findings:
     far_ends: Mapping[int, np.ndarray] = attrs.Factory(dict)  # Of each answer's working ranges.
     proven: Sequence[int] = ()
     obstacles: Mapping[int, Sequence[str]] = attrs.Factory(dict)
+    notes: Mapping[int, tuple[str, ...]] = attrs.Factory(dict)
+
+    def with_note(self, note: str, rows: Iterable[int]) -> "Findings":
+        return attrs.evolve(self, notes={**self.notes, **{row: (*self.notes.get(row, ()), note) for row in rows}})
 
 
 def confirmed(
@@ -74,6 +78,7 @@ def confirmed(
             reason = answer if isinstance(answer, str) else UNCONFIRMED
         elif not differ(points[part], space.origin).any():
             reason = "It already has the target, and is returned unchanged."
+        has_lost_best = not isinstance(answer, str) and 0 not in numbers[part]
         changes = []
         for place in range(part.start, part.stop):
             far_end = findings.far_ends[row][numbers[place]] if row in findings.far_ends else None
@@ -94,8 +99,10 @@ def confirmed(
                 changes=tuple(changes),
                 plausibility=plausibility(row, points[part]),
                 stability=None if stability is None else stability[part],
-                proven=row in findings.proven and reason != UNCONFIRMED,
+                proven=row in findings.proven and not has_lost_best,
+                has_costs=bool((space.costs != 1).any()),
                 obstacles=tuple(findings.obstacles.get(row, ())),
+                notes=findings.notes.get(row, ()),
             )
         )
     return results

@@ -177,8 +177,8 @@ class ClassGoal(Goal):
             offsets=_offsets(fitted, classes),
         )
 
-    def scores_of(self, probabilities: np.ndarray) -> np.ndarray:
-        return _as_scores(probabilities, "probabilities")
+    def scores_of(self, values: np.ndarray) -> np.ndarray:
+        return _as_scores(values, self.returns)
 
     def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:
         return self.scores_in(Predictions.of(adapter, batch)) if self.returns == "labels" else _scores(adapter, batch)

@@ -117,6 +117,9 @@ class Limits:
             # A float32 column holds 0.1 as a little more, which must still be within a range up to 0.1.
             is_within_bounds |= is_float32 & (low.astype(np.float32) <= origin) & (origin <= high.astype(np.float32))
         low, high = _inward(low, high, step, is_float32)
+        # The grid forgives a last digit, as in 0.1 + 0.2, but a range that the user gave must hold to the letter.
+        given_low, given_high = np.where((kinds == "f")[:, None], self.bounds, np.nan).T
+        low, high = np.fmax(low, given_low), np.fmin(high, given_high)
         is_infeasible = ~is_within_bounds & ((low > high) | cannot_move)
         typical = np.zeros(len(features)) if statistics is None else np.nan_to_num(statistics.typical)
         start = np.where(

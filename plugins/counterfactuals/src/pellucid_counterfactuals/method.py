@@ -32,7 +32,9 @@ from pellucid_counterfactuals.limits import ColumnStatistics, Limits
 from pellucid_counterfactuals.obstacles import Obstacle
 from pellucid_counterfactuals.other_models import OtherModel, as_models
 from pellucid_counterfactuals.problem import Answers, Problem
-from pellucid_counterfactuals.proofs.bounds import provable_trees
+from pellucid_counterfactuals.proofs.agreement import reproduces_model
+from pellucid_counterfactuals.proofs.bounds import check_provable
+from pellucid_counterfactuals.proofs.prover import Prover
 from pellucid_counterfactuals.real_rows import RealRows
 from pellucid_counterfactuals.relations.learnt import Relations
 from pellucid_counterfactuals.spaces import Pixels
@@ -112,7 +114,7 @@ class CounterfactualMethod(ConstrainedMethod):
         amounts = [column for column, is_amount in enumerate(self.relations.is_amount) if is_amount]
         facts = super().query_model(adapter, reference, table)
         return facts | {
-            "breakpoints": breakpoints(adapter, reference, table, self.relations.folding.inputs),
+            "breakpoints": breakpoints(adapter, reference, table, facts["statistics"], self.relations.folding.inputs),
             "real_rows": RealRows.of(reference, self.relations.folding, facts["predictions"], self.seed),
             "jitter": Jitter.of(reference, amounts, self.seed),
         }
@@ -154,7 +156,7 @@ class CounterfactualMethod(ConstrainedMethod):
             trees = self.adapter.trees()
         except ModelError as error:
             raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
-        provable_trees(trees)
+        check_provable(trees)
 
     def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, EncodedRows | Pixels]:
         adapter, source = super()._source(X, categorical)
@@ -235,7 +237,9 @@ class CounterfactualMethod(ConstrainedMethod):
         problem, answers = solving.most_lasting(self._solve, self._prepared(problem), searched)
         findings = Findings(settled | answers)
         if self.prove:
-            findings = solving.with_proofs(problem, findings, searched, self._breakpoints, self.prove)
+            assert isinstance(task.source, EncodedRows) and task.limits is not None
+            unrounded, _ = task.limits.space(task.source, self.statistics, rounded=False)
+            findings = self._prover(adapter, task.source).with_proofs(problem, unrounded, findings, searched)
         if self._wanted_stability:
             findings = solving.with_ranges(problem, findings, searched, self._breakpoints, self._may_round)
         findings = self._with_obstacles(adapter, task, others, findings)
@@ -244,6 +248,19 @@ class CounterfactualMethod(ConstrainedMethod):
             relations = self.relations if self.state else Relations(task.source.features)
             reader = ChangeReader(task.source, relations, self.statistics)
         return confirmed(problem, findings, reader, functools.partial(self._plausibility, problem))
+
+    def _prover(self, adapter: Adapter, source: EncodedRows) -> Prover:
+        trees = adapter.trees()
+        if "trees_agree" not in self.cache:
+            fitted = self.reference.coded(self.fitted_like(source.table))
+            self.cache["trees_agree"] = reproduces_model(adapter, trees, fitted, self.seed)
+        return Prover(
+            trees if self.cache["trees_agree"] else None, self.reference.matrix, self.prove, self._max_columns
+        )
+
+    @property
+    def _max_columns(self) -> int:
+        return len(self.reference.features)
 
     def _with_obstacles(
         self, adapter: Adapter, task: Task, others: Sequence[OtherModel], findings: Findings

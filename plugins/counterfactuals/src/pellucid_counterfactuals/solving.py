@@ -12,8 +12,6 @@ from pellucid_counterfactuals.breakpoints import Breakpoints
 from pellucid_counterfactuals.confirmation import Findings
 from pellucid_counterfactuals.goals import RangeGoal
 from pellucid_counterfactuals.problem import Answers, Problem, SearchSteps
-from pellucid_counterfactuals.proofs.bounds import TreeBounds
-from pellucid_counterfactuals.proofs.search import Proof
 from pellucid_counterfactuals.spaces import differ
 
 Solve = Callable[[Problem, list[int]], Mapping[int, Answers]]
@@ -103,28 +101,6 @@ def from_real_rows(problem: Problem, rows: list[int]) -> dict[int, Answers]:
     return {
         row: np.array(points[-1:]) for row, points in problem.run({row: search(row) for row in rows}).items() if points
     }
-
-
-def with_proofs(
-    problem: Problem, findings: Findings, rows: list[int], breakpoints: Mapping[int, Breakpoints], seconds: float
-) -> Findings:
-    """The findings with the rows that are proven, and with the better answers that the proofs came upon."""
-    bounds = TreeBounds.of(problem, breakpoints)
-    answers = dict(findings.answers)
-    proven = []
-    for row in rows:
-        known = answers[row]
-        if isinstance(known, str):
-            verdict = Proof(problem.with_safety(0), bounds, row, None).run(seconds)
-        else:
-            verdict = Proof(problem, bounds, row, known[0]).run(seconds)
-        if verdict.better is not None:
-            answers[row] = np.array([verdict.better, *([] if isinstance(known, str) else known[:-1])])
-        elif verdict.proven and isinstance(known, str):
-            answers[row] = "It is proven that no answer exists within the constraints and the relations."
-        if verdict.proven:
-            proven.append(row)
-    return attrs.evolve(findings, answers=answers, proven=proven)
 
 
 def with_ranges(

@@ -9,8 +9,9 @@ import numpy as np
 from pellucid import ModelError
 from pellucid.adapters import Trees
 from pellucid.data import EncodedRows, batches
-from pellucid_counterfactuals.breakpoints import Breakpoints
+from pellucid_counterfactuals.cells import Cells
 from pellucid_counterfactuals.problem import Problem
+from pellucid_counterfactuals.proofs.agreement import rounding, summed
 
 _MAX_TABLE_CELLS = 2**24  # Splits times values of one column. The splits of a larger one count as open either way.
 
@@ -51,10 +52,9 @@ class TreeBounds:
     unsettles: np.ndarray  # (columns, columns): where a change of the first leaves the splits of the second unknown.
 
     @classmethod
-    def of(cls, problem: Problem, breakpoints: Mapping[int, Breakpoints]) -> Self:
+    def of(cls, problem: Problem, trees: Trees, cells: Mapping[int, Cells]) -> Self:
         source, folding, space = problem.source, problem.folding, problem.space
         assert isinstance(source, EncodedRows)
-        trees = provable_trees(problem.adapter.trees())
         width = len(source.features)
         carrier = np.arange(width)
         for group in folding.groups:
@@ -71,7 +71,7 @@ class TreeBounds:
         tables = [np.zeros(2, np.int32)]  # Stands for the splits that have no table.
         for column in range(width):
             splits = np.flatnonzero(owner == column)
-            column_values = _values(problem, column, breakpoints)
+            column_values = _values(problem, column, cells)
             if column_values is None or len(column_values) * len(splits) > _MAX_TABLE_CELLS:
                 unsettles[column, column] = column not in folding.followers
                 values.append(np.nan_to_num(space.start[0, [column]]))
@@ -117,38 +117,27 @@ class TreeBounds:
             walk = np.concatenate([walk[left], walk[right]])
             node = np.concatenate([trees.left[node[left]], trees.right[node[right]]])
         return Reach(
-            self._sums(lowest, count) - trees.tolerance,
-            self._sums(highest, count) + trees.tolerance,
+            summed(trees, lowest.reshape(len(lowest), count, -1)) - rounding(trees),
+            summed(trees, highest.reshape(len(highest), count, -1)) + rounding(trees),
             undecided.reshape(count, width),
         )
 
-    def _sums(self, by_walk: np.ndarray, count: int) -> np.ndarray:
-        """From each tree's (leaf outputs, boxes * trees) values to the (boxes, outputs) raw output."""
-        trees = self.trees
-        raw = np.tile(trees.base, (count, 1))
-        for place, values in enumerate(by_walk):
-            raw += values.reshape(count, -1) @ np.eye(len(trees.base))[trees.outputs + place]
-        return raw
 
-
-def provable_trees(trees: Trees) -> Trees:
+def check_provable(trees: Trees) -> None:
     if trees.combined or trees.offset or trees.link is None:
         raise ModelError(
             "prove needs trees whose splits each look at one column and whose leaves give the model's answer. "
             "This model has combined categories, an offset or an unknown link."
         )
-    return trees
 
 
-def _values(problem: Problem, column: int, breakpoints: Mapping[int, Breakpoints]) -> np.ndarray | None:
+def _values(problem: Problem, column: int, cells: Mapping[int, Cells]) -> np.ndarray | None:
     """None for a column that does not move by itself, or whose splits cannot be traced back to its values."""
     if column in problem.space.allowed:
         return np.arange(max(1, problem.space.allowed[column].shape[1]), dtype=float)
-    if column in problem.folding.followers or column not in breakpoints or not breakpoints[column].exact:
+    if column in problem.folding.followers or column not in cells:
         return None
-    values = np.union1d(breakpoints[column].up, breakpoints[column].down)
-    values = values.astype(np.float32).astype(float) if problem.space.is_float32[column] else values
-    return values if len(values) else None
+    return np.union1d(*cells[column])
 
 
 def _decisions(trees: Trees, problem: Problem, points: np.ndarray, rows: np.ndarray, splits: np.ndarray) -> np.ndarray:

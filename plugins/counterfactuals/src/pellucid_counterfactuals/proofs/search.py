@@ -11,6 +11,7 @@ import numpy as np
 
 from pellucid_counterfactuals.goals import ClassGoal, Goal, RangeGoal
 from pellucid_counterfactuals.problem import Problem
+from pellucid_counterfactuals.proofs.agreement import tree_answers
 from pellucid_counterfactuals.proofs.bounds import Boxes, Reach, TreeBounds
 from pellucid_counterfactuals.relations.pairs import NO_STATE
 from pellucid_counterfactuals.spaces import differ
@@ -26,14 +27,17 @@ class Verdict(NamedTuple):
 
 
 class Proof:
-    """Effort is the summed cost of the columns that differ from the start."""
+    """Effort is the summed cost of the columns that differ from the start. Those that a range forces count for nothing."""
 
-    def __init__(self, problem: Problem, bounds: TreeBounds, row: int, best: np.ndarray | None) -> None:
+    def __init__(
+        self, problem: Problem, bounds: TreeBounds, row: int, best: np.ndarray | None, max_columns: int
+    ) -> None:
         self.problem = problem
         self.bounds = bounds
         self.row = row
         self.space = space = problem.space[row]
         self.costs = np.where(differ(space.start, space.origin), 0, space.costs)
+        self.max_columns = max_columns
         self.effort_to_beat = np.inf if best is None else self._effort(best)
         self.better: np.ndarray | None = None
         self.start_goes_left = bounds.start_goes_left(problem, row)
@@ -84,9 +88,11 @@ class Proof:
         return Boxes(np.ones(first.shape, bool), first, stop)
 
     def _affordable(self, boxes: Boxes) -> Boxes:
-        """The boxes without the changes that are forbidden or cost too much, and without those that are then empty."""
+        """The boxes without the changes that are forbidden, too dear or too many, and without those then empty."""
         spare = self.effort_to_beat - _ROUNDING - ~boxes.may_stay @ self.costs
-        is_closed = boxes.may_stay & (self.costs >= spare[:, None])
+        counts = self.costs > 0
+        spare_columns = self.max_columns - (~boxes.may_stay & counts).sum(axis=1)
+        is_closed = boxes.may_stay & ((self.costs >= spare[:, None]) | (counts > spare_columns[:, None]))
         for column, levels in self.space.allowed.items():
             others = np.append(0, np.cumsum(levels & (np.arange(len(levels)) != self.space.start[column])))
             is_closed[:, column] |= others[boxes.stop[:, column]] == others[boxes.first[:, column]]
@@ -105,7 +111,7 @@ class Proof:
         """For each box a column, or -1. Whether columns change is settled first, since that uses up the effort."""
         is_open = boxes.may_stay & boxes.may_change
         weights = undecided + 1e-12 * (is_open & self.bounds.unsettles.any(axis=1))
-        if self.effort_to_beat < np.inf:
+        if self.effort_to_beat < np.inf or self.max_columns < len(self.costs):
             open_weights = weights * is_open
             weights = np.where(open_weights.any(axis=1, keepdims=True), open_weights, weights)
         return np.where(weights.any(axis=1), weights.argmax(axis=1), -1)
@@ -172,6 +178,6 @@ def _best_margins(goal: Goal, row: int, bounds: TreeBounds, reach: Reach) -> np.
     best = np.full(len(rows), -np.inf)
     for wanted in np.flatnonzero(goal.wanted[row]):
         is_raised = np.arange(len(trees.base)) == (wanted if len(trees.base) > 1 else 1 - wanted)
-        scores = goal.scores_of(trees.linked(np.where(is_raised, reach.highest, reach.lowest)))
+        scores = goal.scores_of(tree_answers(trees, np.where(is_raised, reach.highest, reach.lowest), goal.returns))
         best = np.maximum(best, goal.margins(scores, rows, safe=False))
     return best

@@ -56,6 +56,10 @@ class Recourse(CounterfactualMethod):
     def _constraints(self) -> Constraints:
         return attrs.evolve(super()._constraints(), costs=self.costs)
 
+    @property
+    def _max_columns(self) -> int:
+        return self.max_columns
+
     def _pixels(self, X: Any) -> Pixels:
         raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
 

@@ -53,7 +53,9 @@ def _numbers(
     low = space.low[column]
     high = space.high[column]
     step = space.step[column]
-    more = np.empty(0) if breakpoints.exact else np.r_[low, high, on_grid(np.round(nearby / step), step)]
+    more = np.r_[low, high, on_grid(np.round(nearby / step), step)]
+    if breakpoints.exact:  # A user's range may reach past the data, where no splits were traced.
+        more = more[:2][[low < breakpoints.up[0] - step, high > breakpoints.down[-1] + step]]
     sides = []
     for values, sign in ((breakpoints.up, 1), (breakpoints.down, -1)):
         values = np.union1d(values, more) if len(more) else values
