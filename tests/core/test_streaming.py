@@ -72,3 +72,22 @@ def test_a_folder_resumes_after_its_method_has_lost_an_option(source, tmp_path):
     plan["options"]["channels"] = None
     toolkit.write_file(plan_path, kind, plan)
     assert pellucid.stream(explainer, source, folder).paths == first.paths
+
+
+def flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: content[:-100], flipped])
+@pytest.mark.parametrize("places", [["."], ["checks"], [".", "checks"]])
+def test_a_damaged_chunk_is_made_again(source, tmp_path, places, damage):
+    explainer, folder = method("tree-shap", MODEL), tmp_path / "out"
+    paths = pellucid.stream(explainer, source, folder, chunk_rows=400).paths
+    for place in places:
+        file = folder / place / paths[1].name
+        file.write_bytes(damage(file.read_bytes()))
+    spy = Spy(lambda frame: frame)
+    chunks = pellucid.stream(explainer, source, folder, chunk_rows=400, prepare=spy)
+    assert [len(batch) for batch in spy.batches] == [4, 400]
+    assert_array_equal(np.concatenate([result.values for result in chunks]), explainer.explain(X).values)

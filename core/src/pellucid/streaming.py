@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,25 +109,35 @@ def stream(
 def _complete(
     path: Path, explainer: Explainer, digest: str | None, read: Callable[[], Any], arguments: dict[str, Any]
 ) -> None:
-    """Explain one chunk into `path`, or make sure that the result there is that of the present model.
+    """Explain one chunk into `path`, or make sure that the result there is whole, and that of the present model.
 
     The same model may hash differently, so where the digests differ, its answers for the chunk's rows decide.
     """
     record_path = path.parent / _RECORDS / path.name
-    record = archive.read_file(record_path)[1] if path.exists() and record_path.exists() else None
-    if record and digest and record["digest"] == digest:
+    saved = _if_whole(path)
+    record = _if_whole(record_path)
+    if saved is not None and record and digest and record["digest"] == digest:
         return
     batch = read()
     answers = explainer.matched().predict(copy.deepcopy(batch))  # A model may overwrite its input.
     if record:
         _refuse_other_model(path, record["answers"], answers)
-        return
+        if saved is not None:
+            return
     result = explainer.explain(batch, **arguments)
-    if path.exists():
-        _refuse_other_model(path, load(path), result)
+    if saved is not None:
+        _refuse_other_model(path, saved, result)
     else:
         result.save(path)
     archive.write_file(record_path, "record of a chunk", {"digest": digest, "answers": answers})
+
+
+def _if_whole(path: Path) -> Any:
+    """A file's content; None if it is missing or damaged. Reading all of it tests the checksum of each part."""
+    try:
+        return archive.read_file(path, sys.maxsize)[1]
+    except FileError:
+        return None
 
 
 def _refuse_other_model(path: Path, saved: Any, present: Any) -> None:
@@ -152,7 +163,12 @@ def _read(source: Path, rows: int, columns: Sequence[str] | None) -> Iterator[An
 def _claim(folder: Path, plan: dict[str, Any]) -> None:
     """Start a run in the folder, or make sure that the one there is this one."""
     if (folder / _PLAN).exists():
-        saved = archive.read_file(folder / _PLAN)[1]
+        saved = _if_whole(folder / _PLAN)
+        if saved is None:
+            raise FileError(
+                f"{folder / _PLAN} is damaged, so the results there are of an unknown run. Choose a new folder, or "
+                "delete this one."
+            )
         # An option that the method no longer has, or did not have yet, is no difference.
         saved["options"] = {name: saved["options"].get(name, value) for name, value in plan["options"].items()}
         if changed := [name for name in plan if first_difference(saved[name], plan[name], _ROUNDING)]:
