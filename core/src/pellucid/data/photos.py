@@ -1,51 +1,136 @@
 """Photos as users have them, as files or PIL images, and their way into a model's input."""
 
+import collections
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import attrs
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from pellucid.data import batches
-from pellucid.errors import DataError, describe_error
+from pellucid.errors import DataError, describe_error, format_list
+
+_UNREADABLE = OSError, ValueError, SyntaxError, Image.DecompressionBombError
+_WHITE_IS_ZERO = 0  # A TIFF's photometric interpretation.
+
+
+@attrs.frozen
+class PhotoFolder:
+    """The pictures in a folder and below it, also through links. Hidden files and folders are passed over.
+
+    Attributes:
+        paths: In order, the files that have the ending of a picture or that Pillow recognises as one.
+        left_out: All other files, broken links, and folders that cannot be listed.
+    """
+
+    paths: list[Path]
+    left_out: list[Path]
+
+    @classmethod
+    def of(cls, folder: str | os.PathLike[str]) -> Self:
+        root = Path(folder).expanduser()
+        if not root.is_dir():
+            raise DataError(f"{folder} is not a folder. Pass a folder of pictures, or the data itself.")
+        endings = {ending for ending, form in Image.registered_extensions().items() if form in Image.OPEN}
+        found = cls([], [])
+        for path in sorted(_visible_files(root, frozenset())):
+            is_picture = os.path.isfile(path) and (path.suffix.lower() in endings or _is_recognised(path))  # noqa: PTH113
+            (found.paths if is_picture else found.left_out).append(path)
+        if not found.paths:
+            raise DataError(f"The folder {folder} holds no pictures. {found.notice}".rstrip())
+        return found
+
+    @property
+    def notice(self) -> str:
+        """What was left out, in words; empty if nothing was."""
+        if not self.left_out:
+            return ""
+        counts = collections.Counter(path.suffix.lower() or "without an ending" for path in self.left_out)
+        kinds = ", ".join(f"{count:,} {ending}" for ending, count in counts.most_common())
+        examples = format_list([path.name for path in self.left_out], 3)
+        return f"These files are no pictures that Pillow can read, and are left out: {kinds} ({examples})."
+
+
+def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """A link to a folder that is being walked, or to one that holds it, is a loop, and is not followed."""
+    place = folder.resolve()
+    if any(walked.is_relative_to(place) for walked in above):
+        return
+    try:
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        yield from _visible_files(entry, above | {place}) if os.path.isdir(entry) else [entry]  # noqa: PTH112
+
+
+def _is_recognised(path: Path) -> bool:
+    try:
+        with Image.open(path):
+            return True
+    except _UNREADABLE:
+        return False
 
 
 def opened(photo: Any) -> Image.Image:
     """A file or a PIL image as a viewer shows it: upright, of 8 bits, and with white behind what is transparent."""
+    picture = upright(photo)
+    if not picture.has_transparency_data:
+        return picture
+    on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return on_white.convert("L" if picture.mode == "LA" else "RGB")
+
+
+def upright(photo: Any) -> Image.Image:
+    """A file or a PIL image, upright and of 8 bits. What is transparent stays so."""
     try:
         if isinstance(photo, Image.Image):
-            return _as_viewed(photo)
+            return _of_8_bits(photo)
         with Image.open(Path(photo).expanduser()) as picture:
-            return _as_viewed(picture)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            return _of_8_bits(picture)
+    except _UNREADABLE as error:
         raise DataError(
             f"The picture {photo} cannot be read ({describe_error(error)}). Remove or replace it."
         ) from error
 
 
-def _as_viewed(picture: Image.Image) -> Image.Image:
-    if picture.mode in ("I", "F"):
-        raise ValueError("its 32-bit pixels have no fixed range")
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode == "I;16":  # Pillow would clip it to 8 bits.
-        return Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
-    if picture.has_transparency_data:
-        on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-        return on_white.convert("L" if picture.mode == "LA" else "RGB")
-    return picture
+def _of_8_bits(picture: Image.Image) -> Image.Image:
+    """Pillow would clip deeper greys. It leaves them as stored, even where a TIFF says that zero is white."""
+    is_deep = picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format == "PPM")
+    if picture.mode in ("I", "F") and not is_deep:
+        raise ValueError("its signed or 32-bit pixels have no fixed range")
+    turned = ImageOps.exif_transpose(picture)
+    if not is_deep:
+        return turned
+    tags = getattr(picture, "tag_v2", {})
+    bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
+    stored = np.asarray(turned)
+    lightness = stored / (2**bits - 1)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+        lightness = 1 - lightness
+    grey = Image.fromarray((255 * lightness).round().astype(np.uint8))
+    if "transparency" in picture.info:
+        grey.putalpha(Image.fromarray(stored != picture.info["transparency"]))
+    return grey
 
 
 def prepared(X: Any, preprocess: Callable[[Any], Any]) -> np.ndarray:
-    """`preprocess` of each photo, stacked. It gets a file or a PIL image in RGB, and an array as it is."""
+    """`preprocess` of each photo, stacked. It gets an array as it is, and a file or a PIL image in RGB.
+
+    If its attribute `takes_transparency` is true, it gets each picture in its own mode instead.
+    """
     photos = [X] if _is_picture(X) else X
     batches.length(photos)
     inputs = []
     for number, photo in enumerate(photos):
-        given = opened(photo).convert("RGB") if _is_picture(photo) else photo
+        if _is_picture(photo):
+            photo = upright(photo) if getattr(preprocess, "takes_transparency", False) else opened(photo).convert("RGB")
         try:
-            inputs.append(_as_input(preprocess(given)))
+            inputs.append(_as_input(preprocess(photo)))
         except Exception as error:
             raise DataError(f"The preprocessing failed on photo {number}: {describe_error(error)}") from error
         if inputs[-1].shape != inputs[0].shape:

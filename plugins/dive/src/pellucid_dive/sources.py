@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -19,7 +20,6 @@ from pellucid.data import ImageLayout, as_array, batches, loaders, photos, share
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _CELLS_AT_ONCE = 2**22
 
 
@@ -27,7 +27,8 @@ class ImageFolder:
     """The pictures in a folder and its subfolders, each as (channels, height, width) from 0 to 1.
 
     Args:
-        path: The folder. Hidden files, and files that are not named like pictures, are passed over.
+        path: The folder. Linked folders are followed, and hidden files passed over. A warning counts the files that
+            are no pictures, and `left_out` lists them.
         size: A side, or (height, width), to which each picture is scaled and cropped about its centre.
             By default all must have one size.
         colour: Whether to read three channels or one. By default three, unless every picture is grey.
@@ -36,16 +37,14 @@ class ImageFolder:
     def __init__(
         self, path: str | os.PathLike[str], size: int | tuple[int, int] | None = None, colour: bool | None = None
     ):
-        root = Path(path).expanduser()
-        if not root.is_dir():
-            raise DataError(f"{path} is not a folder. Pass a folder of pictures, an array or a Dataset.")
         self.size = (size, size) if isinstance(size, int | np.integer) else size
         for side in self.size or ():
             options.whole(1).verify("size", side)
-        visible = (file for file in root.rglob("*") if not any(p.startswith(".") for p in file.relative_to(root).parts))
-        self.files = sorted(file for file in visible if file.suffix.lower() in _SUFFIXES and not file.is_dir())
-        if not self.files:
-            raise DataError(f"The folder {path} holds no pictures ({', '.join(sorted(_SUFFIXES))}).")
+        folder = photos.PhotoFolder.of(path)
+        self.files = folder.paths
+        self.left_out = folder.left_out
+        if folder.left_out:
+            warnings.warn(folder.notice, stacklevel=2)
         if colour is None:
             colour = any(photos.opened(file).mode not in ("1", "L") for file in self.files)
         self.colour = colour
