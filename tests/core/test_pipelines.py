@@ -147,6 +147,41 @@ def test_a_prompts_words_explain_the_log_probability_of_its_continuation(name):
     assert (result.names(0), result.space) == (["a", "good"], "log-probability")
 
 
+@pytest.mark.parametrize("name", EXPLAINERS)
+def test_a_pipelines_prefix_is_read_but_gets_no_credit(name):
+    _, tokenizer = text_classifier()
+    config = transformers.GPT2Config(vocab_size=len(WORDS), n_embd=8, n_layer=1, n_head=2, initializer_range=0.5)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    settings = {"tokenizer": tokenizer, "add_special_tokens": False}
+    pipeline = transformers.pipeline("text-generation", model, prefix="a bad ", **settings)
+    result = method(name, pipeline).explain([{"text": "good film", "continuation": " !"}])
+    with torch.no_grad():
+        expected = model(torch.tensor([[5, 7, 6, 8]])).logits[0, -1].log_softmax(dim=0)[12]
+    assert result.names(0) == ["good", "film"]
+    assert_allclose(result.predictions, expected, rtol=1e-4)
+    assert_allclose(result.residual, 0, atol=0.02)
+
+
+@pytest.mark.parametrize("name", EXPLAINERS)
+def test_a_pipelines_padding_on_the_left_moves_the_words(name):
+    pipeline = text_pipeline(padding="max_length", max_length=9)
+    pipeline.tokenizer.padding_side = "left"
+    result = probabilities(name, pipeline, ["a good film"], target="LABEL_0")
+    assert_allclose(result.predictions, score_of(pipeline(["a good film"])[0], "LABEL_0"), rtol=1e-4)
+    assert result.names(0) == ["a", "good", "film"]
+
+
+@pytest.mark.parametrize("strategy", ["average", "max"])
+def test_a_words_label_over_its_tokens_has_gradients(strategy):
+    classifier, tokenizer = text_classifier()
+    model = transformers.BertForTokenClassification(classifier.config).eval()
+    model.config.id2label = {number: f"B-{number}" for number in range(model.config.num_labels)}
+    pipeline = transformers.pipeline("token-classification", model, tokenizer=tokenizer, aggregation_strategy=strategy)
+    result = probabilities("integrated-gradients", pipeline, [{"text": "a unlikely film", "word": "unlikely"}])
+    assert_allclose(result.predictions, pipeline("a unlikely film")[1]["score"], rtol=1e-4)
+    assert result.values.any()
+
+
 def test_another_pipeline_is_refused_by_name():
     classifier, tokenizer = text_classifier()
     pipeline = transformers.pipeline("fill-mask", transformers.BertForMaskedLM(classifier.config), tokenizer=tokenizer)

@@ -21,7 +21,7 @@ class TokenizingAdapter(Adapter):
     tokenizer: Any = attrs.field(
         default=None, kw_only=True, validator=options.Check(callable, "a tokenizer") | options.none
     )
-    truncation: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)  # The tokenizer's keywords for it.
+    tokenizer_settings: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)  # The keywords of its calls.
 
     def as_texts(self, X: Any) -> list[str] | None:
         """The strings of a batch of texts, in which `texts.MARK` joins the parts of a pair. None for any other data."""
@@ -35,11 +35,11 @@ class TokenizingAdapter(Adapter):
         strings = None if self.tokenizer is None else self.as_texts(X)
         if strings is None:
             return X
-        strings = list(map(self._as_seen, strings)) if self.truncation else strings
+        strings = list(map(self._as_seen, strings)) if self.tokenizer_settings else strings
         return X if hasattr(X, "shape") and list(X) == strings else strings
 
     def _as_seen(self, text: str) -> str:
-        if len(self.encoded(text)["input_ids"]) < self.token_limit:
+        if len(self.encoded(text)["input_ids"]) != self.token_limit:
             return text
         spans, _ = self.words(text)
         parts = np.split(spans, [np.searchsorted(spans[:, 0], text.find(texts.MARK))])
@@ -47,7 +47,9 @@ class TokenizingAdapter(Adapter):
 
     def encoded(self, text: str) -> Any:
         """The model's arguments for one text, each with a number for each token."""
-        settings = {"max_length": self.token_limit, **self.truncation} if self.truncation else {}
+        settings = dict(self.tokenizer_settings)
+        if settings.get("truncation") not in (None, False, "do_not_truncate"):
+            settings["max_length"] = self.token_limit
         return texts.encoded(self.tokenizer, text, **settings)
 
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +78,10 @@ class TokenizingAdapter(Adapter):
     @property
     def token_limit(self) -> int:
         """The most tokens in a text, by the tokenizer and the model."""
-        limits = self.tokenizer.model_max_length, self.max_tokens, self.truncation.get("max_length"), 2**31
+        settings = self.tokenizer_settings
+        is_cut = settings.get("truncation", not settings.get("padding")) not in (False, "do_not_truncate")
+        cut = settings.get("max_length") if is_cut else None
+        limits = cut or self.tokenizer.model_max_length, self.max_tokens, 2**31
         return min(limit for limit in limits if limit)
 
     @property

@@ -50,11 +50,13 @@ class Inputs:
             return self
         mask = self._mask
         arrays = [a[mask].reshape(len(a), -1) if a.shape == mask.shape else a for a in self.arrays]
+        place = self.names.index("attention_mask")
+        arrays[place] = arrays[place].clip(min=0)  # The tokenizer's own padding stays.
         return attrs.evolve(self, arrays=tuple(arrays), padded=False)
 
     @property
     def _mask(self) -> np.ndarray:
-        return self.arrays[self.names.index("attention_mask")] > 0
+        return self.arrays[self.names.index("attention_mask")] != 0
 
     def replaced(self, explained: Sequence[np.ndarray]) -> Self:
         """The same extra arguments, with other inputs."""

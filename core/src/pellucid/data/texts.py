@@ -16,7 +16,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _LETTERS = rf"(?:(?!{_UNSPACED})\w)+"
 _WORD = rf"{_LETTERS}(?:['\u2019]{_LETTERS})*|(?=\S)\X"
 # A fast tokenizer keeps its settings as state, and fails if two threads set it at once.
-_TOKENISING = threading.Lock()
+TOKENISING = threading.Lock()
 
 
 def as_texts(X: Any) -> list[str] | None:
@@ -59,18 +59,23 @@ def _marked(item: Any, second: str) -> Any:
 
 def encoded(tokenizer: Any, text: str, **settings: Any) -> Any:
     """The tokenizer's answer for one text, or one pair."""
-    with _TOKENISING:
-        return tokenizer(*text.split(MARK, 1), return_attention_mask=True, verbose=False, **settings)
+    with TOKENISING:
+        return tokenizer(*text.split(MARK, 1), **settings | {"return_attention_mask": True, "verbose": False})
 
 
 def stacked(encodings: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """Encoded texts as a network's arguments, filled with zeros up to the longest."""
+    """Encoded texts as a network's arguments, filled with zeros up to the longest.
+
+    Padding that the tokenizer was asked for is part of what the model reads, so the mask is -1 there instead.
+    """
     lengths = np.array([len(encoding["attention_mask"]) for encoding in encodings])
     if not lengths.all():
         raise DataError(f"Text {lengths.argmin()} has no tokens, so the model has nothing to read. Leave it out.")
     arrays = {name: np.zeros((len(lengths), lengths.max()), np.int64) for name in encodings[0]}
+    is_token = np.arange(lengths.max()) < lengths[:, None]
     for name, array in arrays.items():
-        array[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate([encoding[name] for encoding in encodings])
+        array[is_token] = np.concatenate([encoding[name] for encoding in encodings])
+    arrays["attention_mask"][(arrays["attention_mask"] == 0) & is_token] = -1
     return arrays
 
 

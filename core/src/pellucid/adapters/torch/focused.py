@@ -21,9 +21,15 @@ _NO_ENTITY = "O"
 
 @attrs.frozen(eq=False, repr=False)
 class WordLabelAdapter(TorchAdapter):
-    """The labels of one word, at its first token. The mark stands just before that word."""
+    """The labels of one word, which the mark stands just before.
+
+    They are those of its first token. An `aggregation` of "average" or "max" takes the mean over its tokens, or the
+    token with the surest label.
+    """
 
     second_key: ClassVar[str] = "word"
+
+    aggregation: str = attrs.field(default="first", kw_only=True)
 
     def as_texts(self, X: Any) -> list[str] | None:
         """Without a word of the user's, it is the first that the model takes for part of an entity."""
@@ -50,7 +56,10 @@ class WordLabelAdapter(TorchAdapter):
     def encoded(self, text: str) -> Any:
         encoding = texts.encoded(self.tokenizer, text.replace(MARK, ""), return_offsets_mapping=True)
         ends = np.array(encoding.pop("offset_mapping"))[:, 1]
-        encoding["focus_mask"] = np.arange(len(ends)) == (ends > text.index(MARK)).argmax()
+        first = int((ends > text.index(MARK)).argmax())
+        encoding["focus_mask"] = np.arange(len(ends)) == first
+        if self.aggregation != "first":
+            encoding["focus_mask"] = np.array(encoding.word_ids()) == encoding.word_ids()[first]
         return encoding
 
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -64,8 +73,14 @@ class WordLabelAdapter(TorchAdapter):
 
     def invoke(self, model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         keywords = dict(keywords)
-        focus = keywords.pop("focus_mask")
-        return model(*arguments, **keywords).logits[focus > 0]
+        focus = keywords.pop("focus_mask") > 0
+        logits = model(*arguments, **keywords).logits
+        if self.aggregation == "first":
+            return logits[focus]
+        logs = logits.log_softmax(dim=2).masked_fill(~focus[..., None], -torch.inf)
+        if self.aggregation == "average":
+            return logs.logsumexp(dim=1) - focus.sum(dim=1, keepdim=True).log()
+        return logits[torch.arange(len(logits)), logs.amax(dim=2).argmax(dim=1)]
 
 
 def _with_marked_word(item: Any) -> Any:
@@ -88,26 +103,33 @@ class ContinuationAdapter(TorchAdapter):
 
     second_key: ClassVar[str] = "continuation"
 
-    new_tokens: int = attrs.field(kw_only=True)
+    pipeline: Any = attrs.field(kw_only=True)
+    new_tokens: int | None = attrs.field(kw_only=True)  # None leaves the length to the pipeline's `max_length`.
 
     def as_texts(self, X: Any) -> list[str] | None:
-        """Without a continuation of the user's, it is the model's likeliest token, again and again."""
+        """Without a continuation of the user's, it is the one that the pipeline writes when it does not sample."""
         strings = super().as_texts(X)
         return strings and [text if MARK in text else text + MARK + self._continuation(text) for text in strings]
 
     def _continuation(self, prompt: str) -> str:
-        tokens = torch.tensor([self._prompt_tokens(prompt)], device=self.device)
-        if tokens.shape[1] + self.new_tokens > self.token_limit:
-            return " ..." * self.new_tokens  # The text is then refused as too long.
-        settings = {"max_new_tokens": self.new_tokens, "do_sample": False, "pad_token_id": self.tokenizer.eos_token_id}
-        with torch.no_grad(), self.in_use():
-            whole = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), **settings)[0]
+        given = self._prompt_tokens(prompt)
+        if len(given) + (self.new_tokens or 1) > self.token_limit:
+            return " ..." * (self.new_tokens or 1)  # The text is then refused as too long.
+        settings = {"do_sample": False, "num_return_sequences": 1, "return_tensors": True}
+        length = {} if self.new_tokens is None else {"max_new_tokens": self.new_tokens}
+        with self.in_use(), texts.TOKENISING:
+            whole = self.pipeline(prompt, **settings, **length)[0]["generated_token_ids"]
         # Decoded alone, the first new token would lose its space in some tokenizers.
-        return self.tokenizer.decode(whole)[len(self.tokenizer.decode(tokens[0])) :]
+        return self.tokenizer.decode(whole)[len(self.tokenizer.decode(given)) :]
+
+    def _prompt_encoding(self, prompt: str) -> Any:
+        with texts.TOKENISING:
+            return self.pipeline.preprocess(prompt, **self.pipeline._preprocess_params)
 
     def _prompt_tokens(self, prompt: str) -> list[int]:
         """With every word hidden, the first token of the continuation still needs one to follow."""
-        return texts.encoded(self.tokenizer, prompt)["input_ids"] or [self.tokenizer.eos_token_id]
+        start = self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
+        return self._prompt_encoding(prompt)["input_ids"][0].tolist() or [start]
 
     def encoded(self, text: str) -> Any:
         prompt, _, continuation = text.partition(MARK)
@@ -119,8 +141,15 @@ class ContinuationAdapter(TorchAdapter):
         return {"input_ids": given + new, "attention_mask": [1] * len(focus), "focus_mask": focus}
 
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """The words of the pipeline's prefix are none of the user's, and neither are those that it cuts off."""
         prompt = self.open_part(text)
-        spans, owners = texts.tokenizer_words(texts.encoded(self.tokenizer, prompt), prompt)
+        prefix = self.pipeline._preprocess_params.get("prefix") or ""
+        encoding = self._prompt_encoding(prompt)
+        spans, owners = texts.tokenizer_words(encoding, prefix + prompt)
+        owners = owners[len(owners) - encoding["input_ids"].shape[1] :]
+        is_own = (spans[:, 1] > len(prefix)) & np.isin(np.arange(len(spans)), owners)
+        spans = (spans[is_own] - len(prefix)).clip(min=0)
+        owners = np.append(np.where(is_own, is_own.cumsum() - 1, -1), -1)[owners]
         return spans, np.pad(owners, (0, len(self.encoded(text)["input_ids"]) - len(owners)), constant_values=-1)
 
     def open_part(self, text: str) -> str:

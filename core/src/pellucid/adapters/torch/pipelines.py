@@ -2,54 +2,101 @@
 
 import collections
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
+import torch
 
 from pellucid.adapters.base import Adapter
+from pellucid.adapters.function import FunctionAdapter
 from pellucid.adapters.torch.adapter import TorchAdapter
 from pellucid.adapters.torch.focused import ContinuationAdapter, WordLabelAdapter
-from pellucid.data import batches
+from pellucid.data import batches, texts
 from pellucid.errors import ModelError
 
 _NEW_TOKENS = 12  # Of a continuation, unless the pipeline was given a length. A long one mostly follows from itself.
+_REMEDY = "pass a function from a batch to the numbers that you want explained."
 
 
 def adapter_for(pipeline: Any) -> Adapter:
     kinds = {kind.__name__ for kind in type(pipeline).__mro__}
     model = pipeline.model
     if "TextClassificationPipeline" in kinds:
+        if _overridden(pipeline, "preprocess", "_forward"):
+            return FunctionAdapter(functools.partial(_own_logits, pipeline), **_outputs(pipeline))
         settings = pipeline._preprocess_params
-        is_cut = settings.get("truncation") not in (None, False, "do_not_truncate")
-        truncation = {name: settings[name] for name in ("truncation", "max_length") if is_cut and settings.get(name)}
-        return TorchAdapter(model, tokenizer=pipeline.tokenizer, truncation=truncation, **_outputs(pipeline))
+        return TorchAdapter(model, tokenizer=pipeline.tokenizer, tokenizer_settings=settings, **_outputs(pipeline))
     if "ImageClassificationPipeline" in kinds:
-        preprocess = functools.partial(_processed, pipeline.image_processor)
-        return PhotoAdapter(model, preprocess=preprocess, **_outputs(pipeline))
+        _refuse_overridden(pipeline, "_forward")
+        return PhotoAdapter(model, preprocess=_PhotoPreprocessing(pipeline), **_outputs(pipeline))
     if "TokenClassificationPipeline" in kinds:
-        return WordLabelAdapter(model, tokenizer=pipeline.tokenizer, returns="logits", classes=_labels(model.config))
+        _refuse_overridden(pipeline, "preprocess", "_forward")
+        strategy = getattr(pipeline._postprocess_params.get("aggregation_strategy"), "value", None)
+        return WordLabelAdapter(
+            model,
+            tokenizer=pipeline.tokenizer,
+            aggregation=strategy if strategy in ("average", "max") else "first",
+            returns="logits",
+            classes=_labels(model.config),
+        )
     if "TextGenerationPipeline" in kinds:
-        settings = pipeline._forward_params | getattr(pipeline, "_generate_kwargs", {})
+        _refuse_overridden(pipeline, "_forward")
         return ContinuationAdapter(
             model,
             tokenizer=pipeline.tokenizer,
-            new_tokens=settings.get("max_new_tokens") or _NEW_TOKENS,
+            pipeline=pipeline,
+            new_tokens=_new_tokens(pipeline),
             output_names=["the continuation"],
             scale="log-probability",
         )
     raise ModelError(
         f"A {type(pipeline).__name__} is not supported. The pipelines for image, text and token classification and for "
-        "text generation are. For another, pass a function from a batch to the numbers that you want explained."
+        f"text generation are. For another, {_REMEDY}"
     )
 
 
-def _processed(processor: Any, photo: Any) -> Any:
-    if hasattr(photo, "shape") and getattr(processor, "do_rescale", False):
+def _overridden(pipeline: Any, *steps: str) -> list[str]:
+    """Those of the steps that are the user's own code."""
+    return [step for step in steps if not getattr(pipeline, step).__module__.startswith("transformers.")]
+
+
+def _refuse_overridden(pipeline: Any, *steps: str) -> None:
+    if own := _overridden(pipeline, *steps):
+        raise ModelError(f"This pipeline has a {own[0]} of its own, which cannot be followed. Instead, {_REMEDY}")
+
+
+def _own_logits(pipeline: Any, strings: Any) -> torch.Tensor:
+    """By the pipeline's own steps, which leave no gradient."""
+    with texts.TOKENISING:
+        inputs = [pipeline.preprocess(str(text), **pipeline._preprocess_params) for text in strings]
+    return torch.cat([pipeline.forward(one, **pipeline._forward_params)["logits"] for one in inputs]).float()
+
+
+def _new_tokens(pipeline: Any) -> int | None:
+    """The length that the pipeline was given, as a keyword or in a configuration. None if it counts the prompt in."""
+    keywords = pipeline._forward_params | getattr(pipeline, "_generate_kwargs", {})
+    config = keywords.get("generation_config")
+    settings = keywords if config is None else config.to_diff_dict() | keywords
+    if settings.get("max_new_tokens") or settings.get("max_length"):
+        return settings.get("max_new_tokens")
+    return min(_NEW_TOKENS, pipeline.model.generation_config.max_new_tokens or _NEW_TOKENS)
+
+
+@attrs.frozen(eq=False)
+class _PhotoPreprocessing:
+    takes_transparency: ClassVar[bool] = True
+
+    pipeline: Any
+
+    def __call__(self, photo: Any) -> Any:
+        if not hasattr(photo, "shape"):
+            return self.pipeline.preprocess(photo, **self.pipeline._preprocess_params)
+        processor = self.pipeline.image_processor
         pixels = batches.as_array(photo)
-        if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        if getattr(processor, "do_rescale", False) and pixels.dtype.kind == "f" and pixels.max() <= 1:
             raise ValueError("it runs from 0 to 1, and the model would see it as black. Multiply it by 255")
-    return processor(photo, return_tensors="pt")
+        return processor(photo, return_tensors="pt")
 
 
 def _outputs(pipeline: Any) -> dict[str, Any]:
