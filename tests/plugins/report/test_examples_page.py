@@ -67,7 +67,17 @@ def test_the_audit_on_request(tmp_path):
 def test_a_folder_names_a_class_by_any_of_its_names():
     classes = ["ant, emmet, pismire", "bee", "bee eater", "sea_lion", "glass"]
     found = [class_of(name, classes) for name in ("ants", "Bees", "sea lion", "glasses", "wasps")]
-    assert found == [classes[0], "bee", "sea_lion", "glass", None]
+    assert found == [classes[0], "bee", "sea_lion", "glass", None] and class_of("flies", ["fly"]) == "fly"
+
+
+def test_a_linked_class_counts_and_files_that_are_no_photos_are_named(tmp_path):
+    (tmp_path / "photos").mkdir()
+    folder = photo_folder(tmp_path / "photos", True)
+    (folder / "dogs").symlink_to((folder / "dogs").rename(tmp_path / "store"))
+    (folder / "dogs" / "IMG_1.heic").write_bytes(b"ftypheic")
+    made = report(mark_reader(), folder)
+    ((name, why),) = made.problems
+    assert "of 40 photos" in made.summary[0] and name == "1 of the files" and "IMG_1.heic" in why
 
 
 def test_texts_with_their_mistakes_and_the_words_that_recur():

@@ -7,6 +7,7 @@ import zipfile
 import catboost
 import lightgbm
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import xgboost
@@ -20,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from helpers import method
 from pellucid import DataError, FileError, adapt
-from pellucid_report import UnseenDataWarning, open_model, read_table
+from pellucid_report import UnseenDataWarning, open_model, read_table, report
 
 pytestmark = pytest.mark.filterwarnings("error::pellucid_report.UnseenDataWarning")
 TOWNS = pd.DataFrame({"Home town": ["Köln", "New York", "Oslo", "Bern"] * 25, "n": np.arange(100) % 3})
@@ -280,3 +281,52 @@ def test_catboosts_one_hot_columns_and_empty_categories(file):
 def test_renamed_classes_take_the_texts_that_the_model_was_trained_on(file):
     model = adapt(LogisticRegression().fit(pd.DataFrame({"a": [0, 1]}), ["n", "y"]), classes=["no", "yes"])
     assert read_table(file("a,y\n1,y\n1,n\n"), model, label="y")[1].tolist() == ["yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("age, smoker\n30, Yes\n40, No\n", ["Yes", "No"]),
+        ("smoker ; age\nYes ; 30\nNo  ; 40\n", ["Yes", "No"]),
+        ('age,smoker\n30, "Yes, daily"\n40, No\n', ["Yes, daily", "No"]),
+        ("age,smoker\n30, Yes\n40,No\n", [" Yes", "No"]),
+    ],
+)
+def test_spaces_after_every_delimiter_are_no_part_of_the_cells(text, expected, file):
+    X, _ = read_table(file(text), adapt(lambda rows: rows["age"], feature_names=["age", "smoker"]))
+    assert (X["age"].tolist(), X["smoker"].tolist()) == ([30, 40], expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_workbook_whose_rows_differ_in_length(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1], [3, 4]):
+        book.active.append(row)
+    book.save(tmp_path / "ragged.xlsx")
+    X, _ = read_table(tmp_path / "ragged.xlsx", adapt(lambda rows: rows["a"], feature_names=["a", "b"]))
+    assert_allclose(X, [[1, np.nan], [3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "positions"),
+    [
+        (["1 star", "2 stars", "3 stars", "4 stars", "5 stars"], [1, 2, 4], [0, 1, 3]),
+        (["1 star", "2 stars", "3 stars", "4 stars", "5 stars"], [1, 5], [0, 4]),
+        (["1 star", "2 stars", "3 stars", "4 stars", "5 stars"], [0, 3], [0, 3]),
+        (["LABEL_0", "LABEL_1", "LABEL_2"], [1, 2], [1, 2]),
+        (["poor", "fair", "good"], [0, 2], [0, 2]),
+        (["poor", "fair", "good"], [1, 2], None),
+    ],
+)
+def test_numbers_as_labels_are_positions_only_where_that_is_clear(classes, labels, positions, file):
+    model = adapt(lambda rows: np.eye(len(classes))[np.ravel(rows).astype(int)], returns="logits", classes=classes)
+    X = pd.DataFrame({"x": positions or labels})
+    path = file(X.assign(y=labels).to_csv(index=False))
+    if positions is None:
+        for read in (lambda: read_table(path, model, label="y"), lambda: report(model, X, labels)):
+            with pytest.raises(DataError, match="from 0 or from 1"):
+                read()
+        return
+    assert read_table(path, model, label="y")[1].tolist() == [classes[position] for position in positions]
+    page = report(model, pd.concat([X] * 3), labels * 3, include_rows=False)
+    assert "right on 100.0%" in page.summary[0]

@@ -15,7 +15,7 @@ from pellucid import Effect
 from pellucid.data import Column
 from pellucid.toolkit import format_value
 from pellucid_report.analysis.curves import Counts
-from pellucid_report.analysis.slices import level_text
+from pellucid_report.analysis.disclosure import level_text
 
 Chart = dict[str, Any]
 Trace = dict[str, Any]
@@ -85,7 +85,8 @@ def roc(curves: Mapping[Any, Counts]) -> Chart:
 def precision_recall(curves: Mapping[Any, Counts]) -> Chart:
     traces = []
     for name, counts in curves.items():
-        precision = counts.true_positives / (counts.true_positives + counts.false_positives)
+        picked = counts.true_positives + counts.false_positives
+        precision = counts.true_positives / np.where(picked, picked, np.nan)
         traces.append(_curve(name, counts, counts.true_positives / counts.positives, precision))
     return _chart(traces, "Precision and recall", _shares("share found"), _shares("right when predicted"))
 
@@ -119,10 +120,8 @@ def residual_bands(bands: pd.DataFrame) -> Chart:
     return _chart(traces, "Residuals: their median, and the middle 80%", "prediction", "truth less prediction")
 
 
-def residual_histogram(residuals: np.ndarray) -> Chart:
-    without_outliers = residuals.clip(*np.quantile(residuals, [0.005, 0.995]))
-    counts, edges = np.histogram(without_outliers.astype(np.float32).astype(float), 30)  # Rounding is no spread.
-    trace = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "hoverinfo": "x+y"}
+def residual_histogram(counts: pd.Series) -> Chart:
+    trace = {"type": "bar", "x": counts.index, "y": counts, "hoverinfo": "x+y"}
     return _chart([trace], "How far it misses, the farthest 1% at the ends", "truth less prediction", "rows")
 
 
@@ -131,19 +130,17 @@ def _band(x: Any, low: Any, high: Any) -> list[Trace]:
     return [edge | {"y": low}, edge | {"y": high, "fill": "tonexty", "fillcolor": "rgba(31,119,180,0.15)"}]
 
 
-def effect(curve: Effect, outputs: Mapping[int, Any], scale: str, min_rows: int) -> Chart:
-    """`outputs` names those to draw, by position. With `min_rows`, nothing that fewer rows have appears."""
+def effect(curve: Effect, outputs: Mapping[int, Any], scale: str) -> Chart:
+    """`outputs` names those to draw, by position."""
     points = curve.points(0)
     title = f"The effect of {curve.name}"
     if curve.kinds[0] == "category":
-        common = [place for place in np.argsort(-curve.support, kind="stable") if curve.support[place] >= min_rows]
+        common = [place for place in np.argsort(-curve.support, kind="stable") if curve.support[place]]
         shown = sorted(common[:_MAX_CATEGORIES], key=lambda place: -curve.values[place, next(iter(outputs))])
         series = {name: curve.values[shown, output] for output, name in outputs.items()}
         margins = 2 * curve.stderr[shown, next(iter(outputs))] if len(outputs) == 1 else None
         return bars(title, [points[place] for place in shown], series, scale, margins)
     shown = [place for place, point in enumerate(points) if point is not None]
-    if min_rows > 1 and len(shown) > _MAX_CATEGORIES:
-        shown = shown[1:-1]  # Each end is one row's value.
     x = [_coordinate(points[place]) for place in shown]
     traces = []
     for output, name in outputs.items():

@@ -114,7 +114,7 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
 @click.option(
     "--may-change", multiple=True, callback=_names, metavar="A,B", help="Protected columns that it may change."
 )
-@click.option("--no-rows", is_flag=True, help="Leave every single row, photo and text out, for sharing.")
+@click.option("--no-rows", is_flag=True, help="Show nothing that fewer than five rows share, for sharing.")
 @click.option("--audit", is_flag=True, help="For images: also look for shortcuts with DiVE.")
 @click.option("--output", "-o", type=_OUTPUT, default="report.html", show_default=True, help="The page to write.")
 def report(model: Path, data: Path, output: Path, against: Path | None, baseline: Path | None, **flags: Any) -> None:
@@ -201,6 +201,8 @@ def explain(
     explainer_class = registry.get(method)
     spec = registry.spec(method)
     inputs = Inputs.of(model, data, flags)
+    if inputs.notice:
+        click.echo(f"Warning: {inputs.notice}", err=True)
     texts = inputs.as_texts() if "text" in spec.data else None
     kind = "image" if data.is_dir() else "table" if texts is None else "text"
     if kind not in spec.data:

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +53,9 @@ def read(
     sheets.check_size(path, table.num_rows * len(names), sheets.MAX_CELLS, "cells")
     if len(empty := _empty_rows(table, has_name)):
         table = table.filter(~np.isin(np.arange(table.num_rows), empty))
+    if _is_spaced(body[:_HEAD_BYTES].decode(errors="ignore"), delimiter):
+        columns = [pc.utf8_trim(cells, " ") if cells.type == pa.string() else cells for cells in table.columns]
+        table = pa.table(columns, table.column_names)
     table = table.select(np.flatnonzero(has_name).tolist())
     cells = table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get, use_threads=False)
     cells.columns = pd.Index(list(itertools.compress(names, has_name)), dtype=object)
@@ -109,6 +113,13 @@ def _header(content: bytes, wanted: Sequence[Any], path: Path) -> tuple[str, Rec
     if len(header.cells) == 1:
         return _NO_DELIMITER, header, [[delimiter.join(record.cells)] for record in below]
     return delimiter, header, [record.cells for record in below]
+
+
+def _is_spaced(rows: str, delimiter: str) -> bool:
+    """Whether a space follows every delimiter, as in "30, Yes". Spaces around a cell are then no part of it."""
+    unquoted = re.sub(r'"[^"]*"?', "text", rows)
+    following = set(re.findall(f"(?<={re.escape(delimiter)}).", unquoted)) - {delimiter}
+    return following == {" "}
 
 
 def _split_any(body: str, delimiter: str, header: Record, path: Path) -> pa.Table:

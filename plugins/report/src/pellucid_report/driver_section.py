@@ -9,6 +9,7 @@ from pellucid import Attribution, Effects, Importance
 from pellucid.data import Column
 from pellucid_report import charts, wording
 from pellucid_report.analysis import drivers
+from pellucid_report.analysis.disclosure import Disclosure
 from pellucid_report.page import Draft
 from pellucid_report.study import Study
 
@@ -21,6 +22,7 @@ def add_drivers(
 ) -> None:
     importance = study.importance()
     table = study.sample.table
+    disclosure = draft.disclosure
     ranking = list(table.names)
     if importance is not None:
         with draft.part("the ranking by importance"):
@@ -33,7 +35,7 @@ def add_drivers(
             explained = table.part(slice(len(attribution)))
             columns = {name: explained.column(position) for position, name in enumerate(table.names)}
             ranking = list(drivers.credit_of(attribution))
-            draft.summary.append((drivers.in_words(attribution, list(columns.values())), "drivers"))
+            draft.summary.append((drivers.in_words(attribution, list(columns.values()), disclosure), "drivers"))
             sizes = np.abs(attribution.values).mean(axis=0).sum(axis=1)
             shown = [sizes[(attribution.feature_names or ()).index(name)] for name in ranking[:_FEATURES]]
             chart = charts.bars(
@@ -50,10 +52,9 @@ def add_drivers(
         effects = study.effect(name) if name in table.names else None
         with draft.part(f"the charts of {name}", quietly=True):
             if effects is not None:
-                panel["method"] = effects.info.method
-                panel["charts"].append(_effect_chart(effects, draft.content["include_rows"]))
+                _add_effect(panel, effects, table.column(table.position(name)), disclosure)
             if attribution is not None and name in columns:
-                _add_dependence(panel, attribution, columns, row_names if draft.content["include_rows"] else None)
+                _add_attributions(panel, attribution, columns, row_names, disclosure)
     draft.content["panels"] = panels
 
 
@@ -67,24 +68,31 @@ def _ranked(importance: Importance) -> tuple[list[Any], charts.Chart]:
     return names, charts.bars("What the model relies on", names[:_FEATURES], series, axis, margins)
 
 
-def _effect_chart(effects: Effects, include_rows: bool) -> charts.Chart:
-    (effect,) = effects
+def _add_effect(panel: dict[str, Any], effects: Effects, column: Column, disclosure: Disclosure) -> None:
+    effect = disclosure.effect(effects.effects[0], column)
+    if effect is None:
+        panel["is_withheld"] = True
+        return
     strongest = np.argsort(-np.ptp(effect.values, axis=0), kind="stable")[:_OUTPUTS]
     outputs = {int(output): effects.output_names[output] for output in sorted(strongest)}
-    return charts.effect(effect, outputs, wording.scale_of(effects), 1 if include_rows else drivers.MIN_SHOWN_ROWS)
+    panel["method"] = effects.info.method
+    panel["charts"].append(charts.effect(effect, outputs, wording.scale_of(effects)))
 
 
-def _add_dependence(
-    panel: dict[str, Any], attribution: Attribution, columns: dict[Any, Column], row_names: Sequence[str] | None
+def _add_attributions(
+    panel: dict[str, Any],
+    attribution: Attribution,
+    columns: dict[Any, Column],
+    row_names: Sequence[str],
+    disclosure: Disclosure,
 ) -> None:
-    """Without names for the rows, none is drawn."""
     name = panel["name"]
     position = (attribution.feature_names or ()).index(name)
     output = drivers.main_output(attribution, position)
     partner = attribution.strongest_interaction(name, attribution.output_names[output])
     interaction = "No interaction stands out." if partner is None else f"It interacts most with {partner}."
-    panel["text"] = f"{name}: {drivers.direction(attribution, columns[name])}. {interaction}"
-    if row_names is not None:
+    panel["text"] = f"{name}: {drivers.direction(attribution, columns[name], disclosure)}. {interaction}"
+    if disclosure.shows_rows:
         values = attribution.values[:, position, output]
         scale = attribution.scale(output)
         panel["charts"].append(charts.dependence(columns[name], values, columns.get(partner), row_names, scale))

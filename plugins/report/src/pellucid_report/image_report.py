@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import Adapter, DataError, ModelError, registry
+from pellucid import Adapter, DataError, ModelError, adapt, registry
 from pellucid.data import batches, photos
 from pellucid.toolkit import format_list
 from pellucid_report import charts
@@ -17,7 +17,7 @@ from pellucid_report.analysis import examples
 from pellucid_report.analysis.findings import Finding
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.page import Draft, Report
-from pellucid_report.photo_folders import class_of, photos_in
+from pellucid_report.photo_folders import class_of
 from pellucid_report.quality_section import add_confusions, add_mistakes, add_quality
 
 MAX_SCORED = 2000
@@ -31,7 +31,9 @@ _MAP_SIDE = 28
 def made(
     draft: Draft, adapter: Adapter, folder: str | os.PathLike[str], audit: bool, shared_options: Mapping[str, Any]
 ) -> Report:
-    every_path = photos_in(folder)
+    found = photos.PhotoFolder.of(folder)
+    every_path = found.paths
+    draft.problems += [(f"{len(found.left_out):,} of the files", found.notice)] if found.left_out else []
     if adapter.preprocess is None or "probabilities" not in adapter.capabilities:
         raise ModelError(
             "A report on photos needs a classifier that knows how to prepare them: a Hugging Face model, or "
@@ -40,23 +42,21 @@ def made(
     sampled = np.random.default_rng(shared_options["seed"]).permutation(len(every_path))[:MAX_SCORED]
     paths, answers = _scored(draft, adapter, [every_path[number] for number in sampled])
     names = [path.relative_to(Path(folder).expanduser()) for path in paths]
-    answers = attrs.evolve(answers, truth=_true_classes(draft, names, answers.classes or ()))
-    draft.content |= {
-        "unit": "photos",
-        "total": len(every_path),
-        "scored": len(paths),
-        "has_truth": answers.known.any(),
-    }
+    draft.content["unit"] = "photos"
+    if page := draft.too_few(len(paths)):
+        return page
+    answers = draft.disclosed(attrs.evolve(answers, truth=_true_classes(draft, names, answers.classes or ())))
+    draft.content |= {"total": len(every_path), "scored": len(paths), "has_truth": answers.known.any()}
     add_quality(draft, answers, "photos")
     add_confusions(draft, answers)
-    if draft.content["include_rows"]:
+    if draft.disclosure.shows_rows:
         cases = add_mistakes(draft, answers, [name.as_posix() for name in names])
         _add_maps(draft, adapter, paths, cases, shared_options)
     with draft.part("where it looks"):
         _add_places(draft, adapter, paths, answers, shared_options)
     if audit:
         with draft.part("the audit"):
-            _add_audit(draft, adapter, paths, shared_options)
+            _add_audit(draft, adapter, paths, answers.classes, shared_options)
     return draft.finished("examples.html")
 
 
@@ -68,7 +68,7 @@ def _scored(draft: Draft, adapter: Adapter, paths: Sequence[Path]) -> tuple[list
         pictures = []
         for path in paths[chunk]:
             try:
-                pictures.append(photos.opened(path))
+                pictures.append(photos.upright(path))
                 readable.append(path)
             except DataError as error:
                 refusals.append(error)
@@ -128,8 +128,12 @@ def _add_places(
             draft.content["recurring"].append(charts.heat(f"{len(shares)} photos taken for {label}", mean))
 
 
-def _add_audit(draft: Draft, adapter: Adapter, paths: Sequence[Path], shared_options: Mapping[str, Any]) -> None:
+def _add_audit(
+    draft: Draft, adapter: Adapter, paths: Sequence[Path], classes: Any, shared_options: Mapping[str, Any]
+) -> None:
+    if draft.disclosure.aliases:  # The audit words its own findings.
+        adapter = adapt(adapter, classes=classes)
     result = registry.get("dive")(adapter, **shared_options).audit(list(paths))
-    picture = draft.picture(result, form="png") if draft.content["include_rows"] else ""
+    picture = draft.picture(result, form="png") if draft.disclosure.shows_rows else ""
     draft.content["audit"] = {"text": result.verdict(), "picture": picture, "result": result}
     draft.findings += [Finding("shortcut", direction.sentence(), "audit") for direction in list(result)[:1]]

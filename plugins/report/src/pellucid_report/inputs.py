@@ -12,10 +12,10 @@ import pandas as pd
 
 import pellucid
 from pellucid import Adapter, DataError, ModelError, OptionError
+from pellucid.data import photos
 from pellucid.toolkit import format_list
 from pellucid_report import headers
 from pellucid_report.models import open_model
-from pellucid_report.photo_folders import photos_in
 from pellucid_report.tables import UnseenDataWarning, read_table
 
 _FILE_SETTINGS = "label", "text", "numbers", "dates", "decimal", "encoding", "sheet"
@@ -31,19 +31,15 @@ class Inputs:
     ids: pd.Index | None
     flags: Mapping[str, Any]
     kept: pd.DataFrame | None = None  # The columns that were asked for beside the model's.
+    notice: str = ""  # What was left out of a folder.
 
     @classmethod
     def of(cls, model: Path, data: Path, flags: Mapping[str, Any], keep: Sequence[str] = ()) -> Self:
         adapter = adapted(model, flags)
         if data.is_dir():
-            paths = photos_in(data)
-            return cls(
-                adapter,
-                paths,
-                None,
-                pd.Index([path.relative_to(data).as_posix() for path in paths], name="photo"),
-                flags,
-            )
+            folder = photos.PhotoFolder.of(data)
+            names = pd.Index([path.relative_to(data).as_posix() for path in folder.paths], name="photo")
+            return cls(adapter, folder.paths, None, names, flags, notice=folder.notice)
         X, y = _read(data, adapter, flags, id_column=flags["id_column"], keep=keep)
         y = None if y is None else y.rename(flags["label"])
         ids = X.index if flags["id_column"] else None

@@ -25,7 +25,9 @@ from plotly.utils import PlotlyJSONEncoder
 
 from pellucid import PellucidError, __version__
 from pellucid.toolkit import atomic_write, describe_error, format_exact, format_value, html_table
+from pellucid_report.analysis.disclosure import Disclosure
 from pellucid_report.analysis.findings import Finding
+from pellucid_report.analysis.quality import Answers
 from pellucid_report.charts import Chart
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -69,11 +71,25 @@ class Draft:
 
     title: str
     progress: bool | None
+    disclosure: Disclosure
     content: dict[str, Any] = attrs.Factory(dict)
     data: dict[str, Any] = attrs.Factory(dict)  # For the page's script.
     summary: list[tuple[str, str]] = attrs.Factory(list)  # Each sentence with its section.
     findings: list[Finding] = attrs.Factory(list)
     problems: list[tuple[str, str]] = attrs.Factory(list)
+
+    def disclosed(self, answers: Answers) -> Answers:
+        """The answers as the page may show them. They settle which classes it names."""
+        answers = attrs.evolve(answers, truth=self.disclosure.known_truth(answers.truth))
+        self.disclosure = self.disclosure.with_aliases(answers)
+        return self.disclosure.renamed(answers)
+
+    def too_few(self, rows: int) -> Report | None:
+        """The whole page, if there are so few rows that any figure would give them away."""
+        if rows >= self.disclosure.min_rows:
+            return None
+        self.summary.append((f"A page without rows needs at least {self.disclosure.min_rows} to sum up.", "summary"))
+        return self.finished("base.html")
 
     def tell(self, step: str) -> None:
         if self.progress:
@@ -124,11 +140,9 @@ class Draft:
         def as_json() -> Markup:
             return htmlsafe_json_dumps(self.data | {"charts": charts}, cls=PlotlyJSONEncoder, separators=(",", ":"))
 
-        page = (
-            _environment()
-            .get_template(template)
-            .render(self.content, draft=self, version=__version__, chart=place, as_json=as_json, scripts=_scripts())
-        )
+        helpers = {"chart": place, "as_json": as_json, "scripts": _scripts(), "version": __version__}
+        content = self.content | helpers | {"draft": self, "include_rows": self.disclosure.shows_rows}
+        page = _environment().get_template(template).render(content)
         summary = tuple(sentence for sentence, _ in self.summary)
         return Report(page.encode(errors="replace").decode(), tuple(self.problems), summary, tuple(self.findings))
 

@@ -16,11 +16,12 @@ _THRESHOLDS = np.arange(101) / 100
 def add_quality(draft: Draft, answers: Answers, unit: str) -> None:
     """`unit` is what the rows are, in the plural."""
     labelled = answers.labelled
+    disclosure = draft.disclosure
     if not len(labelled.predictions):
         draft.summary.append(("Without the true answers, the model's quality is not known.", "quality"))
         return
     with draft.part("quality"):
-        draft.summary.append((quality.verdict(labelled, unit), "quality"))
+        draft.summary.append((quality.verdict(labelled, unit, disclosure.shows_rows), "quality"))
         draft.findings += quality.weakness(labelled)
         section: dict[str, Any] = {
             "rows": len(labelled.predictions),
@@ -28,25 +29,26 @@ def add_quality(draft: Draft, answers: Answers, unit: str) -> None:
             "charts": [],
         }
         if not labelled.is_classifier:
-            residuals = labelled.true_answers - labelled.predictions
             section["charts"] = [
-                charts.residual_bands(curves.residual_bands(labelled)),
-                charts.residual_histogram(residuals),
+                charts.residual_bands(curves.residual_bands(labelled, disclosure)),
+                charts.residual_histogram(curves.residual_counts(labelled, disclosure)),
             ]
         else:
-            section["by_class"] = quality.by_class(labelled)
+            section["by_class"] = quality.by_class(labelled, disclosure.min_rows)
             section |= _about_probabilities(draft, labelled)
         draft.content["quality"] = section
 
 
 def _about_probabilities(draft: Draft, labelled: Answers) -> dict[str, Any]:
-    positions = curves.ranked_classes(labelled)
+    disclosure = draft.disclosure
+    positions = curves.ranked_classes(labelled, disclosure.min_rows)
     if not positions:
         return {}
-    by_class = {counts.label: counts for counts in (curves.counts_at(labelled, position) for position in positions)}
-    bins = curves.calibration(labelled)
+    ranked = [curves.counts_at(labelled, position, disclosure) for position in positions]
+    by_class = {counts.label: counts for counts in ranked}
+    bins = curves.calibration(labelled, disclosure.min_rows)
     draft.findings += curves.poor_calibration(bins)
-    at_thresholds = [curves.counts_at(labelled, position, _THRESHOLDS) for position in positions]
+    at_thresholds = [curves.counts_at(labelled, position, disclosure, _THRESHOLDS) for position in positions]
     draft.data["thresholds"] = [counts._replace(label=None)._asdict() for counts in at_thresholds]
     return {
         "charts": [charts.roc(by_class), charts.precision_recall(by_class), charts.calibration(bins)],
@@ -58,7 +60,7 @@ def add_confusions(draft: Draft, answers: Answers) -> None:
     if not (answers.is_classifier and answers.known.any()):
         return
     with draft.part("the commonest mistakes"):
-        table = examples.confusions(answers.labelled)
+        table = examples.confusions(answers.labelled, draft.disclosure.min_rows)
         draft.content["confusions"] = table if table["times"] else None
         if sentence := examples.commonest_confusion(table):
             draft.summary.append((sentence, "recurring"))

@@ -11,6 +11,8 @@ from pellucid import Adapter, DataError, OptionError, adapt, options
 from pellucid.data import batches, frames, texts
 from pellucid.toolkit import format_list, suggestion
 from pellucid_report import image_report, text_report
+from pellucid_report.analysis.disclosure import SHARED_ROWS, Disclosure
+from pellucid_report.class_labels import classes_by_number
 from pellucid_report.models import open_model
 from pellucid_report.page import Draft, Report
 from pellucid_report.table_report import Advice, TableReport
@@ -58,7 +60,7 @@ def report(
         increase: Columns that it may only raise.
         decrease: Columns that it may only lower.
         may_change: Columns that it may change, although they are named like a protected trait or an age.
-        include_rows: False leaves every single row, photo and text out of the page, for sharing.
+        include_rows: False makes a page for sharing, which holds nothing that fewer than five rows share.
         audit: For images: also look for shortcuts with DiVE, which takes some minutes.
         seed: For the samples, and for every method.
         n_jobs: For every method.
@@ -76,7 +78,7 @@ def report(
     if title is None:
         subject = label or getattr(y, "name", None)
         title = f"How the model predicts {subject}" if subject else "Model report"
-    draft = Draft(title, progress, {"model": _name(adapter), "include_rows": include_rows})
+    draft = Draft(title, progress, Disclosure(1 if include_rows else SHARED_ROWS), {"model": _name(adapter)})
     shared_options = {"seed": seed, "n_jobs": n_jobs, "progress": progress and None}
     advice = Advice.of(frozen, increase, decrease, may_change)
     for_tables = {"by": by, "against": against, "baseline": baseline, "rows": rows, **advice._asdict()}
@@ -166,11 +168,14 @@ def _true_answers(y: Any, row_count: int, unnamed: Adapter, named: Adapter) -> n
         raise DataError("The labels are all missing. Leave them out.")
     if not named.classes or labels <= set(named.classes):
         return truth
-    is_renamed = unnamed.classes is not None and unnamed.classes != named.classes
-    are_words = all(isinstance(name, str) and not name.isdigit() for name in named.classes)
-    own = unnamed.classes if is_renamed else range(len(named.classes) if are_words else 0)
-    names = dict(zip(own or (), named.classes, strict=False))
-    return np.array([names.get(label) for label in truth.tolist()], object) if labels <= set(names) else truth
+    names = None
+    if unnamed.classes is not None and unnamed.classes != named.classes:
+        names = dict(zip(unnamed.classes, named.classes, strict=False))
+    elif all(isinstance(name, str) and not name.isdigit() for name in named.classes):
+        names = classes_by_number(labels, named.classes)
+    if names is None or not labels <= set(names):
+        return truth
+    return np.array([names.get(label) for label in truth.tolist()], object)
 
 
 def _cohorts(X: Any, by: Any) -> tuple[str, np.ndarray]:

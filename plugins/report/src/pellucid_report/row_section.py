@@ -9,8 +9,8 @@ from pellucid import Attribution
 from pellucid.data import Column, Table
 from pellucid.toolkit import format_exact, format_value
 from pellucid_report import charts, wording
+from pellucid_report.analysis.disclosure import level_text
 from pellucid_report.analysis.quality import Answers
-from pellucid_report.analysis.slices import level_text
 from pellucid_report.study import Study
 
 MAX_LISTED = 500

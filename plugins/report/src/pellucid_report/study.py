@@ -80,7 +80,11 @@ class Study:
         ]
         results = []
         for spec, use in self._offers("more"):
-            if self._suits(spec) and (result := self._run(spec, use, self._on_either)) is not None:
+            if not self._suits(spec):
+                continue
+            if not self.draft.disclosure.shows_rows:
+                self.draft.problems.append((spec.name, "Its result may hold single rows, and this page holds none."))
+            elif (result := self._run(spec, use, self._on_either)) is not None:
                 results.append((entries[spec.name], result))
         return results
 
@@ -122,7 +126,7 @@ class Study:
         with self.draft.part(spec.name, quietly=spec.name in self.fitted):
             if spec.name not in self.fitted:
                 self.fitted[spec.name] = self._fitted(spec, use, options or {})
-            return explain(self.fitted[spec.name], use)
+            return self.draft.disclosure.renamed(explain(self.fitted[spec.name], use))
         return None
 
     def _fitted(self, spec: ExplainerSpec, use: ReportUse, options: Mapping[str, Any]) -> Explainer:

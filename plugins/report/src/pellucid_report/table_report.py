@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
+import pandas as pd
 
-from pellucid import Adapter, Attribution, ModelError, options, registry
+from pellucid import Adapter, Attribution, DataError, ModelError, options, registry
 from pellucid.data import Column, Table
 from pellucid.toolkit import format_list
 from pellucid_report import charts, driver_section, row_section, wording
@@ -78,7 +79,7 @@ class TableReport:
 
     @functools.cached_property
     def answers(self) -> Answers:
-        return self._answers_for(self.order)
+        return self.draft.disclosed(self._answers_for(self.order))
 
     @functools.cached_property
     def sample(self) -> Table:
@@ -92,6 +93,11 @@ class TableReport:
     def id_columns(self) -> list[Any]:
         return [column.name for column in self.sample_columns if columns.is_id(column, self.table.rows)]
 
+    @property
+    def _ids(self) -> set[Any]:
+        """The columns that get no slices and no shifts."""
+        return {*self.id_columns, *self.draft.disclosure.id_columns}
+
     def made(
         self,
         rows: Sequence[int] | None,
@@ -101,11 +107,15 @@ class TableReport:
         baseline: tuple[Any, np.ndarray | None] | None,
     ) -> Report:
         draft = self.draft
+        if not draft.disclosure.shows_rows:
+            draft.disclosure = attrs.evolve(draft.disclosure, id_columns=frozenset(self._columns_of_ids()))
+        if page := draft.too_few(self.table.rows):
+            return page
         constraints = self._constraints(advice)
         reasons = self._chosen_rows(rows)
         chosen = np.array(list(reasons))
         few = self._answers_for(chosen)
-        truth = self.answers.truth
+        truth = self._scored_truth()
         sample = Rows(self.sample, None if truth is None else truth[:MAX_STUDIED])
         study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), self.shared_options, draft)
         draft.content |= {
@@ -128,7 +138,7 @@ class TableReport:
             self._add_challenger(challenger, attribution)
         if baseline is not None:
             self._add_baseline(*baseline)
-        if draft.content["include_rows"]:
+        if draft.disclosure.shows_rows:
             self._add_rows(study, attribution, reasons, few, constraints)
         self._add_other_methods(study, reasons)
         draft.findings.sort(key=lambda finding: _GRAVEST_FIRST.index(finding.kind))
@@ -136,6 +146,19 @@ class TableReport:
 
     def _answers_for(self, rows: np.ndarray) -> Answers:
         return Answers.of(self.adapter, self.table.mix(rows, 1), None if self.truth is None else self.truth[rows])
+
+    def _scored_truth(self) -> np.ndarray | None:
+        """In the model's own classes, where `answers` has aliases for rare ones."""
+        return None if self.truth is None or self.answers.truth is None else self.truth[self.order]
+
+    def _columns_of_ids(self) -> list[Any]:
+        """Those that look like IDs, and those that the user has named as the IDs, or that hold the same."""
+        if self.ids is None:
+            return self.id_columns
+        name, ids = self.ids
+        codes = pd.factorize(ids[self.order[:MAX_STUDIED]])[0]
+        copies = [c.name for c in self.sample_columns if np.array_equal(pd.factorize(c.codes)[0], codes)]
+        return [*self.id_columns, name, *copies]
 
     def _names_of(self, rows: np.ndarray) -> list[str]:
         """Each row's position, and its ID if it has one."""
@@ -171,7 +194,7 @@ class TableReport:
             column = self.table.column(self.table.model_positions[position])
             trained_on = set(vocabulary.levels or ())
             if trained_on and (unseen := [level for level in column.levels.tolist() if level not in trained_on]):
-                shown = format_list(unseen, 5) if self.draft.content["include_rows"] else f"{len(unseen):,} of them"
+                shown = format_list(unseen, 5) if self.draft.disclosure.shows_rows else f"{len(unseen):,} of them"
                 notes.append(f"{column.name}: {shown}")
         return notes
 
@@ -194,30 +217,28 @@ class TableReport:
             return
         with self.draft.part("slices"):
             names = sorted(self.table.names, key=lambda name: -credit.get(name, 0))[:_MAX_SLICED_COLUMNS]
-            positions = [self.table.position(name) for name in names if name not in self.id_columns]
-            found = slices.weak_slices(*self._labelled(MAX_SCORED, positions))
+            positions = [self.table.position(name) for name in names if name not in self._ids]
+            found = slices.weak_slices(*self._labelled(MAX_SCORED, positions), self.draft.disclosure)
             self.draft.findings += slices.findings(found, self.answers)
             self.draft.content["slices"] = {"table": wording.slice_table(found, self.answers), "count": len(found)}
 
     def _add_pulls(self) -> None:
         with self.draft.part("protected traits"):
-            pulls = protected.pulls(self.adapter, self.sample, self.answers)
+            pulls = protected.pulls(self.adapter, self.sample, self.answers, self.draft.disclosure)
             self.draft.findings += protected.findings(pulls)
             self.draft.content["pulls"] = pulls
 
     def _add_cohorts(self, name: str, values: np.ndarray, attribution: Attribution | None) -> None:
         with self.draft.part("cohorts"):
-            cohorts = comparisons.cohorts_of(values[self.order])
+            cohorts = comparisons.cohorts_of(values[self.order], self.draft.disclosure, name)
             self.draft.findings += comparisons.worse_cohorts(name, cohorts, self.answers)
-            section: dict[str, Any] = {"name": name, "table": comparisons.cohort_table(cohorts, self.answers)}
+            table = comparisons.cohort_table(cohorts, self.answers, self.draft.disclosure.min_rows)
+            section: dict[str, Any] = {"name": name, "table": table}
             self.draft.content["cohorts"] = section
             if gap := comparisons.outcome_gap(name, cohorts, self.answers):
                 self.draft.summary.append((gap, "cohorts"))
             if attribution is not None:
-                members = {
-                    cohort: np.flatnonzero(cohorts[: len(attribution)] == cohort)
-                    for cohort in section["table"]["cohort"]
-                }
+                members = {cohort: np.flatnonzero(cohorts[: len(attribution)] == cohort) for cohort in table["cohort"]}
                 large = {cohort: attribution[rows] for cohort, rows in members.items() if len(rows) >= slices.MIN_ROWS}
                 section["chart"] = _credit_chart(attribution, dict(list(large.items())[:4])) if large else None
 
@@ -228,7 +249,8 @@ class TableReport:
                 self.adapter.classes or ()
             ):
                 raise ModelError("It has other classes than the model. Name those of both with --classes.")
-            theirs = Answers.of(challenger, table.mix(self.order, 1), self.answers.truth)
+            disclosure = self.draft.disclosure
+            theirs = disclosure.renamed(Answers.of(challenger, table.mix(self.order, 1), self._scored_truth()))
             text, found = comparisons.challenge(self.answers, theirs)
             if not found:
                 self.draft.summary.append((text, "challenger"))
@@ -238,8 +260,9 @@ class TableReport:
             self.draft.content["challenger"] = section
             if self.answers.known.any():
                 section["scores"] = quality.score_table(both)
-                if all(curves.ranked_classes(answers) == [1] for answers in both.values()):
-                    section["charts"].append(charts.roc({name: curves.counts_at(a, 1) for name, a in both.items()}))
+                if all(curves.ranked_classes(answers, disclosure.min_rows) == [1] for answers in both.values()):
+                    counts = {name: curves.counts_at(answers, 1, disclosure) for name, answers in both.items()}
+                    section["charts"].append(charts.roc(counts))
             sample = Rows(table.take(self.order[:MAX_STUDIED]), None)
             rival = Study(challenger, sample, sample.first(1), self.shared_options, self.draft).attribution()
             if attribution is not None and rival is not None:
@@ -251,14 +274,18 @@ class TableReport:
         with self.draft.part("the baseline"):
             table = Table.of(X, self.adapter)
             rows = np.random.default_rng(self.shared_options["seed"]).permutation(table.rows)[:MAX_SCORED]
-            before = Answers.of(self.adapter, table.mix(rows, 1), None if truth is None else truth[rows])
+            disclosure = self.draft.disclosure
+            if table.rows < disclosure.min_rows:
+                raise DataError(f"A page without rows needs at least {disclosure.min_rows} in the baseline.")
+            truth = None if truth is None else disclosure.known_truth(truth[rows])
+            before = disclosure.renamed(Answers.of(self.adapter, table.mix(rows, 1), truth))
             old_cells = table.take(rows[:MAX_STUDIED]).plain()
             new_cells = self.sample.plain()
             # Dates and IDs always move on.
-            compared = [c for c in self.sample_columns if c.kind != "date" and c.name not in self.id_columns]
+            compared = [c for c in self.sample_columns if c.kind != "date" and c.name not in self._ids]
             pairs = {c.name: (new_cells[:, c.position], old_cells[:, table.position(c.name)]) for c in compared}
             pairs["The prediction"] = self.answers.predictions[:MAX_STUDIED], before.predictions[:MAX_STUDIED]
-            shifts = [comparisons.shift_of(name, *pair, len(pairs)) for name, pair in pairs.items()]
+            shifts = [comparisons.shift_of(name, *pair, len(pairs), disclosure) for name, pair in pairs.items()]
             shifts.sort(key=lambda shift: -shift.size)
             self.draft.findings += comparisons.shift_findings(shifts, self.answers, before)
             section = {"rows": table.rows, "table": wording.shift_table(shifts[:_COMPARED_FEATURES])}
@@ -299,9 +326,8 @@ class TableReport:
     def _add_other_methods(self, study: Study, reasons: dict[int, str]) -> None:
         others = []
         for entry, result in study.others():
-            if self.draft.content["include_rows"] or not result.by_row:
-                use = registry.spec(entry.name).report
-                others.append((entry, use.reading if use else "", result, self.draft.picture(result)))
+            use = registry.spec(entry.name).report
+            others.append((entry, use.reading if use else "", result, self.draft.picture(result)))
         self.draft.content |= {"others": others, "chosen": list(reasons)}
 
 

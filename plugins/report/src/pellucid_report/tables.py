@@ -1,6 +1,5 @@
 """Reads a data file into the columns that the model takes, and its labels."""
 
-import contextlib
 import os
 import warnings
 import zipfile
@@ -16,7 +15,7 @@ from pellucid import Adapter, DataError, FileError, ModelError, OptionError, Pel
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
 from pellucid.toolkit import describe_error, format_list, suggestion
-from pellucid_report import categories, cells, csv_files, hashed_categories, headers, sheets
+from pellucid_report import categories, cells, class_labels, csv_files, hashed_categories, headers, sheets
 from pellucid_report.numerals import GAPS
 from pellucid_report.sheets import Sheet
 
@@ -284,18 +283,22 @@ def _labels(reader: cells.Reader, adapter: Adapter, name: Any) -> pd.Series:
     """The true answers. Where the user has renamed the classes, the file may hold either their names or the model's."""
     if not adapter.classes:
         return reader.read(name, None) if reader.sheet.line_of else reader.sheet.cells[name]
-    trained_on = getattr(adapter, "model_classes", None) or tuple(range(len(adapter.classes)))
+    trained_on = getattr(adapter, "model_classes", None)
+    numbers = sorted(set().union(*class_labels.numberings(adapter.classes)))
     faulty_rows = []
-    for classes in (adapter.classes, trained_on):
+    for classes in (adapter.classes, trained_on or tuple(numbers)):
         vocabulary = Vocabulary(classes)
-        with contextlib.suppress(DataError):
+        try:
             labels = reader.read(name, vocabulary, cells.kind_of(vocabulary), lenient=True)
-            unseen = categories.unseen(labels, vocabulary)
-            if len(unseen):
-                faulty_rows.append(unseen[0])
-            elif classes is adapter.classes:
-                return labels
-            else:
-                return labels.map(dict(zip(classes, adapter.classes, strict=True)))
+        except DataError:
+            continue
+        if len(unseen := categories.unseen(labels, vocabulary)):
+            faulty_rows.append(unseen[0])
+        elif classes is adapter.classes:
+            return labels
+        elif trained_on:
+            return labels.map(dict(zip(trained_on, adapter.classes, strict=True)))
+        elif by_number := class_labels.classes_by_number(set(labels.dropna().tolist()), adapter.classes):
+            return labels.map(by_number)
     why = f"but the model's classes are {format_list(adapter.classes)}. Name them, in order, with --classes."
     raise reader.sheet.fault(max(faulty_rows, default=0), name, why)

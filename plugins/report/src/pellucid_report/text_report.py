@@ -18,7 +18,6 @@ _MAX_SCORED = 2000, 50_000
 _MAX_STUDIED = 40, 300
 _BUDGETS = 128, 512  # Of the model's passes for each studied text. A mistake gets twice as many.
 _SHOWN_CLASSES = 4
-_MIN_SHARED_TEXTS = 3  # Without rows, a word must occur in so many texts to be shown.
 
 
 def made(
@@ -33,12 +32,15 @@ def made(
     rows = np.random.default_rng(shared_options["seed"]).permutation(len(strings))[: _MAX_SCORED[size]]
     rows = _readable(draft, adapter, strings, rows)
     texts = [strings[row] for row in rows]
+    draft.content["unit"] = "texts"
+    if page := draft.too_few(len(texts)):
+        return page
     draft.tell("predictions")
-    answers = Answers.of(adapter, texts, None if truth is None else truth[rows])
-    draft.content |= {"unit": "texts", "total": len(strings), "scored": len(texts), "has_truth": answers.known.any()}
+    answers = draft.disclosed(Answers.of(adapter, texts, None if truth is None else truth[rows]))
+    draft.content |= {"total": len(strings), "scored": len(texts), "has_truth": answers.known.any()}
     add_quality(draft, answers, "texts")
     add_confusions(draft, answers)
-    if draft.content["include_rows"]:
+    if draft.disclosure.shows_rows:
         names = [f"Text {row}" if ids is None else f"Text {row}, {ids[0]} {ids[1][row]}" for row in rows]
         cases = add_mistakes(draft, answers, names)
         _shade_words(draft, adapter, texts, cases, {**shared_options, "budget": 2 * _BUDGETS[size]})
@@ -92,10 +94,7 @@ def _shaded(attribution: Attribution, row: int) -> list[tuple[str, float]]:
 
 
 def _add_words(draft: Draft, attribution: Attribution) -> None:
-    by_class = examples.recurring_words(attribution)
-    if not draft.content["include_rows"]:
-        by_class = {label: words[words["texts"] >= _MIN_SHARED_TEXTS] for label, words in by_class.items()}
-    shown = [(label, words) for label, words in by_class.items() if len(words)][:_SHOWN_CLASSES]
+    shown = list(examples.recurring_words(attribution, draft.disclosure.min_rows).items())[:_SHOWN_CLASSES]
     recurring = []
     for label, words in shown:
         names = [f"{word} ({count})" for word, count in words["texts"].items()]

@@ -43,7 +43,9 @@ def read(path: Path, title: str | None, wanted: Sequence[Any]) -> Sheet:
     if any(b"mergeCell " in part for part in parts):
         _fill_merged(grid, path, title)
 
-    frame = pd.DataFrame(grid, dtype=object).fillna("")
+    width = max(map(len, grid))
+    rows = [["" if cell is None else cell for cell in row] + [""] * (width - len(row)) for row in grid]
+    frame = pd.DataFrame(rows, dtype=object)
     first_rows = [[str(cell) for cell in row] for row in frame[: 2 * headers.SEARCHED_ROWS].to_numpy()]
     place = headers.best(first_rows, wanted).place
     names = headers.names_of(first_rows[place], wanted, path)

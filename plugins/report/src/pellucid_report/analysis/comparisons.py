@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from pellucid.data import Column
 from pellucid.toolkit import format_value
+from pellucid_report.analysis.disclosure import EVERYTHING, RARE_VALUES, Disclosure, level_text
 from pellucid_report.analysis.findings import FALSE_ALARMS, Finding, least_z, stderr, z_of_gap, z_of_mean
 from pellucid_report.analysis.quality import Answers
-from pellucid_report.analysis.slices import MIN_ROWS, level_text
+from pellucid_report.analysis.slices import MIN_ROWS
 
 _MAX_COHORTS = 12
 _MIN_COHORT = 10  # Rows. A smaller one says nothing, and may give a person away.
@@ -21,39 +23,26 @@ _SHIFTED = 0.1  # The population stability index from which a shift is commonly 
 _INTERVAL = 1.96  # Standard errors, for 95%.
 
 
-def cohorts_of(values: np.ndarray) -> np.ndarray:
+def cohorts_of(values: np.ndarray, disclosure: Disclosure = EVERYTHING, name: Any = None) -> np.ndarray:
     """(rows,): a name for each row's cohort. Numbers are cut at their quartiles, and the smallest cohorts joined."""
-    column = Column.of_values(values)
+    column = attrs.evolve(Column.of_values(values), name=name)
     if column.kind != "category" and len(column.levels) > _MAX_COHORTS:
-        bins = column.bins(4)
-        return np.array([_range_text(column, bins == number) for number in range(bins.max() + 1)], object)[bins]
-    counts = column.counts
+        places, names = disclosure.ranges(column, 4)
+        return np.array(names, object)[places]
+    counts = np.where(disclosure.is_shared(column), column.counts, 0)
     kept = [code for code in np.argsort(-counts, kind="stable")[:_MAX_COHORTS] if counts[code] >= _MIN_COHORT]
     names = [level_text(column, code) if code in kept else "all others" for code in range(len(counts))]
     return np.array(names, object)[column.codes]
 
 
-def _range_text(column: Column, rows: np.ndarray) -> str:
-    """The values of these rows. A column's own extremes are not named, since each is one person's."""
-    low, high = column.codes[rows].min(), column.codes[rows].max()
-    if low == high:
-        return level_text(column, low)
-    if column.kind == "category":
-        return "rare values"
-    if high >= len(column.levels) - 1:
-        return f"{level_text(column, low)} or more"
-    return (
-        f"up to {level_text(column, high)}" if low == 0 else f"{level_text(column, low)} to {level_text(column, high)}"
-    )
-
-
-def cohort_table(cohorts: np.ndarray, answers: Answers) -> dict[str, list[Any]]:
+def cohort_table(cohorts: np.ndarray, answers: Answers, min_rows: int) -> dict[str, list[Any]]:
     sizes = pd.Series(cohorts).value_counts()
-    lines = [{"cohort": name} | _figures(answers.take(cohorts == name)) for name in sizes.index[sizes >= _MIN_COHORT]]
-    return {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
+    names = sizes.index[sizes >= _MIN_COHORT]
+    lines = [{"cohort": name} | _figures(answers.take(cohorts == name), min_rows) for name in names]
+    return {"cohort": []} | {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
 
 
-def _figures(members: Answers) -> dict[str, str]:
+def _figures(members: Answers, min_rows: int) -> dict[str, str]:
     figures = {"rows": f"{len(members.predictions):,}"}
     classes = members.classes or ()
     if len(classes) == 2:
@@ -61,12 +50,12 @@ def _figures(members: Answers) -> dict[str, str]:
     elif not members.is_classifier:
         figures["mean prediction"] = format_value(float(members.predictions.mean()))
     labelled = members.labelled
-    if len(errors := labelled.errors) > 1:
+    if len(errors := labelled.errors) >= max(2, min_rows):
         margin = f" ± {members.error_text(_INTERVAL * stderr(errors))}" if errors.any() else ""
         figures[members.error_name] = members.error_text(errors.mean()) + margin
     if len(classes) == 2:
         for label, has_it in zip(classes, labelled.one_hot(labelled.true_answers).T, strict=True):
-            figures[f"true {label} missed"] = f"{errors[has_it].mean():.1%}" if has_it.any() else ""
+            figures[f"true {label} missed"] = f"{errors[has_it].mean():.1%}" if has_it.sum() >= min_rows else ""
     return figures
 
 
@@ -145,18 +134,18 @@ class Shift(NamedTuple):
     change: str
 
 
-def shift_of(name: Any, now: np.ndarray, before: np.ndarray, tests: int) -> Shift:
+def shift_of(name: Any, now: np.ndarray, before: np.ndarray, tests: int, disclosure: Disclosure = EVERYTHING) -> Shift:
     column = Column.of_values(np.concatenate([now.astype(object), before.astype(object)]))
     is_now = np.arange(len(column.codes)) < len(now)
-    bins = column.bins(_SHIFT_BINS)
+    bins, names = disclosure.ranges(column, _SHIFT_BINS)
     is_common = np.bincount(bins) >= MIN_ROWS
-    _, bins = np.unique(np.where(is_common[bins], bins, -1), return_inverse=True)
+    places, bins = np.unique(np.where(is_common[bins], bins, -1), return_inverse=True)
     counts = np.array([np.bincount(bins[rows], minlength=bins.max() + 1) for rows in (is_now, ~is_now)])
     new, old = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
     index = float((new - old) @ np.log(new / old))
     is_clear = index >= _SHIFTED and stats.chi2_contingency(counts).pvalue < FALSE_ALARMS / tests
     moved = np.abs(new - old).argmax()
-    values = _range_text(column, bins == moved)
+    values = RARE_VALUES if places[moved] < 0 else names[places[moved]]
     return Shift(name, index, bool(is_clear), f"the share of {values} went from {old[moved]:.0%} to {new[moved]:.0%}")
 
 

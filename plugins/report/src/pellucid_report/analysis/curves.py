@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pellucid_report.analysis.disclosure import EVERYTHING, Disclosure
 from pellucid_report.analysis.findings import FALSE_ALARMS, Finding
 from pellucid_report.analysis.quality import Answers
 
 _BINS = 10
 _MIN_BIN_ROWS = 15
 _CURVE_POINTS = 200
+_HISTOGRAM_BINS = 30
 _MAX_CLASSES = 8
 _POOR_CALIBRATION = 0.05  # The mean gap between probability and frequency, beyond what chance gives.
 
@@ -27,28 +29,35 @@ class Counts(NamedTuple):
     negatives: int
 
 
-def counts_at(labelled: Answers, position: int, thresholds: np.ndarray | None = None) -> Counts:
+def counts_at(
+    labelled: Answers, position: int, disclosure: Disclosure = EVERYTHING, thresholds: np.ndarray | None = None
+) -> Counts:
     """By default at thresholds that are spread evenly over the rows of both kinds."""
     assert labelled.probabilities is not None and labelled.classes
+    probabilities = labelled.probabilities[:, position]
     is_positive = labelled.one_hot(labelled.true_answers)[:, position]
-    sides = [np.sort(labelled.probabilities[members, position]) for members in (is_positive, ~is_positive)]
+    sides = [np.sort(probabilities[members]) for members in (is_positive, ~is_positive)]
     if thresholds is None:
         shares = np.linspace(0, 1, _CURVE_POINTS // 2)
-        thresholds = np.unique([np.quantile(side, shares, method="nearest") for side in sides])[::-1]
+        quantiles = np.unique([np.quantile(side, shares, method="nearest") for side in sides])
+        wanted = np.append(disclosure.rounded(probabilities, quantiles), 0)
+        thresholds = np.unique(disclosure.thresholds(probabilities, wanted))[::-1]
+    else:
+        thresholds = disclosure.thresholds(probabilities, thresholds)
     true_positives, false_positives = (len(side) - side.searchsorted(thresholds) for side in sides)
     return Counts(labelled.classes[position], thresholds, true_positives, false_positives, *map(len, sides))
 
 
-def ranked_classes(labelled: Answers) -> list[int]:
+def ranked_classes(labelled: Answers, min_rows: int) -> list[int]:
     """The positions of the classes that get a curve: the second of two, or else the commonest."""
     if labelled.probabilities is None:
         return []
     counts = labelled.one_hot(labelled.true_answers).sum(axis=0)
     positions = [1] if len(counts) == 2 else np.argsort(-counts, kind="stable")[:_MAX_CLASSES].tolist()
-    return [position for position in positions if 0 < counts[position] < counts.sum()]
+    return [position for position in positions if min_rows <= counts[position] <= counts.sum() - min_rows]
 
 
-def calibration(labelled: Answers) -> pd.DataFrame:
+def calibration(labelled: Answers, min_rows: int = 1) -> pd.DataFrame:
     """For bins of rows: the "stated" probability and the "observed" share.
 
     They are those of the second of two classes, and otherwise of the predicted one.
@@ -59,7 +68,7 @@ def calibration(labelled: Answers) -> pd.DataFrame:
     else:
         stated, observed = labelled.confidence, 1 - labelled.errors
     rows = pd.DataFrame({"stated": stated, "observed": observed.astype(float)})
-    bins = rows.groupby(_bins(stated))
+    bins = rows.groupby(_bins(stated, _BINS, min_rows))
     return bins.mean().assign(rows=bins.size())
 
 
@@ -79,14 +88,29 @@ def poor_calibration(bins: pd.DataFrame) -> list[Finding]:
     return [Finding("calibration", text, "quality")]
 
 
-def residual_bands(labelled: Answers) -> pd.DataFrame:
+def residual_bands(labelled: Answers, disclosure: Disclosure) -> pd.DataFrame:
     """For bins of the prediction: its "mean", and the "low", "median" and "high" of the truth less the prediction."""
     rows = pd.DataFrame({"mean": labelled.predictions, "residual": labelled.true_answers - labelled.predictions})
-    bins = rows.groupby(_bins(labelled.predictions, 2 * _BINS))
-    quantiles = {name: bins["residual"].quantile(q) for name, q in (("low", 0.1), ("median", 0.5), ("high", 0.9))}
+    bins = rows.groupby(_bins(labelled.predictions, 2 * _BINS, disclosure.min_rows))
+    quantiles = {
+        name: disclosure.rounded(rows["residual"].to_numpy(), bins["residual"].quantile(share))
+        for name, share in (("low", 0.1), ("median", 0.5), ("high", 0.9))
+    }
     return bins[["mean"]].mean().assign(**quantiles)
 
 
-def _bins(values: np.ndarray, most: int = _BINS) -> np.ndarray:
+def residual_counts(labelled: Answers, disclosure: Disclosure) -> pd.Series:
+    """The number of rows by the middle of each bin of the residuals. The farthest 1% count in the bins at the ends."""
+    residuals = labelled.true_answers - labelled.predictions
+    ends = np.nan_to_num(disclosure.rounded(residuals, np.quantile(residuals, [0.005, 0.995])))
+    without_outliers = residuals.clip(*ends).astype(np.float32).astype(float)  # Rounding is no spread.
+    bins = int(np.clip(len(residuals) // (3 * disclosure.min_rows), 1, _HISTOGRAM_BINS))
+    counts, edges = np.histogram(without_outliers, bins)
+    return pd.Series(counts, (edges[1:] + edges[:-1]) / 2)[counts >= disclosure.min_rows]
+
+
+def _bins(values: np.ndarray, most: int, min_rows: int) -> np.ndarray:
+    """Ties can leave a bin with too few rows. Those get NaN, which pandas leaves out of every group."""
     count = int(np.clip(len(values) // _MIN_BIN_ROWS, 1, most))
-    return np.searchsorted(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]), values)
+    bins = np.searchsorted(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]), values)
+    return np.where(np.bincount(bins)[bins] >= min_rows, bins, np.nan)

@@ -10,9 +10,8 @@ from scipy import stats
 from pellucid import Attribution
 from pellucid.data import Column
 from pellucid.toolkit import format_value
-from pellucid_report.analysis.slices import level_text
+from pellucid_report.analysis.disclosure import SHARED_ROWS, Disclosure, level_text
 
-MIN_SHOWN_ROWS = 5  # A category of fewer rows is too little to describe, and may give a person away.
 _ONE_WAY = 0.6  # The rank correlation from which a feature is said to act in one direction.
 _NAMED = 3
 _MIN_SHARE = 0.1  # Of the strongest feature's attributions.
@@ -29,7 +28,7 @@ def main_output(attribution: Attribution, position: int) -> int:
     return int(np.abs(attribution.values[:, position]).sum(axis=0).argmax())
 
 
-def direction(attribution: Attribution, column: Column) -> str:
+def direction(attribution: Attribution, column: Column, disclosure: Disclosure) -> str:
     """Such as "higher values speak for yes". `column` holds the feature in the rows of the attribution."""
     position = (attribution.feature_names or ()).index(column.name)
     output = main_output(attribution, position)
@@ -37,8 +36,8 @@ def direction(attribution: Attribution, column: Column) -> str:
     label = format_value(attribution.output_names[output])
     is_class = attribution.classes is not None
     if column.kind == "category":
-        by_level = pd.Series(values).groupby(column.codes).agg(["mean", "size"])
-        means = by_level["mean"][by_level["size"] >= MIN_SHOWN_ROWS]
+        is_described = disclosure.is_shared(column) & (column.counts >= SHARED_ROWS)  # Fewer rows say too little.
+        means = pd.Series(values).groupby(column.codes).mean()[is_described]
         if len(means) < 2:
             return "it has too many rare categories to sum up"
         highest, lowest = level_text(column, means.idxmax()), level_text(column, means.idxmin())
@@ -48,7 +47,8 @@ def direction(attribution: Attribution, column: Column) -> str:
             else f"{highest} raises it most, {lowest} least"
         )
     present = column.codes < len(column.levels)
-    if 0 < present.mean() < 1 and np.ptp(values) and np.corrcoef(present, values)[0, 1] ** 2 > 0.5:
+    has_gaps = present.any() and (~present).sum() >= disclosure.min_rows
+    if has_gaps and np.ptp(values) and np.corrcoef(present, values)[0, 1] ** 2 > 0.5:
         raises = values[~present].mean() > values[present].mean()
         return (
             f"a gap speaks {'for' if raises else 'against'} {label}"
@@ -67,14 +67,14 @@ def direction(attribution: Attribution, column: Column) -> str:
     return f"{higher} {'raise' if correlation > 0 else 'lower'} it"
 
 
-def in_words(attribution: Attribution, columns: Sequence[Column]) -> str:
+def in_words(attribution: Attribution, columns: Sequence[Column], disclosure: Disclosure) -> str:
     by_name = {column.name: column for column in columns}
     credit = credit_of(attribution)
     strongest = [
         name for name, share in credit.items() if share > _MIN_SHARE * max(credit.values()) and name in by_name
     ][:_NAMED]
     parts = [
-        f"{name} ({credit[name]:.0%} of the attributions; {direction(attribution, by_name[name])})"
+        f"{name} ({credit[name]:.0%} of the attributions; {direction(attribution, by_name[name], disclosure)})"
         for name in strongest
     ]
     if not parts:

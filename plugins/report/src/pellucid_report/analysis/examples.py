@@ -28,12 +28,11 @@ def most_confident_mistakes(answers: Answers) -> np.ndarray:
     return wrong[np.argsort(-(errors + confidence)[wrong], kind="stable")][:_MISTAKES]
 
 
-def confusions(labelled: Answers) -> dict[str, list[Any]]:
+def confusions(labelled: Answers, min_rows: int) -> dict[str, list[Any]]:
     """The commonest pairs of a true class and a wrong one."""
     wrong = labelled.take(labelled.errors > 0)
-    pairs = collections.Counter(zip(wrong.true_answers.tolist(), wrong.predictions.tolist(), strict=True)).most_common(
-        8
-    )
+    counts = collections.Counter(zip(wrong.true_answers.tolist(), wrong.predictions.tolist(), strict=True))
+    pairs = [(pair, count) for pair, count in counts.most_common(8) if count >= min_rows]
     sizes = collections.Counter(labelled.true_answers.tolist())
     return {
         "true class": [truth for (truth, _), _ in pairs],
@@ -50,7 +49,7 @@ def commonest_confusion(table: dict[str, list[Any]]) -> str | None:
     return f"Its commonest mistake is to take {format_value(truth)} for {format_value(predicted)}, {times} times."
 
 
-def recurring_words(attribution: Attribution) -> dict[Any, pd.DataFrame]:
+def recurring_words(attribution: Attribution, min_rows: int) -> dict[Any, pd.DataFrame]:
     """For each predicted class, the words that add most to it: their "total", and in how many "texts"."""
     lines = [
         (attribution.output_of(row, 0), word.casefold(), row, value)
@@ -63,7 +62,7 @@ def recurring_words(attribution: Attribution) -> dict[Any, pd.DataFrame]:
     for label, of_class in words.groupby("label", sort=False):
         totals = of_class.groupby("word").agg(total=("value", "sum"), texts=("row", "nunique"))
         totals["weight"] = totals["total"] / np.sqrt(totals["texts"])  # By the total alone, "the" would win.
-        recurring = totals[(totals["texts"] > 1) & (totals["total"] > 0)]
+        recurring = totals[(totals["texts"] >= max(2, min_rows)) & (totals["total"] > 0)]
         if len(recurring):
             by_class[label] = recurring.nlargest(_WORDS, "weight")
     return by_class

@@ -9,6 +9,7 @@ import pandas as pd
 from pellucid import Adapter
 from pellucid.data import Column, Swap, Table
 from pellucid_report.analysis.columns import words_of
+from pellucid_report.analysis.disclosure import Disclosure
 from pellucid_report.analysis.findings import Finding
 from pellucid_report.analysis.quality import Answers
 
@@ -57,7 +58,7 @@ class Pull(NamedTuple):
     text: str
 
 
-def pulls(adapter: Adapter, table: Table, answers: Answers) -> list[Pull]:
+def pulls(adapter: Adapter, table: Table, answers: Answers, disclosure: Disclosure) -> list[Pull]:
     """For each trait: how often another value of it alone changes the class, or how far it moves the prediction.
 
     All columns of one trait change together, so that its one-hot columns stay a possible row.
@@ -71,7 +72,8 @@ def pulls(adapter: Adapter, table: Table, answers: Answers) -> list[Pull]:
         _, firsts, counts = np.unique(codes, axis=0, return_index=True, return_counts=True)
         donors = firsts[np.argsort(-counts, kind="stable")[:_MAX_TRIED]]
         swaps = [Swap(position, slice(None), donors[None]) for position in positions]
-        swapped = Answers.of(adapter, table.mix(rows, len(donors), swaps), None).predictions.reshape(len(rows), -1)
+        changed = disclosure.renamed(Answers.of(adapter, table.mix(rows, len(donors), swaps), None))
+        swapped = changed.predictions.reshape(len(rows), -1)
         own = answers.predictions[rows, None]
         names = [str(table.names[position]) for position in positions]
         name = names[0] if len(names) == 1 else f"{trait} ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})"

@@ -142,28 +142,34 @@ def score_table(models: dict[str, Answers]) -> dict[str, list[Any]]:
     return {"measure": measures, **columns}
 
 
-def by_class(labelled: Answers) -> dict[str, list[Any]]:
+def by_class(labelled: Answers, min_rows: int) -> dict[str, list[Any]]:
     truth = labelled.true_answers.astype(object)
     predicted = labelled.predictions.astype(object)
-    classes = pd.Series(truth).value_counts().index.tolist()
+    sizes = pd.Series(truth).value_counts()
+    classes = sizes.index[sizes >= min_rows].tolist()
     right = predicted == truth
     return {
         "true class": classes,
         "rows": [int((truth == label).sum()) for label in classes],
         "share found": [f"{right[truth == label].mean():.1%}" for label in classes],
-        "right when predicted": [
-            f"{right[predicted == label].mean():.1%}" if (predicted == label).any() else "never" for label in classes
-        ],
+        "right when predicted": [_share_right(right[predicted == label], min_rows) for label in classes],
     }
 
 
-def verdict(labelled: Answers, unit: str) -> str:
+def _share_right(right: np.ndarray, min_rows: int) -> str:
+    if not len(right):
+        return "never"
+    return f"{right.mean():.1%}" if len(right) >= min_rows else "seldom"
+
+
+def verdict(labelled: Answers, unit: str, shows_rows: bool) -> str:
     """How good the model is, against a trivial one. `unit` is what the rows are, in the plural."""
     constant = trivial(labelled)
     ours, theirs = labelled.errors.mean(), constant.errors.mean()
     answer = format_value(constant.predictions.tolist()[0])
     count = f"{len(labelled.predictions):,} {unit}"
     if not labelled.is_classifier:
+        answer = answer if shows_rows else "the median"  # It is one row's value.
         return (
             f"On {count}, the model misses by {labelled.error_text(ours)} on average. Always answering {answer} would "
             f"miss by {labelled.error_text(theirs)}."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid.data import Column
-from pellucid.toolkit import format_value
+from pellucid_report.analysis.disclosure import EVERYTHING, Disclosure, level_text, value_text
 from pellucid_report.analysis.findings import Finding, least_z, z_of_gap
 from pellucid_report.analysis.quality import Answers
 
@@ -32,11 +32,11 @@ class Slice(NamedTuple):
     is_surprising: bool  # False where the model errs only as it must: in close calls that it knows to be close.
 
 
-def weak_slices(columns: Sequence[Column], labelled: Answers) -> list[Slice]:
+def weak_slices(columns: Sequence[Column], labelled: Answers, disclosure: Disclosure = EVERYTHING) -> list[Slice]:
     """The rows are in random order."""
     errors = labelled.errors
     half = len(errors) // 2
-    conditions = [condition for column in columns for condition in _conditions(column)]
+    conditions = [condition for column in columns for condition in _conditions(column, disclosure)]
     if not conditions or half < 2 * MIN_ROWS:
         return []
     texts = [text for text, _ in conditions]
@@ -72,7 +72,7 @@ def findings(slices: Sequence[Slice], answers: Answers) -> list[Finding]:
     ]
 
 
-def _conditions(column: Column) -> Iterator[tuple[str, np.ndarray]]:
+def _conditions(column: Column, disclosure: Disclosure) -> Iterator[tuple[str, np.ndarray]]:
     gap = len(column.levels)
     if column.has_missing:
         yield f"{column.name} is missing", column.codes == gap
@@ -81,16 +81,11 @@ def _conditions(column: Column) -> Iterator[tuple[str, np.ndarray]]:
         for code in np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]:
             yield f"{column.name} = {level_text(column, code)}", column.codes == code
         return
-    for code in np.unique(np.searchsorted(counts.cumsum(), _CUTS * counts.sum()).clip(max=gap - 2)):
-        yield f"{column.name} ≤ {level_text(column, code)}", column.codes <= code
-        yield f"{column.name} > {level_text(column, code)}", (column.codes > code) & (column.codes < gap)
-
-
-def level_text(column: Column, code: int) -> str:
-    if code == len(column.levels):
-        return "missing"
-    level = column.levels[code] if column.kind == "date" else column.levels[code : code + 1].tolist()[0]
-    return format_value(column.labels.get(level, level))
+    quantiles = column.levels[np.searchsorted(counts.cumsum(), _CUTS * counts.sum()).clip(max=gap - 2)]
+    for cut in np.unique(disclosure.nearest(column, quantiles)):
+        above = column.levels.searchsorted(cut, side="right")
+        yield f"{column.name} ≤ {value_text(cut)}", column.codes < above
+        yield f"{column.name} > {value_text(cut)}", (column.codes >= above) & (column.codes < gap)
 
 
 def _best_rules(members: np.ndarray, measure: np.ndarray) -> list[tuple[int, ...]]:

@@ -51,10 +51,11 @@ function startThreshold() {
   const update = () => {
     const step = Number(byId("threshold").value);
     const counts = data.thresholds[byId("threshold-class").selectedIndex];
+    const threshold = counts.thresholds[step].toFixed(2);
     const found = counts.true_positives[step];
     const falseAlarms = counts.false_positives[step];
     const accuracy = (found + counts.negatives - falseAlarms) / (counts.positives + counts.negatives);
-    byId("threshold-value").textContent = (step / 100).toFixed(2);
+    byId("threshold-value").textContent = threshold;
     byId("threshold-outcome").textContent =
       `That finds ${count(found)} of ${count(counts.positives)} (${percent(found / counts.positives)}), ` +
       `with ${count(falseAlarms)} false alarms among the ${count(counts.negatives)} others. ` +
@@ -62,7 +63,7 @@ function startThreshold() {
       `on ${percent(accuracy)} of all.`;
     if (roc.data) {
       const place = { x: falseAlarms / counts.negatives, y: found / counts.positives };
-      Plotly.relayout(roc, { annotations: [{ ...place, text: (step / 100).toFixed(2), ax: 28, ay: 22, arrowhead: 6 }] });
+      Plotly.relayout(roc, { annotations: [{ ...place, text: threshold, ax: 28, ay: 22, arrowhead: 6 }] });
     }
   };
   byId("threshold-box").addEventListener("input", update);

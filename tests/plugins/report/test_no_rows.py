@@ -1,0 +1,74 @@
+"""A page without rows stays true and useful. That it holds no secrets is for `claims/judges/no_rows.py`."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from pellucid.data import Column
+from pellucid_report import report
+from pellucid_report.analysis.disclosure import Disclosure
+
+rng = np.random.default_rng(0)
+
+
+def data_of(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page.html, re.DOTALL)[1])
+
+
+def curves_of(page):
+    titled = {chart["layout"]["title"]["text"]: chart["data"][-1] for chart in data_of(page)["charts"]}
+    return {title.split()[-1]: trace for title, trace in titled.items() if title.startswith("The effect of")}
+
+
+def test_curves_are_true_at_round_points_and_ids_get_none():
+    X = pd.DataFrame({"pay": rng.lognormal(10, 0.5, 600), "customer": np.arange(600) // 6, "bonus": 0.0})
+    X.loc[:2, "bonus"] = 123.45
+    y = 2 * X["pay"] + X["customer"] + X["bonus"]
+    page = report(LinearRegression().fit(X, y), X, y, ids=X["customer"].to_numpy(), include_rows=False)
+    ((name, curve),) = curves_of(page).items()
+    assert name == "pay" and len(curve["x"]) > 20 and not np.any(np.array(curve["x"]) % 10)
+    assert_allclose(np.diff(curve["y"]) / np.diff(curve["x"]), 2)
+    assert page.html.count("Too few rows share its values") == 2 and not page.problems
+
+
+def test_the_counts_at_each_threshold_are_true():
+    X = rng.normal(size=(200, 2))
+    y = X[:, 0] + rng.normal(size=200) > 0
+    model = LogisticRegression().fit(X, y)
+    (counts,) = data_of(report(model, X, y, include_rows=False))["thresholds"]
+    picked = model.predict_proba(X)[:, 1] >= np.array(counts["thresholds"])[:, None]
+    assert len(set(counts["thresholds"])) > 20 and counts["true_positives"] == (picked & y).sum(axis=1).tolist()
+
+
+def test_a_rare_class_keeps_its_scores_and_loses_its_name():
+    X = pd.DataFrame({"a": rng.normal(size=100), "sex": rng.integers(2, size=100)})
+    y = np.where(X["a"] > X["a"].nlargest(4).iloc[-1], "Huntington's", "well")
+    model = LogisticRegression(C=100).fit(X, y)
+    page = report(model, X, y, by="sex", against=model, baseline=(X, y), include_rows=False)
+    assert "Huntington" not in page.html and f"right on {model.score(X, y):.1%}" in page.summary[0]
+    flipped = np.mean(model.predict(X.assign(sex=1 - X["sex"])) != model.predict(X))
+    assert f"flips the decision for {flipped:.1%}" in page.html and not page.problems
+
+
+@pytest.mark.parametrize("min_rows", [1, 5])
+@given(st.lists(st.integers(-300, 300) | st.none(), min_size=1, max_size=80), st.integers(1, 10))
+def test_a_range_holds_just_the_rows_that_its_name_says(min_rows, cells, count):
+    values = np.array(cells, float)
+    places, names = Disclosure(min_rows).ranges(Column.of_values(values), count)
+    for place in set(places):
+        name = names[place]
+        ends = list(map(float, re.findall(r"-?[\d.]+", name)))
+        inside = np.isnan(values) if name in ("missing", "rare values") else ~np.isnan(values)
+        if ends and not name.startswith("up to"):
+            inside &= values > ends[0] if name.startswith("above") else values >= ends[0]
+        if ends and ("to" in name or name[-1].isdigit() > name.startswith("above")):
+            inside &= values <= ends[-1]
+        assert (inside == (places == place)).all(), name
+        assert not any(0 < (values == end).sum() < min_rows for end in ends)
