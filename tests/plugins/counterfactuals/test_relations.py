@@ -267,3 +267,12 @@ def test_a_learnt_pair_is_named_if_it_is_in_the_way():
     model = pellucid.adapt(lambda rows: (rows["streaming"] & ~rows["internet"]).to_numpy(), returns="labels")
     (row,) = method("recourse", model, budget=2000).fit(CUSTOMERS).explain(CUSTOMERS[:1], True)
     assert row.obstacles == ("relations",)
+
+
+def test_among_many_rare_flags_only_the_band_is_one(capsys):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame((rng.random((3000, 100)) < 0.005) * 1).add_prefix("code")
+    X["amount"] = rng.normal(size=len(X))
+    X["extreme"] = X["amount"] > 2.5
+    assert relations_of(X, progress=True) == ["extreme says in which of 2 ranges amount lies"]
+    assert "recourse looks for sums" in capsys.readouterr().err

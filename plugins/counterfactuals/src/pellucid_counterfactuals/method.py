@@ -105,9 +105,10 @@ class CounterfactualMethod(ConstrainedMethod):
         key = "relations", unlinked
         if key not in self.cache:
             scale = ColumnStatistics.of(self.reference.matrix, self.reference.features).scale
-            self.cache[key] = Relations.of(
-                self.reference, scale, linked=self.linked, derived=self.derived, unlinked=unlinked
-            )
+            with self.running(has_followed=True) as run:
+                self.cache[key] = Relations.of(
+                    self.reference, scale, linked=self.linked, derived=self.derived, unlinked=unlinked, run=run
+                )
         return self.cache[key]
 
     def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:

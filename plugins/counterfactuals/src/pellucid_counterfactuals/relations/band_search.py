@@ -11,7 +11,8 @@ from pellucid_counterfactuals.relations.derived import Bands
 from pellucid_counterfactuals.relations.groups import Group
 
 _MAX_BANDS = 30
-_SAMPLE_ROWS = 200  # On which nearly all pairs of columns fail, so that few are tried in full.
+_SAMPLE_ROWS = 200  # On which a column with many values shows itself.
+_WITNESSES = 64  # Rows, shared among the bands, on which nearly all numbers fail, so that few are tried in full.
 
 
 def find_bands(matrix: np.ndarray, sources: Sequence[int], variables: Sequence[Sequence[int]]) -> list[Bands]:
@@ -23,17 +24,14 @@ def find_bands(matrix: np.ndarray, sources: Sequence[int], variables: Sequence[S
     if not groups:
         return []
     codes = np.array([group.codes(matrix) for group in groups], np.int8)
-    sample_codes = codes[:, sample_rows].T.copy()
-    sizes = np.array([len(group.combinations) for group in groups])
+    numbers = np.ascontiguousarray(matrix[:, sources])
+    may_be_bands = np.column_stack([_keeps_apart(numbers, group_codes) for group_codes in codes])
     needed = least_evidence(len(sources) * len(groups))
     found: list[Bands] = []
     used: set[int] = set()  # A column that bands are made of does not become bands itself, nor the other way round.
     computed: set[int] = set()
-    for source in sources:
-        numbers = matrix[sample_rows, source]
-        in_order = sample_codes[np.argsort(numbers)[: (~np.isnan(numbers)).sum()]]
-        switches = np.count_nonzero(np.diff(in_order, axis=0), axis=0)
-        for place in np.flatnonzero(switches < sizes):
+    for source, candidates in zip(sources, may_be_bands, strict=True):
+        for place in np.flatnonzero(candidates):
             group = groups[place]
             if source in computed or {source, *used, *computed} & set(group.columns):
                 continue
@@ -42,6 +40,16 @@ def find_bands(matrix: np.ndarray, sources: Sequence[int], variables: Sequence[S
                 used.add(source)
                 computed.update(bands.columns)
     return found
+
+
+def _keeps_apart(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each column of numbers, whether its ranges do not overlap on a few rows of each code, however rare."""
+    members = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+    witnesses = [numbers[rows[evenly_spaced_rows(len(rows), _WITNESSES // len(members))]] for rows in members]
+    # Where the ranges lie apart, their low ends and their high ends come in the same order.
+    low = np.sort([np.fmin.reduce(values) for values in witnesses], axis=0)
+    high = np.sort([np.fmax.reduce(values) for values in witnesses], axis=0)
+    return ~(low[1:] <= high[:-1]).any(axis=0)
 
 
 def _bands(numbers: np.ndarray, source: int, group: Group, codes: np.ndarray, needed: float) -> Bands | None:

@@ -5,12 +5,15 @@ on those before it. Where next to nothing is left over, the weights are rounded 
 """
 
 import graphlib
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
+from pellucid import Run
 from pellucid.data import Feature
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence
@@ -39,15 +42,30 @@ class _Columns:
     order: list[int]  # From those that look measured to those that look computed.
 
 
-def find_formulas(matrix: np.ndarray, features: Sequence[Feature], columns: Sequence[int]) -> list[Formula]:
+class _Basis(NamedTuple):
+    """Terms to regress on, with a line of sample values for each. They are standardised once, for all targets."""
+
+    terms: list[Term]
+    lines: np.ndarray
+    standard: np.ndarray
+
+    @classmethod
+    def of(cls, lines: Mapping[Term, np.ndarray]) -> Self:
+        stacked = np.array(list(lines.values()), ndmin=2)
+        return cls(list(lines), stacked, _standardised(stacked).astype(np.float32))
+
+
+def find_formulas(matrix: np.ndarray, features: Sequence[Feature], columns: Sequence[int], run: Run) -> list[Formula]:
     """The formulas among `columns`, each after those whose results it takes."""
     sample = matrix[evenly_spaced_rows(len(matrix), _SAMPLE_ROWS)]
     usable = [column for column in columns if _is_quantity(features[column], sample[:, column])]
     order = sorted(usable, key=lambda column: not _is_round(features[column], sample[:, column]))
+    if len(order) < 2:
+        return []
     table = _Columns(matrix, sample, features, order)
     formulas: dict[int, Formula] = {}
     for is_product in (False, True):
-        _add_formulas(table, formulas, is_product)
+        _add_formulas(table, formulas, is_product, run)
     if len(order) <= _MAX_FOR_QUOTIENTS:
         for column in reversed(order):
             if column not in formulas and (quotient := next(_quotients(table, column, formulas), None)):
@@ -66,17 +84,20 @@ def _is_round(feature: Feature, values: np.ndarray) -> bool:
     return feature.whole or feature.step > _COARSE_STEP * np.nanstd(values)
 
 
-def _add_formulas(table: _Columns, formulas: dict[int, Formula], is_product: bool) -> None:
-    """Add those of one kind. `basis` holds the terms of the columns so far that no others explain."""
-    basis: dict[Term, np.ndarray] = {}
-    for column in table.order:
-        terms = _terms(table, column, is_product)
-        related = _related(terms[Term(column)], basis)
+def _add_formulas(table: _Columns, formulas: dict[int, Formula], is_product: bool, run: Run) -> None:
+    """Add those of one kind. Each column is regressed on the terms of those before it that no others explain."""
+    basis = _Basis.of(
+        {term: line for column in table.order for term, line in _terms(table, column, is_product).items()}
+    )
+    owners = np.array([term.column for term in basis.terms])
+    is_usable = np.zeros(len(owners), bool)
+    for column in run.steps(table.order, "looks for products" if is_product else "looks for sums"):
+        related = _related(_linearised(Term(column), table.sample, is_product), basis, is_usable)
         formula = next(_formulas(table, column, related, formulas, is_product), None)
-        basis |= terms
+        is_usable[owners == column] = True
         if formula is not None:
             formulas[formula.column] = formula
-            basis = {term: values for term, values in basis.items() if term.column != formula.column}
+            is_usable[owners == formula.column] = False
 
 
 def _terms(table: _Columns, column: int, is_product: bool) -> dict[Term, np.ndarray]:
@@ -98,14 +119,19 @@ def _linearised(term: Term, points: np.ndarray, is_product: bool) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _related(target: np.ndarray, basis: dict[Term, np.ndarray], max_left_over: float = _MAX_LEFT_OVER) -> list[Term]:
-    """The few terms that explain nearly all of the target; none if there are no such."""
+def _related(
+    target: np.ndarray, basis: _Basis, is_usable: np.ndarray, max_left_over: float = _MAX_LEFT_OVER
+) -> list[Term]:
+    """The few usable terms that explain nearly all of the target; none if there are no such."""
     present = ~np.isnan(target)
-    if not basis or present.sum() < _MIN_ROWS or not np.ptp(target[present]):
+    if not is_usable.any() or present.sum() < _MIN_ROWS or not np.ptp(target[present]):
         return []
     y = _standardised(target[present][None])[0]
-    x = _standardised(np.array(list(basis.values()))[:, present])
-    chosen = np.argsort(-np.abs(x @ y), kind="stable")[: min(_MAX_REGRESSORS, len(y) // 3)]
+    usable = np.flatnonzero(is_usable)
+    correlations = basis.standard[: usable[-1] + 1] @ _standardised(target[None])[0].astype(np.float32)
+    likeliest = usable[np.argsort(-np.abs(correlations[usable]), kind="stable")[: min(_MAX_REGRESSORS, len(y) // 3)]]
+    x = _standardised(basis.lines[likeliest][:, present])
+    chosen = np.arange(len(likeliest))
     # Terms that are nearly alike hide each other's weight, so the weakest are dropped a few at a time.
     while len(chosen):
         _, t_values, left_over = _regression(x[chosen].T, y)
@@ -115,8 +141,7 @@ def _related(target: np.ndarray, basis: dict[Term, np.ndarray], max_left_over: f
         if not weak:
             break
         chosen = chosen[np.sort(np.argsort(t_values)[(weak + 1) // 2 :])]
-    terms = list(basis)
-    return [terms[place] for place in sorted(chosen)] if len(chosen) <= _MAX_TERMS else []
+    return [basis.terms[place] for place in sorted(likeliest[chosen])] if len(chosen) <= _MAX_TERMS else []
 
 
 def _standardised(lines: np.ndarray) -> np.ndarray:
@@ -169,9 +194,9 @@ def _quotients(table: _Columns, column: int, known: dict[int, Formula]) -> Itera
     """A sum over a column, such as (debt + loan) / income, or a column over a sum, such as wins / (wins + losses)."""
     if table.features[column].whole:
         return
-    others = [other for other in table.order if not _feeds(column, [other], known)]
-    basis = {Term(other): table.sample[:, other] for other in others}
-    for other in others:
+    basis = _Basis.of({Term(other): table.sample[:, other] for other in table.order})
+    is_usable = np.array([not _feeds(column, [other], known) for other in table.order])
+    for other in itertools.compress(table.order, is_usable):
         alone = Formula(column, (Term(other),), np.ones(1), 0.0, False)
         for is_divisor in (True, False):
             sample = table.sample.copy()
@@ -180,7 +205,8 @@ def _quotients(table: _Columns, column: int, known: dict[int, Formula]) -> Itera
             sample[:, column] = np.where(np.isfinite(sums), sums, np.nan)
             # A column that was never rounded leaves next to nothing over, which rules most pairs out at once.
             rounding = table.features[column].step / np.nanstd(table.sample[:, column])
-            terms = tuple(_related(sample[:, column], basis, min(_MAX_LEFT_OVER, _QUOTIENT_ROUNDINGS * rounding)))
+            max_left_over = min(_MAX_LEFT_OVER, _QUOTIENT_ROUNDINGS * rounding)
+            terms = tuple(_related(sample[:, column], basis, is_usable, max_left_over))
             if 1 < len(terms) <= _MAX_QUOTIENT_TERMS:
                 pairs = (
                     (total, alone) if is_divisor else (alone, total) for total in _fitted(sample, column, terms, False)

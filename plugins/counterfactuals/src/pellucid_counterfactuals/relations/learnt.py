@@ -8,7 +8,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid import OptionError
+from pellucid import OptionError, Run
 from pellucid.data import Feature, Reference
 from pellucid.toolkit import format_list, format_value
 from pellucid_counterfactuals.relations.band_search import find_bands
@@ -41,6 +41,7 @@ class Relations:
         linked: Sequence[Sequence[Any]],
         derived: Mapping[Any, Callable[[Any], Any]],
         unlinked: Sequence[Any] | None,
+        run: Run,
     ) -> Self:
         """What is declared, and what the rows show of all but the `unlinked` columns. With None, nothing is learnt."""
         features = reference.features
@@ -55,9 +56,10 @@ class Relations:
         in_links = {column for link in links for column in link}
         is_amount = cls(features, tuple(one_hot)).is_amount
 
-        formulas = find_formulas(matrix, features, [column for column in searched if column not in dummies | in_links])
+        taken = dummies | in_links
+        formulas = find_formulas(matrix, features, [column for column in searched if column not in taken], run)
         results = {formula.column for formula in formulas}
-        singles = [[column] for column in searched if column not in dummies | results]
+        singles = [[column] for column in searched if column not in dummies and column not in results]
         variables = [*(group.columns.tolist() for group in one_hot), *singles]
         twins = [list(itertools.chain(*members)) for members in find_twins(matrix, variables)]
         variables = _merged([*variables, *twins, *links])
@@ -79,7 +81,7 @@ class Relations:
         folding = Folding(tuple(groups), derivations, distances)
         free = [column for column in searched if column not in folding.followers]
         is_category = {column: column in distances or features[column].kind == "category" for column in free}
-        pairs = find_pairs(folding.fold(matrix), is_category)
+        pairs = find_pairs(folding.fold(matrix), is_category, run)
         return cls(features, tuple(one_hot), links, attrs.evolve(folding, pairs=pairs))
 
     @property

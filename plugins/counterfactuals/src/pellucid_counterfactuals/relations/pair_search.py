@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
+from pellucid import Run
 from pellucid.data import batches
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence, row_keys
@@ -21,7 +22,7 @@ _MAX_WORK = 1e11  # Rows times pairs of states. Past that, a sample of the rows 
 _ROWS_AT_ONCE = 2048
 
 
-def find_pairs(matrix: np.ndarray, is_category: Mapping[int, bool]) -> ForbiddenPairs | None:
+def find_pairs(matrix: np.ndarray, is_category: Mapping[int, bool], run: Run) -> ForbiddenPairs | None:
     """The forbidden pairs among the columns that `is_category` has as keys."""
     columns: list[States] = []
     total = 0
@@ -34,7 +35,7 @@ def find_pairs(matrix: np.ndarray, is_category: Mapping[int, bool]) -> Forbidden
         return None
     rows = matrix[evenly_spaced_rows(len(matrix), int(_MAX_WORK / total**2))]
     rows = _once_each(states_of(rows, columns))
-    together = _counts_together(rows, total)
+    together = _counts_together(rows, total, run)
     sizes = np.array([len(states.numbers) for states in columns])
     forbidden = _rare(together, len(rows)) | _against_implication(together, len(rows), sizes)
     owner = np.arange(len(columns)).repeat(sizes)
@@ -83,9 +84,9 @@ def _once_each(states: np.ndarray) -> np.ndarray:
     return states[np.unique(row_keys(states), return_index=True)[1]] if tells_apart else states
 
 
-def _counts_together(all_states: np.ndarray, total: int) -> np.ndarray:
+def _counts_together(all_states: np.ndarray, total: int, run: Run) -> np.ndarray:
     together = np.zeros((total + 1, total + 1))
-    for part in batches.slices(len(all_states), _ROWS_AT_ONCE):
+    for part in run.steps(list(batches.slices(len(all_states), _ROWS_AT_ONCE)), "looks for pairs"):
         states = all_states[part]
         has_state = np.zeros((len(states), total + 1), np.float32)
         np.put_along_axis(has_state, states, 1, axis=1)
