@@ -38,6 +38,11 @@ def read(inputs: Inputs, baseline: Any, baselines: Any, columns: "Columns | None
     return starts
 
 
+def shared(inputs: Inputs, rows: list[Any]) -> list[np.ndarray]:
+    """Like `read`, from one row for each input, in the model's order."""
+    return [_broadcast(row, array, False) for row, array in zip(rows, inputs.arrays, strict=False)]
+
+
 def typical(starts: np.ndarray) -> np.ndarray:
     """The mean of each row's (rows, baselines, ...) baselines; just one row if all rows share theirs."""
     shared = starts.strides[0] == 0

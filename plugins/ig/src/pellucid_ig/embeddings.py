@@ -44,12 +44,7 @@ def by_input(adapter: NetworkAdapter, inputs: Inputs, layers: tuple[str, ...], v
         if not adapter.are_tokens(array):
             credit[:, start : start + size] = values[:, done : done + size]
             done += size
-    probed = [
-        (position, cell)
-        for position, array in enumerate(explained)
-        if adapter.are_tokens(array) or array.ndim <= 2
-        for cell in range(sizes[position])
-    ]
+    probed = _possible_codes(adapter, inputs)
     if len(probed) > _MAX_PROBED_CELLS or any(array.dtype.kind in "OUS" for array in explained):
         return None
     moves = _moved_cells(adapter, inputs, layers, probed)[:, done:]
@@ -57,6 +52,32 @@ def by_input(adapter: NetworkAdapter, inputs: Inputs, layers: tuple[str, ...], v
         return None
     credit[:, [starts[position] + cell for position, cell in probed]] += values[:, done:] @ moves.T
     return credit
+
+
+def code_cells(adapter: NetworkAdapter, inputs: Inputs) -> list[np.ndarray]:
+    """For each input, which cells of a row an embedding looks up."""
+    explained = inputs.arrays[: inputs.explained]
+    are_codes = [np.full(array.shape[1:], adapter.are_tokens(array)) for array in explained]
+    probed = _possible_codes(adapter, inputs)
+    is_mixed = adapter.embeddings() and not all(map(adapter.are_tokens, explained))
+    if not is_mixed or len(probed) > _MAX_PROBED_CELLS or any(array.dtype.kind in "OUS" for array in explained):
+        return are_codes
+    if isinstance(layers := followed_layers(adapter, inputs, None), tuple):
+        floats = sum(array[0].size for array in explained if not adapter.are_tokens(array))
+        moves = _moved_cells(adapter, inputs, layers, probed)[:, floats:]
+        for (position, cell), moved in zip(probed, moves, strict=True):
+            are_codes[position].flat[cell] = moved.any()
+    return are_codes
+
+
+def _possible_codes(adapter: NetworkAdapter, inputs: Inputs) -> list[tuple[int, int]]:
+    """The input and the cell of each token, and of each column of a table."""
+    return [
+        (position, cell)
+        for position, array in enumerate(inputs.arrays[: inputs.explained])
+        if adapter.are_tokens(array) or array.ndim <= 2
+        for cell in range(array[0].size)
+    ]
 
 
 def _moved_cells(

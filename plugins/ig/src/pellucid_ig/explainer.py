@@ -23,7 +23,7 @@ from pellucid import (
 from pellucid.adapters import Targets, affordable_passes
 from pellucid.data import Inputs, Table, batches
 from pellucid_ig import baselines as baseline_reader
-from pellucid_ig import embeddings, forms, quadrature, words
+from pellucid_ig import embeddings, forms, quadrature, typical_rows, words
 from pellucid_ig.solver import Solver, Task
 
 _MIN_STEPS = 32
@@ -65,7 +65,7 @@ class IntegratedGradients(Explainer):
         X, y = load_iris(return_X_y=True, as_frame=True)
         module = torch.nn.Linear(4, 3)  # Your trained network goes here.
         model = pellucid.adapt(module, returns="logits")
-        print(IntegratedGradients(model).explain(X[:3], baseline=X.mean()))
+        print(IntegratedGradients(model).fit(X).explain(X[:3]))
         ```
     """
 
@@ -91,17 +91,26 @@ class IntegratedGradients(Explainer):
             object.__setattr__(self, "layer", adapter.layer_name(self.layer))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Needs no data. Given a frame, it notes the order of the columns.
+        """Take the typical row of a table or of sequences as the baseline. Images and texts need no `fit`.
+
+        It has each column's mean, or for a category its commonest code.
 
         Args:
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        if batches.is_frame(X):
-            self.state["columns"] = list(Table.of(X, self.adapter, categorical).names)
+        self.state.clear()
+        categories = []
+        if batches.is_frame(X) or categorical is not None:
+            table = Table.of(X, self.adapter, categorical)
+            categories = np.flatnonzero(np.isin(table.model_positions, list(table.categorical))).tolist()
+            self.state["columns"] = list(table.names) if table.named else None
+        adapter = NetworkAdapter.of(self.matched())
+        if adapter.preprocess is None and adapter.tokenizer is None:
+            self.state["typical"] = typical_rows.of(adapter, adapter.read(X), categories)
         return self
 
     def matched(self) -> Adapter:
-        if self.state and self.adapter.feature_names is None:
+        if self.state.get("columns") and self.adapter.feature_names is None:
             return attrs.evolve(self.adapter, feature_names=self.state["columns"])
         return self.adapter
 
@@ -113,9 +122,9 @@ class IntegratedGradients(Explainer):
 
         Args:
             X: An array, a frame, a tuple or dict of several inputs, texts, photos, or a loader.
-            baseline: A number, one row (which may broadcast, as a colour does), or one for each row; by default 0.
-                Frames, series and dicts are matched by name. For several inputs, a tuple or dict of these. For texts, a
-                token.
+            baseline: A number, one row (which may broadcast, as a colour does), or one for each row. By default the
+                typical row from `fit`, and otherwise 0. Frames, series and dicts are matched by name. For several
+                inputs, a tuple or dict of these. For texts, a token.
             target: A class, or one for each row. For a model that returns values, an output's name or position.
             baselines: A set of baselines to average over.
             extra: A tuple or dict of further arguments, which stay the same along the path. Entries of a dict `X` named
@@ -149,7 +158,12 @@ class IntegratedGradients(Explainer):
         if is_table and not (isinstance(layer, str) and adapter.are_tokens(explained[0])):
             columns = baseline_reader.Columns(X, adapter.feature_names)
         baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
-        starts = baseline_reader.read(inputs, baseline, baselines, columns)
+        is_given = baseline is not None or baselines is not None
+        typical = None if is_given else self.state.get("typical")
+        if typical:
+            starts = baseline_reader.shared(inputs, typical_rows.baselines(adapter, inputs, typical))
+        else:
+            starts = baseline_reader.read(inputs, baseline, baselines, columns)
         count = starts[0].shape[1]
 
         def task(part: slice) -> Task:
@@ -167,7 +181,7 @@ class IntegratedGradients(Explainer):
         by_input = embeddings.by_input(adapter, inputs, layer, values) if isinstance(layer, tuple) else None
         if by_input is None and layer is not None and (self.layer is not None or isinstance(layer, tuple)):
             return fields | forms.of_layer(adapter, values, shapes, explained, self.channels)
-        if len(starts) == 1 and (baseline is not None or baselines is not None):
+        if len(starts) == 1 and (is_given or typical):
             start = baseline_reader.typical(starts[0])
             fields["info"].details["baseline"] = start if columns is None else start[:, columns.back]
         if len(explained) > 1 and batches.is_frame(X):  # A network with an input for each column.

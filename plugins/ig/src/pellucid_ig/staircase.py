@@ -13,7 +13,6 @@ from pellucid.adapters import Site
 from pellucid.data import batches
 from pellucid_ig.paths import Paths
 
-_MAX_SPLITS = 6  # Split k goes by bit k of a feature's position, so this parts all pairs among 64 neighbours.
 _SLACK = 10  # A staircase is far coarser than the quadrature, so it may be off by this many tolerances.
 _GROWTH = 4  # Of the number of stairs, while a path is in doubt.
 
@@ -31,7 +30,7 @@ class Staircase:
     ) -> np.ndarray:
         """For each of the paths `rows`, whether staircases of up to `steps` stairs agree with its attributions."""
         size = attributions.shape[1]
-        splits = min(_MAX_SPLITS, (size - 1).bit_length())
+        splits = (size - 1).bit_length()  # Split k goes by bit k of a feature's position, so one parts any two.
         sides = (np.arange(size) >> np.arange(splits)[:, None]) % 2 == 1
         expected = attributions[rows] @ sides.T.astype(attributions.dtype)
         allowed = _SLACK * (tolerance * np.abs(attributions[rows]).sum(axis=1, dtype=float) + floor[rows])
