@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 _LISTED = 50_000  # Up to this many coalitions of a size are listed and shuffled; more are drawn and sifted.
+SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 
 
 class Design(NamedTuple):
@@ -20,6 +21,11 @@ class Design(NamedTuple):
     members: np.ndarray  # (pairs, players)
     counts: tuple[int, ...]  # Of each size.
     unseen: np.ndarray  # (pairs,): the share of all pairs of that size that are not in the design
+    seed: int
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def places_of(self, smaller: "Design") -> np.ndarray:
         added = np.subtract(self.counts, smaller.counts)
@@ -35,16 +41,17 @@ def design(players: int, pairs: int, seed: int) -> Design:
     sizes = range(players // 2 + 1)
     available = np.array([min(_available(players, size), 2**62) for size in sizes])
     # The k-th pair of a size comes in turn k, and at half the pace in the middle, whose complements are its own.
-    # Single players all come first, so that an additive model is exact with any budget.
+    # A small sample might never part two of a few players, so there the single players all come first.
+    first_sizes = 2 if players <= SPARE_PAIRS else 1
     limits = np.minimum(available, pairs)
     turns = []
     for size, limit in enumerate(limits):
         pace = 2 if 2 * size == players else 1
-        turns.append(np.arange(1, limit + 1) * (0 if size < 2 else pace))
+        turns.append(np.arange(1, limit + 1) * (0 if size < first_sizes else pace))
     chosen = np.repeat(sizes, limits)[np.argsort(np.concatenate(turns), kind="stable")[:pairs]]
     counts = np.bincount(chosen, minlength=len(sizes))
     members = np.vstack([_drawn(players, size, int(count), seed) for size, count in enumerate(counts)])
-    return Design(members, tuple(counts.tolist()), np.repeat(1 - counts / available, counts))
+    return Design(members, tuple(counts.tolist()), np.repeat(1 - counts / available, counts), seed)
 
 
 def _drawn(players: int, size: int, count: int, seed: int) -> np.ndarray:

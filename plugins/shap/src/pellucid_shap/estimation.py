@@ -1,143 +1,147 @@
-"""Shapley values from some coalitions: the exact ones of a smooth game that passes through all that were seen.
+"""Shapley values from a sample of coalitions, without bias and with standard errors.
 
-Only the odd part of a game, half the gap between a coalition and its complement, has Shapley values. It is
-interpolated by a sum of single players' terms, free of any penalty, and of interactions, which count for less the
-more players they take. As the interactions' weight goes to zero this is Kernel SHAP's regression. With it, what the
-sample shows of them is used rather than averaged away.
+A Shapley value is a weighted sum over all coalitions. A surrogate game, whose values are known, is fitted to the
+sample, and the same sum over what it misses is estimated. Each coalition is guessed without itself, so this corrects
+any fault of the surrogate, and the spread of the misses gives the error. Surveys call it a difference estimator.
+
+The surrogate is the best blend of several: Kernel SHAP's regression, with slopes that may change with a coalition's
+size; a curve of the size alone; and a game with interactions, from `kriging`.
 """
 
 import functools
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
-from pellucid_shap import coalitions
+from pellucid_shap import coalitions, kriging
 
-_STRENGTH = 3.0  # The sum of the players' weights in the kernel: about the order of interactions that it expects.
-_MAX_WEIGHT = 0.6  # With few players, each would otherwise get a weight at which the kernel is nearly a spike.
-_FOLD = 2048  # More pairs than this are dealt into folds, whose estimates are averaged: the work is cubic.
-_JITTER = 1e-10  # Keeps the kernel positive definite.
-_MAX_NODES = 12  # Of the quadrature, whose integrand is a smooth polynomial.
-_FITTED_PAIRS = 512  # About as many are used to fit the weights, since each step of that is cubic too.
-_FIT_STEPS = 15
-_PRIOR = 0.3  # The pull of the fitted weights' logarithms towards even ones.
-_ROUNDING = 3e-6  # A fitted kernel can be all but exact, and then a float32 model's rounding is the error.
+_MAX_CURVES = 4  # The terms of each polynomial in the size.
+_PAIRS_A_CURVE = 32  # Each term needs so many pairs beyond those that the players take.
+_NEGLIGIBLE = 1e-10  # Of the largest singular value.
 
 
-class Fold(NamedTuple):
-    rows: np.ndarray
-    to_values: np.ndarray  # (players, rows)
-    to_errors: np.ndarray  # (rows, rows): how far each pair is from what the others predict of it
+class _Surrogates(NamedTuple):
+    """Several games for each output. Their pairs are those of the design, without the first."""
+
+    values: np.ndarray  # (outputs, players, games)
+    fitted: np.ndarray  # (outputs, pairs, games)
+    guessed: np.ndarray  # The same, each from a fit without that pair.
+
+
+class _Sample(NamedTuple):
+    """What depends on the design alone. Its first pair, of nobody and everybody, is known and so is left out."""
+
+    centred: np.ndarray  # (pairs, players): the flags of the members, less their mean
+    weights: np.ndarray  # (pairs, players): each pair's in each Shapley value
+    unseen: np.ndarray
+    even_curves: np.ndarray  # (pairs, curves): functions of the size that are the same for a complement
+    curve_means: np.ndarray  # Theirs, over all sizes.
+    odd_curves: np.ndarray
+    to_coefficients: np.ndarray  # (players + curves, pairs), of the regression on `centred` and `odd_curves`
 
     @classmethod
-    def of(cls, members: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Self:
-        signs = 2.0 * members[rows] - 1
-        # The odd part of the product over players of 1 + tanh(weight) z z'.
-        kernel = np.sinh((signs * weights) @ signs.T) / np.cosh(weights).prod()
-        kernel[np.diag_indices_from(kernel)] *= 1 + _JITTER
-        inverse = _inverse(linalg.cholesky(kernel, lower=True, overwrite_a=True, check_finite=False))
-        solved = inverse @ signs
-        to_slopes = linalg.solve(signs.T @ solved, solved.T, assume_a="pos")
-        to_bumps = inverse - solved @ to_slopes
-        to_values = 2 * to_slopes + _values_of_bumps(signs, np.tanh(weights)).T @ to_bumps
-        return cls(rows, to_values, to_bumps / to_bumps.diagonal().clip(min=1e-12 * inverse.max())[:, None])
+    def of(cls, design: coalitions.Design) -> Self:
+        players = design.members.shape[1]
+        sizes = design.sizes[1:]
+        centred = design.members[1:] - sizes[:, None] / players
+        # All sizes count alike, and a pair stands for two of them unless both its sides are equally large.
+        shares = np.where(2 * sizes == players, 1, 2) / np.take(design.counts, sizes) / (players - 1)
+        kernel = shares * players * (players - 1) / (sizes * (players - sizes))
+
+        count = min(_MAX_CURVES, (len(sizes) - players) // _PAIRS_A_CURVE, (players - 1) // 2)
+        positions = np.log(sizes / (players - sizes)) / np.log(players - 1)
+        curves = np.polynomial.legendre.legvander(positions, 2 * count)
+        even_curves = curves[:, ::2][:, : max(1, count)]
+        odd_curves = curves[:, 1::2]
+
+        regressors = np.hstack([centred, odd_curves])
+        products = (regressors.T * kernel) @ regressors
+        products[:players, :players] += 1 / players  # The slopes add up to zero.
+        to_coefficients = np.linalg.solve(kriging.steadied(products), regressors.T * kernel)
+        weights = centred * kernel[:, None]
+        return cls(centred, weights, design.unseen[1:], even_curves, shares @ even_curves, odd_curves, to_coefficients)
+
+    def regressions(self, gaps: np.ndarray) -> _Surrogates:
+        """The regression's slopes times each even curve, and the odd curves, which favour no player."""
+        to_slopes, to_curves = np.split(self.to_coefficients, [self.centred.shape[1]])
+        slopes = to_slopes @ gaps
+        fitted = self.centred @ slopes
+        residuals = gaps - fitted - self.odd_curves @ (to_curves @ gaps)
+        own_pull = np.einsum("sp,ps->s", self.centred, to_slopes)
+        leverage = own_pull + np.einsum("sc,cs->s", self.odd_curves, to_curves)
+        guessed = fitted - residuals * (own_pull / (1 - leverage).clip(min=_NEGLIGIBLE))[:, None]
+
+        def with_curves(sums: np.ndarray) -> np.ndarray:
+            odd = np.broadcast_to(self.odd_curves, (gaps.shape[1], *self.odd_curves.shape))
+            return np.dstack([sums.T[..., None] * self.even_curves, odd])
+
+        means = np.append(self.curve_means, np.zeros(self.odd_curves.shape[1]))
+        return _Surrogates(slopes.T[..., None] * means, with_curves(fitted), with_curves(guessed))
 
 
-def _inverse(factor: np.ndarray) -> np.ndarray:
-    """Of the matrix with this lower Cholesky factor."""
-    lower = linalg.lapack.dpotri(factor, lower=True)[0]
-    return lower + np.tril(lower, -1).T
+class _Interactions(NamedTuple):
+    """The surrogate with interactions, and what follows from it for the errors."""
 
+    smooth: kriging.Kriging
+    to_variances: np.ndarray  # (players, pairs), from the squared misses
 
-def _values_of_bumps(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(pairs, players): the Shapley values of the kernel around each coalition, as an integral along the diagonal."""
-    values = np.zeros_like(signs)
-    nodes, node_weights = np.polynomial.legendre.leggauss(min(_MAX_NODES, (signs.shape[1] + 1) // 2))
-    for node, share in zip(nodes, node_weights, strict=True):
-        factors = 1 + node * weights * signs
-        values += share * weights * signs / factors * factors.prod(axis=1, keepdims=True)
-    return values
+    @classmethod
+    def of(cls, design: coalitions.Design, sample: _Sample, kernel_weights: np.ndarray) -> Self:
+        smooth = kriging.Kriging.of(design, kernel_weights)
+        weights = np.pad(sample.weights, [(1, 0), (0, 0)]) * np.sqrt(design.unseen)[:, None]
+        products = np.square(weights)
+        products[smooth.knots] += weights[smooth.knots] * (smooth.shared_misses() @ weights[smooth.knots])
+        # A player is in few of the smallest coalitions, so the misses of those with others count for it too.
+        products = (products + products.mean(axis=1, keepdims=True)) / 2
+        return cls(smooth, products[1:].T.clip(min=0))
 
-
-def _folds(design: coalitions.Design, weights: np.ndarray) -> list[Fold]:
-    always = sum(design.counts[:2])
-    total = len(design.members)
-    count = max(1, math.ceil((total - always) / _FOLD))
-    return [
-        Fold.of(design.members, np.r_[:always, always + number : total : count], weights) for number in range(count)
-    ]
+    def surrogate(self, gaps: np.ndarray) -> _Surrogates:
+        at_knots = gaps[self.smooth.knots]
+        values = self.smooth.to_values @ at_knots
+        guessed = self.smooth.to_guesses @ at_knots
+        fitted = guessed.copy()
+        fitted[self.smooth.knots] = at_knots
+        return _Surrogates(*(array.T[..., None] for array in (values, fitted[1:], guessed[1:])))
 
 
 @functools.lru_cache(maxsize=16)
-def _even_folds(players: int, pairs: int, seed: int) -> list[Fold]:
+def _prepared(players: int, pairs: int, seed: int) -> tuple[_Sample, _Interactions]:
     """These depend on no row, so a batch pays for them once."""
-    return _folds(coalitions.design(players, pairs, seed), np.full(players, min(_MAX_WEIGHT, _STRENGTH / players)))
-
-
-def _estimate(folds: list[Fold], unseen: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Values, and a jackknife's variances.
-
-    Each error is scaled by the share of its size that is unseen: once because a finite population is sampled, and
-    once because unseen coalitions then have more seen neighbours than one that is left out. This is calibrated by
-    measurement, not derived.
-    """
-    values = sum(fold.to_values @ gaps[fold.rows] for fold in folds)
-    variances = sum(
-        fold.to_values**2 @ ((unseen[fold.rows, None] * (fold.to_errors @ gaps[fold.rows])) ** 2) for fold in folds
-    )
-    return np.divide(values, len(folds)), np.divide(variances, len(folds) ** 2)
+    design = coalitions.design(players, pairs, seed)
+    sample = _Sample.of(design)
+    return sample, _Interactions.of(design, sample, kriging.even_weights(players))
 
 
 def estimate(players: int, seed: int, gaps: np.ndarray, adaptive: bool) -> tuple[np.ndarray, np.ndarray]:
     """(players, outputs) values and standard errors, from the (pairs, outputs) odd parts of the design's coalitions."""
     design = coalitions.design(players, len(gaps), seed)
-    values, variances = _estimate(_even_folds(players, len(gaps), seed), design.unseen, gaps)
+    sample, interactions = _prepared(players, len(gaps), seed)
+    widening = 1.0
     if adaptive and len(gaps) >= 3 * players:
-        weights = _fitted_weights(design, gaps)
-        if weights is not None:
-            values, variances = _estimate(_folds(design, weights), design.unseen, gaps)
-            variances *= ((len(gaps) - players) / (len(gaps) - 2 * players)) ** 2  # The weights have seen every pair.
-            variances += np.square(_ROUNDING * np.abs(values).max(axis=0))
-    # The jitter leaves the sum off by a rounding error.
-    return values + (-2 * gaps[0] - values.sum(axis=0)) / players, np.sqrt(variances)
+        interactions = _Interactions.of(design, sample, kriging.fitted_weights(design, gaps))
+        widening = (len(gaps) - players) / (len(gaps) - 2 * players)  # The kernel's weights have seen every pair.
+
+    # What is left once each player has an equal share is a game whose values add up to zero.
+    equal_share = -2 * gaps[0] / players
+    gaps = gaps - (design.sizes[:, None] - players / 2) * equal_share
+    both = zip(sample.regressions(gaps[1:]), interactions.surrogate(gaps), strict=True)
+    values, misses = _corrected(sample, gaps[1:], _Surrogates(*map(np.dstack, both)))
+    stderr = widening * np.sqrt(interactions.to_variances @ np.square(misses))
+    return equal_share + values - values.mean(axis=0), stderr
 
 
-def _fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray | None:
-    """Each player's weight in the kernel, by how much it interacts in this row: the most likely given the pairs."""
-    from scipy import optimize
+def _corrected(sample: _Sample, gaps: np.ndarray, surrogates: _Surrogates) -> tuple[np.ndarray, np.ndarray]:
+    """The values from the best blend of the surrogates, and by how much it misses each pair that it has not seen."""
+    unseen = sample.unseen[:, None]
+    influence = np.sqrt(unseen) * np.linalg.norm(sample.weights, axis=1, keepdims=True)
+    guesses = influence * surrogates.guessed
+    lengths = np.linalg.norm(guesses, axis=1, keepdims=True)
+    lengths[lengths == 0] = 1
+    to_blend = np.linalg.pinv(guesses / lengths, rcond=_NEGLIGIBLE) / lengths.mT
+    blend = to_blend @ (influence * gaps).T[..., None]
+    values, fitted, guessed = ((array @ blend)[..., 0].T for array in surrogates)
 
-    always = sum(design.counts[:2])
-    rows = np.r_[:always, always : len(gaps) : math.ceil(len(gaps) / _FITTED_PAIRS)]
-    signs = 2.0 * design.members[rows] - 1
-    players = design.members.shape[1]
-    rest = gaps[rows] - signs @ np.linalg.lstsq(signs, gaps[rows])[0]
-    if np.abs(rest).max() <= 1e-9 * np.abs(gaps).max():
-        return None
-    rest = rest / np.abs(rest).max()
-    freedom = (len(rows) - players) * gaps.shape[1]
-    start = np.full(players, np.log(min(_MAX_WEIGHT, _STRENGTH / players)))
-
-    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        """Minus the restricted log-likelihood with a weak prior, and its gradient."""
-        products = (signs * np.exp(logs)) @ signs.T
-        kernel = np.sinh(products)
-        kernel[np.diag_indices_from(kernel)] *= 1 + 1e-8
-        factor = linalg.cholesky(kernel, lower=True, check_finite=False)
-        inverse = _inverse(factor)
-        solved = inverse @ signs
-        inverse -= solved @ linalg.solve(signs.T @ solved, solved.T, assume_a="pos")
-        bumps = inverse @ rest
-        misfit = np.vdot(rest, bumps)
-        outputs = rest.shape[1]
-        size = 2 * np.log(factor.diagonal()).sum() + np.linalg.slogdet(signs.T @ solved)[1]
-        slope = (outputs * inverse - freedom / misfit * bumps @ bumps.T) * np.cosh(products)
-        gradient = np.exp(logs) * np.einsum("rp,rp->p", slope @ signs, signs)
-        value = freedom * np.log(misfit) + outputs * size + _PRIOR * np.square(logs - start).sum()
-        return value, gradient + 2 * _PRIOR * (logs - start)
-
-    # A weight may all but vanish. Their sum stays under 300, so that the kernel's sinh cannot overflow.
-    bounds = [(start[0] - 6, min(0.3, np.log(300 / players)))] * players
-    optimum = optimize.minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": _FIT_STEPS})
-    return np.exp(optimum.x)
+    # A pair stands for itself, where the fit is known, and for the unseen ones of its size, where it is a guess.
+    correction = sample.weights.T @ (gaps - (1 - unseen) * fitted - unseen * guessed)
+    leverage = np.einsum("osg,ogs->so", guesses, to_blend)
+    return values + correction, (gaps - guessed) / (1 - leverage).clip(min=_NEGLIGIBLE)

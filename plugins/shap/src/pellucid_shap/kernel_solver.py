@@ -12,7 +12,6 @@ from pellucid_shap import coalitions, estimation
 DEFAULT_BUDGET = 2048
 _MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
 _MAX_PLAYERS = 2000  # Solving takes cubic time.
-SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 
 
 class Solution(NamedTuple):
@@ -89,4 +88,4 @@ class KernelSolver:
 
 
 def _min_pairs(players: int) -> int:
-    return players + 1 + min(players, SPARE_PAIRS)
+    return players + 1 + min(players, coalitions.SPARE_PAIRS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, options
 from pellucid.data import texts
-from pellucid_shap.kernel_solver import SPARE_PAIRS
+from pellucid_shap.coalitions import SPARE_PAIRS
 
 _COALITIONS_A_PLAYER = 2.5  # Two are the least that can be solved.
 _MIN_SENTENCES = 4  # Fewer say too little, so that runs of words play instead.
