@@ -14,6 +14,7 @@ from pellucid import docstrings, options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.index_use import refuse_use_of_index
+from pellucid.adapters.unseen import warn_of_unseen_categories
 from pellucid.autocast import without_autocast
 from pellucid.data import Table, frames
 from pellucid.discovery import plugins
@@ -183,6 +184,7 @@ class TableExplainer(Explainer):
         adapter = self.matched()
         table = Table.of(X, adapter, categorical)
         refuse_use_of_index(adapter, X)
+        warn_of_unseen_categories(adapter, table)
         known = self.state.get("categorical", {})
         if self.state and self.state["columns"] is None:  # Fitted on an array, whose columns have only positions.
             known = {table.names[int(name[1:])]: labels for name, labels in known.items()}

@@ -70,7 +70,8 @@ def _as_frame(row: Any, adapter: Adapter) -> Any:
     """One value does not show that its column holds categories, so the model is asked."""
     frame = frames.of_one_row(row)
     places = batches.column_order(frame, adapter.feature_names) or range(frame.shape[1])
-    for position, vocabulary in adapter.vocabularies().items():
+    cells = frame.to_numpy(object)[0, places]
+    for position, vocabulary in adapter.vocabularies(lambda position: list(map(str, cells[position:][:1]))).items():
         if position >= len(places):
             continue
         value = frames.by_position(frame)[0, places[position]]

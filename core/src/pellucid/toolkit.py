@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pellucid.kernels import Kernel
     from pellucid.lockstep import in_step, together
     from pellucid.model_cache import evenly_spaced_rows
+    from pellucid.quiet import quietly
     from pellucid.results.effects import output_positions
     from pellucid.shared_settings import shared_setting
     from pellucid.storage.archive import MAX_BYTES, atomic_write, read_file, write_file
@@ -37,6 +38,7 @@ __all__ = [
     "lazy_exports",
     "lowest_bit",
     "output_positions",
+    "quietly",
     "read_file",
     "require",
     "shared_setting",
@@ -64,6 +66,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "in_step": "lockstep",
             "lowest_bit": "jit",
             "output_positions": "results.effects",
+            "quietly": "quiet",
             "read_file": "storage.archive",
             "atomic_write": "storage.archive",
             "require": "errors",

@@ -119,6 +119,11 @@ class Adapter:
         return False
 
     @property
+    def may_predict_otherwise(self) -> bool:
+        """Whether an option or an override may make its answers differ from its `structure`, on any row."""
+        return False
+
+    @property
     def has_trees_inside(self) -> bool:
         """Whether it is a tree ensemble, or has one among its members."""
         return self.has_trees
@@ -194,7 +199,7 @@ class Adapter:
         """The model as sums of trees and linear terms, read afresh. By default that is just its `trees`."""
         from pellucid.adapters.structure.parts import of_trees
 
-        return of_trees(self.trees(first))
+        return of_trees(self.trees(first), self.classes)
 
     def vocabularies(self, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
         """By position, the columns that the model is known to take as categories or as text.

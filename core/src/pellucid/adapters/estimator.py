@@ -75,6 +75,10 @@ class EstimatorAdapter(Adapter):
     def has_trees_inside(self) -> bool:
         return self.has_trees or self.has_tree_members
 
+    @property
+    def may_predict_otherwise(self) -> bool:
+        return wrappers.may_predict_otherwise(self.model)
+
     def may_read_index(self, is_default: bool) -> bool:
         return wrappers.has_users_code(self.model)
 

@@ -1,11 +1,12 @@
 """scikit-learn estimators, pipelines and search wrappers."""
 
 import contextlib
+import functools
 import sys
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier, is_clusterer, is_outlier_detector
+from sklearn.base import BaseEstimator, is_classifier, is_clusterer, is_outlier_detector, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
@@ -17,6 +18,7 @@ from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.structure import Part
+from pellucid.adapters.unseen import with_trained_dtypes
 from pellucid.data import frames
 from pellucid.errors import ModelError, OptionError
 
@@ -46,14 +48,30 @@ def adapter_for(model: Any) -> Adapter | None:
         known["has_tree_members"] = _has_tree_members(model)
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
-    if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
+    libraries = set(map(wrappers.library_of, wrappers.parts(model)))
+    if "catboost" in libraries:
         known["prepare"] = frames.polars_categories_as_text
-    if is_classifier(model):
+    elif "xgboost" in libraries and known["categorical"]:
+        known["prepare"] = functools.partial(with_trained_dtypes, functools.partial(_vocabularies, model))
+    if is_classifier(model) or (hasattr(model, "classes_") and not is_regressor(model)):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
     if is_outlier_detector(model):
         methods = {"scores": Method("decision_function"), "labels": Method("predict")}
         return EstimatorAdapter.of(model, methods, (-1, 1), **known)
-    return EstimatorAdapter.of(model, {"labels" if is_clusterer(model) else "values": Method("predict")}, **known)
+    if hasattr(model, "predict_proba") and not is_regressor(model):  # Such as a mixture.
+        methods = {"probabilities": Method("predict_proba"), "labels": Method("predict")}
+        return EstimatorAdapter.of(model, methods, _clusters(final), **known)
+    if is_clusterer(model):
+        return EstimatorAdapter.of(model, {"labels": Method("predict")}, _clusters(final), **known)
+    return EstimatorAdapter.of(model, {"values": Method("predict")}, **known)
+
+
+def _clusters(model: Any) -> Any:
+    """The numbers of all its clusters, so that a result's outputs do not depend on which of them the rows are in."""
+    centres = getattr(model, "means_", getattr(model, "cluster_centers_", None))
+    if centres is not None:
+        return range(len(centres))
+    return np.unique(model.subcluster_labels_) if hasattr(model, "subcluster_labels_") else None
 
 
 def _has_trees(model: Any, final: Any) -> bool:

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import math
+import operator
 import types
 import zlib
 from collections.abc import Iterable
@@ -20,14 +21,26 @@ import numpy as np
 from pellucid.data.batches import as_array, is_a, is_frame
 
 _MAX_OBJECTS = 5000  # A function can reach a whole program.
-_MAX_OPENED_ITEMS = 32  # The items of a longer list, such as a forest's trees, are noted but not looked into.
+_MAX_OPENED_ITEMS = 32  # In a longer list or dict, such as a forest's trees, only the containers are looked into.
 _MAX_SUMMED_NUMBERS = 2**20  # Of one array. A larger one is sampled at even steps.
 _SCALARS = (str, bytes, int, float, type(None), np.generic)
+_CONTAINERS = (list, dict, set, np.ndarray)
 
 
 class Checksum(NamedTuple):
     shape: tuple[int, ...]
     value: int
+
+
+class _Items:
+    """Equal while a container holds the very same objects. It keeps them alive, so that none can take another's id."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items = list(items)
+
+    def __eq__(self, other: object) -> bool:
+        is_as_long = isinstance(other, _Items) and len(other.items) == len(self.items)
+        return is_as_long and all(map(operator.is_, self.items, other.items))  # type: ignore[attr-defined]
 
 
 @attrs.frozen
@@ -79,8 +92,10 @@ def _mark(part: Any) -> Any:
         return id(part), part.num_trees(), part.best_iteration, part.lower_bound(), part.upper_bound()
     if is_a(part, "catboost", "CatBoost"):
         return id(part), _catboost_state(part)
-    if isinstance(part, list | tuple) and len(part) > _MAX_OPENED_ITEMS:
-        return id(part), list(map(id, part))
+    if isinstance(part, dict):
+        return id(part), _Items([*part, *part.values()])
+    if isinstance(part, list | tuple | set | np.ndarray):
+        return id(part), _Items(part.flat if isinstance(part, np.ndarray) else part)
     return id(part)
 
 
@@ -93,7 +108,10 @@ def _parts(part: Any) -> Iterable[Any]:
         return part.variables
     if isinstance(part, list | tuple | dict):
         items = part.values() if isinstance(part, dict) else part
-        return list(items) if len(part) <= _MAX_OPENED_ITEMS else ()
+        if len(part) <= _MAX_OPENED_ITEMS:
+            return list(items)
+        kinds = {kind for kind in set(map(type, items)) if issubclass(kind, _CONTAINERS)}
+        return [item for item in items if type(item) in kinds] if kinds else ()
     if isinstance(part, types.MethodType):
         return [part.__self__]
     if isinstance(part, functools.partial):

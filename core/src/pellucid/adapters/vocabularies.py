@@ -1,5 +1,6 @@
 """Which columns a scikit-learn model was trained on as categories or as text."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 from pellucid.adapters import wrappers
 from pellucid.adapters.base import CellsOf, Vocabulary
-from pellucid.adapters.dispatch import adapt
 
 # For each column that a step takes or gives, the model's input column that it is an unchanged copy of, if any.
 Sources = list[int | None]
@@ -81,14 +81,15 @@ class _Tracer:
             return {position: Vocabulary(levels.tolist()) for position, levels in enumerate(step.categories_)}
         if hasattr(step, "build_analyzer"):
             return {0: Vocabulary(None, missing_value="")}
-        if wrappers.library_of(step):
+        if library := wrappers.library_of(step):
             cells_of = self.cells_of
 
             def cells_reaching(position: int) -> Sequence[str]:
                 source = _chosen(sources, [position])[0]
                 return () if source is None or cells_of is None else cells_of(source)
 
-            return adapt(step).vocabularies(cells_reaching if cells_of and sources else None)
+            categories = importlib.import_module(f"pellucid.adapters.{library}_categories")
+            return categories.read(step, cells_reaching if cells_of and sources else None)
         if getattr(step, "is_categorical_", None) is not None:  # Histogram boosting has an encoder of its own.
             self.follow(getattr(step, "_preprocessor", None), sources)
         if getattr(step, "strategy", None) == "most_frequent":

@@ -1,5 +1,6 @@
 """Looks inside scikit-learn's meta-estimators, for the fitted estimators that they pass their input to."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,6 +8,10 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
+
+_BOOSTERS = ("xgboost", "lightgbm", "catboost")
+_LIBRARIES = ("sklearn", *_BOOSTERS)
+_PREDICTING = re.compile("predict|decision")
 
 
 class Member(NamedTuple):
@@ -50,10 +55,9 @@ def has_users_code(model: Any) -> bool:
     for part in parts(model):
         if isinstance(part, str | None):  # Such as "drop".
             continue
-        is_known = library_of(part) or type(part).__module__.startswith("sklearn.")
         calls_function = not isinstance(getattr(part, "func", None), np.ufunc | None)
         if (
-            not is_known
+            not is_of_a_library(part)
             or calls_function
             or any(has_users_code(step) for _, step, _ in getattr(part, "transformers_", ()))
         ):
@@ -61,10 +65,31 @@ def has_users_code(model: Any) -> bool:
     return False
 
 
+def may_predict_otherwise(model: Any) -> bool:
+    """Whether any part may do more than its library's trees or coefficients say, by an override or by an option."""
+    for part in parts(model):
+        stops_early = library_of(part) == "lightgbm" and getattr(part, "pred_early_stop", False)
+        if stops_early or any(map(_PREDICTING.search, _users_methods(part))):
+            return True
+    return False
+
+
+def _users_methods(estimator: Any) -> Iterator[str]:
+    """The names of those that the user has put on the estimator itself, or into a class that it derives from."""
+    own_classes = [kind for kind in type(estimator).__mro__ if kind.__module__.partition(".")[0] not in _LIBRARIES]
+    yield from (name for kind in own_classes for name in vars(kind))
+    yield from (name for name, value in getattr(estimator, "__dict__", {}).items() if callable(value))
+
+
+def is_of_a_library(estimator: Any) -> bool:
+    """Whether its class is scikit-learn's or a booster's own, and no subclass of the user's."""
+    return type(estimator).__module__.partition(".")[0] in _LIBRARIES
+
+
 def library_of(estimator: Any) -> str | None:
     """The library of a booster, or of a user's subclass of one."""
     libraries = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
-    return next((library for library in libraries if library in ("xgboost", "lightgbm", "catboost")), None)
+    return next((library for library in libraries if library in _BOOSTERS), None)
 
 
 def _is_plain_tree(estimator: Any) -> bool:

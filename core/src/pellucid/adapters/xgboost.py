@@ -49,6 +49,7 @@ def adapter_for(model: Any) -> Adapter | None:
         methods |= {"scores": margin, "labels": Method("predict")}
     else:
         methods = {"values": Method("predict_proba" if isinstance(model, xgboost.XGBClassifier) else "predict")}
+    categorical = tuple(i for i, kind in enumerate(booster.feature_types or ()) if kind == "c")
     return EstimatorAdapter.of(
         model,
         methods,
@@ -58,7 +59,8 @@ def adapter_for(model: Any) -> Adapter | None:
         vocabulary_reader=xgboost_categories.read,
         offset_method=_with_offset,
         reader=None if learner["gradient_booster"]["name"] == "gblinear" else read,
-        categorical=tuple(i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"),
+        categorical=categorical,
+        prepare=functools.partial(xgboost_categories.as_trained, model) if categorical else None,
     )
 
 

@@ -4,28 +4,34 @@ XGBoost joins a column's names into one text, but keeps only as many of its byte
 character beyond ASCII therefore cuts something off the last names. Their lengths survive, so the data can supply them.
 """
 
+import functools
 import itertools
 import json
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import xgboost
 
 from pellucid.adapters.base import CellsOf, Vocabulary
+from pellucid.adapters.snapshots import snapshot
+from pellucid.adapters.unseen import with_trained_dtypes
 from pellucid.data.spelling import canonical_text
 from pellucid.errors import DataError, format_list
 
 # The names are taken to be sorted if those that survive would be in that order by chance less than once in this many.
 _SORTED_ODDS = 100
+# Each batch needs a booster's categories, and only an export of the whole model has them.
+_EXPORTED: "weakref.WeakKeyDictionary[Any, tuple[Any, Any]]" = weakref.WeakKeyDictionary()
 
 
 def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
     booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
     if not (columns := [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]):
         return {}
-    boosting = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    stored = boosting.get("gbtree", boosting)["model"].get("cats", {}).get("enc")
+    stored = _stored(booster)
     if not stored:  # Before XGBoost 3.1, and from an array, a model knows only the codes.
         return {}
     return {
@@ -34,10 +40,41 @@ def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
     }
 
 
+def as_trained(model: Any, batch: Any) -> Any:
+    return with_trained_dtypes(functools.partial(read, model), batch)
+
+
+def beside_dtype(stored: dict[str, Any], declared: list[Any]) -> list[Any]:
+    """One column's categories, for a frame whose dtype declares these. They may be the very ones of training."""
+    stored = {name: np.asarray(values).tolist() for name, values in stored.items()}
+    if "offsets" not in stored:
+        return stored["values"]
+    names = list(map(str, declared))
+    has_same_lengths = np.diff(stored["offsets"]).tolist() == list(map(len, names))
+    if not stored["offsets"] or (has_same_lengths and "".join(names).encode().startswith(_bytes(stored))):
+        return declared
+    try:
+        return _levels(stored, names)
+    except DataError:  # The cut names then match none, and the check against the model fails where that matters.
+        return _levels(stored, ())
+
+
+def _bytes(stored: dict[str, Any]) -> bytes:
+    return bytes(value % 256 for value in stored["values"])
+
+
+def _stored(booster: xgboost.Booster) -> Any:
+    state = snapshot(booster).marks
+    if _EXPORTED.get(booster, [None])[0] != state:
+        boosting = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        _EXPORTED[booster] = state, boosting.get("gbtree", boosting)["model"].get("cats", {}).get("enc")
+    return _EXPORTED[booster][1]
+
+
 def _levels(stored: dict[str, Any], cells: Sequence[str]) -> list[Any]:
     if "offsets" not in stored:
         return stored["values"]
-    text = bytes(value % 256 for value in stored["values"]).decode(errors="ignore")
+    text = _bytes(stored).decode(errors="ignore")
     spans = list(itertools.pairwise(stored["offsets"]))
     levels = [text[start:stop] for start, stop in spans]
     lengths = {code: stop - start for code, (start, stop) in enumerate(spans) if stop > len(text)}
@@ -45,7 +82,7 @@ def _levels(stored: dict[str, Any], cells: Sequence[str]) -> list[Any]:
         return levels
     recovered = _codes(levels, lengths, cells)
     # A name that the data lacks needs a stand-in, which XGBoost must cut to the same bytes.
-    kept_bytes = bytes(value % 256 for value in stored["values"])[len(text.encode()) :]
+    kept_bytes = _bytes(stored)[len(text.encode()) :]
     for code, length in lengths.items():
         levels[code] = recovered.get(code) or _stand_in(levels[code], kept_bytes, length, code)
         kept_bytes = b""
@@ -73,7 +110,7 @@ def _codes(levels: list[str], lengths: dict[int, int], cells: Sequence[str]) -> 
     raise DataError(
         "XGBoost has not kept enough of its categories' names, which go beyond ASCII, "
         f"to tell {format_list(candidates)} "
-        "apart. Pass a Parquet file in which the column has the categorical dtype of training."
+        "apart. Give the column the categorical dtype of training; a Parquet file keeps it."
     )
 
 

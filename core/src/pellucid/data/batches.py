@@ -164,12 +164,14 @@ def column_order(X: Any, names: Sequence[Any] | None) -> list[int] | None:
     data_names = frames.column_names(X)
     if data_names == tuple(names) and len(set(data_names)) == len(data_names):
         return list(range(len(names)))
-    # XGBoost turns names into text, and LightGBM also replaces their spaces.
+    # XGBoost turns names into text, joining the levels of a MultiIndex, and LightGBM replaces their spaces.
     exact = collections.defaultdict(list)
     loose = collections.defaultdict(list)
     for position, name in enumerate(data_names):
         exact[name].append(position)
-        loose[re.sub(r"\s", "_", str(name))].append(position)
+        joined = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+        for spelling in {joined, str(name), re.sub(r"\s", "_", str(name))}:
+            loose[spelling].append(position)
     matches = {name: exact.get(name) or loose.get(name, []) for name in names}
     if missing := [name for name, positions in matches.items() if not positions]:
         raise DataError(

@@ -51,8 +51,8 @@ def by_position(X: Any) -> Any:
 
 
 def set_index(X: Any, index: np.ndarray) -> None:
-    """Label the rows of a pandas frame, in place. No other container has labels."""
-    if is_pandas(X):
+    """Label the rows of a pandas frame or series, in place. No other container has labels."""
+    if is_pandas(X) or is_a(X, "pandas", "Series"):
         X.index = index
 
 
@@ -116,6 +116,23 @@ def categorical_positions(frame: Any) -> list[int]:
     return [position for position, dtype in enumerate(frame.dtypes) if _is_categorical(dtype)]
 
 
+def levels_of(frame: Any, position: int) -> list[Any]:
+    """The categories of a column's dtype. For polars, those that are present."""
+    return _levels(_column(frame, position))
+
+
+def with_levels(frame: Any, levels: Mapping[int, Sequence[Any]]) -> Any:
+    """A frame whose categorical columns at these positions have these categories. Any other value becomes missing."""
+    if not is_pandas(frame):
+        polars = require("polars", "A polars frame")
+        dtypes = {frame.columns[position]: polars.Enum(of_column) for position, of_column in levels.items()}
+        return frame.cast(dict.fromkeys(dtypes, polars.String)).cast(dtypes, strict=False)
+    frame = frame.copy(deep=False)
+    for position, of_column in levels.items():
+        frame.isetitem(position, _column(frame, position).cat.set_categories(of_column))
+    return frame
+
+
 def storage_types(frame: Any) -> list[Any]:
     """The NumPy type in which each column of a pandas frame is held. For a categorical one, that of its codes."""
     return [
@@ -177,11 +194,10 @@ def numbers_with_codes(
         if not _is_categorical(series.dtype):
             columns.append(as_floats(series))
             continue
-        in_pandas = is_a(series, "pandas", "Series")
-        levels = series.cat.categories.tolist() if in_pandas else series.drop_nulls().unique().to_list()
+        levels = _levels(series)
         trained = trained_levels(position, levels)
         codes = {level: code for code, level in enumerate(levels if trained is None else trained)}
-        if in_pandas:
+        if is_pandas(frame):
             new_codes = np.array([*(codes.get(level, np.nan) for level in levels), np.nan])  # The last is for code -1.
             columns.append(new_codes[series.cat.codes.to_numpy()])
         else:
@@ -247,6 +263,11 @@ def from_columns(columns: Mapping[str, list[Any]], library: str) -> Any:
 
 def _column(frame: Any, position: int) -> Any:
     return by_position(frame)[:, int(position)]
+
+
+def _levels(series: Any) -> list[Any]:
+    is_in_pandas = is_a(series, "pandas", "Series")
+    return series.cat.categories.tolist() if is_in_pandas else series.drop_nulls().unique().to_list()
 
 
 def _is_categorical(dtype: Any) -> bool:

@@ -5,7 +5,6 @@ metric is taken on each group in both roles. The scatter of the groups gives the
 """
 
 import contextlib
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -13,6 +12,7 @@ import attrs
 import numpy as np
 
 from pellucid import PellucidError
+from pellucid.toolkit import quietly
 from pellucid_global.scoring import BoundMetric, Truth
 
 # Each group costs two calls of every metric for every feature, so they are few.
@@ -65,7 +65,7 @@ class RowNoise:
 def _scores(metrics: Sequence[BoundMetric], truths: Sequence[Truth], answers: Sequence[Answers]) -> np.ndarray:
     """(roles, groups, metrics). NaN where a group is too small for a metric, such as a ROC curve with one class."""
     scores = np.full((len(truths), len(metrics)), np.nan)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         for cell, number in np.ndindex(scores.shape):
             with contextlib.suppress(PellucidError):
                 scores[cell, number] = truths[cell].score(metrics[number], answers[cell][metrics[number].takes])

@@ -54,6 +54,8 @@ class Shortcut:
         possible = "trees" in adapter.capabilities and adapter.returns != "labels" and not adapter.outruns_trees
         if not (predictions >= _MIN_PREDICTIONS and possible and importlib.util.find_spec("numba")):
             return None
+        if adapter.may_predict_otherwise:  # No sample of the changed rows could show that it never does.
+            return None
         try:
             trees = adapter.trees()
         except ModelError:
@@ -106,17 +108,19 @@ class Shortcut:
         probes: Sequence[Probe],
         kind: str,
     ) -> dict[int, Any]:
-        """The model itself confirms every copy of the first row."""
+        """The model itself confirms every copy of the first row, and one copy of every row."""
         batch = table.mix(np.arange(rows.start, rows.stop), 1)
         decisions = self.trees.splits.decide(self._encode(adapter, batch, self.trees.splits.used))
         totals: dict[int, Any] = {}
         of_first_row = []
+        spot_check = _SpotCheck(rows, probes)
         for number, at, raw in method.raw_outputs(rows, decisions):
             outputs = raw if adapter.returns == "scores" else self.trees.linked(raw)
             if self.trees.link == "share":
                 outputs = outputs.round(_SHARE_DIGITS)
             if at.start == rows.start:
                 of_first_row.append(outputs[0].copy())
+            spot_check.note(number, at, outputs)
             if kind == "labels":
                 outputs = self._labels(adapter, outputs, table, probes[number], at)
             elif kind in ("scores", "probabilities"):
@@ -125,6 +129,7 @@ class Shortcut:
         first_row = slice(rows.start, rows.start + 1)
         from_model = answers_to(adapter, table, probes, first_row, np.array([rows.start]))
         self.confirm(np.concatenate(of_first_row), np.concatenate(from_model, axis=1)[0])
+        self.confirm(*spot_check.beside_model(adapter, table))
         return totals
 
     def _labels(self, adapter: Adapter, outputs: np.ndarray, table: Table, probe: Probe, at: slice) -> np.ndarray:
@@ -140,6 +145,32 @@ class Shortcut:
             ]
             labels[rows, copies] = adapter.labels(table.mix(at.start + rows, 1, swaps))
         return labels
+
+
+@attrs.define(eq=False)
+class _SpotCheck:
+    """Keeps what the trees say of one copy of each row. The rows take the probes, and then their copies, in turn."""
+
+    rows: slice
+    probes: Sequence[Probe]
+    _outputs: list[tuple[np.ndarray, np.ndarray]] = attrs.field(init=False, factory=list)
+    _donors: dict[int, np.ndarray] = attrs.field(init=False, factory=dict)
+
+    def note(self, number: int, at: slice, outputs: np.ndarray) -> None:
+        """`outputs` are those for all copies that one probe makes of some of the rows."""
+        chosen = np.arange((number - at.start) % len(self.probes), at.stop - at.start, len(self.probes))
+        copies = (at.start + chosen) // len(self.probes) % self.probes[number].copies
+        places = at.start + chosen - self.rows.start
+        self._outputs.append((places, outputs[chosen, copies]))
+        for column, donors in self.probes[number].donors(at).items():
+            of_column = self._donors.setdefault(column, np.arange(self.rows.start, self.rows.stop))
+            of_column[places] = np.broadcast_to(donors, outputs.shape[:2])[chosen, copies]
+
+    def beside_model(self, adapter: Adapter, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The trees' outputs, and the model's own."""
+        places, outputs = map(np.concatenate, zip(*self._outputs, strict=True))
+        swaps = [Swap(column, slice(None), donors[:, None]) for column, donors in self._donors.items()]
+        return outputs, adapter.outputs(table.mix(np.arange(self.rows.start, self.rows.stop), 1, swaps))[places]
 
 
 def _by_class(adapter: Adapter, outputs: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Reads scikit-learn's linear models."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,11 @@ import numpy as np
 from sklearn import decomposition, preprocessing
 from sklearn.base import is_classifier
 
+from pellucid.adapters import wrappers
 from pellucid.adapters.structure.links import Exponential, Normalisation, Sigmoid, Softmax
 from pellucid.adapters.structure.parts import Linear, Link, Part, Term
 from pellucid.data import batches
+from pellucid.quiet import quietly
 
 SCALERS = (
     preprocessing.StandardScaler,
@@ -63,7 +64,8 @@ def _classifier(model: Any, linear: Linear) -> Part:
 
 def is_affine(step: Any) -> bool:
     """Whether a transformer's output is its input times a matrix, plus a constant."""
-    return isinstance(step, PROJECTIONS + SCALERS) and not getattr(step, "clip", False)
+    is_known = isinstance(step, PROJECTIONS + SCALERS) and wrappers.is_of_a_library(step)
+    return is_known and not getattr(step, "clip", False)
 
 
 def including(step: Any, part: Part) -> Part:
@@ -73,7 +75,7 @@ def including(step: Any, part: Part) -> Part:
     assert isinstance(part, Term) and isinstance(part.model, Linear)
     width = step.n_features_in_
     weights = np.empty((width, part.outputs))
-    with warnings.catch_warnings(action="ignore"):  # These rows have no column names.
+    with quietly():  # These rows have no column names.
         at_zero = np.asarray(step.transform(np.zeros((1, width))))
         for rows in batches.slices(width, max(1, _MAX_CELLS // width)):
             at_one = np.asarray(step.transform(np.eye(rows.stop - rows.start, width, rows.start)))

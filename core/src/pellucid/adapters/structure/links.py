@@ -80,7 +80,8 @@ class Sigmoid:
     scale: float = 1.0
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -self.scale * values))
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-self.scale * values))
 
     def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return secants(self, a, b)

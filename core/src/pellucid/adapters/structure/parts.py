@@ -177,8 +177,12 @@ class Link:
 Part = Term | Sum | Link
 
 
-def of_trees(trees: Trees) -> Part:
-    """One ensemble, behind its own link."""
+def of_trees(trees: Trees, classes: Sequence[Any] | None = None) -> Part:
+    """One ensemble, behind its own link. Two classes have one output, also where the trees keep a sum for each."""
+    if classes is not None and len(classes) == len(trees.base) == 2 and trees.link in ("softmax", "sigmoid"):
+        weights = np.array([[-1 if trees.link == "softmax" else 0], [1]])
+        log_odds = Sum.stacked([Term(trees, "margin")], trees.slope * weights, 0, "log-odds")
+        return Link(log_odds, Sigmoid(), "probability")
     match trees.link:
         case "identity":
             return Term(trees, "prediction")

@@ -46,7 +46,7 @@ def read(model: Any, first: int | None = None) -> Part:
     adapter = adapt(model)
     if not adapter.has_trees:
         raise no_tree_form(f"A {type(model).__name__} is neither a sum of trees nor a linear model")
-    return of_trees(adapter.trees(first))
+    return of_trees(adapter.trees(first), adapter.classes)
 
 
 def _pipeline(model: Pipeline, first: int | None) -> Part:

@@ -16,6 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
+from pellucid.adapters import wrappers
 from pellucid.adapters.structure import probing
 from pellucid.adapters.structure.parts import Origin
 from pellucid.adapters.trees.ensemble import Trees, no_tree_form
@@ -103,7 +104,9 @@ def _after(steps: list[Transformer], function: Callable[..., Any], batch: Any, *
 
 def _unknown_parts(step: Any, of_one_column: bool = False) -> Iterator[Any]:
     """The transformers in a step that must be tried on rows."""
-    if isinstance(step, FrozenEstimator):
+    if _is_users(step):
+        yield step
+    elif isinstance(step, FrozenEstimator):
         yield from _unknown_parts(step.estimator, of_one_column)
     elif isinstance(step, Pipeline | FeatureUnion):
         for _, inner in step.steps if isinstance(step, Pipeline) else step.transformer_list:
@@ -113,10 +116,15 @@ def _unknown_parts(step: Any, of_one_column: bool = False) -> Iterator[Any]:
             if count := len(step._transformer_to_input_indices[name]):
                 yield from _unknown_parts(inner, of_one_column or count == 1)
     elif not (step == "drop" or _is_one_for_one(step) or isinstance(step, _ENCODERS + _SELECTORS)):
-        if isinstance(step, _PROBED) or not type(step).__module__.startswith("sklearn."):
+        if isinstance(step, _PROBED):
             yield step
         elif not of_one_column:
             raise no_tree_form(f"The pipeline's {type(step).__name__} may mix its columns")
+
+
+def _is_users(step: Any) -> bool:
+    """A subclass of a known transformer may do anything too."""
+    return not (isinstance(step, str | None) or wrappers.is_of_a_library(step))
 
 
 def _is_one_for_one(step: Any) -> bool:
@@ -127,6 +135,8 @@ def _is_one_for_one(step: Any) -> bool:
 
 def _traced(origins: list[Origin], step: Any, batch: Any) -> list[Origin]:
     """The origins of a step's output columns. `batch` holds some of its input, or None if no part needs any."""
+    if _is_users(step) and origins:
+        return probing.traced(step, origins, batch)
     if isinstance(step, FrozenEstimator):
         return _traced(origins, step.estimator, batch)
     if _is_one_for_one(step):

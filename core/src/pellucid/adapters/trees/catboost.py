@@ -90,10 +90,16 @@ def read(model: catboost.CatBoost, first: int | None) -> Trees:
         width,
         functools.partial(_encode, model, width=width, probes=np.array(columns.probes, int).reshape(-1, 2)),
         functools.partial(_raw, model, rounds=len(trees)),
-        link=_LINKS.get(loss_of(model), "identity"),
+        link=_link(model),
         takes_arrays=not model.get_cat_feature_indices(),
     )
     return attrs.evolve(form, values=form.values * scale, sources=np.array(columns.sources), combined=columns.combined)
+
+
+def _link(model: catboost.CatBoost) -> str | None:
+    """Only the regressor's `predict` takes the exponential by itself."""
+    link = _LINKS.get(loss_of(model), "identity")
+    return "identity" if link == "exp" and not isinstance(model, catboost.CatBoostRegressor) else link
 
 
 def loss_of(model: catboost.CatBoost) -> str:

@@ -42,7 +42,7 @@ def read(model: Any, first: int | None) -> Trees:
             zero_columns=zero_columns,
             coded_columns=list({tree.column[node] for tree in trees for node in tree.categories or ()}),
         ),
-        functools.partial(_raw, booster, rounds=int(rounds), scale=scale),
+        functools.partial(_raw, booster, scale=scale, num_iteration=int(rounds), **_early_stop(model)),
         link=link,
         slope=slope,
         takes_arrays=not booster.pandas_categorical,
@@ -150,6 +150,11 @@ def _is_single(batch: Any) -> bool:
     return isinstance(batch, np.ndarray) and batch.dtype != np.float64
 
 
-def _raw(booster: lightgbm.Booster, batch: Any, rounds: int, scale: float) -> Any:
+def _early_stop(model: Any) -> dict[str, Any]:
+    """The options with which an estimator leaves out the later trees for a row that is clear already."""
+    return {name: value for name, value in vars(model).items() if name.startswith("pred_early_stop")}
+
+
+def _raw(booster: lightgbm.Booster, batch: Any, scale: float, **settings: Any) -> Any:
     """A random forest's raw score is the sum of its trees, though it predicts from their mean."""
-    return booster.predict(batch, raw_score=True, num_iteration=rounds) * scale
+    return booster.predict(batch, raw_score=True, **settings) * scale

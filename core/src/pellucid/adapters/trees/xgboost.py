@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from pellucid.adapters import xgboost_categories
 from pellucid.adapters.trees import ubjson
 from pellucid.adapters.trees.ensemble import Tree, Trees, no_tree_form, numbers
 from pellucid.data import batches, frames
@@ -46,13 +47,14 @@ def read(model: Any, first: int | None) -> Trees:
         base = np.log(base)
     missing = np.nan if native or model.missing is None else model.missing
     stored = ensemble.get("cats", {}).get("enc")
+    is_margin = objective == "binary:logitraw" and isinstance(model, xgboost.XGBRegressor)
     return Trees.of(
         trees,
         np.broadcast_to(base, max(int(sizes["num_class"]), int(sizes["num_target"]))),
         int(sizes["num_feature"]),
         functools.partial(_encode, missing=missing, stored=stored),
         functools.partial(_margin, model, rounds=(0, int(rounds))),
-        link=_LINKS.get(objective, "identity"),
+        link="identity" if is_margin else _LINKS.get(objective, "identity"),
         precision=np.float32,
         offset_replaces_base=True,
         takes_arrays="c" not in learner["feature_types"],
@@ -89,29 +91,20 @@ def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
 
 
 def _encode(batch: Any, columns: np.ndarray, missing: float, stored: list[dict[str, Any]] | None) -> np.ndarray:
+    def trained_levels(column: int, declared: list[Any]) -> Sequence[Any] | None:
+        return xgboost_categories.beside_dtype(stored[column], declared) if stored else None
+
     if batches.is_frame(batch):
-        values = frames.numbers_with_codes(
-            batch, columns, np.float32, lambda column, levels: _categories(stored[column], levels) if stored else None
-        )
+        values = frames.numbers_with_codes(batch, columns, np.float32, trained_levels)
     else:
         values = numbers(batch, columns, np.float32, absent=np.nan)
     return np.where(values == np.float32(missing), np.nan, values)
 
 
-def _categories(stored: dict[str, Any], frame_levels: list[Any]) -> Sequence[Any] | None:
-    """The categories of training; None if they are the frame's own."""
-    values = np.asarray(stored["values"]).tolist()
-    if "offsets" not in stored:
-        return values
-    text = bytes(value % 256 for value in values)
-    offsets = np.asarray(stored["offsets"]).tolist()
-    # XGBoost counts offsets in characters but keeps bytes, which garbles names beyond ASCII.
-    same_lengths = np.diff(offsets).tolist() == [len(str(name)) for name in frame_levels]
-    if not offsets or (same_lengths and "".join(map(str, frame_levels)).encode().startswith(text)):
-        return None
-    return [text[start:stop].decode(errors="replace") for start, stop in itertools.pairwise(offsets)]
-
-
 def _margin(model: Any, batch: Any, rounds: tuple[int, int]) -> Any:
-    data = xgboost.DMatrix(batch, enable_categorical=True) if isinstance(model, xgboost.Booster) else batch
-    return model.predict(data, output_margin=True, iteration_range=rounds, validate_features=False)
+    """Through the library's own class, since a subclass may do anything to the answer."""
+    batch = xgboost_categories.as_trained(model, batch)
+    settings = {"output_margin": True, "iteration_range": rounds, "validate_features": False}
+    if isinstance(model, xgboost.Booster):
+        return xgboost.Booster.predict(model, xgboost.DMatrix(batch, enable_categorical=True), **settings)
+    return xgboost.XGBModel.predict(model, batch, **settings)

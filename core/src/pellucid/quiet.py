@@ -1,0 +1,45 @@
+"""Silences the warnings of one thread's own work, and of no other."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from pellucid.shared_settings import shared_setting
+
+_IS_QUIET = ContextVar("is_quiet", default=False)
+
+
+class _MatchesWhileQuiet(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _IS_QUIET.get()
+
+
+class _Unwanted(Warning, metaclass=_MatchesWhileQuiet):
+    """To a filter, every warning is one of these inside `quietly`, and none is outside."""
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Ignore the warnings that this thread raises meanwhile.
+
+    The process has one list of filters, and `warnings.catch_warnings` swaps it, so threads can leave each other's
+    filters in place for good. Even then, this filter does nothing elsewhere.
+    """
+    token = _IS_QUIET.set(True)
+    try:
+        with shared_setting("warnings", _with_filter):
+            yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
+@contextlib.contextmanager
+def _with_filter() -> Iterator[None]:
+    warnings.simplefilter("ignore", _Unwanted)
+    filters = warnings.filters
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # The user may have reset the filters.
+            filters.remove(("ignore", None, _Unwanted, None, 0))  # type: ignore[attr-defined]
