@@ -1,4 +1,4 @@
-"""Real images, sorted by the model's class for them, from which searches borrow their first changes."""
+"""Images or their stand-ins, sorted by the model's class for them, from which searches borrow their first changes."""
 
 from typing import Self
 
@@ -22,6 +22,16 @@ class Donors:
     @classmethod
     def of(cls, images: Tensor, classifier: Classifier) -> Self:
         return cls(images, classifier.classes(images))
+
+    @classmethod
+    def of_stand_ins(cls, images: Tensor, classifier: Classifier) -> Self:
+        """Of each class, the half that the model is surest of. The others have it by chance, not by a trait."""
+        classes = classifier.classes(images)
+        odds = classifier.judge(images, classes).odds
+        is_kept = torch.zeros_like(classes, dtype=torch.bool)
+        for members in classes == classes.unique()[:, None]:
+            is_kept |= members & (odds >= odds[members].median())
+        return cls(images[is_kept], classes[is_kept])
 
     def nearest(self, images: Tensor, targets: Tensor, count: int) -> Tensor:
         """(at most `count`, images, ...): the donors of each image's target class that are most like it.

@@ -91,10 +91,11 @@ class DiVE(GeneratorMethod):
         with self.running() as run:
             queries, pixels, space = self._prepare(run, X, target)
             movable = self._masks(run, space, pixels, self.masks)
-            donors = None
             # A borrowed change does not come from the code, so it could not keep to a mask.
-            if self._prunes and self.masks == "none" and (donor_images := self.donor_images()) is not None:
-                donors = Donors.of(donor_images, Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole))
+            borrows = self._prunes and self.masks == "none"
+            donors = (
+                self.donors_for(Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole)) if borrows else None
+            )
             work = functools.partial(
                 self._answers, generator=self.trained, pixels=pixels, movable=movable, donors=donors
             )

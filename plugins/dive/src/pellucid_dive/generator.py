@@ -21,12 +21,13 @@ class Generator:
     """`encode` and `decode` work on tensors of (images, channels, height, width), from -1 to 1."""
 
     network: Autoencoder
-    mean: Tensor  # The posteriors of a sample of the training images.
+    mean: Tensor  # The posteriors of a sample of the training images. Without `donors`, each dimension is shuffled.
     log_variance: Tensor
     value_range: tuple[np.ndarray, np.ndarray] | None  # Of the training images; None for pictures from files.
     history: np.ndarray  # (epochs, 2): the reconstruction loss and the penalty
     error: float  # The mean absolute error of the sample's reconstructions, as a share of the range.
     donors: Tensor | None = None  # Some of the training images, from -1 to 1, for searches to borrow from.
+    stand_ins: Tensor | None = None  # Made-up images in their place.
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance of each image's latent code."""
@@ -57,8 +58,10 @@ class Generator:
         try:
             mean = torch.as_tensor(saved["mean"])
             log_variance = torch.as_tensor(saved["log_variance"])
-            donors = None if saved.get("donors") is None else torch.as_tensor(saved["donors"])
-            return cls(network, mean, log_variance, saved["value_range"], saved["history"], saved["error"], donors)
+            images = [
+                None if saved.get(key) is None else torch.as_tensor(saved[key]) for key in ("donors", "stand_ins")
+            ]
+            return cls(network, mean, log_variance, saved["value_range"], saved["history"], saved["error"], *images)
         except (KeyError, TypeError, RuntimeError) as error:
             raise FileError(f"The saved generator is damaged ({describe_error(error)}). Save it again.") from error
 

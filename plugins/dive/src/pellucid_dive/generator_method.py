@@ -11,8 +11,10 @@ from torch import Tensor
 
 from pellucid import NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, batches
-from pellucid_dive import latent_space, perceptual, training
+from pellucid_dive import latent_space, perceptual, stand_ins, training
+from pellucid_dive.classifier import Classifier
 from pellucid_dive.design import NetworkDesign, shrink_for
+from pellucid_dive.donors import Donors
 from pellucid_dive.generator import Generator
 from pellucid_dive.image_method import ImageMethod, TrainingImages, check_sides, image_call
 from pellucid_dive.latent_space import LatentSpace, Pixels
@@ -21,7 +23,7 @@ from pellucid_dive.sources import ImageSource
 from pellucid_dive.vae_trainer import VAETrainer
 from pellucid_dive.weights import initialised
 
-_DONOR_VALUES = 2**24  # The most pixel values of real images that are kept for searches to borrow from.
+_DONOR_VALUES = 2**24  # The most pixel values of the images that searches borrow from, or that stand-ins are made of.
 _SAMPLE = 512  # Images whose codes stand for the data: in the Fisher matrix, and to find collapsed dimensions.
 _EPOCHS = 12
 _MIN_STEPS = 750  # A small set of images gets more epochs, as the networks need about so many steps whatever its size.
@@ -44,8 +46,9 @@ class GeneratorMethod(ImageMethod):
             autoencoder, or any object with `encode` and `decode`. By default `fit` trains one.
         residual: Add the decoder's change to the original, which keeps its detail. False shows the decoded image, which
             cannot be pruned.
-        donors: How many real images, the nearest of the target class, lend each image a patch. With 0, `fit` keeps no
-            images and nothing is borrowed.
+        donors: How many images, the nearest of the target class, lend each image a patch. With 0, nothing is borrowed.
+        keep_images: Keep up to 512 of the fitted images to borrow from, in files too. By default `fit` keeps none, and
+            makes up stand-ins that have only what groups of them share.
         epochs: The passes of training over the images. By default 12, or more to reach 750 steps.
         perceptual: Adds the features of a network to the pixel loss: a `transformers` name such as
             "microsoft/resnet-50", or your own module, which gets images as the model does.
@@ -62,6 +65,7 @@ class GeneratorMethod(ImageMethod):
     generator: Any = attrs.field(default=None, validator=_coder | _name | options.none)
     residual: bool = attrs.field(default=True, validator=options.flag)
     donors: int = attrs.field(default=2, validator=options.whole(0, 32))
+    keep_images: bool = attrs.field(default=False, validator=options.flag)
     epochs: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
     perceptual: Any = attrs.field(default=None, validator=_name | _module | options.none)
     beta: float = attrs.field(default=10.0, validator=options.number(1))
@@ -108,21 +112,29 @@ class GeneratorMethod(ImageMethod):
             else:
                 generator = self.trained
             mean, log_variance, error = _encode_sample(LatentSpace.of(generator, pixels), images, sample)
-        donors = None
-        if self.donors and self.residual:
-            donor_rows = shuffled[: max(1, _DONOR_VALUES // math.prod(source.layout.shape))]
-            donors = images.read(donor_rows).cpu().half()
+        if not self.keep_images:
+            mean, log_variance = _shuffled_by_dimension(mean, log_variance, self.seed)
+        learnt = self._to_borrow_from(images, shuffled)
+        learnt |= {"mean": mean, "log_variance": log_variance}
         if self.generator is None:
-            generator = attrs.evolve(generator, mean=mean, log_variance=log_variance, error=error, donors=donors)
+            generator = attrs.evolve(generator, error=error, **learnt)
             state: dict[str, Any] = {"generator": generator}
         else:
-            state = {"value_range": value_range, "mean": mean.numpy(), "log_variance": log_variance.numpy()}
-            state["donors"] = None if donors is None else donors.numpy()
+            state = {"value_range": value_range, "donors": None} | {name: kept.numpy() for name, kept in learnt.items()}
         self.cache.clear()
         self.cache["generator"] = generator
         self.state.clear()
         self.state.update(state, channels=None if source.from_files else source.layout.axis)
         return self
+
+    def _to_borrow_from(self, images: TrainingImages, shuffled: np.ndarray) -> dict[str, Any]:
+        if not (self.donors and self.residual):
+            return {}
+        real = images.read(shuffled[: max(1, _DONOR_VALUES // math.prod(images.source.layout.shape))]).cpu()
+        if self.keep_images:
+            return {"donors": real.half()}
+        made_up = stand_ins.of(real, self.seed)
+        return {} if made_up is None else {"stand_ins": made_up.half()}
 
     def _train(
         self, run: Run, images: TrainingImages, sample: np.ndarray, checkpoint: Any
@@ -183,10 +195,15 @@ class GeneratorMethod(ImageMethod):
             return torch.tensor(self.state["mean"]), torch.tensor(self.state["log_variance"])
         return (self.trained.mean, self.trained.log_variance) if isinstance(self.trained, Generator) else None
 
-    def donor_images(self) -> Tensor | None:
-        """The real images that `fit` kept, from -1 to 1 and on the model's device, if it kept any."""
-        kept = self.state.get("donors", self.trained.donors if isinstance(self.trained, Generator) else None)
-        return None if kept is None or not self.donors else torch.as_tensor(kept).to(self.network.device).float()
+    def donors_for(self, classifier: Classifier) -> Donors | None:
+        """The real images or the stand-ins that `fit` kept, if any, sorted by this classifier."""
+        kept = self.state
+        if "donors" not in kept and isinstance(self.trained, Generator):
+            kept = {"donors": self.trained.donors, "stand_ins": self.trained.stand_ins}
+        for name, sort in (("donors", Donors.of), ("stand_ins", Donors.of_stand_ins)):
+            if self.donors and kept.get(name) is not None:
+                return sort(torch.as_tensor(kept[name]).to(self.network.device).float(), classifier)
+        return None
 
     def dump(self) -> dict[str, Any]:
         # A generator given as a file may be moved or overwritten, so the explainer's file keeps its own copy.
@@ -203,6 +220,12 @@ class GeneratorMethod(ImageMethod):
         elif "generator" in saved:
             saved = saved | {"generator": Generator.restore(saved["generator"])}
         self.state.update(saved)
+
+
+def _shuffled_by_dimension(mean: Tensor, log_variance: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """An image's own code would decode to that image. These have the same spread, and are the codes of none."""
+    order = torch.rand(mean.shape, generator=torch.Generator().manual_seed(seed)).argsort(dim=0)
+    return mean.gather(0, order), log_variance.gather(0, order)
 
 
 @torch.no_grad()

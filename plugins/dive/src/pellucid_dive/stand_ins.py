@@ -1,0 +1,79 @@
+"""Made-up images that have what groups of real ones share, such as a mark or a texture, and show none of them.
+
+All images are (images, channels, height, width), from -1 to 1.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SHARED = 5  # What fewer images of a group reach in a pixel is cut off, and so leaves no trace.
+_GROUP_SIZE = 32  # On average.
+_IMAGES_EACH = 8  # Real images for each stand-in of a grouping. So few mixtures cannot be solved for their parts.
+_MIN_VARIANCE = 1e-6  # Of a colour or a power that the images lack.
+_WINDOWS_ACROSS = 4  # A mark that moves about is sought in a window of this share of the side.
+
+
+def of(images: Tensor, seed: int) -> Tensor | None:
+    """The images are grouped by their pixels, by their style, and by their oddest spot. None if they are too few."""
+    random = torch.Generator().manual_seed(seed)
+    centred = _centred_on_oddest_spot(images)
+    groupings = [(images, images), (images, _style(images)), (centred, _middle(centred))]
+    made = [
+        _mixtures(members[group], random)
+        for members, features in groupings
+        for group in _groups(features.flatten(1))
+        if len(group) >= 2 * _SHARED
+    ]
+    return torch.cat(made) if made else None
+
+
+def _groups(features: Tensor) -> list[Tensor]:
+    from sklearn.cluster import AgglomerativeClustering
+
+    count = len(features) // _GROUP_SIZE
+    if count < 2:
+        return [torch.arange(len(features))]
+    labels = torch.from_numpy(AgglomerativeClustering(count).fit_predict(features.numpy()))
+    return [(labels == label).nonzero()[:, 0] for label in range(count)]
+
+
+def _mixtures(members: Tensor, random: torch.Generator) -> Tensor:
+    """Sums of all members' deviations with random signs, which have the group's mean and covariance."""
+    ordered = members.sort(dim=0).values
+    members = members.clamp(ordered[_SHARED - 1], ordered[-_SHARED])
+    mean = members.mean(0)
+    signs = 2.0 * torch.randint(2, (len(members) // _IMAGES_EACH, len(members)), generator=random) - 1
+    return (mean + torch.tensordot(signs, members - mean, 1) / math.sqrt(len(members))).clamp(-1, 1)
+
+
+def _style(images: Tensor) -> Tensor:
+    """The mean colour, and the power of the steps between neighbouring pixels and of the steps between those."""
+    powers = [images.diff(n=order, dim=axis).square().mean((1, 2, 3)) for order in (1, 2) for axis in (2, 3)]
+    features = torch.cat([images.mean((2, 3)), (torch.stack(powers, 1).nan_to_num() + _MIN_VARIANCE).log()], 1)
+    return (features - features.mean(0)) / features.std(0, correction=0).clamp_min(_MIN_VARIANCE)
+
+
+def _centred_on_oddest_spot(images: Tensor) -> Tensor:
+    """Each image rolled so that its middle is the spot whose colours are farthest from those of all images."""
+    height, width = images.shape[2:]
+    colours = images.movedim(1, -1)
+    deviations = colours - colours.mean((0, 1, 2))
+    flat = deviations.flatten(0, 2)
+    covariance = flat.T @ flat / len(flat) + _MIN_VARIANCE * torch.eye(flat.shape[1])
+    distances = (deviations @ covariance.inverse() * deviations).sum(-1)  # Mahalanobis's, squared.
+    reach = max(1, min(height, width) // (4 * _WINDOWS_ACROSS))
+    oddness = functional.avg_pool2d(distances[:, None], 2 * reach + 1, stride=1, padding=reach)
+    places = oddness.flatten(1).argmax(1).tolist()
+    shifts = [(height // 2 - place // width, width // 2 - place % width) for place in places]
+    return torch.stack([image.roll(shift, (1, 2)) for image, shift in zip(images, shifts, strict=True)])
+
+
+def _middle(images: Tensor) -> Tensor:
+    rows, columns = (
+        slice(side // 2 - side // (2 * _WINDOWS_ACROSS), side // 2 + side // (2 * _WINDOWS_ACROSS) + 1)
+        for side in images.shape[2:]
+    )
+    return images[..., rows, columns]

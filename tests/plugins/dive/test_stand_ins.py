@@ -1,0 +1,73 @@
+"""By default nothing that DiVE saves holds a fitted image, and it still finds marks."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+import pellucid
+import planted
+from helpers import method
+from pellucid_dive import Generator, stand_ins
+
+IMAGES = planted.with_traits(planted.add_mark)
+MODEL = planted.model_of(planted.sees_mark)
+
+
+class Itself:
+    encode = decode = staticmethod(torch.clone)
+
+
+def images_in(path):
+    """How many fitted images the file holds, by their likeness to any of its rows of as many numbers."""
+    with zipfile.ZipFile(path) as archive:
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
+    size = IMAGES[0].size
+    rows = [array.reshape(-1, size) for array in arrays if array.size and array.size % size == 0]
+    # Without the mark and the scenes' mean, which many images share.
+    own = np.delete(np.vstack([IMAGES.reshape(-1, size), *rows]), np.flatnonzero(IMAGES[::2].std(0) < 1e-4), axis=1)
+    own = own[own.std(axis=1) > 0]
+    return int((np.corrcoef(own)[: len(IMAGES), len(IMAGES) :] > 0.9).any(axis=1).sum())
+
+
+def share_on_mark(result):
+    return planted.share_on_mark(np.concatenate([row.instances - row.original for row in result]))
+
+
+def test_no_file_holds_an_image_and_each_finds_the_mark_in_one_plain_image(tmp_path):
+    explainer, generator, checkpoint = (tmp_path / name for name in ("explainer", "generator", "checkpoint"))
+    fitted = method("dive", MODEL, epochs=1, steps=1).fit(IMAGES, checkpoint=checkpoint)
+    fitted.save(explainer)
+    fitted.trained.save(generator)
+    assert [images_in(path) for path in (explainer, generator, checkpoint)] == [0, 0, 0]
+    plain = planted.scenes(1, seed=1)
+    for loaded in (pellucid.load(explainer, MODEL), method("dive", MODEL, generator=generator, steps=1)):
+        assert share_on_mark(loaded.explain(plain)) > 0.999
+
+
+@pytest.mark.parametrize("donors", [0, 2])
+@pytest.mark.parametrize("keep_images", [False, True])
+def test_codes_that_would_decode_to_the_images_are_kept_only_on_request(keep_images, donors, tmp_path):
+    method("dive", MODEL, generator=Itself(), keep_images=keep_images, donors=donors).fit(IMAGES).save(tmp_path / "a")
+    assert images_in(tmp_path / "a") == len(IMAGES) * keep_images
+
+
+def test_real_images_that_were_kept_come_back(tmp_path):
+    method("dive", MODEL, epochs=1, keep_images=True).fit(IMAGES).trained.save(tmp_path / "generator")
+    assert len(Generator.load(tmp_path / "generator").donors) == images_in(tmp_path / "generator") == len(IMAGES)
+
+
+def test_a_mark_that_moves_about_is_found():
+    images = planted.with_traits(planted.add_dot_anywhere)
+    dive = method("dive", planted.model_of(planted.sees_dot), epochs=1, steps=1).fit(images)
+    assert dive.explain(planted.scenes(8, seed=1)).found.all()
+
+
+def test_what_only_four_images_show_leaves_no_trace():
+    images = torch.zeros(60, 1, 16, 16)
+    images[:4, :, :3, :3] = 1
+    assert not stand_ins.of(images, 0).any()
+    images[4] = images[0]
+    assert stand_ins.of(images, 0).any()
