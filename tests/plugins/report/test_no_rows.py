@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 
 from pellucid.data import Column
 from pellucid_report import report
@@ -28,14 +28,23 @@ def curves_of(page):
 
 
 def test_curves_are_true_at_round_points_and_ids_get_none():
-    X = pd.DataFrame({"pay": rng.lognormal(10, 0.5, 600), "customer": np.arange(600) // 6, "bonus": 0.0})
+    X = pd.DataFrame(
+        {"pay": rng.lognormal(10, 0.5, 600), "customer": np.arange(600) // 6, "bonus": 0.0, "none": np.nan}
+    )
     X.loc[:2, "bonus"] = 123.45
     y = 2 * X["pay"] + X["customer"] + X["bonus"]
-    page = report(LinearRegression().fit(X, y), X, y, ids=X["customer"].to_numpy(), include_rows=False)
+    page = report(
+        lambda rows: 2 * rows["pay"] + rows["customer"], X, y, ids=X["customer"].to_numpy(), include_rows=False
+    )
     ((name, curve),) = curves_of(page).items()
     assert name == "pay" and len(curve["x"]) > 20 and not np.any(np.array(curve["x"]) % 10)
     assert_allclose(np.diff(curve["y"]) / np.diff(curve["x"]), 2)
-    assert page.html.count("Too few rows share its values") == 2 and not page.problems
+    assert page.html.count("Too few rows share its values") == 3 and not page.problems
+
+
+def test_a_column_is_no_id_just_for_having_a_value_in_each_row():
+    X = pd.DataFrame({"pay": rng.normal(size=200)}, index=[f"customer {row}" for row in range(200)])
+    assert list(curves_of(report(lambda rows: rows["pay"], X, include_rows=False))) == ["pay"]
 
 
 def test_the_counts_at_each_threshold_are_true():
@@ -72,3 +81,8 @@ def test_a_range_holds_just_the_rows_that_its_name_says(min_rows, cells, count):
             inside &= values <= ends[-1]
         assert (inside == (places == place)).all(), name
         assert not any(0 < (values == end).sum() < min_rows for end in ends)
+
+
+def test_ages_that_few_rows_have_are_cut_between_them():
+    places, names = Disclosure(5).ranges(Column.of_values(np.arange(20, 60).repeat(2)), 4)
+    assert all(name.endswith(".5") for name in names[:4]) and np.abs(np.bincount(places) - 20).max() <= 4

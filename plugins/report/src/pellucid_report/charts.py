@@ -122,7 +122,7 @@ def residual_bands(bands: pd.DataFrame) -> Chart:
 
 def residual_histogram(counts: pd.Series) -> Chart:
     trace = {"type": "bar", "x": counts.index, "y": counts, "hoverinfo": "x+y"}
-    return _chart([trace], "How far it misses, the farthest 1% at the ends", "truth less prediction", "rows")
+    return _chart([trace], "How far it misses, the farthest at the ends", "truth less prediction", "rows")
 
 
 def _band(x: Any, low: Any, high: Any) -> list[Trace]:

@@ -156,8 +156,9 @@ class TableReport:
         if self.ids is None:
             return self.id_columns
         name, ids = self.ids
-        codes = pd.factorize(ids[self.order[:MAX_STUDIED]])[0]
-        copies = [c.name for c in self.sample_columns if np.array_equal(pd.factorize(c.codes)[0], codes)]
+        sampled = pd.Series(ids[self.order[:MAX_STUDIED]], dtype=object)
+        cells = pd.DataFrame(self.sample.plain(), dtype=object)
+        copies = [column for position, column in enumerate(self.table.names) if cells[position].equals(sampled)]
         return [*self.id_columns, name, *copies]
 
     def _names_of(self, rows: np.ndarray) -> list[str]:

@@ -84,6 +84,9 @@ class Disclosure:
         is_rare = (counts < self.min_rows) & np.isfinite(levels)
         rounded = self._shared_roundings(levels[is_rare].repeat(counts[is_rare]))
         rounded = rounded[(low <= rounded) & (rounded <= high)].astype(levels.dtype)
+        if column.kind == "number" and len(taken := np.intersect1d(rounded, levels[is_rare & (levels < high)])):
+            beside = _just_above(taken, levels, high)
+            rounded = np.append(rounded, beside) if len(beside) else rounded  # Large integers must not become floats.
         return np.union1d(levels[counts >= self.min_rows], np.setdiff1d(rounded, levels))
 
     def _shared_roundings(self, values: np.ndarray) -> np.ndarray:
@@ -168,6 +171,8 @@ class Disclosure:
         else:
             is_finite = np.isfinite(curve.grid)
             grid = curve.grid[is_finite]
+            if not len(grid):
+                return None
             points = np.unique(self.nearest(column, grid))
             points = points[(grid[0] <= points) & (points <= grid[-1])]
             places = _on_a_line(points, grid), _on_a_line(grid, grid)
@@ -196,6 +201,14 @@ def _rounded(values: np.ndarray, parts: int) -> np.ndarray:
     steps = np.round(values / 10**exponents * parts)
     # Only whole powers of ten are exact, so 0.3 is 3 / 10, and not 3 * 0.1.
     return steps * 10 ** exponents.clip(min=0) / (parts * 10 ** (-exponents).clip(min=0))
+
+
+def _just_above(taken: np.ndarray, levels: np.ndarray, high: Any) -> np.ndarray:
+    """Such as 40.5 among ages, where few rows have 40 itself. Only numbers that print in full will do."""
+    half_step = np.diff(levels.astype(float)).min() / 2
+    above = np.array([float(f"{value + half_step:.4g}") for value in taken.tolist()])
+    above = above[(taken < above) & (above <= high)]
+    return above.astype(levels.dtype) if levels.dtype.kind == "f" else above[above % 1 > 0]
 
 
 def _on_a_line(values: np.ndarray, like: np.ndarray) -> np.ndarray:
