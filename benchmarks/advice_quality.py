@@ -9,6 +9,7 @@ work anywhere in their ranges; three times DiCE's rows a second.
 """
 
 import argparse
+import functools
 
 import numpy as np
 import pandas as pd
@@ -33,11 +34,14 @@ class Case:
         self.challengers = [trained(kind, study, seed) for seed in (101, 102, 103)]
         self.rows = study.declined(self.model, ROWS)
 
-    def advise(self, **options):
-        """The seconds of `explain`, and its result."""
+    def fitted(self, y):
         wishes = {"frozen": self.study.frozen, "increase": self.study.increase, "progress": False}
-        explainer = registry.get("recourse")(self.model, **wishes, **options).fit(self.study.train)
-        return timed(lambda: explainer.explain(self.rows, 1))
+        return registry.get("recourse")(self.model, **wishes).fit(self.study.train, y)
+
+    def advise(self, **request):
+        """The seconds of `explain` after a fit without labels, and its result."""
+        explainer = self.fitted(None)
+        return timed(lambda: explainer.explain(self.rows, 1, **request))
 
     def survival(self, answers):
         """For each answer, the share of the retrained models that honour it."""
@@ -60,32 +64,25 @@ def mean_distance(result):
 
 
 def lasting(cases):
-    lines, forecasts = [], []
+    lines = []
     for case in cases:
-        _, result = case.advise()
+        explainer = case.fitted(case.study.y)
+        seconds, result = timed(functools.partial(explainer.explain, case.rows, 1))
         line = case.name | case.judged(best(result)) | {"distance": mean_distance(result)}
+        line["stated, %"] = 100 * float(np.mean([row.stability[0] for row in result if row.found]))
+        line["rows a second"] = len(case.rows) / seconds
         fixed = []
         for probability in PROBABILITIES:
             _, plain = case.advise(probability=probability)
             fixed.append((100 * case.survival(best(plain)).mean(), mean_distance(plain)))
-            if probability == 0.5:
-                line["at the boundary, %"] = fixed[0][0]
-                forecasts += zip(
-                    [row.stability[0] for row in plain if row.found], case.survival(best(plain)), strict=True
-                )
             if fixed[-1][0] >= line["survive, %"]:
                 break
         line["with probability"] = float(np.interp(line["survive, %"], *np.array(fixed).T))
+        line["at the boundary, %"] = fixed[0][0]
+        line["without labels, %"] = case.judged(best(case.advise()[1]))["survive, %"]
         line["with three others, %"] = case.judged(best(case.advise(models=case.challengers)[1]))["survive, %"]
-        for stable in (result, case.advise(stability=0.75)[1], case.advise(stability=0.98)[1]):
-            forecasts += zip(
-                [row.stability[0] for row in stable if row.found], case.survival(best(stable)), strict=True
-            )
         lines.append(line)
     report(f"Advice for {ROWS} declined rows, and {RETRAINS} bootstrap retrains", lines)
-    forecasts = pd.DataFrame(forecasts, columns=["stability", "survival"])
-    bins = forecasts.groupby(pd.cut(forecasts["stability"], [0, 0.5, 0.7, 0.85, 0.95, 1]), observed=True)
-    report("Stated stability and survival", [{"answers": len(part), **part.mean().to_dict()} for _, part in bins])
 
 
 def within_ranges(row, train, rng):

@@ -25,6 +25,7 @@ SINCE_IMPROVED = {"cem": ["reason"], "ale": ["stderr"], "pd-variance": ["stderr"
 OLD_DEFAULTS = {"dive": {"prune": False}} | {
     name: {"stability": 0} for name in ("recourse", "cem", "counterfactual-proto", "counterfactual-rl")
 }
+OLD_DEFAULTS["cem"]["only_add"] = True
 
 
 def case(name):

@@ -5,7 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_digits
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from torch import nn
@@ -93,7 +95,7 @@ def test_a_network_without_returns_is_told_what_to_pass(name):
 
 def test_a_pertinent_negative_only_adds_and_keeps_its_margin():
     model, rows = linear([1.0, 0.6, -0.8, 0.1]), DATA[:30]
-    result = method("cem", model, margin=0.2).fit(DATA).explain(rows)
+    result = method("cem", model, margin=0.2, only_add=True).fit(DATA).explain(rows)
     median = np.median(DATA, axis=0)
     for row in (row for row in result if row.found):
         assert (np.abs(row.instances - median) >= np.abs(row.original - median) - 0.01).all()
@@ -101,6 +103,15 @@ def test_a_pertinent_negative_only_adds_and_keeps_its_margin():
     assert result.found.mean() > 0.9
     (row,) = method("cem", model, uninformative=0).explain(np.array([[-2, 0.1, 0, 0]]), frozen=[2, 3])
     assert row.instances[0, 0] == -2 and 0.5 < row.probabilities[0] < 0.501
+
+
+def test_a_pertinent_negative_takes_away_only_where_it_must_and_says_so():
+    data = np.linspace(0, 1, 101)[:, None] ** 4  # The median is 0.06, so a large value has no mirror image.
+    model, rows = linear([100.0], -30.0), np.array([[0.9], [0.2]])
+    falling, rising = method("cem", model).fit(data).explain(rows)
+    assert falling.instances[0, 0] < 0.3 and "take something away" in falling.sentence()
+    assert rising.instances[0, 0] > 0.3 and not rising.notes
+    assert method("cem", model, only_add=True).fit(data).explain(rows).found.tolist() == [False, True]
 
 
 def test_the_elastic_net_has_its_closed_form_optimum():
@@ -123,13 +134,20 @@ def test_an_autoencoder_keeps_the_answer_near_the_data():
 
 def test_a_pertinent_positive_keeps_just_what_the_class_needs(tmp_path):
     rows = np.array([[2.0, 0.5, 0.5, 9], [0.6, 0.6, 0.1, 9], [0.1, 0.1, 0.1, 9]])
-    result = method("pertinent-positive", linear([1.0, 1, 1, 0], -1.0), uninformative=0).explain(rows)
+    result = method("pertinent-positive", linear([1.0, 1, 1, 0], -1.0), uninformative=0, margin=0).explain(rows)
     assert result.found.all() and result.kept.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0]]
     assert (result.instances == rows * result.kept).all() and result.predictions.tolist() == [1, 1, 0]
     result.save(tmp_path / "e")
     assert "x0 = 0.6 and x1 = 0.6" in str(pellucid.load(tmp_path / "e")) and "Nothing is needed" in str(result)
     with pytest.raises(NotFittedError, match="uninformative=0"):
         method("pertinent-positive", linear([1.0, 1, 1, 0])).explain(rows)
+
+
+def test_by_default_a_pertinent_positive_leaves_the_model_nearly_as_sure():
+    """The first value alone tips the model. The first three give 10.5 of the whole input's log-odds of 11."""
+    rows = np.array([[6, 3, 2.5, 0.3, 0.2]])
+    result = method("pertinent-positive", linear(np.ones(5), -1.0), uninformative=0).explain(rows)
+    assert result.kept.tolist() == [[1, 1, 1, 0, 0]]
 
 
 def test_pertinent_positives_with_categories_and_constraints():
@@ -148,6 +166,26 @@ def test_the_prototype_decides_between_equally_good_columns():
     model = pellucid.adapt(lambda x: 1.02 * x[:, 0] + x[:, 1] - 2 - 9 * np.maximum(-x[:, 1] - 1, 0), returns="logits")
     changed = {n: method(n, model).fit(data).explain(np.zeros((1, 2)))[0].changes[0] for n in NAMES[::2]}
     assert [max(changes, key=lambda change: change.size).feature for changes in changed.values()] == ["x0", "x1"]
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_by_default_prototypes_lead_among_the_real_rows_of_the_target(load):
+    X, y = load(return_X_y=True)
+    model = LinearDiscriminantAnalysis().fit(X, y)
+    real = X[model.predict(X) == 2] / X.std(axis=0)
+    loneliest = np.sort(cdist(real, real))[:, 2].max()
+
+    def are_among_real(**options):
+        result = method("counterfactual-proto", model, **options).fit(X).explain(X[60:68], 2)
+        return np.sort(cdist(np.vstack([row.instances for row in result]) / X.std(axis=0), real))[:, 1] <= loneliest
+
+    assert are_among_real().all() and not are_among_real(trust=0).all()
+
+
+def test_where_no_answer_is_like_the_real_rows_prototypes_say_so():
+    explainer = method("counterfactual-proto", linear([1.0, 0, 0, 0]), frozen=[1]).fit(DATA)
+    odd, usual = explainer.explain(np.array([[-1.0, 9, 0, 0], [-1.0, 0, 0, 0]]))
+    assert odd.instances[0, 0] > 0 and "may be unlike them" in odd.sentence() and usual.found and not usual.notes
 
 
 def test_the_fast_mode_needs_no_slope_and_few_predictions():
@@ -208,7 +246,7 @@ def test_images(name, digits):
 def test_pertinent_positives_of_whole_number_images_and_a_black_box(digits):
     images = (digits[1][:3, 0] * 255).astype("uint8")
     adapter = pellucid.adapt(lambda x: digits[0].predict(x / 255), returns="logits")
-    result = method("pertinent-positive", adapter, uninformative=0).explain(images)
+    result = method("pertinent-positive", adapter, uninformative=0, margin=0).explain(images)
     assert result.instances.dtype == "uint8" and (result.instances == images * result.kept).all()
     assert (
         adapter.labels(result.instances).tolist() == [0, 1, 2]

@@ -4,15 +4,19 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import pellucid
 from customers import answers
 from helpers import method
 from loans import BANK, LOANS, REFUSED, score
-from pellucid import ModelError, NotFittedError, OptionError
+from pellucid import DataError, ModelError, NotFittedError, OptionError
 
 X, Y = make_classification(1500, 5, n_informative=4, n_redundant=0, flip_y=0.1, random_state=0)
 X = pd.DataFrame(X, columns=list("abcde"))
@@ -34,7 +38,7 @@ def working_between(*bands):
 @pytest.fixture(scope="module")
 def study():
     model = booster(0)
-    return method("recourse", model).fit(X), X[model.predict(X) == 0][:30], [booster(seed) for seed in range(1, 9)]
+    return method("recourse", model).fit(X, Y), X[model.predict(X) == 0][:30], [booster(seed) for seed in range(1, 31)]
 
 
 def test_answers_survive_retrains_about_as_often_as_they_say(study):
@@ -45,7 +49,78 @@ def test_answers_survive_retrains_about_as_often_as_they_say(study):
         survival.append(np.mean([model.predict(answers(result)) for model in retrained]))
         stated.append(np.mean([row.stability[0] for row in result]))
     assert stated == sorted(stated) and survival == sorted(survival) and survival[0] < 0.7 and survival[2] > 0.85
-    np.testing.assert_allclose(stated[1:], survival[1:], atol=0.1)
+    np.testing.assert_allclose(stated[1:], survival[1:], atol=0.05)
+    assert stated[0] == pytest.approx(survival[0], abs=0.1)  # Both shares are at their noisiest near a half.
+
+
+@pytest.mark.parametrize("name", ["recourse", "counterfactual", "cem", "counterfactual-proto"])
+def test_the_stability_of_a_regression_follows_from_its_standard_error(name):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 1))
+    y = x[:, 0] + rng.normal(size=400)
+    model = LinearRegression().fit(x, y)
+    (row,) = method(name, model, retrains=250, stability=0.8).fit(x, y).explain(np.zeros((1, 1)), (1, None))
+    stderr = np.std(y - model.predict(x)) * np.sqrt((1 + (row.instances[0, 0] - x.mean()) ** 2 / x.var()) / len(x))
+    assert row.stability[0] == pytest.approx(stats.norm.cdf((row.predictions[0] - 1) / stderr), abs=0.07)
+    assert row.stability[0] > 0.7
+
+
+def test_a_file_and_a_call_with_categories_keep_the_stability(tmp_path):
+    rows = X.assign(code=np.arange(len(X)) % 3)
+    adapter = pellucid.adapt(LogisticRegression().fit(rows, Y), classes=["no", "yes"])
+    explainer = method("recourse", adapter, frozen="code", retrains=20).fit(rows, np.array(["no", "yes"])[Y])
+    explainer.save(tmp_path / "e")
+    (expected,) = explainer.explain(rows[:1])
+    assert 0.5 < expected.stability[0] < 1
+    assert pellucid.load(tmp_path / "e", adapter).explain(rows[:1])[0].stability == expected.stability
+    assert explainer.explain(rows[:1], categorical=["code"])[0].stability > 0.5
+
+
+def test_labels_follow_the_rows_that_fit_keeps(monkeypatch):
+    monkeypatch.setattr("pellucid.data.reference.MAX_ROWS", 100)
+    seen = []
+
+    def train(rows, labels):
+        seen.append(len(rows) == 100 and (pd.Series(Y, X["a"])[rows["a"]] == labels).all())
+        return pellucid.adapt(LogisticRegression().fit(rows, labels).predict_proba, returns="probabilities")
+
+    model = pellucid.adapt(LogisticRegression().fit(X, Y).predict_proba, returns="probabilities")
+    (row,) = method("recourse", model, train=train, retrains=20).fit(X, Y).explain(X[:1])
+    assert seen == [True] * 20 and 0.5 < row.stability[0] < 1
+
+
+def test_a_class_and_a_category_of_one_row_are_in_every_retrain():
+    rows = pd.DataFrame({"job": ["pilot", *["cook", "clerk"] * 30], "shift": ["day"] * 61})
+    labels = ["rare", *["no", "yes"] * 30]
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, labels)
+    (row,) = method("recourse", model, retrains=20).fit(rows[::-1], labels[::-1]).explain(rows[1:2], "yes")
+    assert row.instances["job"][0] == "clerk" and row.stability[0] == 15.5 / 16
+
+
+@pytest.mark.parametrize(
+    ("model", "why"),
+    [
+        (pellucid.adapt(lambda rows: rows["a"], returns="logits"), "cannot be cloned"),
+        (FrozenEstimator(LogisticRegression().fit(X, Y)), "cannot be cloned"),
+        (LogisticRegression().fit(X, Y, sample_weight=1 + 5 * Y), "unlike all"),
+        (LogisticRegression().fit(X, Y).set_params(solver="none"), "could not be trained"),
+    ],
+)
+def test_no_chance_is_stated_where_retrains_cannot_stand_for_the_model(model, why):
+    with pytest.warns(UserWarning, match=f"Stability will not be measured.*{why}"):
+        explainer = method("recourse", model, retrains=20).fit(X, Y)
+    result = explainer.explain(X[:1])
+    assert np.isnan(result[0].stability[0]) and "not measured" in str(result)
+
+
+def test_labels_that_do_not_suit():
+    explainer = method("recourse", LogisticRegression().fit(X, Y))
+    with pytest.raises(DataError, match="each of the 1,500 rows"):
+        explainer.fit(X, Y[1:])
+    with pytest.raises(DataError, match="the model's are 0, 1"):
+        explainer.fit(X, Y + 1)
+    with pytest.raises(NotFittedError, match="train needs the labels"):
+        method("recourse", explainer.adapter, train=print).fit(X).explain(X[:1])
 
 
 def test_answers_work_anywhere_in_their_ranges(study):
@@ -70,7 +145,7 @@ def test_answers_work_anywhere_in_their_ranges(study):
 def test_by_default_answers_are_round_and_keep_a_margin(name):
     result = method(name, BANK).fit(LOANS).explain(REFUSED)
     assert result.found.all() and (score(answers(result)) > 0.5).all()
-    assert all(row.stability[0] >= 0.9 for row in result)
+    assert all(np.isnan(row.stability[0]) and "was not measured" in row.sentence() for row in result)
     incomes = [change.new for row in result for change in row.changes[0] if change.feature == "income"]
     assert incomes and all(income % 100 == 0 for income in incomes)
 
@@ -78,7 +153,7 @@ def test_by_default_answers_are_round_and_keep_a_margin(name):
 def test_counterfactual_stays_at_the_boundary_unless_asked():
     explainer = method("counterfactual", BANK, frozen=["grade", "town", "owner", "age"]).fit(LOANS)
     nearest = explainer.explain(REFUSED)
-    assert (score(answers(nearest)) < 0.01).all() and all(abs(row.stability[0] - 0.5) < 0.02 for row in nearest)
+    assert (score(answers(nearest)) < 0.01).all()
     assert (score(answers(explainer.explain(REFUSED, stability=0.95))) > 0.5).all()
 
 
@@ -92,9 +167,9 @@ def test_a_spike_is_passed_over_and_the_range_is_stated():
     assert row.changes[0][0].works[1] is None and "gain is at least" in row.sentence()
 
 
-def test_where_only_a_spike_works_it_is_given_with_its_low_stability():
+def test_where_only_a_spike_works_it_is_given():
     (row,) = method("recourse", working_between((2900, 3120))).fit(LINE).explain(LINE[:1])
-    assert 2900 <= row.instances["gain"][0] <= 3120 and row.stability[0] < 0.7
+    assert 2900 <= row.instances["gain"][0] <= 3120
 
 
 def test_a_regression_target_is_passed_by_a_margin():

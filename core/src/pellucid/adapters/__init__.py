@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pellucid.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid.adapters import answers, offsets, parameters, structure
+    from pellucid.adapters import answers, offsets, parameters, retraining, structure
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.costs import affordable_passes
     from pellucid.adapters.network import Factors
@@ -26,6 +26,7 @@ __all__ = [
     "flattened",
     "offsets",
     "parameters",
+    "retraining",
     "structure",
 ]
 
@@ -44,6 +45,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "flattened": "sequences",
             "offsets": "offsets",
             "parameters": "parameters",
+            "retraining": "retraining",
             "structure": "structure",
         },
     )

@@ -30,12 +30,16 @@ class Reference:
     def of(cls, table: Table, seed: int) -> Self:
         if (width := len(table.names)) > MAX_COLUMNS:
             raise DataError(f"The data has {width:,} columns, past this method's limit of {MAX_COLUMNS:,}.")
-        kept = np.random.default_rng(seed).permutation(table.rows) < min(MAX_ROWS, _MAX_CELLS // width)
-        background = Background.of(table, kept)
+        background = Background.of(table, cls.kept_rows(table, seed))
         columns = [background.table.column(position) for position in range(width)]
         features = tuple(map(Feature.of, columns))
         encoded = [feature.encode(column) for feature, column in zip(features, columns, strict=True)]
         return cls(background, features, np.array(encoded).T)
+
+    @staticmethod
+    def kept_rows(table: Table, seed: int) -> np.ndarray:
+        """(rows,): whether `of` keeps each."""
+        return np.random.default_rng(seed).permutation(table.rows) < min(MAX_ROWS, _MAX_CELLS // len(table.names))
 
     def places(self, table: Table) -> np.ndarray:
         """Where each feature stands in another table of the same columns."""

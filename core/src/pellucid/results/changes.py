@@ -71,7 +71,7 @@ class Counterfactual:
         changes: For a table, the changes of each answer.
         plausibility: (answers,): the percentage of real rows with the target that lie at least as far from their
             neighbours.
-        stability: (answers,): the estimated chance that a retrained model gives each its target too.
+        stability: (answers,): the chance that a retrained model gives each its target too; NaN if it was not measured.
         proven: Whether it is proven that no answer changes fewer columns than the first, or that none exists.
         has_costs: Whether columns count by their `costs`, in the distances and in the proof.
         obstacles: Without an answer: the constraints that would have to be lifted for one.
@@ -131,7 +131,10 @@ class Counterfactual:
         if ranges := [f"{change.feature} is {change.range_in_words()}" for change in changes if change.works]:
             sentences.append(f"This holds while {' and '.join(ranges)}.")
         if self.stability is not None:
-            sentences.append(f"Its stability is {self.stability[answer]:.0%}.")
+            chance = self.stability[answer]
+            sentences.append(
+                "Its stability was not measured." if math.isnan(chance) else f"Its stability is {chance:.0%}."
+            )
         if self.proven and not answer:
             counted = ", counted by their costs" if self.has_costs else ""
             sentences.append(f"It is proven that no answer with the required margin changes fewer columns{counted}.")

@@ -106,12 +106,16 @@ class Counterfactuals(RowResults[Counterfactual]):
             for answer, changes in enumerate(row.changes):
                 distance = row.distances[answer].item()
                 plausibility = "" if row.plausibility is None else row.plausibility[answer].round().item()
-                stability = "" if row.stability is None else f"{row.stability[answer]:.0%}"
+                stability = "" if row.stability is None else _percentage(row.stability[answer])
                 in_words = ". ".join(["; ".join(map(_with_range, changes)), *row.notes])
                 figures = distance, plausibility, stability
                 lines.append((number, row.original_prediction, row.outcome(answer), *figures, in_words))
         columns = to_columns(["row", "original", "becomes", "distance", "plausibility", "stability", "changes"], lines)
         return {name: values for name, values in columns.items() if any(value != "" for value in values)}
+
+
+def _percentage(chance: float) -> str:
+    return "not measured" if np.isnan(chance) else f"{chance:.0%}"
 
 
 def _with_range(change: Change) -> str:

@@ -35,7 +35,7 @@ class _Tried(NamedTuple):
     @property
     def is_cut(self) -> np.ndarray:
         """(values - 1,): whether each value and the next lie in different cells."""
-        return np.diff(self.ranks, axis=0).any(axis=1)
+        return np.count_nonzero(np.diff(self.ranks, axis=0), axis=1) > 0
 
     def joined(self, other: "_Tried") -> "_Tried":
         values, firsts = np.unique(np.append(self.values, other.values), return_index=True)

@@ -54,9 +54,7 @@ def confirmed(
         points, owners, numbers = points[passed], owners[passed], numbers[passed]
         predicted = predicted.take(passed)
     unfolded = problem.unfold(points, owners)
-    stability = None
-    if problem.lasting is not None:
-        stability = problem.lasting.stability(unfolded, owners, goal.scores_in(predicted))
+    stability = None if problem.lasting is None else problem.lasting.stability(unfolded, owners)
     # One batch holds the originals and the answers, so that they have the same dtypes.
     batch: Any = source.decode(np.vstack([problem.unfolded_space.origin, unfolded]), np.append(rows, owners))
     # Each slice is numbered from 0, without the cost of a new index.

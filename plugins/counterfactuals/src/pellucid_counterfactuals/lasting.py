@@ -4,16 +4,15 @@ from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
-from scipy import special
 
 from pellucid import Adapter
 from pellucid.data import EncodedRows, batches
-from pellucid_counterfactuals.goals import Goal
+from pellucid_counterfactuals.goals import Goal, Predictions
 from pellucid_counterfactuals.spaces import places_among_equals
 from pellucid_counterfactuals.stability import Forecast, Jitter, Spread
 
 UNCHECKED = -1e-299  # The surplus of a point that might last, but came after too many others in its question.
-_MAX_PROBED = 16  # Points of one question. Each costs eight more predictions.
+_MAX_PROBED = 16  # Points of one question. Each costs a prediction of every guide, or of eight neighbours.
 _SETTLING = 0.75  # Of the safety that a failed search came upon, which the next one asks for.
 _LEAST_SAFETY = 0.1  # Less is not worth a search of its own.
 
@@ -23,7 +22,6 @@ class Judge(NamedTuple):
 
     adapter: Adapter
     goal: Goal
-    spread: Spread
 
     def margins(self, source: EncodedRows, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         margins = np.empty(len(points))
@@ -31,6 +29,9 @@ class Judge(NamedTuple):
             scores = self.goal.scores(self.adapter, source.decode(points[part], rows[part]))
             margins[part] = self.goal.margins(scores, rows[part])
         return margins
+
+    def honours(self, source: EncodedRows, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.goal.met(Predictions.of(self.adapter, source.decode(points, rows)), rows)
 
 
 @attrs.frozen(eq=False)
@@ -42,8 +43,11 @@ class Lasting:
 
     source: EncodedRows
     model: Judge
-    others: tuple[Judge, ...]
-    jitter: Jitter | None  # Without one, a point is judged by its own margin alone.
+    spread: Spread
+    others: tuple[tuple[Judge, Spread], ...]
+    guides: tuple[Judge, ...]  # Retrained models that the search consults.
+    held_out: tuple[Judge, ...]  # Those that only judge its answers.
+    jitter: Jitter | None  # It stands in for guides. With neither, a point is judged by its own margin alone.
     safety: np.ndarray  # (rows,): what is asked for. With 0, the boundary will do.
     # (rows,): what the searches have come upon so far.
     has_met_goal: np.ndarray = attrs.field(init=False)
@@ -60,7 +64,7 @@ class Lasting:
     @property
     def least_margin(self) -> np.ndarray:
         """(rows,): what even a point on an even slope needs."""
-        return self.safety * self.model.spread.noise
+        return self.safety * self.spread.noise
 
     def lowered(self, rows: list[int], to_boundary: bool) -> Self:
         """Asks of these rows a little less than a search has shown to be within their reach."""
@@ -76,10 +80,11 @@ class Lasting:
         margins = self.model.goal.margins(scores, rows)
         self.has_met_goal[rows[margins >= 0]] = True
         safety = self.safety[rows]
-        noise = self.model.spread.noise[rows].clip(1e-100)
+        noise = self.spread.noise[rows].clip(1e-100)
         surplus = np.where(safety > 0, margins - self.least_margin[rows], np.inf)
         reached = margins / noise
-        if self.jitter is not None and len(probed := np.flatnonzero(is_candidate & (surplus >= 0) & (safety > 0))):
+        probed = np.flatnonzero(is_candidate & (surplus >= 0) & (safety > 0))
+        if len(probed) and (self.guides or self.jitter is not None):
             is_late = places_among_equals(askers[probed]) >= _MAX_PROBED
             surplus[probed[is_late]] = UNCHECKED
             probed = probed[~is_late]
@@ -87,29 +92,36 @@ class Lasting:
             surplus[probed] = np.minimum(surplus[probed], forecast.mean - safety[probed] * forecast.deviation)
             reached[probed] = forecast.safety
         np.maximum.at(self.best_safety, rows[is_candidate], reached[is_candidate])
-        for other in self.others:
+        for other, spread in self.others:
             asked = np.flatnonzero(is_candidate & (surplus >= 0))
-            other_noise = other.spread.noise[rows[asked]]
+            other_noise = spread.noise[rows[asked]]
             spare = other.margins(self.source, points[asked], rows[asked]) - safety[asked] * other_noise
             surplus[asked] = np.minimum(surplus[asked], spare)
         return surplus
 
-    def stability(self, points: np.ndarray, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """(points,): the chance that a retrained model meets the goal there."""
-        if not len(points):
-            return np.empty(0)
-        return special.ndtr(self._forecast(points, rows, self.model.goal.margins(scores, rows)).safety)
+    def stability(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(points,): the chance that one more retrained model meets the goal there; NaN if there are none to ask.
+
+        It stays half a model short of 0 and of 1, since a few models cannot show a certainty.
+        """
+        if not (self.held_out and len(points)):
+            return np.full(len(points), np.nan)
+        honoured = np.sum([model.honours(self.source, points, rows) for model in self.held_out], axis=0)
+        return honoured.clip(0.5, len(self.held_out) - 0.5) / len(self.held_out)
 
     def others_agree(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         agree = np.ones(len(points), bool)
-        for other in self.others:
+        for other, _ in self.others:
             agree &= other.margins(self.source, points, rows) >= 0
         return agree
 
     def _forecast(self, points: np.ndarray, rows: np.ndarray, margins: np.ndarray) -> Forecast:
+        if self.guides:
+            retrained = np.array([guide.margins(self.source, points, rows) for guide in self.guides])
+            return Forecast.of_retrains(retrained, self.spread.cap[rows])
         assert self.jitter is not None
         around = self.jitter.around(points, np.array([dtype == np.float32 for dtype in self.source.dtypes]))
         nearby = np.tile(margins, (len(around), 1))
         neighbour, point = ((around != points) & ~np.isnan(points)).any(axis=2).nonzero()
         nearby[neighbour, point] = self.model.margins(self.source, around[neighbour, point], rows[point])
-        return Forecast.of(margins, nearby, self.model.spread, rows)
+        return Forecast.of_neighbours(margins, nearby, self.spread, rows)

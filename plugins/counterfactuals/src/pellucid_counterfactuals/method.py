@@ -1,25 +1,27 @@
 """The base of the methods that look for another outcome."""
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
-from scipy import special
 
 from pellucid import (
     Adapter,
     Counterfactual,
     Counterfactuals,
+    DataError,
     ModelError,
     NotFittedError,
     OptionError,
     explains_rows,
     options,
 )
-from pellucid.data import EncodedRows, Reference, Table
+from pellucid.adapters import retraining
+from pellucid.data import EncodedRows, Reference, Table, batches
 from pellucid.toolkit import evenly_spaced_rows, format_list
 from pellucid_counterfactuals import constraints, links, obstacles, solving
 from pellucid_counterfactuals.breakpoints import breakpoints
@@ -37,8 +39,9 @@ from pellucid_counterfactuals.proofs.bounds import check_provable
 from pellucid_counterfactuals.proofs.prover import Prover
 from pellucid_counterfactuals.real_rows import RealRows
 from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.retrains import Retrains, Train, Trainer
 from pellucid_counterfactuals.spaces import Pixels
-from pellucid_counterfactuals.stability import Jitter, Spread
+from pellucid_counterfactuals.stability import Jitter, Spread, needed_safety
 
 _SPREAD_ROWS = 1000  # Of the fitted rows, from which the spread of a model's margins is taken.
 _TABLE_OPTIONS = "linked", "derived", "unlinked", "stability", "models", "prove"
@@ -62,9 +65,12 @@ class CounterfactualMethod(ConstrainedMethod):
     Args:
         probability: The least probability of the wanted class, or a range (low, high) for it.
         count: The most answers for a row. No two change the same columns.
-        stability: The chance, as estimated, with which an answer should hold for a retrained model. 0 gives the nearest
-            point on the boundary. The default on a fitted table is 0.9; it is 0 for `counterfactual`, and where
-            `probability` or `margin` is given.
+        stability: The chance with which an answer should hold for a retrained model. Without retrains, it only sets a
+            margin. 0 gives the nearest point on the boundary. The default on a fitted table is 0.9; it is 0 for
+            `counterfactual`, and where `probability` or `margin` is given.
+        retrains: How often `fit(X, y)` trains the model again, on bootstrap samples. A fifth of these models guide
+            the search, and the others measure the stability of its answers.
+        train: A function from rows and their labels to a newly trained model. By default an estimator is cloned.
         models: Other models of the same columns, which must agree with every answer.
         relations: Whether `fit` learns how the columns hang together. What is declared holds either way.
         unlinked: Columns that take no part in learnt relations.
@@ -79,6 +85,8 @@ class CounterfactualMethod(ConstrainedMethod):
     probability: Any = attrs.field(default=None, validator=_probability | options.none)
     count: int = attrs.field(default=1, validator=options.whole(1, 100))
     stability: float | None = attrs.field(default=None, validator=_stability)
+    retrains: int = attrs.field(default=50, validator=options.whole(20) | options.Check(lambda v: v == 0, "0"))
+    train: Train | None = attrs.field(default=None, validator=options.function | options.none)
     models: Sequence[Any] = attrs.field(default=(), converter=as_models)
     learns_relations: bool = attrs.field(default=True, alias="relations", validator=options.flag)
     unlinked: tuple[Any, ...] = attrs.field(default=(), converter=constraints.as_columns)
@@ -124,12 +132,53 @@ class CounterfactualMethod(ConstrainedMethod):
         """Take inputs like those of training: they give each column's scale and range, and the columns' relations.
 
         Args:
+            y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         super().fit(X, categorical=categorical)
-        if "reference" in self.state:
-            self._other_models(self.reference.background.table)  # Refuses those that do not suit.
+        if "reference" not in self.state:
+            return self
+        self._other_models(self.reference.background.table)  # Refuses those that do not suit.
+        if y is not None:
+            self.state["labels"] = self._kept_labels(X, y)
+            self._retrain(self.reference.background.table)
         return self
+
+    def _kept_labels(self, X: Any, y: Any) -> np.ndarray:
+        kept = Reference.kept_rows(self.read(self.adapter.read(X))[1], self.seed)
+        labels = batches.as_array(y)
+        if labels.shape[:1] != kept.shape:
+            raise DataError(f"y must hold a label for each of the {len(kept):,} rows, not shape {labels.shape}.")
+        retraining.own_labels(self.adapter, labels)  # Refuses those that the model does not know.
+        return labels[kept]
+
+    def _retrain(self, like: Table) -> None:
+        """Models are never saved, and are stale once the explained one changes, so `explain` may come here too."""
+        if "retrains" in self.cache or not self.retrains:
+            return
+        if "labels" not in self.state:
+            if self.train is not None:
+                raise NotFittedError("train needs the labels: call fit(X, y) first.")
+            return
+        retrains = Retrains()
+        try:
+            if self.train is None and not retraining.can_retrain(self.adapter):
+                raise ModelError("The model cannot be cloned and trained anew.")
+            rows = self.fitted_like(like)
+            trainer = Trainer(self.reference, rows, self.state["labels"], self._sample(like), self.train)
+            with self.running(self.matched()) as run:
+                retrains = Retrains.of(run, trainer, self.retrains, self.seed)
+        except ModelError as error:
+            remedy = "train= takes a function that trains the model as you did."
+            warnings.warn(f"Stability will not be measured. {error} {remedy}", stacklevel=3)
+        self.cache["retrains"] = retrains
+
+    def with_categories(self, X: Any, categorical: Any) -> Self:
+        if "labels" in self.state:
+            self._source(X)  # Brings the retrains up to date, which serve the copy too.
+        copy = super().with_categories(X, categorical)
+        copy.cache["retrains"] = self.cache.get("retrains", Retrains())
+        return copy
 
     @explains_rows
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
@@ -167,14 +216,19 @@ class CounterfactualMethod(ConstrainedMethod):
             raise NotFittedError(
                 f"{format_list(used)} needs data: call fit(X) first, with rows like those of training."
             )
+        if isinstance(source, EncodedRows):
+            self._retrain(source.table)
         return adapter, source
 
     def _other_models(self, like: Table) -> list[OtherModel]:
         if not self.models:
             return []
+        sample = self._sample(like)
+        return [OtherModel.of(model, f"models[{i}]", self.matched(), sample) for i, model in enumerate(self.models)]
+
+    def _sample(self, like: Table) -> Table:
         background = self.reference.background
-        sample = background.take(evenly_spaced_rows(background.table.rows, _SPREAD_ROWS)).like(like)
-        return [OtherModel.of(model, number, self.matched(), sample) for number, model in enumerate(self.models)]
+        return background.take(evenly_spaced_rows(background.table.rows, _SPREAD_ROWS)).like(like)
 
     def _goal(self, adapter: Adapter, target: Any, predicted: Predictions) -> Goal:
         goal: Goal
@@ -210,33 +264,46 @@ class CounterfactualMethod(ConstrainedMethod):
         problem, reasons = super()._problem(adapter, task)
         if "reference" not in self.state:
             return problem, reasons
-        assert isinstance(task.source, EncodedRows) and task.limits is not None and self.fitted_predictions is not None
+        assert isinstance(task.source, EncodedRows) and task.limits is not None
         folding = self.relations.folding
         space, is_stuck = folding.space(problem.space, task.limits.combinations)
         for row, group in zip(*is_stuck.nonzero(), strict=True):
             names = format_list(self.relations.names_in(folding.groups[group]))
             reasons[row] = reasons[row] or f"No values of {names} that occur together meet all of the constraints."
+        lasting = self._lasting(adapter, task, others)
+        real_rows = self.cache["model_facts"]["real_rows"]
+        return attrs.evolve(problem, space=space, folding=folding, lasting=lasting, real_rows=real_rows), reasons
+
+    def _lasting(self, adapter: Adapter, task: Task, others: Sequence[OtherModel]) -> Lasting:
+        assert isinstance(task.source, EncodedRows) and self.fitted_predictions is not None
         row_count = len(self.reference.matrix)
         fitted = self.fitted_predictions.take(evenly_spaced_rows(row_count, _SPREAD_ROWS))
         boundary = task.goal.at_boundary()
-        judges = []
-        for other in others:
-            other_goal = boundary.for_model(other.adapter, other.predictions)
-            judges.append(Judge(other.adapter, other_goal, Spread.of(other_goal, other.predictions, row_count)))
-        safety = np.full(len(reasons), special.ndtri(self._wanted_stability or 0.5))
-        facts = self.cache["model_facts"]
-        model = Judge(adapter, boundary, Spread.of(boundary, fitted, row_count))
-        lasting = Lasting(task.source, model, tuple(judges), facts["jitter"], safety)
-        return attrs.evolve(
-            problem, space=space, folding=folding, lasting=lasting, real_rows=facts["real_rows"]
-        ), reasons
+        retrains = self.cache.get("retrains", Retrains())
+
+        def judge(model: OtherModel) -> Judge:
+            return Judge(model.adapter, boundary.for_model(model.adapter, model.predictions))
+
+        def goal_and_predictions(model: OtherModel) -> tuple[Goal, Predictions]:
+            return judge(model).goal, model.predictions
+
+        return Lasting(
+            source=task.source,
+            model=Judge(adapter, boundary),
+            spread=Spread.of(boundary, fitted, row_count, list(map(goal_and_predictions, retrains.guides))),
+            others=tuple((judge(other), Spread.of(*goal_and_predictions(other), row_count)) for other in others),
+            guides=tuple(map(judge, retrains.guides)),
+            held_out=tuple(map(judge, retrains.held_out)),
+            jitter=self.cache["model_facts"]["jitter"],
+            safety=np.full(len(task.source.matrix), needed_safety(self._wanted_stability, len(retrains.guides))),
+        )
 
     def _explain_task(self, others: Sequence[OtherModel], adapter: Adapter, task: Task) -> list[Counterfactual]:
         problem, reasons = self._problem(adapter, task, others)
         settled = solving.without_search(problem, reasons)
         searched = [row for row in range(len(reasons)) if row not in settled]
-        problem, answers = solving.most_lasting(self._solve, self._prepared(problem), searched)
-        findings = Findings(settled | answers)
+        problem, findings = self._search(problem, searched)
+        findings = attrs.evolve(findings, answers=settled | findings.answers)
         if self.prove:
             assert isinstance(task.source, EncodedRows) and task.limits is not None
             unrounded, _ = task.limits.space(task.source, self.statistics, rounded=False)
@@ -249,6 +316,9 @@ class CounterfactualMethod(ConstrainedMethod):
             relations = self.relations if self.state else Relations(task.source.features)
             reader = ChangeReader(task.source, relations, self.statistics)
         return confirmed(problem, findings, reader, functools.partial(self._plausibility, problem))
+
+    def _search(self, problem: Problem, rows: list[int]) -> tuple[Problem, Findings]:
+        return solving.with_fallback(self._solve, self._fallback, self._prepared(problem), rows)
 
     def _prover(self, adapter: Adapter, source: EncodedRows) -> Prover:
         trees = adapter.trees()
@@ -276,7 +346,7 @@ class CounterfactualMethod(ConstrainedMethod):
                 problem = problem.without_pairs()
             answers = solving.without_search(problem, reasons)
             searched = [row for row in rows if row not in answers]
-            answers |= solving.most_lasting(freer._solve, freer._prepared(problem), searched)[1]
+            answers |= freer._search(problem, searched)[1].answers
             return [row for row in rows if not isinstance(answers[row], str)]
 
         failed = {row: answer for row, answer in findings.answers.items() if isinstance(answer, str)}
@@ -305,6 +375,10 @@ class CounterfactualMethod(ConstrainedMethod):
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         raise NotImplementedError
+
+    @property
+    def _fallback(self) -> solving.Fallback | None:
+        return None
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray | None:
         return None

@@ -17,10 +17,9 @@ class OtherModel(NamedTuple):
     predictions: Predictions  # Of some fitted rows.
 
     @classmethod
-    def of(cls, model: Any, number: int, main: Adapter, sample: Table) -> Self:
+    def of(cls, model: Any, about: str, main: Adapter, sample: Table) -> Self:
         """The model, once it is known to take the main one's columns and to give its kind of answer."""
         adapter = pellucid.adapt(model)
-        about = f"models[{number}]"
         _check_columns(about, adapter, sample)
         if adapter.feature_names is None:
             adapter = attrs.evolve(adapter, feature_names=main.feature_names, width=main.width)

@@ -80,7 +80,7 @@ class Problem:
         """The problem with this share of the margin, and no look at the points around an answer."""
         if self.lasting is None:
             return self
-        lasting = attrs.evolve(self.lasting, safety=share * self.lasting.safety, jitter=None)
+        lasting = attrs.evolve(self.lasting, safety=share * self.lasting.safety, guides=(), jitter=None)
         return attrs.evolve(self, lasting=lasting)
 
     def with_rounding_margin(self) -> "Problem":

@@ -1,7 +1,7 @@
 """The steps around a method's own search, which are the same for all of them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -19,6 +19,13 @@ Solve = Callable[[Problem, list[int]], Mapping[int, Answers]]
 _LOWERINGS = 3  # Of the stability that is asked for. The last one asks for none.
 _RANGE_SAFETY = 0.3  # Of an answer's own margin, which its ranges keep, for the values between those that were tried.
 _OTHERS_DISAGREE = "The model gave the target to some changes, but the other models did not all agree with any."
+
+
+class Fallback(NamedTuple):
+    """A search that asks less, for the rows that a method's own leaves unanswered, and what to say of its answers."""
+
+    solve: Solve
+    note: str
 
 
 def without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Answers]:
@@ -45,8 +52,25 @@ def without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Ans
     return answers
 
 
-def most_lasting(solve: Solve, problem: Problem, rows: list[int]) -> tuple[Problem, dict[int, Answers]]:
-    """Search, and again for less stable answers where only those exist. The problem asks what each row could meet."""
+def with_fallback(
+    solve: Solve, fallback: Fallback | None, problem: Problem, rows: list[int]
+) -> tuple[Problem, Findings]:
+    """The most lasting answers of `solve`, or else of the fallback. The problem asks what each row could meet."""
+    lowered, answers = _most_lasting(solve, problem, rows)
+    failed = [row for row in rows if isinstance(answers[row], str)]
+    if fallback is None or not failed:
+        return lowered, Findings(answers)
+    if problem.lasting is not None and lowered.lasting is not None:
+        safety = lowered.lasting.safety.copy()
+        safety[failed] = problem.lasting.safety[failed]
+        problem = attrs.evolve(problem, lasting=attrs.evolve(problem.lasting, safety=safety))
+    lowered, more = _most_lasting(fallback.solve, problem, failed)
+    answered = [row for row in failed if not isinstance(more[row], str)]
+    return lowered, Findings(answers | more).with_note(fallback.note, answered)
+
+
+def _most_lasting(solve: Solve, problem: Problem, rows: list[int]) -> tuple[Problem, dict[int, Answers]]:
+    """Search, and again for less stable answers where only those exist."""
     answers = _search(solve, problem, rows)
     for lowering in range(1, _LOWERINGS + 2):
         lasting = problem.lasting

@@ -1,21 +1,23 @@
-"""How likely an answer is to hold for a retrained model.
+"""The margin that an answer needs in order to hold for a retrained model, whose margin at a point is taken as normal.
 
-A retrained model's margin at a point is taken as normal. Its mean lies halfway between the present margin and the mean
-margin of some points nearby, which discounts a spike. Its deviation has two parts. One grows with the spread of the
-model's margins over the fitted rows, and shrinks with their number. The other grows with how rough the model is around
-the point.
+With retrained models, its mean and deviation are theirs. Without, a rule of thumb stands in, which gives a margin and
+no chance. Its mean lies halfway between the present margin and the mean margin of some points nearby, which discounts
+a spike. Its deviation has two parts. One grows with the spread of the model's margins over the fitted rows, and shrinks
+with their number. The other grows with how rough the model is around the point.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
+from scipy import special
 
 from pellucid.data import Reference
-from pellucid_counterfactuals.goals import ClassGoal, Goal, Predictions, RangeGoal
+from pellucid_counterfactuals.goals import ClassGoal, Goal, Predictions
 from pellucid_counterfactuals.spaces import on_grid
 
-# These were fitted to bootstrap retrains of boosters and forests, as benchmarks/advice_quality.py makes them.
+# Those of the rule of thumb were fitted to bootstrap retrains of boosters and forests.
 _SPREAD_WEIGHT = 1.2
 _ROWS_EXPONENT = -1 / 6  # A model that was trained on more rows varies less.
 _MIN_ROWS = 300  # Fewer fitted rows are likely to be a sample of the training rows.
@@ -26,6 +28,15 @@ _VERY_COMMON = 0.3  # A number that this share of the rows has, such as 0, is a 
 _SURE = 8  # How far past these log-odds the easy rows lie says nothing of the boundary.
 _SATURATED = 35  # Log-odds beyond this come from a probability of exactly 0 or 1.
 _NORMAL_QUARTILES = 1.35  # The distance between them, in deviations.
+_NEAR_BOUNDARY = 0.1  # The share of the fitted rows, those nearest to the boundary, at which the noise is measured.
+_LEAST_NOISE = 0.5  # Of the usual deviation. It only spares the guides hopeless points, so it must not bind.
+
+
+def needed_safety(stability: float, guides: int) -> float:
+    """By how many deviations the mean must be past the boundary. Those of a few guides give a t distribution."""
+    if not stability:
+        return 0.0
+    return special.stdtrit(guides - 1, stability) * np.sqrt(1 + 1 / guides) if guides else special.ndtri(stability)
 
 
 @attrs.frozen(eq=False)
@@ -74,25 +85,39 @@ class Spread(NamedTuple):
     cap: np.ndarray  # (rows,): what a certain answer counts as.
 
     @classmethod
-    def of(cls, goal: Goal, fitted: Predictions, row_count: int) -> Self:
-        """`fitted` is a sample of the `row_count` fitted rows."""
+    def of(
+        cls, goal: Goal, fitted: Predictions, row_count: int, guides: Sequence[tuple[Goal, Predictions]] = ()
+    ) -> Self:
+        """`fitted` is a sample of the `row_count` fitted rows, of which each of the `guides` has predictions too."""
         weight = _SPREAD_WEIGHT * max(row_count, _MIN_ROWS) ** _ROWS_EXPONENT
-        scores = goal.scores_in(fitted)
         wanted = goal.wanted.reshape(len(goal.wanted), -1)
         _, firsts, places = np.unique(wanted, axis=0, return_index=True, return_inverse=True)
         spreads = []
         for row in firsts:
-            margins = goal.margins(scores, np.full(len(scores), row), safe=False)
-            if isinstance(goal, RangeGoal):
-                spreads.append((weight * margins.clip(-1e100, 1e100).std(), np.inf))
-                continue
-            assert isinstance(goal, ClassGoal)
-            is_saturated = (np.abs(margins) > _SATURATED) & (goal.returns == "probabilities")
-            cap = np.abs(margins[~is_saturated]).max(initial=1) if is_saturated.any() else np.inf
-            sure = min(cap, _SURE if goal.returns in ("probabilities", "logits") else np.inf)
-            spreads.append((weight * margins.clip(-sure, sure).std(), cap))
+            margins = _margins(goal, fitted, row)
+            cap, sure = _caps(goal, margins)
+            if guides:
+                near = np.abs(margins) <= np.quantile(np.abs(margins), _NEAR_BOUNDARY)
+                retrained = np.array([_margins(*guide, row)[near] for guide in guides]).clip(-sure, sure)
+                spreads.append((_LEAST_NOISE * np.median(retrained.std(axis=0, ddof=1)), sure))
+            else:
+                spreads.append((weight * margins.clip(-sure, sure).std(), cap))
         noise, caps = np.array(spreads)[places.ravel()].T
         return cls(noise, caps)
+
+
+def _margins(goal: Goal, predicted: Predictions, row: int) -> np.ndarray:
+    scores = goal.scores_in(predicted)
+    return goal.margins(scores, np.full(len(scores), row), safe=False)
+
+
+def _caps(goal: Goal, margins: np.ndarray) -> tuple[float, float]:
+    """What a probability of exactly 1 counts as, and the margin past which more says nothing of the boundary."""
+    if not isinstance(goal, ClassGoal):
+        return np.inf, 1e100
+    is_saturated = (np.abs(margins) > _SATURATED) & (goal.returns == "probabilities")
+    cap = np.abs(margins[~is_saturated]).max(initial=1) if is_saturated.any() else np.inf
+    return cap, min(cap, _SURE if goal.returns in ("probabilities", "logits") else np.inf)
 
 
 class Forecast(NamedTuple):
@@ -102,7 +127,13 @@ class Forecast(NamedTuple):
     deviation: np.ndarray
 
     @classmethod
-    def of(cls, margins: np.ndarray, nearby: np.ndarray, spread: Spread, rows: np.ndarray) -> Self:
+    def of_retrains(cls, retrained: np.ndarray, cap: np.ndarray) -> Self:
+        """From the (models, points) margins of retrained models."""
+        retrained = retrained.clip(-cap, cap)
+        return cls(retrained.mean(axis=0), retrained.std(axis=0, ddof=1).clip(1e-100))
+
+    @classmethod
+    def of_neighbours(cls, margins: np.ndarray, nearby: np.ndarray, spread: Spread, rows: np.ndarray) -> Self:
         """`nearby` holds the (neighbours, points) margins around the points."""
         cap = spread.cap[rows]
         margins = margins.clip(-cap, cap)

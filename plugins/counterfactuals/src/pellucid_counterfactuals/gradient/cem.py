@@ -6,15 +6,18 @@ from typing import Any, ClassVar, Self
 import attrs
 import numpy as np
 
+from pellucid import options
 from pellucid_counterfactuals import autoencoders
 from pellucid_counterfactuals.autoencoders import Autoencoder
 from pellucid_counterfactuals.gradient import contrastive, shared_options
-from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED
+from pellucid_counterfactuals.gradient.descent import FLAT, NOT_REACHED, Descent
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
+from pellucid_counterfactuals.solving import Fallback
 from pellucid_counterfactuals.spaces import SearchSpace
 
-_ONE_WAY = " cem only moves values away from the uninformative ones; counterfactual moves them either way."
+_ONE_WAY = " With only_add, values only move away from the uninformative ones."
+_TAKES_AWAY = "No addition was found to be enough, so this answer may also take something away."
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -22,7 +25,10 @@ class PertinentNegative(CounterfactualMethod):
     """A counterfactual that only adds: no value ends nearer to the uninformative one, unless its range demands it.
 
     Only if nothing else works may a value cross over, to at least as far on the other side, and a category
-    become the uninformative one.
+    become the uninformative one. Where that fails too, values move either way, and the answer's `notes` say so.
+
+    Args:
+        only_add: Whether a row is rather left without an answer than given one that takes something away.
 
     Example:
         ```python
@@ -39,6 +45,7 @@ class PertinentNegative(CounterfactualMethod):
 
     needs_fit: ClassVar[bool] = False
 
+    only_add: bool = attrs.field(default=False, validator=options.flag)
     uninformative: Any = shared_options.uninformative()
     l2: float = shared_options.l2()
     autoencoder: Any = shared_options.autoencoder()
@@ -49,9 +56,10 @@ class PertinentNegative(CounterfactualMethod):
         """Take rows or images like those of training, and train an autoencoder on them if one is wanted.
 
         Args:
+            y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        super().fit(X, categorical=categorical)
+        super().fit(X, y, categorical=categorical)
         if self.autoencoder is True:
             with self.running() as run:
                 autoencoders.train_small(self, run)
@@ -60,8 +68,7 @@ class PertinentNegative(CounterfactualMethod):
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         space = problem.space
         blank = problem.folding.fold_loosely(contrastive.uninformative_point(self, self.uninformative, problem))
-        autoencoder = Autoencoder.of(self, self.autoencoder)
-        descent = contrastive.descent(self, problem, autoencoder, l2=self.l2, realism=self.realism, steps=self.steps)
+        descent = self._descent(problem)
         outward = _away_from(space, blank)
         answers = descent.solve(attrs.evolve(problem, space=outward), rows, self.count)
 
@@ -78,6 +85,17 @@ class PertinentNegative(CounterfactualMethod):
             )
             answers |= descent.solve(attrs.evolve(problem, space=across), retried, self.count)
         return {row: NOT_REACHED + _ONE_WAY if answer is NOT_REACHED else answer for row, answer in answers.items()}
+
+    @property
+    def _fallback(self) -> Fallback | None:
+        return None if self.only_add else Fallback(self._solve_either_way, _TAKES_AWAY)
+
+    def _solve_either_way(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        return self._descent(problem).solve(problem, rows, self.count)
+
+    def _descent(self, problem: Problem) -> Descent:
+        autoencoder = Autoencoder.of(self, self.autoencoder)
+        return contrastive.descent(self, problem, autoencoder, l2=self.l2, realism=self.realism, steps=self.steps)
 
 
 def _away_from(space: SearchSpace, blank: np.ndarray) -> SearchSpace:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import attrs
 import numpy as np
 
-from pellucid import Adapter, Essentials, explains_rows
+from pellucid import Adapter, Essentials, explains_rows, options
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals import autoencoders, pruning
 from pellucid_counterfactuals.autoencoders import Autoencoder
@@ -19,6 +19,7 @@ from pellucid_counterfactuals.spaces import SearchSpace, differ
 
 _NOTHING_NEEDED = "Nothing is needed: the uninformative input has this class."
 _NOTHING_ENOUGH = "Not even the whole input keeps its class within the margin and the constraints."
+_KEPT_MARGIN = 0.9  # Of the log-odds. All of them would take every value that helps at all.
 _MAX_RANKINGS = 3  # Of the optimiser's points, each of which ranks the values.
 
 
@@ -32,6 +33,10 @@ class _Kept(NamedTuple):
 @attrs.frozen(eq=False, kw_only=True)
 class PertinentPositive(ConstrainedMethod):
     """Replaces as many values as it can by uninformative ones. A value is kept whole, or not at all.
+
+    Args:
+        margin: By how much the class's probability must exceed every other's. By default the model must stay nearly
+            as sure as it is of the whole input.
 
     Example:
         ```python
@@ -48,6 +53,9 @@ class PertinentPositive(ConstrainedMethod):
 
     needs_fit: ClassVar[bool] = False
 
+    margin: float | None = attrs.field(  # type: ignore[assignment]
+        default=None, validator=options.between(0, 1) | options.Check(lambda v: v == 0, "0") | options.none
+    )
     uninformative: Any = shared_options.uninformative()
     l2: float = shared_options.l2()
     autoencoder: Any = shared_options.autoencoder()
@@ -77,7 +85,8 @@ class PertinentPositive(ConstrainedMethod):
         adapter, source = explainer._source(X, categorical)
         with explainer.running(adapter) as run:
             before = predict_source(run.adapter, source)
-            goal = ClassGoal.of(adapter, before.labels, before, explainer.fitted_predictions, explainer.margin, None)
+            lead = explainer.margin or 0
+            goal = ClassGoal.of(adapter, before.labels, before, explainer.fitted_predictions, lead, None)
             parts: list[_Kept] = list(explainer._map_tasks(run, source, goal, before, explainer._explain_task))
             points = np.concatenate([part.points for part in parts])
             kept = np.concatenate([part.kept for part in parts])
@@ -107,6 +116,8 @@ class PertinentPositive(ConstrainedMethod):
 
     def _explain_task(self, adapter: Adapter, task: Task) -> _Kept:
         problem, reasons = self._problem(adapter, task)
+        if self.margin is None:
+            problem = _nearly_as_sure(problem)
         space = problem.space
         blank = contrastive.uninformative_point(self, self.uninformative, problem)
         bounded = np.zeros(len(blank), bool)
@@ -158,6 +169,13 @@ class PertinentPositive(ConstrainedMethod):
             row: _fewest_values(attrs.evolve(space[row], origin=empty[row]), whole[row], reached[row]) for row in rows
         }
         return problem.run(searches)
+
+
+def _nearly_as_sure(problem: Problem) -> Problem:
+    """The problem in which each row must keep most of the margin that it has as a whole."""
+    rows = np.arange(len(problem.space.start))
+    whole = problem.margins(problem.space.start, rows, ruled=False).clip(0)
+    return attrs.evolve(problem, rounding_margin=problem.rounding_margin + _KEPT_MARGIN * whole)
 
 
 def _emptied(space: SearchSpace, blank: np.ndarray, bounded: np.ndarray) -> np.ndarray:

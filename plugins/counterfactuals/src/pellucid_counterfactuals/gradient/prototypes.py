@@ -1,7 +1,7 @@
 """Counterfactuals guided by prototypes (Van Looveren and Klaise, 2019)."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import attrs
@@ -17,14 +17,17 @@ from pellucid_counterfactuals.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.gradient import categories, penalties, shared_options
 from pellucid_counterfactuals.gradient.descent import Descent, Penalty
 from pellucid_counterfactuals.gradient.optimiser import Optimiser
+from pellucid_counterfactuals.gradient.trust import Neighbourhoods
 from pellucid_counterfactuals.method import CounterfactualMethod
 from pellucid_counterfactuals.problem import Answers, Problem
+from pellucid_counterfactuals.solving import Fallback
 
 _ABDM_SHARES = {"abdm": 1.0, "mvdm": 0.0}
 # An image's pull must outweigh the L1 norm on many faint pixels at once; a table's only breaks ties.
 _TABLE_PULL = 0.2
 _IMAGE_PULL = 8
 _SLACK = 0.05  # The share of the loss that it is worth to change one column less.
+_UNLIKE_REAL = "No answer was found among the fitted inputs of the new class, so this one may be unlike them."
 _NO_PROTOTYPE = "The model gives the target to none of the fitted inputs, so there is no prototype."
 
 
@@ -43,7 +46,9 @@ class Prototypes(CounterfactualMethod):
             predictions ("mvdm"), or from a blend, given as the share of the first. A column of over 300 categories has
             no such distances.
         trust: The least trust score of an answer: its distance to the fitted inputs of the nearest other class, over
-            that to those of its own.
+            that to those of its own. By default an answer has a score of 1 and is no outlier among the
+            inputs of its class; where there is no such answer, its `notes` say so. 0 asks for neither, and so
+            does `stability=0`.
         prediction_term: False follows the prototype alone, and only checks predictions. It is much faster on a black
             box, and works on trees.
 
@@ -66,7 +71,7 @@ class Prototypes(CounterfactualMethod):
     category_distance: Any = attrs.field(
         default="abdm", validator=options.one_of(*_ABDM_SHARES) | options.between(0, 1)
     )
-    trust: float | None = attrs.field(default=None, validator=options.positive | options.none)
+    trust: float | None = attrs.field(default=None, validator=options.number(0) | options.none)
     prediction_term: bool = attrs.field(default=True, validator=options.flag)
     l2: float = shared_options.l2()
     autoencoder: Any = shared_options.autoencoder()
@@ -80,16 +85,17 @@ class Prototypes(CounterfactualMethod):
                 "counterfactual-proto needs a model with a slope to follow, and trees and labels are flat. "
                 "Use recourse, or pass prediction_term=False."
             )
-        if self.trust is not None and self.adapter.returns == "values":
+        if self.trust and self.adapter.returns == "values":
             raise OptionError("trust compares classes, so it needs a classifier.")
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Take rows or images like those of training. For images, or if one is wanted, train an autoencoder.
 
         Args:
+            y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        super().fit(X, categorical=categorical)
+        super().fit(X, y, categorical=categorical)
         if self.autoencoder is True or (self.autoencoder is None and "images" in self.state):
             with self.running() as run:
                 autoencoders.train_small(self, run)
@@ -122,28 +128,36 @@ class Prototypes(CounterfactualMethod):
         return self.cache["embedding"]
 
     def _prepared(self, problem: Problem) -> Problem:
-        assert self.fitted_predictions is not None
         learnt = self.cache["model_facts"].get("category_distances", {})
         space = attrs.evolve(problem.space, category_distances={**learnt, **problem.space.category_distances})
-        if self.trust is None:
-            return attrs.evolve(problem, space=space)
+        return attrs.evolve(problem, space=space, trusted=self._trust_filter(problem) if self.trust else None)
+
+    def _trust_filter(self, problem: Problem) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        assert self.fitted_predictions is not None
         autoencoder = Autoencoder.of(self, self.autoencoder)
-        classes = problem.goal.scores_in(self.fitted_predictions).argmax(axis=1)
-        fitted = self._fitted_embedding(autoencoder)
-        trees = {position: KDTree(fitted[classes == position]) for position in np.unique(classes).tolist()}
 
-        def trusted(points: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            embedded = self._embed(autoencoder, points)
-            # The second neighbour, so that one stray input does not decide (Jiang et al., 2018).
-            distances = np.column_stack([tree.query(embedded, [min(2, tree.n)])[0][:, 0] for tree in trees.values()])
-            is_predicted = scores.argmax(axis=1)[:, None] == np.array(list(trees))
-            to_predicted = np.where(is_predicted, distances, np.inf).min(axis=1)
-            to_others = np.where(is_predicted, np.inf, distances).min(axis=1)
-            return to_others >= self.trust * to_predicted
+        def classes_of(scores: np.ndarray) -> np.ndarray:
+            return np.zeros(len(scores), int) if self.adapter.returns == "values" else scores.argmax(axis=1)
 
-        return attrs.evolve(problem, space=space, trusted=trusted)
+        classes = classes_of(problem.goal.scores_in(self.fitted_predictions))
+        fitted = Neighbourhoods.of(self._fitted_embedding(autoencoder), classes)
+        return lambda points, scores: fitted.accept(self._embed(autoencoder, points), classes_of(scores), self.trust)
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        if self._seeks_realism:
+            problem = attrs.evolve(problem, trusted=self._trust_filter(problem))
+        return self._descend(problem, rows)
+
+    @property
+    def _seeks_realism(self) -> bool:
+        """By default, and unless the boundary itself is asked for."""
+        return self.trust is None and self.stability != 0
+
+    @property
+    def _fallback(self) -> Fallback | None:
+        return Fallback(self._descend, _UNLIKE_REAL) if self._seeks_realism else None
+
+    def _descend(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
         autoencoder = Autoencoder.of(self, self.autoencoder)
         prototypes, examples = self._prototypes(problem, autoencoder, rows)
         descent = Descent(

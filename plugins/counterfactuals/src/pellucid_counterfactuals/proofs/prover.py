@@ -33,8 +33,8 @@ class Prover(NamedTuple):
         findings = findings.with_note(_NOT_TRIED, [row for row in rows if row not in agreeing])
         if self.trees is None or not agreeing:
             return findings
-        assert isinstance(problem.source, EncodedRows)
         problem = _widened(problem, unrounded)
+        assert isinstance(problem.source, EncodedRows)
         low, high = np.fmin.reduce(problem.space.low), np.fmax.reduce(problem.space.high)
         low[problem.folding.bound] = np.nan  # What a folded point holds there is no value of the column.
         cells = find_cells(problem.adapter, self.trees, problem.source, self.fitted, low, high)

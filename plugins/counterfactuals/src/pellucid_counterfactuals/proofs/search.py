@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 
 
 class Proof:
-    """Effort is the summed cost of the columns that differ from the start. Those that a range forces count for nothing."""
+    """Effort is the summed cost of the columns that differ from the start. Those that a range forces are free."""
 
     def __init__(
         self, problem: Problem, bounds: TreeBounds, row: int, best: np.ndarray | None, max_columns: int

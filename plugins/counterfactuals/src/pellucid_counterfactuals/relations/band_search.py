@@ -49,7 +49,7 @@ def _keeps_apart(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
     # Where the ranges lie apart, their low ends and their high ends come in the same order.
     low = np.sort([np.fmin.reduce(values) for values in witnesses], axis=0)
     high = np.sort([np.fmax.reduce(values) for values in witnesses], axis=0)
-    return ~(low[1:] <= high[:-1]).any(axis=0)
+    return np.count_nonzero(low[1:] <= high[:-1], axis=0) == 0
 
 
 def _bands(numbers: np.ndarray, source: int, group: Group, codes: np.ndarray, needed: float) -> Bands | None:

@@ -99,9 +99,10 @@ class Reinforced(CounterfactualMethod):
         """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state.
 
         Args:
+            y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        super().fit(X, categorical=categorical)
+        super().fit(X, y, categorical=categorical)
         points = self.fitted_data.points
         if len(points) < _MIN_ROWS:
             raise DataError(f"counterfactual-rl learns from data, and {len(points)} rows are too few. Pass hundreds.")

@@ -1,0 +1,52 @@
+"""Trains an estimator again, with its own parameters, on other rows."""
+
+from typing import Any
+
+import numpy as np
+
+from pellucid.adapters import answers
+from pellucid.adapters.base import Adapter
+from pellucid.adapters.dispatch import adapt
+from pellucid.adapters.estimator import EstimatorAdapter
+from pellucid.adapters.parameters import estimators_in
+from pellucid.errors import DataError, ModelError, describe_error, format_list
+
+_SEEDS = "random_state", "random_seed"
+
+
+def can_retrain(adapter: Adapter) -> bool:
+    """Whether the model follows scikit-learn's conventions, so that a clone of it can be trained anew."""
+    if not isinstance(adapter, EstimatorAdapter) or adapter.offset is not None:
+        return False
+    if not (hasattr(adapter.model, "get_params") and hasattr(adapter.model, "fit")):
+        return False
+    from sklearn.frozen import FrozenEstimator
+
+    return not any(isinstance(estimator, FrozenEstimator) for estimator in estimators_in(adapter))
+
+
+def own_labels(adapter: Adapter, y: np.ndarray) -> np.ndarray:
+    """The labels as the model itself calls them. They may come under the names that the user gave its classes."""
+    own_classes = adapter.model_classes if isinstance(adapter, EstimatorAdapter) else None
+    if own_classes is None or adapter.classes is None:
+        return y
+    y = y.ravel()
+    labels = dict.fromkeys(y.tolist())
+    for classes in (own_classes, adapter.classes):
+        if set(labels) <= set(classes):
+            return answers.label_array(own_classes)[answers.positions(y, classes)]
+    raise DataError(f"y holds the labels {format_list(labels)}, but the model's are {format_list(adapter.classes)}.")
+
+
+def retrained(adapter: Adapter, X: Any, y: np.ndarray, seed: int) -> Adapter:
+    """A clone that was trained on these rows, with this seed. A search keeps the parameters that it chose."""
+    from sklearn.base import clone
+
+    try:
+        model = clone(getattr(adapter.model, "best_estimator_", adapter.model))
+        model.set_params(**{name: seed for name in model.get_params() if name.rpartition("__")[2] in _SEEDS})
+        model.fit(X, own_labels(adapter, y))
+    except Exception as error:
+        raise ModelError(f"A clone of the model could not be trained. {describe_error(error)}") from error
+    named = {} if adapter.classes is None else {"classes": adapter.classes}
+    return adapt(model, returns=adapter.returns, **named)
