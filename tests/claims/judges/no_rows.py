@@ -177,8 +177,7 @@ def table_case(rng):
     words += X["joined"].dt.strftime("%Y-%m-%d %H:%M:%S").tolist()
     labels = y if rng.random() < 0.85 else None
     predicted = pd.Series(model.predict(X)).value_counts()
-    # What enough rows get as their prediction, they share.
-    words, numbers = ([one for one in secrets if predicted.get(one, 0) < SHARED] for secrets in (words, numbers))
+    words = [word for word in words if predicted.get(word, 0) < SHARED]  # Rows share the class that they get, too.
     return Case(report(model, X, labels, include_rows=False, **options).html, words, numbers, X)
 
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
 from pellucid.data import Column
 from pellucid_report import report
@@ -86,3 +87,11 @@ def test_a_range_holds_just_the_rows_that_its_name_says(min_rows, cells, count):
 def test_ages_that_few_rows_have_are_cut_between_them():
     places, names = Disclosure(5).ranges(Column.of_values(np.arange(20, 60).repeat(2)), 4)
     assert all(name.endswith(".5") for name in names[:4]) and np.abs(np.bincount(places) - 20).max() <= 4
+
+
+def test_a_value_that_the_model_has_learnt_by_heart_is_rounded():
+    X = pd.DataFrame({"a": np.arange(100.0)})
+    y = np.where(X["a"] < 50, 48_213.57, 91_777.25)
+    model = DecisionTreeRegressor().fit(X[49:51], y[49:51])
+    page = report(model, X, y + rng.normal(0, 999, 100), by="a", baseline=X[:55], include_rows=False)
+    assert not re.search(r"48,?21|91,?77", page.html.partition("<script>")[0]) and "48,200" in page.html

@@ -233,7 +233,7 @@ class TableReport:
         with self.draft.part("cohorts"):
             cohorts = comparisons.cohorts_of(values[self.order], self.draft.disclosure, name)
             self.draft.findings += comparisons.worse_cohorts(name, cohorts, self.answers)
-            table = comparisons.cohort_table(cohorts, self.answers, self.draft.disclosure.min_rows)
+            table = comparisons.cohort_table(cohorts, self.answers, self.draft.disclosure)
             section: dict[str, Any] = {"name": name, "table": table}
             self.draft.content["cohorts"] = section
             if gap := comparisons.outcome_gap(name, cohorts, self.answers):
@@ -285,7 +285,8 @@ class TableReport:
             # Dates and IDs always move on.
             compared = [c for c in self.sample_columns if c.kind != "date" and c.name not in self._ids]
             pairs = {c.name: (new_cells[:, c.position], old_cells[:, table.position(c.name)]) for c in compared}
-            pairs["The prediction"] = self.answers.predictions[:MAX_STUDIED], before.predictions[:MAX_STUDIED]
+            now, then = (disclosure.coarse(of.predictions[:MAX_STUDIED], self.answers) for of in (self.answers, before))
+            pairs["The prediction"] = now, then
             shifts = [comparisons.shift_of(name, *pair, len(pairs), disclosure) for name, pair in pairs.items()]
             shifts.sort(key=lambda shift: -shift.size)
             self.draft.findings += comparisons.shift_findings(shifts, self.answers, before)

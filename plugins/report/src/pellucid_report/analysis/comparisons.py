@@ -35,20 +35,21 @@ def cohorts_of(values: np.ndarray, disclosure: Disclosure = EVERYTHING, name: An
     return np.array(names, object)[column.codes]
 
 
-def cohort_table(cohorts: np.ndarray, answers: Answers, min_rows: int) -> dict[str, list[Any]]:
+def cohort_table(cohorts: np.ndarray, answers: Answers, disclosure: Disclosure) -> dict[str, list[Any]]:
     sizes = pd.Series(cohorts).value_counts()
     names = sizes.index[sizes >= _MIN_COHORT]
-    lines = [{"cohort": name} | _figures(answers.take(cohorts == name), min_rows) for name in names]
+    lines = [{"cohort": name} | _figures(answers.take(cohorts == name), answers, disclosure) for name in names]
     return {"cohort": []} | {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
 
 
-def _figures(members: Answers, min_rows: int) -> dict[str, str]:
+def _figures(members: Answers, everyone: Answers, disclosure: Disclosure) -> dict[str, str]:
+    min_rows = disclosure.min_rows
     figures = {"rows": f"{len(members.predictions):,}"}
     classes = members.classes or ()
     if len(classes) == 2:
         figures[f"predicted {classes[1]}"] = f"{members.one_hot(members.predictions)[:, 1].mean():.1%}"
     elif not members.is_classifier:
-        figures["mean prediction"] = format_value(float(members.predictions.mean()))
+        figures["mean prediction"] = format_value(float(disclosure.coarse(members.predictions.mean(), everyone)))
     labelled = members.labelled
     if len(errors := labelled.errors) >= max(2, min_rows):
         margin = f" ± {members.error_text(_INTERVAL * stderr(errors))}" if errors.any() else ""

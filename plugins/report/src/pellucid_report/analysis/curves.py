@@ -90,7 +90,8 @@ def poor_calibration(bins: pd.DataFrame) -> list[Finding]:
 
 def residual_bands(labelled: Answers, disclosure: Disclosure) -> pd.DataFrame:
     """For bins of the prediction: its "mean", and the "low", "median" and "high" of the truth less the prediction."""
-    rows = pd.DataFrame({"mean": labelled.predictions, "residual": labelled.true_answers - labelled.predictions})
+    rows = pd.DataFrame({"residual": labelled.true_answers - labelled.predictions})
+    rows["mean"] = disclosure.coarse(labelled.predictions, labelled)
     bins = rows.groupby(_bins(labelled.predictions, 2 * _BINS, disclosure.min_rows))
     quantiles = {
         name: disclosure.rounded(rows["residual"].to_numpy(), bins["residual"].quantile(share))

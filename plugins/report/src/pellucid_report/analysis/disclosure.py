@@ -116,6 +116,13 @@ class Disclosure:
         nearest = self.nearest(Column.of_values(values), wanted)
         return nearest if len(nearest) else np.full(len(wanted), np.nan)
 
+    def coarse(self, predictions: np.ndarray, like: Answers) -> np.ndarray:
+        """A regression's predictions, rounded by how far those in `like` spread. A leaf may hold one row's value."""
+        if self.shows_rows or like.is_classifier:
+            return predictions
+        spread = np.ptp(like.predictions) or np.abs(like.predictions).max() or 1
+        return predictions.round(2 - int(np.floor(np.log10(spread))))
+
     def thresholds(self, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Each wanted threshold, or a lower one, so that none or enough of the values lie from any one to the next."""
         if self.shows_rows:
