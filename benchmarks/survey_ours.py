@@ -42,8 +42,8 @@ def on_table(name, case):
     is_network = name in ON_NETWORKS
     model = pellucid.adapt(work.torch_perceptron(case.width), returns="logits") if is_network else work.booster(case)
     explainer = registry.get(name)(model, progress=False, **options)
-    if fitted_rows:
-        explainer.fit(train[:fitted_rows], y[:fitted_rows])
+    if fitted_rows:  # With labels, the counterfactual methods would train the model again, which no peer does.
+        explainer.fit(train[:fitted_rows], y[:fitted_rows] if name == "similarity" else None)
     if name == "permutation-importance":
         return lambda rows: explainer.explain(test[rows], y_test[rows])
     return lambda rows: explainer.explain(test[rows], **arguments_of(name))

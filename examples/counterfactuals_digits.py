@@ -25,5 +25,5 @@ for batch in torch.randint(len(X), (1000, 64)).numpy():
 adapter = pellucid.adapt(model, returns="logits")
 Path("output").mkdir(exist_ok=True)
 for name in ("cem", "counterfactual-proto", "pertinent-positive"):
-    print(result := registry.get(name)(adapter, margin=0.9).fit(X).explain(X_test[:6]))
+    print(result := registry.get(name)(adapter).fit(X).explain(X_test[:6]))
     result.plot().savefig(f"output/digits-{name}.png", dpi=80)

@@ -13,8 +13,8 @@ def study(path, training_steps=12_000):
     X, X_test, y, y_test = wine_models.load(path)
     forest, network, wines = wine_models.forest(X, y), wine_models.torch_network(X, y), X_test[:2]
 
-    def run(name, adapter, *arguments, options=(), **keywords):
-        return name, registry.get(name)(adapter, **dict(options)).fit(X, y).explain(*arguments, **keywords)
+    def run(name, adapter, *arguments, options=(), labels=None, **keywords):
+        return name, registry.get(name)(adapter, **dict(options)).fit(X, labels).explain(*arguments, **keywords)
 
     # What do the models go by?
     yield run("permutation-importance", forest, X_test, y_test)
@@ -28,8 +28,8 @@ def study(path, training_steps=12_000):
     yield run("kernel-shap", forest, wines[:1], options={"background_size": 50, "budget": 256})
     yield run("integrated-gradients", network, wines, baseline=X.mean(), target="good")
     yield run("anchor-tabular", forest, wines)
-    yield run("pertinent-positive", network, X_test[:5], margin=0.2)
-    yield run("similarity", network, wines)
+    yield run("pertinent-positive", network, X_test[:5])
+    yield run("similarity", network, wines, labels=y)
 
     # What would change the verdict?
     yield run("recourse", forest, wines, count=3)

@@ -195,10 +195,12 @@ def test_the_fast_mode_needs_no_slope_and_few_predictions():
     assert (forest.predict(np.vstack([row.instances for row in result])) != forest.predict(DATA[:20])).all()
 
 
-def test_the_trust_filter_takes_answers_into_the_other_class():
-    model, row = linear([1.0, 0, 0, 0]), np.array([[-1.0, 0, 0, 0]])
-    (found,) = method("counterfactual-proto", model, trust=1.5).fit(DATA).explain(row)
-    scaled = np.linalg.norm((DATA - found.instances) / DATA.std(axis=0), axis=1)
+@pytest.mark.parametrize("copies", [1, 5])  # A wide table is searched without k-d trees.
+def test_the_trust_filter_takes_answers_into_the_other_class(copies):
+    data = np.tile(DATA, copies)
+    model, row = linear(np.tile([1.0, 0, 0, 0], copies)), np.tile([[-1.0, 0, 0, 0]], copies)
+    (found,) = method("counterfactual-proto", model, trust=1.5, relations=False).fit(data).explain(row)
+    scaled = np.linalg.norm((data - found.instances) / data.std(axis=0), axis=1)
     assert np.sort(scaled[DATA[:, 0] < 0])[1] >= 1.499 * np.sort(scaled[DATA[:, 0] > 0])[1]
 
 

@@ -47,7 +47,7 @@ class PertinentPositive(ConstrainedMethod):
 
         X, y = load_iris(return_X_y=True, as_frame=True)
         model = LinearDiscriminantAnalysis().fit(X, y)
-        print(PertinentPositive(model, margin=0.5).fit(X).explain(X[:2]))
+        print(PertinentPositive(model).fit(X).explain(X[:2]))
         ```
     """
 

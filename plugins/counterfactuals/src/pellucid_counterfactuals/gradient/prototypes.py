@@ -139,8 +139,11 @@ class Prototypes(CounterfactualMethod):
         def classes_of(scores: np.ndarray) -> np.ndarray:
             return np.zeros(len(scores), int) if self.adapter.returns == "values" else scores.argmax(axis=1)
 
-        classes = classes_of(problem.goal.scores_in(self.fitted_predictions))
-        fitted = Neighbourhoods.of(self._fitted_embedding(autoencoder), classes)
+        key = "neighbourhoods", getattr(problem.goal, "classes", None)  # Bare labels are numbered anew in each call.
+        if key not in self.cache:
+            classes = classes_of(problem.goal.scores_in(self.fitted_predictions))
+            self.cache[key] = Neighbourhoods.of(self._fitted_embedding(autoencoder), classes)
+        fitted = self.cache[key]
         return lambda points, scores: fitted.accept(self._embed(autoencoder, points), classes_of(scores), self.trust)
 
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:

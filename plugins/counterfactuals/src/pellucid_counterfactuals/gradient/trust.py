@@ -5,11 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial import KDTree
 
+from pellucid.data import batches
 from pellucid.toolkit import evenly_spaced_rows
 
 _NEIGHBOUR = 2  # The second, so that one stray input does not decide (Jiang et al., 2018).
 _INLIERS = 0.95  # The usual level of a test: a real input is taken for an outlier once in twenty times.
 _MEASURED = 300  # Inputs of a class, which are enough for that quantile.
+_MAX_TREE_DIMENSIONS = 15  # With more, a k-d tree visits nearly every input, and a matrix product is quicker.
+_MAX_PAIRS = 2**22  # Of points and inputs that are compared at once.
 
 
 class Neighbourhoods(NamedTuple):
@@ -41,4 +44,12 @@ class Neighbourhoods(NamedTuple):
 
 
 def _distances(tree: KDTree, points: np.ndarray, neighbour: int) -> np.ndarray:
-    return tree.query(points, [min(neighbour, tree.n)])[0][:, 0]
+    neighbour = min(neighbour, tree.n)
+    if tree.m <= _MAX_TREE_DIMENSIONS:
+        return tree.query(points, [neighbour])[0][:, 0]
+    squares = np.square(points, dtype=float).sum(axis=1)
+    input_squares = np.square(tree.data).sum(axis=1)
+    for part in batches.slices(len(points), max(1, _MAX_PAIRS // tree.n)):
+        rest = input_squares - 2 * points[part] @ tree.data.T
+        squares[part] += np.partition(rest, neighbour - 1, axis=1)[:, neighbour - 1]
+    return np.sqrt(squares.clip(0))
