@@ -28,7 +28,7 @@ def generator_for(data, images, seed, **options):
     if not path.exists():
         OUTPUT.mkdir(exist_ok=True)
         training = {name: getattr(explainer, name) for name in TRAINING_OPTIONS}
-        DiVE(unused, seed=seed, progress=False, **training).fit(images()).trained.save(path)
+        DiVE(unused, seed=seed, progress=False, keep_images=True, **training).fit(images()).trained.save(path)
     return Generator.load(path)
 
 

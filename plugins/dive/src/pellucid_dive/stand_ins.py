@@ -11,7 +11,7 @@ from torch.nn import functional
 
 _SHARED = 5  # What fewer images of a group reach in a pixel is cut off, and so leaves no trace.
 _GROUP_SIZE = 32  # On average.
-_IMAGES_EACH = 8  # Real images for each stand-in of a grouping. So few mixtures cannot be solved for their parts.
+_IMAGES_EACH = 8  # Real images for each pair of stand-ins. So few mixtures cannot be solved for their parts.
 _MIN_VARIANCE = 1e-6  # Of a colour or a power that the images lack.
 _WINDOWS_ACROSS = 4  # A mark that moves about is sought in a window of this share of the side.
 
@@ -46,6 +46,7 @@ def _mixtures(members: Tensor, random: torch.Generator) -> Tensor:
     members = members.clamp(ordered[_SHARED - 1], ordered[-_SHARED])
     mean = members.mean(0)
     signs = 2.0 * torch.randint(2, (len(members) // _IMAGES_EACH, len(members)), generator=random) - 1
+    signs = torch.cat([signs, -signs])  # A mirror image is as likely, and gives nothing more away.
     return (mean + torch.tensordot(signs, members - mean, 1) / math.sqrt(len(members))).clamp(-1, 1)
 
 
