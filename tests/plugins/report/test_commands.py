@@ -115,7 +115,7 @@ def test_networks_are_described_by_options(ending, command, files):
     )
     table = pd.read_csv("r.csv")
     assert table["feature"].tolist() == ["a", "b"] * 2 and set(table["output"]) == {"up"}
-    assert_allclose(table["value"], [2, -1.5, -2, -6], atol=1e-5)
+    assert_allclose(table["value"], [2, 2.25, -2, -2.25], atol=1e-5)  # From the mean row, (0, 1.25).
 
 
 def test_text_stays_text_in_a_spreadsheet(command, files):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.function import FunctionAdapter
+from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.torch.adapter import TorchAdapter
 from pellucid.adapters.torch.focused import ContinuationAdapter, WordLabelAdapter
 from pellucid.data import batches, texts
@@ -24,7 +24,7 @@ def adapter_for(pipeline: Any) -> Adapter:
     model = pipeline.model
     if "TextClassificationPipeline" in kinds:
         if _overridden(pipeline, "preprocess", "_forward"):
-            return FunctionAdapter(functools.partial(_own_logits, pipeline), **_outputs(pipeline))
+            return adapt(functools.partial(_own_logits, pipeline)).configured(**_outputs(pipeline))
         settings = pipeline._preprocess_params
         return TorchAdapter(model, tokenizer=pipeline.tokenizer, tokenizer_settings=settings, **_outputs(pipeline))
     if "ImageClassificationPipeline" in kinds:
