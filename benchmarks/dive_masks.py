@@ -101,7 +101,7 @@ def as_users_get_it(title, world, generator, seed):
     numbers = np.arange(IMAGES)
     lines = []
     for variant, kind in {"no masks": "none", "Fisher, frozen chunk": "fisher", "spectral": "spectral"}.items():
-        explainer = DiVE(world.model, generator=generator, masks=kind, seed=seed, progress=False)
+        explainer = DiVE(world.model, generator=generator, masks=kind, keep_images=True, seed=seed, progress=False)
         result = explainer.fit(world.images[-512:]).explain(world.images[numbers])
         rows = numbers.repeat([len(row.instances) for row in result])
         figures = judged(world, numbers, rows, None, np.concatenate([row.instances for row in result]))

@@ -25,7 +25,9 @@ class Setting:
     """A model and a generator. `surveyed` images give the Fisher matrices."""
 
     def __init__(self, model, generator, surveyed, seed):
-        explainer = DiVE(model, generator=generator, value_range=(0, 1), donors=0, seed=seed, progress=False)
+        explainer = DiVE(
+            model, generator=generator, value_range=(0, 1), donors=0, keep_images=True, seed=seed, progress=False
+        )
         explainer.fit(surveyed)
         self.seed = seed
         self.pixels = explainer.batch_of(surveyed)[2]

@@ -66,7 +66,8 @@ def _centred_on_oddest_spot(images: Tensor) -> Tensor:
     covariance = flat.T @ flat / len(flat) + _MIN_VARIANCE * torch.eye(flat.shape[1])
     distances = (deviations @ covariance.inverse() * deviations).sum(-1)  # Mahalanobis's, squared.
     reach = max(1, min(height, width) // (4 * _WINDOWS_ACROSS))
-    oddness = functional.avg_pool2d(distances[:, None], 2 * reach + 1, stride=1, padding=reach)
+    down = functional.avg_pool2d(distances[:, None], (2 * reach + 1, 1), stride=1, padding=(reach, 0))
+    oddness = functional.avg_pool2d(down, (1, 2 * reach + 1), stride=1, padding=(0, reach))
     places = oddness.flatten(1).argmax(1).tolist()
     shifts = [(height // 2 - place // width, width // 2 - place % width) for place in places]
     return torch.stack([image.roll(shift, (1, 2)) for image, shift in zip(images, shifts, strict=True)])
