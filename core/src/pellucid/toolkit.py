@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pellucid.jit import bit_count, compiled, lowest_bit, transpose_bits
     from pellucid.kernels import Kernel
     from pellucid.lockstep import in_step, together
-    from pellucid.model_cache import evenly_spaced_rows
+    from pellucid.model_cache import ModelCache, evenly_spaced_rows
     from pellucid.quiet import quietly
     from pellucid.results.effects import output_positions
     from pellucid.shared_settings import shared_setting
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "MAX_BYTES",
     "Kernel",
+    "ModelCache",
     "atomic_write",
     "bit_count",
     "compiled",
@@ -55,6 +56,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
         {
             "Kernel": "kernels",
             "MAX_BYTES": "storage.archive",
+            "ModelCache": "model_cache",
             "bit_count": "jit",
             "format_value": "formatting",
             "compiled": "jit",

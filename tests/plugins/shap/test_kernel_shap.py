@@ -12,7 +12,7 @@ import pellucid
 from helpers import Spy, method
 from pellucid import DataError, NotFittedError, OptionError, adapt
 from pellucid_shap import coalitions
-from shapley import interventional
+from shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 14))
@@ -100,10 +100,31 @@ def test_a_tolerance_stops_early_without_asking_twice_and_marks_a_failure(truth)
     assert not explain(FOREST, X[:5], X[-3:], tolerance=1e-6, budget=100).converged.any()
 
 
-def test_a_large_budget_is_dealt_into_folds(truth, monkeypatch):
-    monkeypatch.setattr("pellucid_shap.estimation._FOLD", 150)
+def test_a_large_budget_is_more_than_the_smooth_game_passes_through(truth, monkeypatch):
+    monkeypatch.setattr("pellucid_shap.kriging._KNOTS", 150)
     result = explain(FOREST, X[:5], X[-3:], budget=1234)
     assert (np.abs(result.values - truth[-3:]) < 5 * result.stderr).all() and result.stderr.max() < 0.03
+
+
+def test_converged_means_small_errors_also_without_a_tolerance():
+    noisy = explain(lambda x: np.sin(x @ np.arange(40)), [[0] * 40], [[1] * 40])
+    assert noisy.stderr.max() > 0.05 * np.abs(noisy.values).max() and not noisy.converged.any()
+    assert explain(FOREST, X[:5], X[-3:]).converged.all()
+
+
+@pytest.mark.parametrize("link", ["identity", "logit"])
+def test_a_large_background_needs_no_option(link):
+    rows = rng.normal(size=(5000, 14))
+    model = adapt(lambda x: special.expit(x[:, 0] * x[:, 1] + x[:, 2]), returns="probabilities")
+
+    def value(members):
+        means = [model.predict(np.where(np.append(flags, [False] * 11), X[0], rows)).mean() for flags in members]
+        return special.logit(means) if link == "logit" else means
+
+    result = explain(model, rows, X[:1], link=link)
+    assert result.info.rows < 600_000 and not result.info["exact"]
+    assert (np.abs(result.values[0, :3] - brute_force(value, 3)[0]) <= 4 * result.stderr[0, :3]).all()
+    assert explain(model, rows[:300], X[:1], link=link, background_size=300).info["algorithm"] == "kernel"
 
 
 def test_a_group_is_one_player():

@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 import pellucid
-from helpers import method
+from helpers import drawn_texts, method
 from pellucid import ModelError, NotFittedError, OptionError, registry
 from shapley import brute_force, interventional
 
@@ -120,7 +120,7 @@ EXACT = {
     "projected": (make_pipeline(StandardScaler(), PCA(2, whiten=True), StandardScaler(), logistic()), "three", score),
     "own step": (make_pipeline(FunctionTransformer(lambda rows: rows.clip(-1, 1)), booster()), "two", log_odds),
 }
-RESCALED = {
+LINKED = {
     "booster": (booster(), "three"),
     "logistic": (logistic(), "two"),
     "adaboost": (ensemble.AdaBoostClassifier(n_estimators=10), "three"),
@@ -135,7 +135,7 @@ RESCALED = {
     "log target": (logged(), "count"),
 }
 if hasattr(calibration, "_TemperatureScaling"):  # From scikit-learn 1.8 on.
-    RESCALED |= {
+    LINKED |= {
         f"tempered {name}, {target}": (CalibratedClassifierCV(make(), method="temperature", cv=2), target)
         for name, make in (("forest", forest), ("logistic", logistic))
         for target in ("two", "three")
@@ -172,45 +172,60 @@ def test_what_is_called_exact_equals_brute_force(name):
         assert_allclose(method("shap", model).explain(ROWS).residual, 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", RESCALED)
-def test_rescaled_values_add_up_to_the_models_answer_and_stay_near_the_true_ones(name):
-    model, target = RESCALED[name]
+@pytest.mark.parametrize("name", LINKED)
+def test_values_behind_a_link_are_the_true_ones_unless_rescaling_is_asked_for(name):
+    model, target = LINKED[name]
     model = clone(model).fit(X, TARGETS[target])
     space, output = ("prediction", prediction) if target == "count" else ("probability", probability)
-    result = method("shap", model, space=space).fit(BACKGROUND).explain(ROWS)
-    assert not result.info["exact"]
-    assert "rescaled" in str(result)
-    answers = np.reshape(output(model, ROWS), (len(ROWS), -1))
-    assert_allclose(result.base_values + result.values.sum(axis=1), answers, atol=1e-5)
-    assert_allclose(result.base_values[0], output(model, BACKGROUND).mean(axis=0), atol=1e-5)
-    assert relative_error(result.values[:8], true_values(lambda batch: output(model, batch), ROWS[:8])) < 0.3
+    truth = true_values(lambda batch: output(model, batch), ROWS[:8])
+
+    exact = method("shap", model, space=space).fit(BACKGROUND).explain(ROWS)
+    assert exact.info["exact"] and not exact.is_rescaled
+    assert_allclose(exact.values[:8], truth, atol=1e-6)
+
+    sampled = method("shap", model, space=space, budget=150).fit(BACKGROUND).explain(ROWS[:8])
+    assert "sampled" in str(sampled) and not sampled.is_rescaled
+    assert (np.abs(sampled.values - truth) <= 2 * sampled.stderr + 1e-6).mean() >= 0.8
+
+    rescaled = method("shap", model, space=space, rescale=True).fit(BACKGROUND).explain(ROWS)
+    assert not rescaled.info["exact"]
+    assert "rescaled" in str(rescaled)
+    assert relative_error(rescaled.values[:8], truth) < 0.3
+
+    for result in (exact, sampled, rescaled):
+        answers = np.reshape(output(model, ROWS[: len(result)]), (len(result), -1))
+        assert_allclose(result.base_values + result.values.sum(axis=1), answers, atol=1e-5)
+        assert_allclose(result.base_values[0], output(model, BACKGROUND).mean(axis=0), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["isotonic", "sigmoid"])
-def test_the_steps_of_a_calibration_do_not_blow_up_any_row(kind):
+def test_the_steps_of_a_calibration_do_not_blow_up_any_rescaled_row(kind):
     model = CalibratedClassifierCV(ensemble.RandomForestClassifier(10), method=kind, cv=2).fit(X, VALUE > 1)
-    explainer = method("shap", model).fit(BACKGROUND)
+    explainer = method("shap", model, rescale=True).fit(BACKGROUND)
     assert np.abs(explainer.explain(X).values).max() < 1
-    assert np.abs(method("shap", model).explain(X).values).max() < 1
+    assert np.abs(method("shap", model, rescale=True).explain(X).values).max() < 1
+    with pytest.raises(NotFittedError, match=r"need a background.*rescale=True"):
+        method("shap", model).explain(X)
 
 
 @given(st.integers(1, 70), st.integers(16, 50), st.sampled_from(["two", "three"]), st.integers(2, 30))
 def test_many_rows_are_rescaled_as_each_is_alone(background_rows, rows, target, leaves):
     model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=leaves, min_child_samples=3, verbose=-1)
-    explainer = method("shap", model.fit(X, TARGETS[target]), space="probability").fit(X[:background_rows])
+    explainer = method("tree-shap", model.fit(X, TARGETS[target]), space="probability").fit(X[:background_rows])
     alone = [explainer.explain(X[row : row + 1]).values[0] for row in (0, rows // 2, rows - 1)]
     assert_allclose(explainer.explain(X[:rows]).values[[0, rows // 2, rows - 1]], alone, atol=1e-12)
 
 
-def test_a_large_background_is_sampled_for_rescaled_values_with_honest_errors():
-    model = booster().fit(X, TARGETS["two"])
-    truth = method("tree-shap", model, space="probability").fit(X).explain(ROWS)
-    results = [method("shap", model, space="probability", seed=seed).fit(X).explain(ROWS) for seed in range(30)]
-    assert "sampled" in str(results[0])
-    assert_allclose(results[0].base_values, truth.base_values)
-    assert_allclose(results[0].residual, 0, atol=1e-12)
-    held = [np.abs(result.values - truth.values) <= 1.96 * result.stderr for result in results]
-    assert 0.9 < np.mean(held) <= 0.995
+def test_the_plots_and_tables_of_rescaled_values_say_so():
+    explainer = method("tree-shap", booster().fit(X, TARGETS["two"]), space="probability").fit(BACKGROUND)
+    result = explainer.explain(ROWS)
+    figures = [result.plot(kind) for kind in ("waterfall", "bars", "beeswarm", "importance", "dependence")]
+    for figure in [*figures, result.importance().plot(), result.compare(result).plot()]:
+        assert any("rescaled" in text for text in drawn_texts(figure))
+    for frame in (result.to_frame(), result.to_frame(wide=True), result.reasons()):
+        assert frame["rescaled"].all()
+    assert result.to_records()[0]["rescaled"]
+    assert "rescaled" in str(result.importance()) and "rescaled" in str(result.compare(result))
 
 
 @pytest.mark.parametrize(
@@ -328,10 +343,14 @@ def test_catboost_with_categories(combines):
     result = method("shap", model).fit(PEOPLE[:30]).explain(PEOPLE[40:48])
     truth = true_values(lambda batch: log_odds(model, batch), PEOPLE[40:48], PEOPLE[:30])
     assert result.feature_names == tuple(PEOPLE)
-    assert result.info["algorithm"] == "tree"
-    assert result.info["exact"] != combines
-    assert_allclose(result.values.sum(axis=1), truth.sum(axis=1), atol=1e-9)
-    assert relative_error(result.values, truth) < (0.5 if combines else 1e-9)
+    assert (result.info["algorithm"], result.space) == ("enumeration" if combines else "tree", "log-odds")
+    assert result.info["exact"]
+    assert_allclose(result.values, truth, atol=1e-9)
+
+    shared = method("tree-shap", model).fit(PEOPLE[:30]).explain(PEOPLE[40:48])
+    assert shared.is_rescaled == combines
+    assert_allclose(shared.values.sum(axis=1), truth.sum(axis=1), atol=1e-9)
+    assert relative_error(shared.values, truth) < (0.5 if combines else 1e-9)
 
     own = model.get_feature_importance(catboost.Pool(PEOPLE, cat_features=["town", "job"]), type="ShapValues")
     assert_allclose(method("shap", model).explain(PEOPLE).values[..., 0], own[:, :-1], atol=1e-9)

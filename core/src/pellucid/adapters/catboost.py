@@ -21,6 +21,8 @@ def adapter_for(model: Any) -> Adapter | None:
         raise not_fitted(model)
     loss = loss_of(model)
     methods = {kind: Method("predict", {"prediction_type": name}) for kind, name in _PREDICTION_TYPES.items()}
+    if isinstance(model, catboost.CatBoostClassifier):  # A subclass may have overridden these.
+        methods |= {"probabilities": Method("predict_proba"), "labels": Method("predict")}
     classes = list(model.classes_) or ([0, 1] if loss == "CrossEntropy" else None)
     if loss in ("MultiLogloss", "MultiCrossEntropy"):
         methods = {"values": methods["probabilities"]}

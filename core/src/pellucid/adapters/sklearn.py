@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.structure import Part
-from pellucid.adapters.unseen import with_trained_dtypes
 from pellucid.data import frames
 from pellucid.errors import ModelError, OptionError
 
@@ -48,11 +48,8 @@ def adapter_for(model: Any) -> Adapter | None:
         known["has_tree_members"] = _has_tree_members(model)
     if wrappers.library_of(final):
         known["offset_method"] = _with_offset
-    libraries = set(map(wrappers.library_of, wrappers.parts(model)))
-    if "catboost" in libraries:
+    if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
         known["prepare"] = frames.polars_categories_as_text
-    elif "xgboost" in libraries and known["categorical"]:
-        known["prepare"] = functools.partial(with_trained_dtypes, functools.partial(_vocabularies, model))
     if is_classifier(model) or (hasattr(model, "classes_") and not is_regressor(model)):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
     if is_outlier_detector(model):
@@ -63,7 +60,7 @@ def adapter_for(model: Any) -> Adapter | None:
         return EstimatorAdapter.of(model, methods, _clusters(final), **known)
     if is_clusterer(model):
         return EstimatorAdapter.of(model, {"labels": Method("predict")}, _clusters(final), **known)
-    return EstimatorAdapter.of(model, {"values": Method("predict")}, **known)
+    return EstimatorAdapter.of(model, {"values": _method(model, "predict")}, **known)
 
 
 def _clusters(model: Any) -> Any:
@@ -123,20 +120,25 @@ def _vocabularies(model: Any, cells_of: CellsOf | None = None) -> dict[int, Voca
     return vocabularies.read(model, list(columns), cells_of)
 
 
+def _method(model: Any, name: str) -> Callable[..., Any]:
+    """XGBoost needs the dtypes of training, whatever the steps before it make of the categories."""
+    if not any(wrappers.library_of(part) == "xgboost" and part.enable_categorical for part in wrappers.parts(model)):
+        return Method(name)
+    from pellucid.adapters.xgboost_categories import call_as_trained
+
+    return functools.partial(call_as_trained, name)
+
+
 def _with_offset(adapter: EstimatorAdapter, kind: str, batch: Any, offsets: np.ndarray) -> Any:
     """The offsets go round the steps of a pipeline, to the booster at its end."""
-    model = adapter.model
-    while not wrappers.library_of(model):
-        if isinstance(model, Pipeline) and len(model) > 1:
-            batch = model[:-1].transform(batch)
-        model = model[-1] if isinstance(model, Pipeline) else wrappers.members(model)[0].estimator
+    model, batch = wrappers.reaching_booster(adapter.model, batch)
     booster = adapt(model)
     if not isinstance(booster, EstimatorAdapter) or booster.offset_method is None:
         raise OptionError("This booster's objective takes no offset.")
     return booster.offset_method(booster, kind, batch, offsets)
 
 
-def _classifier_methods(model: Any) -> dict[str, Method]:
+def _classifier_methods(model: Any) -> dict[str, Callable[..., Any]]:
     final = _final(model)
     if np.ndim(model.classes_[0]) or getattr(final, "multilabel_", False):
         raise ModelError(
@@ -148,7 +150,7 @@ def _classifier_methods(model: Any) -> dict[str, Method]:
     names = {"probabilities": "predict_proba", "scores": "decision_function", "labels": "predict"}
     if pairwise:
         del names["scores"]
-    return {kind: Method(name) for kind, name in names.items() if hasattr(model, name)}
+    return {kind: _method(model, name) for kind, name in names.items() if hasattr(model, name)}
 
 
 def _final(model: Any) -> Any:

@@ -1,13 +1,14 @@
 """Looks inside scikit-learn's meta-estimators, for the fitted estimators that they pass their input to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing
 
 _BOOSTERS = ("xgboost", "lightgbm", "catboost")
 _LIBRARIES = ("sklearn", *_BOOSTERS)
@@ -48,6 +49,32 @@ def parts(model: Any) -> Iterator[Any]:
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else []
     for part in steps or [member.estimator for member in members(model)]:
         yield from parts(part)
+
+
+def reaching_booster(model: Any, batch: Any) -> tuple[Any, Any]:
+    """The first booster in a model that has one, and the batch as that gets it."""
+    if library_of(model):
+        return model, batch
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            batch = step.transform(batch) if hasattr(step, "transform") else batch
+        return reaching_booster(model[-1], batch)
+    member = next(member for member in members(model) if any(map(library_of, parts(member.estimator))))
+    batch = batch if member.columns is None else _safe_indexing(batch, member.columns, axis=1)
+    return reaching_booster(member.estimator, batch)
+
+
+def with_boosters_replaced(model: Any, replace: Callable[[Any], Any]) -> Any:
+    """A shallow copy of the wrappers, around what `replace` makes of each booster. The model stays as it is."""
+    if library_of(model):
+        return replace(model)
+    if type(model) in (list, tuple):
+        return type(model)(with_boosters_replaced(item, replace) for item in model)
+    if not (isinstance(model, Pipeline) or members(model) or hasattr(model, "calibrators")):  # The last is a fold.
+        return model
+    twin = object.__new__(type(model))
+    vars(twin).update({name: with_boosters_replaced(value, replace) for name, value in vars(model).items()})
+    return twin
 
 
 def has_users_code(model: Any) -> bool:

@@ -4,6 +4,7 @@ XGBoost joins a column's names into one text, but keeps only as many of its byte
 character beyond ASCII therefore cuts something off the last names. Their lengths survive, so the data can supply them.
 """
 
+import copy
 import functools
 import itertools
 import json
@@ -17,7 +18,7 @@ import xgboost
 
 from pellucid.adapters.base import CellsOf, Vocabulary
 from pellucid.adapters.snapshots import snapshot
-from pellucid.adapters.unseen import with_trained_dtypes
+from pellucid.data import frames
 from pellucid.data.spelling import canonical_text
 from pellucid.errors import DataError, format_list
 
@@ -41,7 +42,40 @@ def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:
 
 
 def as_trained(model: Any, batch: Any) -> Any:
-    return with_trained_dtypes(functools.partial(read, model), batch)
+    """The batch with the categorical dtypes of training, under which an unseen category is a missing value.
+
+    XGBoost would take such a category for its neighbour in the alphabet, or fail.
+    """
+    positions = frames.categorical_positions(batch) if frames.is_frame(batch) else ()
+    if not (positions and (stored := _stored(model))):
+        return batch
+    changed = {}
+    for position in positions:
+        declared = frames.levels_of(batch, position)
+        if (trained := beside_dtype(stored[position], declared)) != declared:
+            changed[position] = trained
+    return frames.with_levels(batch, changed) if changed else batch
+
+
+def call_as_trained(name: str, wrapper: Any, batch: Any) -> Any:
+    """The answer of a scikit-learn model's method, if each XGBoost inside gets its rows `as_trained`."""
+    from pellucid.adapters import wrappers  # It imports scikit-learn.
+
+    return getattr(wrappers.with_boosters_replaced(wrapper, _casting), name)(batch)
+
+
+def _casting(booster: Any) -> Any:
+    if not isinstance(booster, xgboost.XGBModel):
+        return booster
+
+    def call(name: str, X: Any, **keywords: Any) -> Any:
+        return getattr(booster, name)(as_trained(booster, X), **keywords)
+
+    twin = copy.copy(booster)
+    for name in ("predict", "predict_proba"):
+        if hasattr(booster, name):
+            setattr(twin, name, functools.wraps(getattr(booster, name))(functools.partial(call, name)))
+    return twin
 
 
 def beside_dtype(stored: dict[str, Any], declared: list[Any]) -> list[Any]:
@@ -53,17 +87,15 @@ def beside_dtype(stored: dict[str, Any], declared: list[Any]) -> list[Any]:
     has_same_lengths = np.diff(stored["offsets"]).tolist() == list(map(len, names))
     if not stored["offsets"] or (has_same_lengths and "".join(names).encode().startswith(_bytes(stored))):
         return declared
-    try:
-        return _levels(stored, names)
-    except DataError:  # The cut names then match none, and the check against the model fails where that matters.
-        return _levels(stored, ())
+    return _levels(stored, names)
 
 
 def _bytes(stored: dict[str, Any]) -> bytes:
     return bytes(value % 256 for value in stored["values"])
 
 
-def _stored(booster: xgboost.Booster) -> Any:
+def _stored(model: Any) -> Any:
+    booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
     state = snapshot(booster).marks
     if _EXPORTED.get(booster, [None])[0] != state:
         boosting = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]

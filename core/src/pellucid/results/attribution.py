@@ -100,6 +100,11 @@ class Attribution(ResultByRow):
         return self.predictions - self.base_values - self.flat_values.sum(axis=1, dtype=float)
 
     @property
+    def is_rescaled(self) -> bool:
+        """Whether the values only add up to the prediction, and stand in for Shapley values."""
+        return self.info.details.get("shapley") is False
+
+    @property
     def parts(self) -> dict[Any, np.ndarray]:
         """The values of each of several inputs in its own shape, by its position or name."""
         shapes = self.shapes or {0: self.values.shape[1:-1]}
@@ -174,7 +179,8 @@ class Attribution(ResultByRow):
         """A frame of each row's strongest reasons for an outcome, with a line for each reason.
 
         Its columns are "row", the ID, "outcome", "rank", "feature", "feature_value", "value" and "reason". A value is
-        above zero if it speaks for the outcome. A feature that points the other way is never a reason.
+        above zero if it speaks for the outcome. A feature that points the other way is never a reason, nor is one whose
+        value could be rounding or the error of sampling.
 
         Args:
             count: The most reasons for a row.
@@ -290,7 +296,11 @@ class Attribution(ResultByRow):
 
     def scale(self, output: int, row: int | None = None) -> str:
         """What is explained, such as "log-odds of good"."""
-        return scale_name(self.space, [self.output_names[output] if row is None else self.output_of(row, output)])
+        return self.scale_of([self.output_names[output] if row is None else self.output_of(row, output)])
+
+    def scale_of(self, outputs: Sequence[Any]) -> str:
+        """The same for these classes or outputs."""
+        return scale_name(self.space, outputs) + " (rescaled)" * self.is_rescaled
 
     def caption(self, row: int, output: int) -> str:
         """What is explained in this row, from where to where."""
@@ -337,6 +347,13 @@ class Attribution(ResultByRow):
     def output_of(self, row: int, output: int) -> Any:
         """The class or output that this position of the last axis stands for in this row."""
         return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
+
+    def _frame(self, columns: dict[Any, list[Any]], library: str) -> Any:
+        if self.is_rescaled:
+            columns = columns | {
+                "rescaled" if "rescaled" not in columns else "is_rescaled": [True] * len(columns["row"])
+            }
+        return super()._frame(columns, library)
 
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())

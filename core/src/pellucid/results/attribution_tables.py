@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import statistics
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 Columns = dict[Any, list[Any]]
 
 _NAMED_FEATURES = 3  # In the printed line of a row.
+_FALSE_REASONS = 0.01  # The chance that sampling gives a row any reason that is none.
+# Of a row's largest value, where the model may have worked in float32, and of the outputs, whose differences are taken.
+_VALUE_ROUNDING = 1e-6
+_OUTPUT_ROUNDING = 1e-13
 
 
 def long(result: Attribution) -> Columns:
@@ -79,10 +84,11 @@ def records(result: Attribution) -> list[dict[str, Any]]:
             "features": sorted(features, key=lambda feature: -abs(feature["value"])),
         }
 
+    scale = {"space": result.space} | ({"rescaled": True} if result.is_rescaled else {})
     rows = []
     for row in range(len(result)):
         outputs = [of_output(row, output) for output in range(flat.shape[-1])]
-        rows.append({"space": result.space} | (outputs[0] if len(outputs) == 1 else {"outputs": outputs}))
+        rows.append(scale | (outputs[0] if len(outputs) == 1 else {"outputs": outputs}))
     return rows
 
 
@@ -140,8 +146,10 @@ def reasons(result: Attribution, count: int, outcome: Any, against: bool, wordin
     for row, main_output in enumerate(result.main_outputs.tolist()):
         row_outcome = result.output_of(row, main_output) if outcome is None else outcome
         names = result.names(row)
-        values = _towards(result, row, row_outcome)[: len(names)]
+        output, sign = _towards(result, row, row_outcome)
+        values = sign * result.flat_values[row, : len(names), output]
         strengths = -values if against else values
+        strengths = np.where(strengths > _doubt(result, row, output, len(names)), strengths, 0)
         cells = dict(enumerate(itertools.islice(_row_data(result, row), len(names))))
         strongest = [i for i in np.argsort(-strengths, kind="stable")[:count] if strengths[i] > 0]
         for rank, i in enumerate(strongest, 1):
@@ -152,13 +160,23 @@ def reasons(result: Attribution, count: int, outcome: Any, against: bool, wordin
     return to_columns(["row", "outcome", "rank", "feature", "feature_value", "value", "reason"], lines)
 
 
-def _towards(result: Attribution, row: int, outcome: Any) -> np.ndarray:
-    """A row's values for one outcome. What speaks for the second of two classes speaks as much against the first."""
+def _doubt(result: Attribution, row: int, output: int, features: int) -> np.ndarray:
+    """How large each of a row's values could be, by rounding and by chance, if it were truly zero."""
+    ends = np.nansum(np.abs([result.base_values[row, output], result.predictions[row, output]]))
+    rounding = _VALUE_ROUNDING * np.abs(result.flat_values[row, :, output]).max() + _OUTPUT_ROUNDING * ends
+    if result.stderr is None:
+        return rounding
+    bound = statistics.NormalDist().inv_cdf(1 - _FALSE_REASONS / max(1, features))
+    return rounding + bound * np.nan_to_num(result.stderr[row, ..., output].ravel()[:features])
+
+
+def _towards(result: Attribution, row: int, outcome: Any) -> tuple[int, int]:
+    """The output and the sign for an outcome. What speaks for the second of two classes speaks against the first."""
     outputs = [result.output_of(row, output) for output in range(len(result.output_names))]
     if outcome in outputs:
-        return result.flat_values[row, :, outputs.index(outcome)]
+        return outputs.index(outcome), 1
     if result.classes is not None and len(result.classes) == 2 and outcome in result.classes:
-        return -result.flat_values[row, :, 0]
+        return 0, -1
     raise OptionError(f"The result has no outcome {outcome!r}. {suggestion(outcome, result.classes or outputs)}")
 
 

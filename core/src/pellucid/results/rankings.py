@@ -12,7 +12,7 @@ from pellucid.comparison import first_difference
 from pellucid.data.column import Column
 from pellucid.data.table import position_of
 from pellucid.errors import OptionError, format_list
-from pellucid.formatting import format_value, scale_name
+from pellucid.formatting import format_value
 from pellucid.results.comparison import Comparison
 from pellucid.results.effects import output_positions
 from pellucid.results.importance import Importance
@@ -41,7 +41,7 @@ def importance(result: Attribution, by: Any, output: Any) -> Importance:
         stderr=stderr,
         feature_names=feature_names,
         output_names=tuple(names if by is None else cohorts),
-        measure=f"mean size of the attribution to the {scale_name(result.space, names)}",
+        measure=f"mean size of the attribution to the {result.scale_of(names)}",
     )
 
 
@@ -64,7 +64,7 @@ def comparison(first: Attribution, second: Attribution) -> Comparison:
         mean_margins=_margin(ours, theirs, paired),
         feature_names=feature_names,
         output_names=first.output_names,
-        space=first.space,
+        space=f"rescaled {first.space}" if first.is_rescaled or second.is_rescaled else first.space,
         rows=(len(first), len(second)),
         paired=paired,
     )

@@ -6,13 +6,16 @@ import attrs
 
 from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, options
 from pellucid.data import Background, Table
-from pellucid_shap import black_box, large_background, spaces
+from pellucid.toolkit import evenly_spaced_rows
+from pellucid_shap import black_box, own_answers, spaces
 from pellucid_shap.effort import Effort
 from pellucid_shap.kernel_solver import KernelSolver
 from pellucid_shap.other_data import AnyDataMethod
 from pellucid_shap.players import Players
-from pellucid_shap.solver import MisreadError
-from pellucid_shap.structured import StructuredModel
+from pellucid_shap.structured import Sampling, StructuredModel
+from pellucid_shap.terms import MisreadError
+
+_MIXES = "A transformer mixes its columns."
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -29,7 +32,9 @@ class Shap(AnyDataMethod):
         tolerance: Sampling stops once no standard error is over this share of the row's largest value, and the result's
             `converged` marks the rows that got there. By default it aims at 0.005, and 0.05 counts as converged.
         budget: About the most predictions that sampling may spend on one row. By default 20,000, or 1,000 for each
-            feature if that is more; with a `tolerance` of your own, a million.
+            feature if that is more. With a `tolerance` of your own, or where the model is read, a million.
+        rescale: Where a curve such as a calibration follows the model's sums, multiply their values by its slope. That
+            is many times faster and adds up, but gives no Shapley values: some rows' are far off.
 
     Example:
         ```python
@@ -47,6 +52,7 @@ class Shap(AnyDataMethod):
     space: str = attrs.field(default="raw", validator=options.one_of("raw", "probability", "prediction"))
     tolerance: float | None = attrs.field(default=None, validator=options.positive | options.none)
     budget: int | None = attrs.field(default=None, validator=options.whole(1) | options.none)
+    rescale: bool = attrs.field(default=False, validator=options.flag)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -69,19 +75,23 @@ class Shap(AnyDataMethod):
         adapter, table = self.read(X, categorical)
         background = self.state.get("background")
         with self.running(adapter, has_followed=True) as run:
-            outcome = model if isinstance(model, str) else self._from_structure(run, model, table, background)
-            if isinstance(outcome, Attribution):
-                return outcome
-            if background is None:
-                raise NotFittedError(
-                    "shap needs a background to sample this model: call fit(X) first, with some typical rows. "
-                    + outcome
-                )
-            players = Players(table, self.groups)
-            effort = Effort.of(self.tolerance, self.budget, len(players))
-            result = black_box.explain(run, table, background, players, effort, self.row_random)
-            result.info.details["reason"] = outcome
-            return result
+            if isinstance(model, str):
+                return self._sampled(run, table, background, model)
+            model.check_background(background)
+            if self._mixes_columns(run, model, table, background):
+                return self._sampled(run, table, background, _MIXES)
+            return self._from_structure(run, model, table, background)
+
+    def _sampled(self, run: Run, table: Table, background: Background | None, reason: str) -> Attribution:
+        if background is None:
+            raise NotFittedError(
+                f"shap needs a background to sample this model: call fit(X) first, with some typical rows. {reason}"
+            )
+        players = Players(table, self.groups)
+        effort = Effort.of(self.tolerance, self.budget, len(players))
+        result = black_box.explain(run, table, background, players, effort, self.row_random)
+        result.info.details.update(reason=reason, checked=True)
+        return result
 
     def _model(self) -> StructuredModel | str:
         """The model's present structure, or why it has none."""
@@ -99,22 +109,42 @@ class Shap(AnyDataMethod):
             return _first_clause(error)
         return StructuredModel(space, self.groups, is_whole=True)
 
+    def _mixes_columns(self, run: Run, model: StructuredModel, table: Table, background: Background | None) -> bool:
+        """This decides the scale, so it is judged on the background alone, and not on the rows of a call."""
+        if background is None or not model.has_users_steps:
+            return False
+        if "mixes" not in self.cache:
+            rows = background.take(evenly_spaced_rows(background.table.rows)).like(table)
+            self.cache["mixes"] = model.plan(run.adapter, rows, None).players.mixes_everything
+        return self.cache["mixes"]
+
     def _from_structure(
         self, run: Run, model: StructuredModel, table: Table, background: Background | None
-    ) -> Attribution | str:
-        """The result, or why the model must be sampled after all."""
-        model.check_background(background)
+    ) -> Attribution:
+        """Where the structure gives no Shapley values for these rows, the model is sampled on the same scale."""
+        sampling = None
+        if not (model.space.is_exact or self.rescale):
+            if background is None:
+                raise NotFittedError(
+                    f"This model's {model.space.name} is no sum over its trees, so its Shapley values need a "
+                    "background: call fit(X) first, with some typical rows. rescale=True approximates them without one."
+                )
+            sampling = Sampling(Effort.without_the_model(self.tolerance, self.budget), self.row_random)
         plan = model.plan(run.adapter, table, background)
+        is_misread = run.adapter.may_predict_otherwise
         if plan.players.mixes_everything:
-            return "A transformer mixes its columns."
-        try:
-            if background is None or model.space.is_exact or background.table.rows <= large_background.MAX_ROWS:
-                return model.explain(run, table, background, plan=plan)
-            if "folds" not in self.cache:
-                self.cache["folds"] = large_background.Folds.of(run.adapter, background, table, self.seed)
-            return self.cache["folds"].explain(run, model, plan, table)
-        except MisreadError as error:
-            return _first_clause(error)
+            reason = _MIXES
+        elif plan.players.shares_credit and background is not None and not self.rescale:
+            reason = "Its trees split on combinations of columns."
+        else:
+            try:
+                return model.explain(run, table, background, plan=plan, sampling=sampling)
+            except MisreadError as error:
+                reason = _first_clause(error)
+                is_misread = True
+        fields = model.space.fields(run.adapter)
+        run.adapter = own_answers.on_scale(run.adapter, plan, model.space, is_misread=is_misread)
+        return attrs.evolve(self._sampled(run, table, background, reason), **fields)
 
 
 def _first_clause(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """What the methods share: a background from `fit`, which can be saved."""
 
+import math
 from typing import Any, Self
 
 import attrs
@@ -58,11 +59,15 @@ class SummarisingMethod(BackgroundMethod):
     summary: str = attrs.field(default="kmeans", validator=options.one_of("kmeans", "sample"))
 
     def _kept(self, background: Background) -> Background:
-        if self.background_size is None or self.background_size >= background.table.rows:
+        size = self._kept_size(background)
+        if size >= background.table.rows:
             return background
         choose = _clustered if self.summary == "kmeans" else _sampled
-        weights = choose(background, self.background_size, np.random.default_rng(self.seed))
+        weights = choose(background, int(size), np.random.default_rng(self.seed))
         return Background.of(background.table, weights)
+
+    def _kept_size(self, background: Background) -> float:
+        return self.background_size or math.inf
 
 
 def _sampled(background: Background, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,8 +11,9 @@ from pellucid import Adapter, Attribution, Run
 from pellucid.data import Background, Table
 from pellucid_shap import coalitions, games, pace, stratification
 from pellucid_shap.effort import Effort
-from pellucid_shap.permutations import Estimate, Sampler, keys_of
+from pellucid_shap.permutations import Estimate
 from pellucid_shap.players import Players
+from pellucid_shap.walks import Walker, keys_of
 
 _MAX_ROWS_A_TASK = 16
 _MAX_TASK_CELLS = 2**22  # Of the contributions that a task holds.
@@ -49,9 +50,9 @@ def explain(
         solved = run.map(work, parts, lambda part: (part, predictions[part] - base))
     else:
         strata = _strata(others, background.weights, background_outputs, groups)
-        sampler = Sampler(both, table.rows, keys_of(both, groups), predictions, groups, strata, effort)
+        walker = Walker(both, table.rows, keys_of(both, groups), predictions, groups, strata, effort)
         data = table.plain()[:, table.model_positions]
-        solved = run.map(sampler.solve, parts, lambda part: [(row, row_random(data[row])) for row in _rows(part)])
+        solved = run.map(walker.solve, parts, lambda part: [(row, row_random(data[row])) for row in _rows(part)])
     values, stderr, samples, converged = map(np.array, zip(*(row for rows in solved for row in rows), strict=True))
 
     algorithm = "enumeration" if is_exact else "permutation"

@@ -5,7 +5,8 @@ from typing import Self
 import attrs
 
 _TOLERANCE = 0.005
-_ACCEPTED = 0.05
+_TOLERANCE_BEHIND_A_LINK = 0.007  # Four such errors stay under 3%, and thousands of rows take only a minute.
+ACCEPTED = 0.05  # Unless the user gives a tolerance, a row with no larger error counts as converged.
 _BUDGET = 20_000
 _BUDGET_A_PLAYER = 1000
 _LARGE_BUDGET = 1_000_000
@@ -27,9 +28,16 @@ class Effort:
         """A tolerance that the user gave is to be met, so it is not held back by the default budget."""
         if tolerance is None:
             default_budget = max(_BUDGET, _BUDGET_A_PLAYER * players)
-            return cls(_TOLERANCE, _ACCEPTED, budget or default_budget, budget or _COST_OF_ONE_PERCENT)
+            return cls(_TOLERANCE, ACCEPTED, budget or default_budget, budget or _COST_OF_ONE_PERCENT)
         budget = budget or _LARGE_BUDGET
         return cls(tolerance, tolerance, budget, min(budget, _usual_cost(tolerance)))
+
+    @classmethod
+    def without_the_model(cls, tolerance: float | None, budget: int | None) -> Self:
+        """For predictions that come from a structure, and cost far less than the model's own."""
+        effort = cls.of(tolerance, budget or _LARGE_BUDGET, players=0)
+        max_exact_cost = effort.max_exact_cost if budget else max(2 * _COST_OF_ONE_PERCENT, _usual_cost(tolerance or 1))
+        return attrs.evolve(effort, tolerance=tolerance or _TOLERANCE_BEHIND_A_LINK, max_exact_cost=max_exact_cost)
 
     def usual_cost(self, players: int) -> int:
         return int(min(self.budget, _usual_cost(self.tolerance) * max(1, players / _USUAL_PLAYERS)))

@@ -31,6 +31,8 @@ class Ensemble:
     layout: Layout
     players: np.ndarray  # Those that any tree splits on.
     expected: np.ndarray  # The raw output, averaged by cover.
+    constant: np.ndarray  # The raw output without the trees that split.
+    player_of_split: np.ndarray
 
     @classmethod
     def of(cls, trees: Trees, column_players: np.ndarray) -> Self:
@@ -52,11 +54,34 @@ class Ensemble:
             values=trees.values,
             outputs=trees.outputs[has_splits],
         )
-        means = trees.values[trees.roots]
-        means[has_splits] = layout.means()
-        expected = trees.base.copy()
-        np.add.at(expected, trees.outputs[:, None] + np.arange(means.shape[1]), means)
-        return cls(layout, players, expected)
+        outputs = trees.outputs[:, None] + np.arange(trees.values.shape[1])
+        constant = trees.base.copy()
+        np.add.at(constant, outputs[~has_splits], trees.values[trees.roots[~has_splits]])
+        expected = constant.copy()
+        np.add.at(expected, outputs[has_splits], layout.means())
+        return cls(layout, players, expected, constant, split_players)
+
+    def raw_outputs(self, decisions: np.ndarray) -> np.ndarray:
+        """(rows in whole words, outputs)"""
+        blocks = np.arange(decisions.shape[1])
+        if not len(self.players):
+            return np.tile(self.constant, (64 * len(blocks), 1))
+        none_taken = np.zeros((len(self.players), len(blocks)), np.uint64)
+        sums = self.layout.mixed(decisions, decisions, none_taken, blocks, len(self.constant))
+        return self.constant + sums.reshape(-1, len(self.constant))
+
+    def mixer(self, decisions: np.ndarray, row: int, others: np.ndarray) -> "Mixer | None":
+        """For one of the rows with these decisions, and the background rows with the `others`. None without splits."""
+        if not len(self.players):
+            return None
+        goes_left = decisions[:, row // 64] >> np.uint64(row % 64) & np.uint64(1)
+        return Mixer(self, others, others ^ -goes_left[:, None])
+
+    @functools.cached_property
+    def splits_by_player(self) -> tuple[np.ndarray, np.ndarray]:
+        """The splits in the order of their players, and where each player's start."""
+        order = np.argsort(self.player_of_split, kind="stable")
+        return order, np.searchsorted(self.player_of_split[order], np.arange(len(self.players)))
 
     @functools.cached_property
     def _is_grouped(self) -> np.ndarray:
@@ -157,3 +182,28 @@ class Ensemble:
             return np.ones_like(self._is_grouped)
         self._fragments.add_credit(solve, decisions, rows, credit)
         return ~self._is_grouped
+
+
+@attrs.frozen(eq=False)
+class Mixer:
+    """An ensemble between one row and a background row in each lane."""
+
+    ensemble: Ensemble
+    others: np.ndarray  # (splits, words): the background rows' decisions
+    flips: np.ndarray  # Those that the row makes otherwise.
+
+    @property
+    def players(self) -> np.ndarray:
+        return self.ensemble.players
+
+    def differs(self) -> np.ndarray:
+        """(lanes, players): whether any of the player's splits parts the two rows."""
+        order, starts = self.ensemble.splits_by_player
+        words = np.bitwise_or.reduceat(self.flips[order], starts)
+        return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").T.astype(bool)
+
+    def sums(self, members: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+        """(2, lines, 64, outputs): of the leaves, for the (players, lines) members and for their complements."""
+        taken = np.stack([members, ~members], axis=2).reshape(len(members), -1)
+        sums = self.ensemble.layout.mixed(self.others, self.flips, taken, blocks.repeat(2), len(self.ensemble.constant))
+        return sums.reshape(len(blocks), 2, *sums.shape[1:]).swapaxes(0, 1)

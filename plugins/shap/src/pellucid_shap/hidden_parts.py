@@ -11,7 +11,7 @@ from pellucid import Adapter, Attribution, Run
 from pellucid.adapters import Targets, affordable_passes, answers
 from pellucid.data import batches
 from pellucid_shap import games, pace
-from pellucid_shap.kernel_solver import DEFAULT_BUDGET, KernelSolver, Solution
+from pellucid_shap.kernel_solver import KernelSolver, Solution
 
 _MIN_BUDGET = 128
 
@@ -58,8 +58,9 @@ def explain(
     tasks = []
     for number, row in enumerate(rows):
         passes = affordable_passes(adapter, batches.rows_of(X, np.array([number])))
-        budget = solver.budget or int(np.clip(passes, _MIN_BUDGET, DEFAULT_BUDGET))
-        tasks.append(_Task(make(row, budget), targets[number : number + 1], attrs.evolve(solver, budget=budget)))
+        parts = make(row, _budget(solver, passes, players=0))
+        budget = _budget(solver, passes, parts.count)
+        tasks.append(_Task(parts, targets[number : number + 1], attrs.evolve(solver, budget=budget)))
     _announce(run, tasks)
 
     solved = list(run.map(functools.partial(_solved, space=space), tasks))
@@ -81,10 +82,14 @@ def explain(
         stderr=stderr,
         base_values=base[:, None],
         predictions=predictions[:, None],
-        converged=np.array([solution.converged for solution in solutions]),
+        converged=np.array([solver.has_converged(solution.values, solution.stderr) for solution in solutions]),
         **attrs.evolve(targets, space=space).fields(),
         **tasks[0].parts.fields([task.parts for task in tasks]),
     )
+
+
+def _budget(solver: KernelSolver, affordable: int, players: int) -> int:
+    return solver.budget or int(np.clip(affordable, _MIN_BUDGET, solver.budget_for(players)))
 
 
 def _with_other(labels: np.ndarray, target: Any) -> list[Any]:

@@ -10,13 +10,15 @@ import numpy as np
 
 from pellucid import Adapter, Attribution, ModelError, NotFittedError, options
 from pellucid.data import Background, Table
-from pellucid_shap import games, pace
+from pellucid_shap import black_box, games, pace
 from pellucid_shap.background import SummarisingMethod
+from pellucid_shap.effort import Effort
 from pellucid_shap.kernel_solver import KernelSolver
 from pellucid_shap.other_data import AnyDataMethod
 from pellucid_shap.players import Players
 
 _MAX_BUDGET = 2**20
+_MAX_PREDICTIONS = 2**19  # For a row, unless the user sets the budget or the background's size.
 _MAX_ROWS_A_TASK = 16
 _FOLDS = 64  # Of a summarised background. Each is left out in turn, to see how much the choice of rows matters.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
@@ -40,12 +42,16 @@ class _Row(NamedTuple):
 class KernelShap(AnyDataMethod, SummarisingMethod):
     """Asks the model about coalitions of a row's features, with the others taken from a background.
 
+    If the default budget times the background's rows would pass half a million predictions for a row, it samples the
+    background together with orders of the features, as `shap` does. Under the logit link it keeps fewer rows instead.
+
     Args:
         budget: The most coalitions for a row; each costs a prediction for every background row. By default 2,048, or
             four for each feature if that is more. If all coalitions fit, the values are exact. Otherwise at most 32,768
             are sampled.
         tolerance: Double the coalitions until the error that comes from sampling them is nowhere over this share of the
-            row's largest value. The result's `converged` marks the rows that met it within the budget.
+            row's largest value. The result's `converged` marks the rows whose whole error is within it, or by default
+            within 0.05.
         estimator: "fixed", or "adaptive", which learns for each row which features interact. That is more accurate and
             takes up to a second a row, so it suits costly models.
         link: "identity", or "logit", which explains the log-odds of the mean probability. Probabilities are then kept
@@ -77,6 +83,9 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         players = Players(table, self.groups)
         groups = list(players.groups.values())
         with self.running(adapter) as run:
+            if self.link == "identity" and background.table.rows > self._affordable_rows(len(groups)):
+                effort = Effort.of(self.tolerance, None, len(groups))
+                return black_box.explain(run, table, background, players, effort, self.row_random)
             others = background.like(table)
             varying = games.varying(table, others, groups)
             self._solver().check(max(1, int(varying.sum(axis=1).max())))
@@ -87,7 +96,7 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
                 _check_probabilities(background_outputs, row_outputs)
             games.check_steady(run.adapter, others, background_outputs)
             coalition_count = min(2 ** len(groups), self._solver().budget_for(len(groups)))
-            advice = 'Pass background_size=50, or use the method "shap", which samples the background too.'
+            advice = "A smaller budget, or fewer rows, take less."
             pace.announce_predictions(run, others, table.rows * coalition_count * others.rows, advice)
 
             weights = self._weightings(background)
@@ -119,8 +128,20 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
                 **players.fields(table),
             )
 
+    def _affordable_rows(self, players: int) -> float:
+        """Of the background, each with every coalition."""
+        if self.budget or self.background_size:
+            return math.inf
+        return _MAX_PREDICTIONS // min(2**players, self._solver().budget_for(players))
+
+    def _kept_size(self, background: Background) -> float:
+        """The log-odds of a mean cannot be sampled row by row."""
+        if self.link == "identity" or self.background_size:
+            return super()._kept_size(background)
+        return self._affordable_rows(len(Players(background.table, self.groups)))
+
     def _is_summarised(self, background: Background) -> bool:
-        return self.background_size is not None and self.state.get("fitted_rows", math.inf) > background.table.rows
+        return self.state.get("fitted_rows", math.inf if self.background_size else 0) > background.table.rows
 
     def _weightings(self, background: Background) -> np.ndarray:
         """The background's weights; and if it stands for more rows, also those with each of its folds left out."""
@@ -152,7 +173,8 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         gaps = functools.partial(game.gaps, row, active, outputs=changes.size)
         solution = self._solver().solve(gaps, len(active), changes)
         stderr = np.hypot(solution.stderr, self._background_stderr(solution.by_weighting, outputs))
-        return _Row(solution.values, stderr, solution.coalitions, solution.converged, solution.is_complete)
+        converged = self._solver().has_converged(solution.values, stderr)
+        return _Row(solution.values, stderr, solution.coalitions, converged, solution.is_complete)
 
     def _space_of_parts(self) -> str:
         if self.link == "logit" and "probabilities" not in self.adapter.capabilities:

@@ -8,8 +8,9 @@ import numpy as np
 
 from pellucid import OptionError
 from pellucid_shap import coalitions, estimation
+from pellucid_shap.effort import ACCEPTED
 
-DEFAULT_BUDGET = 2048
+_DEFAULT_BUDGET = 2048
 _MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
 _MAX_PLAYERS = 2000  # Solving takes cubic time.
 
@@ -19,7 +20,6 @@ class Solution(NamedTuple):
     stderr: np.ndarray
     by_weighting: np.ndarray  # (players, weightings x outputs)
     coalitions: int
-    converged: bool
     is_complete: bool  # Whether all coalitions were tried.
 
 
@@ -42,7 +42,7 @@ class KernelSolver:
             if pairs == 2 ** (players - 1):
                 members, weights = coalitions.all_pairs_of(players)
                 exact = weights @ np.vstack([known[:1], gaps(members[1:])])
-                return Solution(exact[:, :outputs], np.zeros((players, outputs)), exact, 2 * pairs, True, True)
+                return Solution(exact[:, :outputs], np.zeros((players, outputs)), exact, 2 * pairs, True)
             larger = coalitions.design(players, pairs, self.seed)
             old = larger.places_of(design)
             all_gaps = np.empty((pairs, changes.size))
@@ -52,14 +52,17 @@ class KernelSolver:
             known = all_gaps
             design = larger
             values, stderr = estimation.estimate(players, self.seed, known[:, :outputs], self.adaptive)
-            converged = self.tolerance is None or (stderr <= self.tolerance * np.abs(values).max()).all()
-            if converged:
+            if self.has_converged(values, stderr):
                 break
         by_weighting = values if len(changes) == 1 else estimation.estimate(players, self.seed, known, False)[0]
-        return Solution(values, stderr, by_weighting, 2 * pairs, bool(converged), False)
+        return Solution(values, stderr, by_weighting, 2 * pairs, False)
+
+    def has_converged(self, values: np.ndarray, stderr: np.ndarray) -> bool:
+        """For one row. An error that is not known is too large."""
+        return bool((stderr <= (self.tolerance or ACCEPTED) * np.abs(values).max(initial=0)).all())
 
     def budget_for(self, players: int) -> int:
-        return self.budget or max(DEFAULT_BUDGET, 4 * players)
+        return self.budget or max(_DEFAULT_BUDGET, 4 * players)
 
     def check(self, players: int) -> None:
         """Refuse a game that is too large for the budget, or for any."""

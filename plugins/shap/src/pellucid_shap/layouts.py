@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 from llvmlite import binding
 
-from pellucid_shap.compiled import layout, rescaled
+from pellucid_shap.compiled import layout, mixing, rescaled
+from pellucid_shap.compiled.lanes import WORDS
 from pellucid_shap.compiled.path_dependent import path_dependent
 from pellucid_shap.compiled.patterns import by_patterns
 from pellucid_shap.compiled.walking import by_walking
@@ -17,6 +18,8 @@ FEW_ROWS = 8  # Up to here, narrow vectors are faster.
 # The inner loop holds a few vectors of this many rows, and is slower once they overflow the registers by much.
 _LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 _CACHE_LINE = 64
+_MAX_WORDS = 96  # Of mixed rows that go through a tree at once. More would not stay in the cache.
+_WORDS_A_STEP = 16  # Of the compiler's own vector loops.
 
 
 @attrs.frozen(eq=False)
@@ -139,6 +142,36 @@ class Layout:
         """Add interventional values to (players, rows) `credit`, with a weight for each pair."""
         rescaled.by_leaves(blocks, background.view(np.int64), weights, trees, self._arrays, self._places, credit)
 
+    def mixed(
+        self, others: np.ndarray, flips: np.ndarray, taken: np.ndarray, blocks: np.ndarray, outputs: int
+    ) -> np.ndarray:
+        """(words, 64, outputs): the sums of the leaves, for the background rows of each word's block.
+
+        `others` (splits, blocks) are their decisions. `flips` change those where the (players, words) are `taken`.
+        """
+        # A vector's words share their block, and all batches have as many vectors.
+        counts = np.bincount(blocks)
+        vectors = -(-counts // WORDS)
+        places = np.arange(len(blocks)) + (WORDS * (vectors.cumsum() - vectors) - (counts.cumsum() - counts))[blocks]
+        batches = math.ceil(vectors.sum() * WORDS / _MAX_WORDS)
+        words = _WORDS_A_STEP * math.ceil(vectors.sum() * WORDS / batches / _WORDS_A_STEP)
+        block_of_vector = np.resize(np.arange(len(counts), dtype=np.uint32).repeat(vectors), (batches, words // WORDS))
+        by_batch = np.zeros((batches, len(taken), words), np.uint64)
+        by_batch[places // words, :, places % words] = taken.T
+
+        planes = np.empty((16, words), np.uint64)
+        reach = np.empty((self._places, words), np.uint64)
+        pending = np.zeros((self._places, 2), np.int64)
+        most_leaves = np.minimum(self.sizes + 1, 64 * words)
+        leaves = np.empty((self.values.shape[1], 3, most_leaves.max()))
+        scratch = planes, planes.view(np.uint16).ravel(), reach, pending, leaves, np.empty((3, 2), np.uint64)
+        order = np.argsort(self.outputs, kind="stable")
+        bits = np.frexp(most_leaves - 1)[1].astype(np.int64)
+        totals = np.zeros((batches, outputs, 64 * words))
+        mixing.add_trees(self._arrays, order, bits, (others, flips, block_of_vector, by_batch), scratch, totals)
+        by_word = totals.reshape(batches, outputs, 16, words, 4).transpose(0, 3, 4, 2, 1)
+        return by_word.reshape(-1, 64, outputs)[places]
+
     @property
     def _arrays(self) -> tuple[Any, ...]:
         return self.nodes, self.shares, self.starts, self.values, self.outputs
@@ -175,6 +208,16 @@ def _gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     """The points and weights from 0 to 1."""
     points, weights = np.polynomial.legendre.leggauss(count)
     return (points + 1) / 2, weights / 2
+
+
+def transposed(bits: np.ndarray, lines: np.ndarray, count: int) -> np.ndarray:
+    """(count, words): the first `count` bits of these lines, each as a line with one bit for each of them."""
+    planes = np.empty((16, bits.shape[1]), np.uint64)
+    result = np.zeros((count, math.ceil(len(lines) / 64)), np.uint64)
+    mixing.transpose(
+        bits, np.ascontiguousarray(lines, np.int64), planes, planes.view(np.uint16), result.view(np.uint16)
+    )
+    return result
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Shapley values of a black box, by sampling orders of the players together with background rows.
+"""Shapley values by sampling orders of the players together with background rows.
 
 A sample starts at one background row, and takes the explained row's values one player at a time, once in a random order
 and once in its reverse. Each step's change of the output is that player's contribution. Its mean over samples is the
@@ -6,17 +6,12 @@ Shapley value for the whole background, and the spread of the samples holds ever
 """
 
 import math
-from collections.abc import Generator, Sequence
-from typing import NamedTuple
+from collections.abc import Generator
+from typing import NamedTuple, Protocol
 
-import attrs
 import numpy as np
 
-from pellucid import Adapter
-from pellucid.data import Table, batches
-from pellucid.toolkit import together
 from pellucid_shap.effort import Effort
-from pellucid_shap.games import MAX_CELLS, MAX_ROWS
 from pellucid_shap.stratification import Strata
 
 FIRST_SAMPLES = 128  # Fewer give standard errors that are too unsteady to stop by.
@@ -24,6 +19,7 @@ MIN_SAMPLES = 32  # For a table so wide that the budget allows no more.
 _MAX_GROWTH = 4.0  # Of the samples in one round, since an early estimate of how many are needed is rough.
 _SPARE = 1.15  # So that the next round is likely to be the last.
 _ROUNDING = 1e-9  # Of the size of the outputs. Values that are smaller still are zero.
+_REPEATED = 8  # One in so many samples may be walked in a second order, which shows how much the order alone matters.
 
 
 class Estimate(NamedTuple):
@@ -33,128 +29,98 @@ class Estimate(NamedTuple):
     converged: bool
 
 
+class Game(Protocol):
+    """One row against the background."""
+
+    @property
+    def row(self) -> int: ...
+
+    @property
+    def change(self) -> np.ndarray:
+        """(outputs,): what the values add up to."""
+
+    @property
+    def reach(self) -> np.ndarray:
+        """(players, outputs): about the most that a player contributes with any background row."""
+
+    @property
+    def cost(self) -> float:
+        """The predictions for one sample."""
+
+    def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """(samples, players, outputs), whose mean is the Shapley values, from the answers to `Walks`."""
+
+
 class Walks(NamedTuple):
-    """Samples of one row, whose steps the model has yet to answer."""
+    """Samples of one row. The answer has for each sample and player the mean of its two steps."""
 
     row: int
     donors: np.ndarray  # (samples,): the background row of each.
-    ranks: np.ndarray  # (samples, players): each player's place in the order, among those that differ; else -1.
+    places: np.ndarray  # (samples, players): each player's in the order
+
+    def take(self, samples: slice | np.ndarray) -> "Walks":
+        return Walks(self.row, self.donors[samples], self.places[samples])
+
+    def ranks(self, differs: np.ndarray) -> np.ndarray:
+        """Each player's place among those in which the two rows differ, and -1 for the others."""
+        flat_places = self.places + self.places.shape[1] * np.arange(len(self.places))[:, None]
+        in_order = np.empty(differs.shape, bool)
+        in_order.ravel()[flat_places] = differs
+        return in_order.cumsum(axis=1, dtype=np.int32).ravel()[flat_places] * differs - 1
 
 
-@attrs.frozen(eq=False)
-class Sampler:
-    """`table` holds some rows to explain, and then the background."""
+def sample(
+    game: Game, strata: Strata, effort: Effort, rng: np.random.Generator
+) -> Generator[Walks, np.ndarray, Estimate]:
+    """Asks for rounds of samples, until the errors are small enough or the budget is spent."""
+    background_rows = len(strata.weights)
+    max_samples = max(MIN_SAMPLES, int(effort.budget / max(game.cost, 1)))
+    negligible = _ROUNDING * np.abs(strata.outputs).max()
+    queue = np.empty(0, int)
+    rounds = []
+    by_order = np.empty((0, *game.reach.shape))
+    done = 0
+    wanted = min(FIRST_SAMPLES, max_samples)
+    while True:
+        queue = np.append(queue, _shuffled_passes(strata.weights, wanted - len(queue), rng))
+        donors = queue[done:wanted]
+        needs_repeats = _REPEATED * wanted > background_rows and not strata.are_single_rows(queue[:wanted])
+        repeats = max(len(donors) // _REPEATED, MIN_SAMPLES - len(by_order)) if needs_repeats else 0
+        places = rng.permuted(np.tile(np.arange(len(game.reach)), (len(donors) + repeats, 1)), axis=1)
+        new, again = np.split((yield Walks(game.row, np.append(donors, donors[:repeats]), places)), [len(donors)])
+        first, second = (game.contributions(donors[:repeats], of_order) for of_order in (new[:repeats], again))
+        by_order = np.concatenate([by_order, (first - second) / math.sqrt(2)])
+        new[:repeats] = (new[:repeats] + again) / 2
+        rounds.append(new)
+        done = wanted
 
-    table: Table
-    count: int
-    keys: np.ndarray  # As `keys_of` gives them.
-    predictions: np.ndarray
-    groups: Sequence[Sequence[int]]
-    strata: Strata
-    effort: Effort
-
-    def solve(self, adapter: Adapter, rows: Sequence[tuple[int, np.random.Generator]]) -> list[Estimate]:
-        """The rows take their rounds together, and share each call of the model."""
-        searches = [self._rounds(row, rng) for row, rng in rows]
-        return together(searches, lambda _, requests: self._contributions(adapter, requests))
-
-    def _rounds(self, row: int, rng: np.random.Generator) -> Generator[Walks, np.ndarray, Estimate]:
-        weights = self.strata.weights
-        differs = self.keys[self.count :] != self.keys[row]
-        cost = 2 * weights @ (differs.sum(axis=1) - 1).clip(min=0)
-        max_samples = max(MIN_SAMPLES, int(self.effort.budget / max(cost, 1)))
-        change = self.predictions[row] - weights @ self.strata.outputs
-        negligible = _ROUNDING * np.abs(self.strata.outputs).max()
-
-        reach = np.ptp(np.vstack([self.strata.outputs, self.predictions[row]]), axis=0)
-
-        queue = _shuffled_donors(weights, max_samples, rng)
-        contributions = np.empty((0, len(self.groups), len(change)))
-        wanted = min(FIRST_SAMPLES, max_samples)
-        while True:
-            donors = queue[len(contributions) : wanted]
-            keys = np.where(differs[donors], rng.random((len(donors), len(self.groups))), np.inf)
-            ranks = np.where(differs[donors], keys.argsort(axis=1).argsort(axis=1), -1)
-            contributions = np.concatenate([contributions, (yield Walks(row, donors, ranks))])
-            values, variances = _adding_up(*self.strata.estimate(queue[:wanted], contributions), change)
-            stderr = np.sqrt(variances)
-            if wanted < 2 * len(weights):  # Samples that all agree may have missed a rare background row.
-                stderr = np.where((stderr <= negligible) & differs.any(axis=0)[:, None], reach / wanted, stderr)
-            error = 0 if stderr.max() <= negligible else stderr.max() / max(np.abs(values).max(), negligible)
-            excess = error / self.effort.tolerance
-            if excess <= 1 or wanted == max_samples:
-                return Estimate(values, stderr, wanted, error <= self.effort.accepted)
-            wanted = min(max_samples, math.ceil(wanted * min(_MAX_GROWTH, _SPARE * excess**2)))
-
-    def _contributions(self, adapter: Adapter, requests: Sequence[Walks]) -> list[np.ndarray]:
-        """For each request, (samples, players, outputs): the mean of each player's two steps."""
-        rows = np.repeat([walks.row for walks in requests], [len(walks.donors) for walks in requests])
-        donors = np.concatenate([walks.donors for walks in requests])
-        ranks = np.concatenate([walks.ranks for walks in requests])
-        steps = ranks.max(axis=1) + 1
-        reversed_ranks = np.where(ranks < 0, -1, steps[:, None] - 1 - ranks)
-        both = self._steps(adapter, np.tile(rows, 2), np.tile(donors, 2), np.vstack([ranks, reversed_ranks]))
-        means = (both[: len(rows)] + both[len(rows) :]) / 2
-        return np.split(means, np.cumsum([len(walks.donors) for walks in requests])[:-1])
-
-    def _steps(self, adapter: Adapter, rows: np.ndarray, donors: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """(walks, players, outputs): the change at each player's step. Both ends of a walk are known already."""
-        steps = ranks.max(axis=1) + 1
-        firsts = np.cumsum(steps + 1) - (steps + 1)  # The points of all walks lie end to end.
-        walk_of_point = np.arange(len(steps)).repeat(steps + 1)
-        taken = np.arange(len(walk_of_point)) - firsts[walk_of_point]
-        outputs = np.empty((len(taken), self.predictions.shape[1]))
-        outputs[firsts + steps] = self.predictions[rows]
-        outputs[firsts] = self.strata.outputs[donors]
-
-        player_of_column = np.empty(len(self.table.names), int)
-        for player, columns in enumerate(self.groups):
-            player_of_column[columns] = player
-        rank_of_column = ranks.astype(np.int32).take(player_of_column, axis=1)
-        inner = np.flatnonzero((taken > 0) & (taken < steps[walk_of_point]))
-        hashes = self._hashes(rows, donors, ranks)[walk_of_point[inner], taken[inner] - 1]
-        _, first_of_kind, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-        distinct = inner[first_of_kind]
-        for part in batches.slices(len(distinct), max(1, min(MAX_ROWS, MAX_CELLS // len(player_of_column)))):
-            points = distinct[part]
-            walks = walk_of_point[points]
-            is_taken = rank_of_column[walks] < taken[points, None].astype(np.int32)
-            outputs[points] = adapter.outputs(self.table.cross(rows[walks], self.count + donors[walks], is_taken))
-        outputs[inner] = outputs[distinct[kinds]]
-        before = firsts[:, None] + ranks
-        return np.where(ranks[..., None] < 0, 0, outputs[before + 1] - outputs[before])
-
-    def _hashes(self, rows: np.ndarray, donors: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """(walks, steps): the sum of the keys of each point's values, so that the model gets equal points only once."""
-        at_start = self.keys[self.count + donors]
-        order = np.where(ranks < 0, ranks.shape[1], ranks).argsort(axis=1)
-        changes = np.take_along_axis(self.keys[rows] - at_start, order, axis=1)
-        return at_start.sum(axis=1, keepdims=True) + changes.cumsum(axis=1)
+        contributions = game.contributions(queue[:done], np.concatenate(rounds))
+        means, variances = strata.estimate(queue[:wanted], contributions, by_order)
+        values = _adding_up(means, variances, game.change)
+        stderr = np.sqrt(variances)
+        if wanted < 2 * background_rows:  # Samples that all agree may have missed a rare background row.
+            stderr = np.where(stderr <= negligible, game.reach / wanted, stderr)
+        error = 0 if stderr.max() <= negligible else stderr.max() / max(np.abs(values).max(), negligible)
+        excess = error / effort.tolerance
+        if excess <= 1 or wanted == max_samples:
+            return Estimate(values, stderr, wanted, error <= effort.accepted)
+        wanted = min(max_samples, math.ceil(wanted * min(_MAX_GROWTH, _SPARE * excess**2)))
 
 
-def keys_of(table: Table, groups: Sequence[Sequence[int]]) -> np.ndarray:
-    """(rows, players): a random number of 64 bits for each distinct value of a player."""
-    rng = np.random.default_rng(0)
-
-    def of_column(column: int) -> np.ndarray:
-        distinct, codes = np.unique(table.identities(column), return_inverse=True)
-        return rng.integers(2**64, size=len(distinct), dtype=np.uint64)[codes]
-
-    return np.column_stack([sum(map(of_column, columns)) for columns in groups])
-
-
-def _shuffled_donors(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Background rows in passes. Each pass has every row about as often as its weight says, in a random order."""
+def _shuffled_passes(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At least `count` background rows. A pass has each about as often as its weight says, in a random order."""
+    if count <= 0:
+        return np.empty(0, int)
     size = len(weights)
     places = (np.arange(size) + rng.random((math.ceil(count / size), 1))) / size
     passes = np.searchsorted(weights.cumsum(), places).clip(max=size - 1)
-    return rng.permuted(passes, axis=1).ravel()[:count]
+    return rng.permuted(passes, axis=1).ravel()
 
 
-def _adding_up(values: np.ndarray, variances: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _adding_up(values: np.ndarray, variances: np.ndarray, change: np.ndarray) -> np.ndarray:
     """The true sum is known. What the values miss of it goes to the least certain ones."""
     totals = variances.sum(axis=0)
     shares = variances / np.where(totals > 0, totals, 1)
     sizes = np.abs(values).sum(axis=0)
     shares = np.where(totals > 0, shares, np.abs(values) / np.where(sizes > 0, sizes, 1))
-    return values + shares * (change - values.sum(axis=0)), variances
+    return values + shares * (change - values.sum(axis=0))

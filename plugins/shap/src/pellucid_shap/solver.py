@@ -1,100 +1,38 @@
 """Shapley values from a model's structure for one chunk of rows, checked against the model's own output."""
 
-import copy
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from pellucid import Adapter, ModelError
+from pellucid import Adapter
 from pellucid.adapters import structure
-from pellucid.data import Table, batches
-from pellucid_shap import terms
-from pellucid_shap.players import Players
+from pellucid.data import batches
+from pellucid_shap import own_answers, terms
+from pellucid_shap.permutations import Estimate
+from pellucid_shap.plans import Plan, Reference
 from pellucid_shap.spaces import Space
-from pellucid_shap.terms import Prepared, Seen
+from pellucid_shap.terms import MisreadError, Seen
 
 _MAX_SLOPES = 2**20  # Held at once, for pairs of a row and a background row.
 _LINK_ROUNDING = 1e-9  # Of a link's output.
-# A library's own links may work in float32, and the steps of an isotonic calibration magnify that rounding.
-_ANSWER_ROUNDING = 1e-3
-
-
-class MisreadError(ModelError):
-    """The structure that was read does not give the model's own output."""
 
 
 class Chunk(NamedTuple):
     batch: Any
-    y: np.ndarray | None
-    shifts: np.ndarray | None  # (rows, raw outputs): added to a row's raw output, and to the background's for it.
+    y: np.ndarray | None = None
+    shifts: np.ndarray | None = (
+        None  # (rows, raw outputs): added to a row's raw output, and to the background's for it.
+    )
+    generators: Sequence[np.random.Generator] = ()  # One for each row, where values may be sampled.
 
 
 class Solution(NamedTuple):
     credit: np.ndarray  # (rows, results, used players, 1), and with pairs half of an interaction for each player too
     base: np.ndarray
     predictions: np.ndarray
-
-
-class Reference(NamedTuple):
-    """The background as each term sees it."""
-
-    seen: dict[structure.Term, Seen]
-    weights: np.ndarray
-
-
-@attrs.frozen(eq=False)
-class Plan:
-    """A model's terms, each prepared for one set of players."""
-
-    players: Players
-    terms: dict[structure.Term, Prepared]
-
-    @classmethod
-    def of(cls, model_terms: Sequence[structure.Term], players: Players, rows: Any) -> Self:
-        """`rows` are for the transformers that must be tried, and None if there are none."""
-        traced: dict[tuple[Any, ...], tuple[list[structure.Origin], Any]] = {(): (players.origins(), rows)}
-        for term in model_terms:
-            for count, step in enumerate(term.steps, 1):
-                if term.steps[:count] not in traced:
-                    origins, batch = traced[term.steps[: count - 1]]
-                    after = None if batch is None else step.transform(copy.deepcopy(batch))
-                    traced[term.steps[:count]] = step.trace(origins, batch), after
-        return cls(players, {term: terms.prepared(term, traced[term.steps][0], players) for term in model_terms})
-
-    @functools.cached_property
-    def used(self) -> np.ndarray:
-        """The players that can get any credit. Of a vocabulary's words, trees use only a few."""
-        if self.players.made:  # These pass their credit on to others.
-            return np.arange(len(self.players))
-        return np.unique(np.concatenate([term.players for term in self.terms.values()])).astype(int)
-
-    @functools.cached_property
-    def places(self) -> np.ndarray:
-        """Each player's position among those that are used."""
-        return np.searchsorted(self.used, np.arange(len(self.players)))
-
-    @property
-    def rows_at_once(self) -> int:
-        return min(term.rows_at_once for term in self.terms.values())
-
-    def see(self, adapter: Adapter, batch: Any, ask: bool) -> dict[structure.Term, Seen]:
-        """Terms that lie behind the same steps share their work."""
-        inputs: dict[tuple[Any, ...], Any] = {(): batches.aligned(batch, adapter.feature_names, adapter.width)}
-        with adapter.sending(batches.length(batch) if ask else 0):
-            for term in self.terms:
-                for count, step in enumerate(term.steps, 1):
-                    if term.steps[:count] not in inputs:  # A transformer may write to its input.
-                        inputs[term.steps[:count]] = step.transform(copy.deepcopy(inputs[term.steps[: count - 1]]))
-            return {term: prepared.see(inputs[term.steps], ask) for term, prepared in self.terms.items()}
-
-    def reference(self, adapter: Adapter, table: Table, weights: np.ndarray) -> Reference:
-        parts = batches.slices(table.rows, self.rows_at_once)
-        seen = [self.see(adapter, table.mix(np.arange(part.start, part.stop), 1), ask=True) for part in parts]
-        joined = {term: prepared.joined([part[term] for part in seen]) for term, prepared in self.terms.items()}
-        return Reference(joined, weights)
+    estimates: Sequence[Estimate] = ()  # Of each row, if the credit was sampled.
 
 
 @attrs.frozen(eq=False)
@@ -136,7 +74,7 @@ class Solver:
         if not self.space.is_exact:
             _share_out(remainders, credit[..., 0])
         if self.check_answer:
-            self._check_answer(adapter, chunk.batch, seen)
+            own_answers.check(adapter, self.space, chunk.batch, {term: of.raw for term, of in seen.items()})
         return Solution(credit, base, predictions)
 
     def _rows_at_once(self, rows: int) -> int:
@@ -177,20 +115,7 @@ class Solver:
         if not self.space.is_exact or len(self.plan.terms) > 1:
             slack += _LINK_ROUNDING * (np.abs(solution.base).max() + np.abs(solution.predictions).max())
         if (gap := np.abs(totals - solution.predictions).max()) > slack:
-            raise MisreadError(
-                f"The values miss the model's own {self.space.name} by {gap:.3g}. If its trees were edited in place, "
-                "make a new explainer. Otherwise they were misread: please report this, and use kernel-shap meanwhile."
-            )
-
-    def _check_answer(self, adapter: Adapter, batch: Any, seen: dict[structure.Term, Seen]) -> None:
-        answers = adapter.outputs(batch)
-        read = self.space.whole.apply({term: of.raw for term, of in seen.items()})[:, -answers.shape[1] :]
-        size = 1 if self.space.whole.scale == "probability" else np.abs(answers).max()
-        if (gap := np.abs(read - answers).max()) > _ANSWER_ROUNDING * size:
-            raise MisreadError(
-                f"The model's parts, as they were read, miss its own {adapter.output_space} by {gap:.3g}. It may "
-                "predict otherwise than its library does. Use shap or kernel-shap, with a background."
-            )
+            raise MisreadError.of_values(self.space.name, gap)
 
 
 def _passed_on(

@@ -1,7 +1,7 @@
 """The scales on which a model's structure can be explained.
 
 A probability or a loss is no sum. Between a row and a background row it changes by some slope times the change of each
-sum inside, and their credit is multiplied by that slope. The values then add up exactly, but are not Shapley values.
+sum inside. *Rescaled* values are the sums' credit times that slope. They add up exactly, but are not Shapley values.
 """
 
 from typing import Any, Self
@@ -65,6 +65,15 @@ class Space:
     @property
     def is_exact(self) -> bool:
         return self.part.is_linear and not self.is_loss
+
+    def fields(self, adapter: Adapter) -> dict[str, Any]:
+        """What a result says of its outputs."""
+        is_by_class = self.classifier and not self.is_loss
+        return {
+            "output_names": ("output",) if self.is_loss else adapter.name_outputs(self.outputs),
+            "classes": adapter.class_labels(max(2, self.outputs)) if is_by_class else None,
+            "space": self.name,
+        }
 
     def labels(self, adapter: Adapter, y: Any, rows: int) -> np.ndarray | None:
         """For a loss, the true answers: (rows,) positions of classes, or (rows, outputs) values."""

@@ -5,13 +5,15 @@ known for the whole background. So the samples are averaged within bins of that 
 share, and what is left is corrected by a regression on the prediction.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 _BINS = 16  # For each player. More gain little, and need more samples to fill.
 _MIN_SAMPLES = 2  # In a stratum, so that it shows its own variance.
+_MIN_CONTROLLED = 24  # Samples in a stratum. From fewer, a slope adds more error than it removes.
 _RIDGE = 1e-9  # Of a regression's trace, so that a covariate without any spread drops out.
 
 
@@ -19,7 +21,7 @@ _RIDGE = 1e-9  # Of a regression's trace, so that a covariate without any spread
 class Strata:
     """The background, cut into bins for each player."""
 
-    bins: np.ndarray  # (background rows, players)
+    bins: np.ndarray  # (background rows, players), or one column for all players
     weights: np.ndarray
     outputs: np.ndarray  # (background rows, outputs): the model's own.
     shares: np.ndarray  # (players, bins)
@@ -32,12 +34,31 @@ class Strata:
         weighted = (np.broadcast_to((weights * output)[:, None], bins.shape) for output in outputs.T)
         return cls(bins, weights, outputs, shares, np.stack([_sums(bins, part, size) for part in weighted], axis=2))
 
-    def estimate(self, donors: np.ndarray, contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(players, outputs) values and variances, from (samples, players, outputs) and their background rows."""
+    def are_single_rows(self, donors: np.ndarray) -> bool:
+        """Whether each background row has been drawn often enough to be a stratum of its own."""
         rows = len(self.weights)
-        if np.bincount(donors, minlength=rows).min() >= _MIN_SAMPLES:
-            return _by_background_row(donors, contributions, self.weights)
+        return len(donors) >= _MIN_SAMPLES * rows and np.bincount(donors, minlength=rows).min() >= _MIN_SAMPLES
 
+    def estimate(
+        self, donors: np.ndarray, contributions: np.ndarray, by_order: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(players, outputs) values and variances, from (samples, players, outputs) and their background rows.
+
+        `by_order` holds deviations that came from the order alone, each of a sample that is the mean of two orders.
+        """
+        if self.are_single_rows(donors):
+            return _stratified(donors, contributions, self.weights)
+        values, variances = self._by_bins(donors, contributions)
+        if not len(by_order):
+            return values, variances
+        # Independent draws would miss each row's due count by its root. Whole passes do not miss it at all.
+        samples = len(donors)
+        missed = np.bincount(donors, minlength=len(self.weights)) - samples * self.weights
+        unevenness = min(1, missed @ missed / samples)
+        of_orders = np.square(by_order).mean(axis=0) * (samples - len(by_order) / 2) / samples**2
+        return values, unevenness * variances + (1 - unevenness) * of_orders
+
+    def _by_bins(self, donors: np.ndarray, contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A bin with too few samples joins the fullest one.
         bins = self.bins[donors]
         players, size = self.shares.shape
@@ -45,6 +66,8 @@ class Strata:
         joined = np.where(counts >= _MIN_SAMPLES, np.arange(size), counts.argmax(axis=1)[:, None])
         bins = joined[np.arange(players), bins]
         shares = _sums(joined.T, self.shares.T, size)
+        if players == 1:
+            return _stratified(bins[:, 0], contributions, shares[0])
         by_output = [
             _regression_estimate(
                 bins,
@@ -107,12 +130,32 @@ def _regression_estimate(
     return values, (np.square(shares) * bin_variances / counts).sum(axis=1)
 
 
-def _by_background_row(
-    donors: np.ndarray, contributions: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Once every row has been drawn a few times, each is a stratum of its own, and only the orders leave an error."""
-    counts = np.bincount(donors)
-    means = np.zeros((len(weights), *contributions.shape[1:]))
-    np.add.at(means, donors, contributions / counts[donors, None, None])
-    sample_weights = (np.square(weights) / (counts * (counts - 1)))[donors]
-    return np.tensordot(weights, means, 1), np.tensordot(sample_weights, np.square(contributions - means[donors]), 1)
+def controlled(strata: np.ndarray, contributions: np.ndarray, control: np.ndarray) -> np.ndarray:
+    """The contributions, less what a control explains of them. In each stratum, the control's true mean is zero.
+
+    Each sample's slope comes from the other samples, so the mean stays what it was.
+    """
+    counts = np.bincount(strata)[strata, None, None]
+    summing = _summing(strata, np.ones(len(strata)), strata.max() + 1)
+
+    def of_stratum(values: np.ndarray) -> np.ndarray:
+        return (summing @ values.reshape(len(values), -1))[strata].reshape(values.shape)
+
+    products = control * (contributions - of_stratum(contributions) / counts)
+    squares = np.square(control)
+    slopes = (of_stratum(products) - products) / (of_stratum(squares) - squares).clip(min=np.finfo(float).tiny)
+    return contributions - (counts >= _MIN_CONTROLLED) * slopes.clip(-1, 1) * control
+
+
+def _summing(strata: np.ndarray, weights: np.ndarray, size: int) -> Any:
+    """The (strata, samples) matrix of these weights."""
+    return sparse.csc_array((weights, strata, np.arange(len(strata) + 1)), (size, len(strata)))
+
+
+def _stratified(strata: np.ndarray, contributions: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For strata that all players share. Each that has a share has two samples or more."""
+    counts = np.bincount(strata)[strata]
+    by_sample = contributions.reshape(len(strata), -1)
+    means = _summing(strata, 1 / counts, len(shares)) @ by_sample
+    variances = np.square(shares[strata]) / (counts * (counts - 1)) @ np.square(by_sample - means[strata])
+    return (shares @ means).reshape(contributions.shape[1:]), variances.reshape(contributions.shape[1:])

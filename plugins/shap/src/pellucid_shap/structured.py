@@ -1,7 +1,8 @@
 """Shapley values of a model whose structure is known. `shap` and `tree-shap` share this."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -9,10 +10,14 @@ import numpy as np
 from pellucid import Adapter, Attribution, NotFittedError, OptionError, Run
 from pellucid.adapters import Trees, structure
 from pellucid.data import Background, Table, batches
-from pellucid.toolkit import evenly_spaced_rows
-from pellucid_shap import pace
+from pellucid.toolkit import ModelCache, evenly_spaced_rows
+from pellucid_shap import games, own_answers, pace
+from pellucid_shap.effort import Effort
+from pellucid_shap.linked import LinkedSolver
+from pellucid_shap.permutations import Estimate
+from pellucid_shap.plans import Plan, Reference
 from pellucid_shap.players import Players
-from pellucid_shap.solver import Chunk, Plan, Reference, Solver
+from pellucid_shap.solver import Chunk, Solver
 from pellucid_shap.spaces import Space
 
 _MAX_NUMBERS = 2**29  # In a result: 4 GiB.
@@ -21,6 +26,15 @@ _TRACED_BACKGROUND = 2000  # Rows of it on which the user's transformers are tri
 _QUICK_PAIRS = 2**18  # Of rows and background rows. Fewer are never timed beforehand.
 _QUICK_VISITS = 2**28  # Of a row to a node. Nor are fewer of these.
 _FIRST_TIMED_ROWS = 16
+_LINKED_VISITS = 2**23  # Rows times nodes in one task behind a link, which then takes a few seconds.
+_LINK_CHECKED_ROWS = 64
+
+
+class Sampling(NamedTuple):
+    """Asks for the true values behind a link, in the place of rescaled ones."""
+
+    effort: Effort
+    row_random: Callable[[Any], np.random.Generator]
 
 
 @attrs.define(eq=False)
@@ -31,7 +45,8 @@ class StructuredModel:
     groups: Any
     is_whole: bool  # False if only the first trees were read.
     _plans: dict[Any, Plan] = attrs.field(init=False, factory=dict)
-    _references: dict[Background, Reference] = attrs.field(init=False, factory=dict)
+    _references: ModelCache = attrs.field(init=False, factory=ModelCache)
+    _is_link_checked: bool = attrs.field(init=False, default=False)
 
     @property
     def terms(self) -> list[structure.Term]:
@@ -42,6 +57,10 @@ class StructuredModel:
         kinds = {"tree" if isinstance(term.model, Trees) else "linear" for term in self.terms}
         return " and ".join(sorted(kinds, reverse=True))
 
+    @property
+    def has_users_steps(self) -> bool:
+        return any(step.needs_rows for term in self.terms for step in term.steps)
+
     def check_background(self, background: Background | None) -> None:
         if background is None and self.algorithm != "tree":
             raise NotFittedError(
@@ -51,7 +70,7 @@ class StructuredModel:
 
     def plan(self, adapter: Adapter, table: Table, background: Background | None) -> Plan:
         """A user's transformer is tried anew on each call's rows. Otherwise the plan depends on the columns alone."""
-        if any(step.needs_rows for term in self.terms for step in term.steps):
+        if self.has_users_steps:
             traced = table
             rows = table.rows
             if background is not None:
@@ -66,6 +85,9 @@ class StructuredModel:
         return self._plans[table.names]
 
     def reference(self, adapter: Adapter, plan: Plan, table: Table, background: Background) -> Reference:
+        if self.has_users_steps:  # They may keep their state where no snapshot reaches.
+            some = background.take(evenly_spaced_rows(background.table.rows, _TRACED_BACKGROUND))
+            self._references.follow(adapter.metered(), some.like(table).batch())
         if background not in self._references:
             rows = background.like(table) if background.restored else background.table
             self._references[background] = plan.reference(adapter, rows, background.weights)
@@ -82,8 +104,8 @@ class StructuredModel:
         shifts: np.ndarray | None = None,
         pairs: bool = False,
         check: bool = True,
-        check_answer: bool = True,
         columns: str | None = None,
+        sampling: Sampling | None = None,
     ) -> Attribution:
         self.check_background(background)
         adapter = run.adapter
@@ -92,21 +114,31 @@ class StructuredModel:
         listed = _listed(plan, columns, table.rows * space.outputs, pairs)
         per_row = space.outputs * _numbers(max(1, len(plan.used)), pairs)
         reference = None if background is None else self.reference(adapter, plan, table, background)
-        check_answer = check_answer and check and shifts is None and self._has_answer_to_check(adapter)
-        work = Solver(plan, space, reference, pairs, check, check_answer)
+        check_answer = check and shifts is None and self.is_whole
+        if check_answer:
+            self._confirm(run, plan, table, background)
+        work: Solver | LinkedSolver = Solver(
+            plan, space, reference, pairs, check, check_answer and not self._is_plain(adapter)
+        )
+        max_rows = min(plan.rows_at_once, _CHUNK_NUMBERS // per_row)
+        if sampling is not None and reference is not None:
+            work = LinkedSolver.of(plan, space, reference, sampling.effort)
+            max_rows = min(max_rows, max(_FIRST_TIMED_ROWS, _LINKED_VISITS // max(self._nodes, 16 * per_row)))
+        elif reference is not None and (pairs or not space.is_exact):
+            max_rows = min(max_rows, max(1, _QUICK_PAIRS // len(reference.weights)))  # So that the progress bar moves.
 
         def task(part: slice) -> Chunk:
             batch = table.mix(np.arange(part.start, part.stop), 1)
-            return Chunk(batch, None if y is None else y[part], None if shifts is None else shifts[part])
+            if sampling is None:
+                return Chunk(batch, None if y is None else y[part], None if shifts is None else shifts[part])
+            cells = table.with_rows(batch).plain()[:, table.model_positions]
+            return Chunk(batch, generators=list(map(sampling.row_random, cells)))
 
-        max_rows = min(plan.rows_at_once, _CHUNK_NUMBERS // per_row)
-        if reference is not None and (pairs or not space.is_exact):
-            max_rows = min(max_rows, max(1, _QUICK_PAIRS // len(reference.weights)))  # So that the progress bar moves.
         if self._may_take_long(table.rows, max_rows, reference) and run.options["progress"] is not False:
             uncounted = adapter.metered()
             first = min(_FIRST_TIMED_ROWS, max_rows, table.rows)
             work(uncounted, task(slice(0, first)))  # Compiling is no part of the pace.
-            advice = "Fewer rows, or a smaller background, take less."
+            advice = f"Fewer rows, or a {'larger tolerance' if sampling else 'smaller background'}, take less."
             pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, first, advice)
         parts = run.split_rows(table.rows, max_rows)
 
@@ -115,45 +147,67 @@ class StructuredModel:
         values = np.zeros((table.rows, width, space.outputs))
         base, predictions = np.empty((2, table.rows, space.outputs))
         interactions = np.zeros((table.rows, width, width, space.outputs)) if pairs else None
+        estimates: list[Estimate] = []
         for part, solution in zip(parts, run.map(work, parts, task, threads=True), strict=True):
             credit = np.moveaxis(solution.credit, 1, 3)
             of_used = plan.players.for_result(credit[:, :, 0], axis=1)
             values[part, places] = of_used
             base[part] = solution.base
             predictions[part] = solution.predictions
+            estimates += solution.estimates
             if interactions is not None:
                 interactions[part, places[:, None], places] = _interactions(plan.players, credit[:, :, 1:], of_used)
-        details = self._details(plan.players, background)
-        is_by_class = "classes" in adapter.capabilities and not space.is_loss
+        details = self._details(plan.players, background, is_rescaled=sampling is None and not space.is_exact)
+        stderr = converged = None
+        if estimates:
+            _, of_used, samples, converged = map(np.array, zip(*estimates, strict=True))
+            stderr = np.zeros_like(values)
+            stderr[:, places] = plan.players.for_result(of_used, axis=1)
+            details |= games.accuracy_details(self.algorithm, False, stderr) | {"samples": samples}
         return Attribution(
             info=run.info(**details, checked=check),
             values=values,
             base_values=base,
             predictions=predictions,
             interactions=interactions,
-            output_names=("output",) if space.is_loss else adapter.name_outputs(space.outputs),
-            classes=adapter.class_labels(max(2, space.outputs)) if is_by_class else None,
-            space=space.name,
+            stderr=stderr,
+            converged=converged,
+            **space.fields(adapter),
             **plan.players.fields(table, listed),
         )
 
+    @property
+    def _nodes(self) -> int:
+        return sum(len(term.model.left) for term in self.terms if isinstance(term.model, Trees))
+
     def _may_take_long(self, rows: int, max_rows: int, reference: Reference | None) -> bool:
-        nodes = sum(len(term.model.left) for term in self.terms if isinstance(term.model, Trees))
         is_by_pair = reference is not None and not self.space.is_exact
-        return (is_by_pair and rows > max_rows) or (rows > _FIRST_TIMED_ROWS and rows * nodes > _QUICK_VISITS)
+        return (is_by_pair and rows > max_rows) or (rows > _FIRST_TIMED_ROWS and rows * self._nodes > _QUICK_VISITS)
 
-    def _has_answer_to_check(self, adapter: Adapter) -> bool:
-        """A lone sum of trees is checked against its own output already. All that is built around one is not."""
-        whole = self.space.whole
+    def _is_plain(self, adapter: Adapter) -> bool:
+        """Whether it is a lone sum of trees, whose values are checked against the library's own raw output."""
         is_lone_sum = isinstance(self.space.part, structure.Term) and not self.space.is_loss
-        if (is_lone_sum and adapter.has_trees) or not self.is_whole:
-            return False
-        return whole.scale == adapter.output_space and getattr(whole, "function", True) is not None
+        return is_lone_sum and adapter.has_trees and not adapter.may_predict_otherwise
 
-    def _details(self, players: Players, background: Background | None) -> dict[str, Any]:
+    def _confirm(self, run: Run, plan: Plan, table: Table, background: Background | None) -> None:
+        """The checks that the explained rows' own do not make: of a lone sum's link, and of the rows in between."""
+        adapter = run.adapter.metered()
+        if self._is_plain(adapter) and not self._is_link_checked:
+            batch = table.mix(evenly_spaced_rows(table.rows, _LINK_CHECKED_ROWS), 1)
+            with adapter.sending(0):
+                own_answers.check(adapter, self.space, batch, plan.raw_outputs(adapter, batch))
+            self._is_link_checked = True
+        if adapter.may_predict_otherwise and background is not None:
+            mixed = own_answers.mixed_rows(table, background, np.random.default_rng(run.options["seed"]))
+            first_row = plan.reference(adapter, mixed.part(slice(1)), np.ones(1))
+            solver = Solver(plan, attrs.evolve(self.space, is_loss=False), first_row, False, True, True)
+            for part in batches.slices(mixed.rows, plan.rows_at_once):
+                solver(run.adapter, Chunk(mixed.part(part).batch()))
+
+    def _details(self, players: Players, background: Background | None, is_rescaled: bool) -> dict[str, Any]:
         game = "path-dependent" if background is None else "interventional"
         caveats = []
-        if not self.space.is_exact:
+        if is_rescaled:
             caveats.append("to add up")
         if players.shares_credit:
             caveats.append("from combinations to their categories")

@@ -6,29 +6,87 @@ It may leave out players that no term uses, and `places` has each player's posit
 same everywhere, and otherwise (rows, background rows, raw outputs, results).
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import attrs
 import numpy as np
 from scipy import sparse
 
-from pellucid import DataError
+from pellucid import DataError, ModelError
 from pellucid.adapters import Trees, answers, structure
 from pellucid.data import batches
+from pellucid_shap.mixtures import Lines, by_block
 from pellucid_shap.players import Players
 
 _MAX_LINEAR_CELLS = 2**22  # Of a chunk of rows, times the features.
 _LINEAR_ROUNDING = 1e-5  # A model may be fitted, and predict, in float32.
 
 
-class Seen(NamedTuple):
+class MisreadError(ModelError):
+    """The structure that was read does not give the model's own output."""
+
+    @classmethod
+    def of_values(cls, scale: str, gap: float) -> Self:
+        return cls(
+            f"The values miss the model's own {scale} by {gap:.3g}. It may leave out trees by an option, or they were "
+            "edited in place. Use shap or kernel-shap, with a background."
+        )
+
+
+@attrs.frozen(eq=False)
+class Seen:
     """Some rows as one term sees them."""
 
     rows: int
     features: Any  # For trees, a bit for each split and row. For a linear model, (rows, features).
     raw: Any  # The library's own raw output; None unless it was asked for.
     offsets: np.ndarray  # (rows, offset columns), of which a model may have none.
+
+    @functools.cached_property
+    def constants(self) -> np.ndarray:
+        """For a linear model, the value of each feature that is the same in all rows, and NaN for the others."""
+        low, high = (batches.as_array(end).ravel() for end in (self.features.min(axis=0), self.features.max(axis=0)))
+        return np.where(low == high, low, np.nan)
+
+    @functools.cached_property
+    def by_row(self) -> np.ndarray:
+        """For trees, the bits as (rows, words of splits)."""
+        from pellucid_shap.layouts import transposed
+
+        return transposed(self.features, np.arange(len(self.features)), self.rows)
+
+
+@attrs.frozen(eq=False)
+class Pairing:
+    """One row beside the background row of each lane, as one term sees them."""
+
+    players: np.ndarray  # Those whose change is simply added.
+    changes: np.ndarray  # (lanes, these players, outputs)
+    constant: np.ndarray  # (lanes, outputs): the raw outputs without the trees, before any change
+    trees: Any = None
+
+    def mark_differences(self, differs: np.ndarray, places: np.ndarray) -> None:
+        differs[:, places[self.players]] |= self.changes.any(axis=2)
+        if self.trees is not None:
+            differs[:, places[self.trees.players]] |= self.trees.differs()
+
+    def raw_outputs(self, lines: Lines, places: np.ndarray) -> np.ndarray:
+        """(2, lines, 64, outputs): for each coalition, and for its complement."""
+        raw = np.tile(by_block(self.constant)[lines.blocks], (2, 1, 1, 1))
+        if len(self.players):
+            sums = lines.sums(places[self.players], self.changes)
+            raw[0] += sums
+            raw[1] += by_block(self.changes.sum(axis=1))[lines.blocks] - sums
+        if self.trees is not None:
+            raw += self.trees.sums(lines.members(places[self.trees.players]), lines.blocks)
+        return raw
+
+
+def raw_output(model: Trees | structure.Linear, batch: Any) -> np.ndarray:
+    """The library's own, as (rows, outputs)."""
+    return answers.numbers(model.raw_output(batch), batches.length(batch))
 
 
 @attrs.frozen(eq=False)
@@ -66,14 +124,35 @@ class TreeTerm:
     def see(self, batch: Any, ask: bool) -> Seen:
         rows = batches.length(batch)
         batch = self.trees.simplified(batch)
-        raw = answers.numbers(self.trees.raw_output(batch), rows) if ask else None
+        raw = raw_output(self.trees, batch) if ask else None
         offsets = self.trees.offset.values(batch) if self.trees.offset else np.empty((rows, 0))
         return Seen(rows, self.trees.decide(batch), raw, offsets)
 
     def joined(self, parts: Sequence[Seen]) -> Seen:
         """All but the last part must have a multiple of 64 rows."""
-        rows, decisions, raw, offsets = zip(*parts, strict=True)
-        return Seen(sum(rows), np.hstack(decisions), np.vstack(raw), np.vstack(offsets))
+        return _joined(parts, np.hstack)
+
+    def take(self, seen: Seen, rows: np.ndarray) -> Seen:
+        from pellucid_shap.layouts import transposed
+
+        return Seen(len(rows), transposed(seen.by_row, rows, len(seen.features)), seen.raw[rows], seen.offsets[rows])
+
+    def as_read(self, seen: Seen) -> np.ndarray:
+        """(rows, outputs): the raw outputs of the tree form."""
+        return self.ensemble.raw_outputs(seen.features)[: seen.rows] + seen.offsets @ self._offset_outputs
+
+    @property
+    def _offset_outputs(self) -> np.ndarray:
+        return np.eye(len(self.offset_players), len(self.trees.base))
+
+    def paired(self, seen: Seen, row: int, background: Seen, donors: np.ndarray) -> Pairing:
+        others = self.take(background, donors)
+        return Pairing(
+            players=self.offset_players,
+            changes=(seen.offsets[row] - others.offsets)[..., None] * self._offset_outputs,
+            constant=self.ensemble.constant + others.offsets @ self._offset_outputs,
+            trees=self.ensemble.mixer(seen.features, row, others.features),
+        )
 
     def add_credit(
         self,
@@ -139,14 +218,27 @@ class LinearTerm:
 
     def see(self, batch: Any, ask: bool) -> Seen:
         rows = batches.length(batch)
-        raw = answers.numbers(self.linear.raw_output(batch), rows) if ask else None
+        raw = raw_output(self.linear, batch) if ask else None
         features = sparse.csr_array(batch, dtype=float) if batches.is_sparse(batch) else _as_floats(batch)
         return Seen(rows, features, raw, np.empty((rows, 0)))
 
     def joined(self, parts: Sequence[Seen]) -> Seen:
-        rows, features, raw, offsets = zip(*parts, strict=True)
-        stack = sparse.vstack if batches.is_sparse(features[0]) else np.vstack
-        return Seen(sum(rows), stack(features), np.vstack(raw), np.vstack(offsets))
+        return _joined(parts, sparse.vstack if batches.is_sparse(parts[0].features) else np.vstack)
+
+    def take(self, seen: Seen, rows: np.ndarray) -> Seen:
+        return Seen(len(rows), seen.features[rows], seen.raw[rows], seen.offsets[rows])
+
+    def as_read(self, seen: Seen) -> np.ndarray:
+        return seen.features @ self.linear.weights + self.linear.base
+
+    def paired(self, seen: Seen, row: int, background: Seen, donors: np.ndarray) -> Pairing:
+        others = self.take(background, donors)
+        own = self.take(seen, np.full(len(donors), row))
+        by_output = [
+            batches.as_array((own.features - others.features) * weights @ self.membership)
+            for weights in self.linear.weights.T
+        ]
+        return Pairing(self.players, np.stack(by_output, axis=2), self.as_read(others))
 
     def add_credit(
         self,
@@ -160,12 +252,23 @@ class LinearTerm:
     ) -> None:
         assert background is not None
         features = batches.as_array(seen.features[first : first + len(credit)])
+        is_idle = features == background.constants  # Rounding in the background's mean must give these no credit.
         for output, result in np.ndindex(slopes.shape[-2:]):
             if not slopes[..., output, result].any():
                 continue
             by_pair = np.atleast_2d(slopes[..., output, result] * weights)
             changes = by_pair.sum(axis=1, keepdims=True) * features - by_pair @ background.features
+            changes[is_idle] = 0
             credit[:, result, places[self.players], 0] += (changes * self.linear.weights[:, output]) @ self.membership
+
+
+def _joined(parts: Sequence[Seen], stack: Callable[[list[Any]], Any]) -> Seen:
+    return Seen(
+        rows=sum(part.rows for part in parts),
+        features=stack([part.features for part in parts]),
+        raw=np.vstack([part.raw for part in parts]),
+        offsets=np.vstack([part.offsets for part in parts]),
+    )
 
 
 def _as_floats(batch: Any) -> np.ndarray:

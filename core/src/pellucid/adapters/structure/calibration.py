@@ -14,6 +14,7 @@ from pellucid.adapters.structure.parts import Link, Part, Sum
 
 # From 1.10 on, a calibration prefers probabilities to scores, and its sigmoid takes their log-odds.
 _PREFERS_LOG_ODDS = parse_version(sklearn.__version__).release >= (1, 10)
+_CELLS = 4096
 
 
 def takes_scores(fold: Any) -> bool:
@@ -40,13 +41,36 @@ def _normalised(by_class: Part) -> Part:
 
 
 def _isotonic(inner: Part, calibrators: Sequence[Any]) -> Part:
-    knots = [(isotonic.X_thresholds_, isotonic.y_thresholds_) for isotonic in calibrators]
-    lows, highs = np.array([inputs[[0, -1]] for inputs, _ in knots], float).T
-    return Link(inner, Curve(functools.partial(_interpolated, knots), lows, highs), "probability", shows_inner=False)
+    curves = [_Interpolation(isotonic.X_thresholds_, isotonic.y_thresholds_) for isotonic in calibrators]
+    lows, highs = np.array([curve.inputs[[0, -1]] for curve in curves]).T
+    return Link(inner, Curve(functools.partial(_interpolated, curves), lows, highs), "probability", shows_inner=False)
 
 
-def _interpolated(knots: Sequence[tuple[np.ndarray, np.ndarray]], scores: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(column, *curve) for column, curve in zip(scores.T, knots, strict=True)])
+class _Interpolation:
+    """As `np.interp`, whose search for the knots takes most of its time. Few cells of an even grid hold a knot."""
+
+    def __init__(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        self.inputs = inputs.astype(float)
+        self.outputs = outputs
+        self.cells_a_unit = _CELLS / (np.ptp(self.inputs) or 1)
+        self.at_edges = np.interp(self.inputs[0] + np.arange(_CELLS + 2) / self.cells_a_unit, inputs, outputs)
+        self.rises = np.diff(self.at_edges)
+        self.rises[self._places(self.inputs[1:-1]).astype(int)] = np.nan
+
+    def _places(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.inputs[0]) * self.cells_a_unit).clip(0, _CELLS)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        places = self._places(values)
+        cells = places.astype(int)
+        outputs = self.at_edges[cells] + self.rises[cells] * (places - cells)
+        near_knots = np.flatnonzero(np.isnan(outputs))
+        outputs[near_knots] = np.interp(values[near_knots], self.inputs, self.outputs)
+        return outputs
+
+
+def _interpolated(curves: Sequence[_Interpolation], scores: np.ndarray) -> np.ndarray:
+    return np.column_stack([curve(column) for column, curve in zip(scores.T, curves, strict=True)])
 
 
 def _sigmoid(scores: Part, slopes: np.ndarray, shifts: Any) -> Part:

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 import attrs
 import numpy as np
 
-from pellucid.adapters.structure.links import Exponential, LinkFunction, Sigmoid, Softmax
+from pellucid.adapters.structure.links import Curve, Exponential, LinkFunction, Sigmoid, Softmax
 from pellucid.adapters.trees.ensemble import Trees
 
 # For each term, its raw outputs along the last axis.
@@ -73,6 +73,11 @@ class Term:
         """Whether the part is a weighted sum of its terms."""
         return True
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether it holds a curve that may rise in steep steps."""
+        return False
+
     def behind(self, steps: Sequence[Step]) -> Self:
         """The same part, for inputs that first go through these steps."""
         return attrs.evolve(self, steps=(*steps, *self.steps))
@@ -120,6 +125,10 @@ class Sum:
     def is_linear(self) -> bool:
         return all(member.is_linear for member in self.members)
 
+    @property
+    def has_steps(self) -> bool:
+        return any(member.has_steps for member in self.members)
+
     def behind(self, steps: Sequence[Step]) -> Self:
         return attrs.evolve(self, members=[member.behind(steps) for member in self.members])
 
@@ -160,6 +169,10 @@ class Link:
     @property
     def is_linear(self) -> bool:
         return False
+
+    @property
+    def has_steps(self) -> bool:
+        return isinstance(self.function, Curve) or self.inner.has_steps
 
     def behind(self, steps: Sequence[Step]) -> Self:
         return attrs.evolve(self, inner=self.inner.behind(steps))

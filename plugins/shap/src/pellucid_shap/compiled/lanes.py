@@ -32,7 +32,7 @@ def _widened(builder, value, count):
     """A number in every lane."""
     if isinstance(value.type, ir.VectorType):
         return value
-    first = builder.insert_element(ir.Constant(_vector(count), None), value, ir.IntType(32)(0))
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), count), None))
 
 
@@ -91,3 +91,30 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+
+
+WORDS = 4  # Of bits, in one vector.
+
+
+def _words(context, builder, kind, array, first):
+    start = cgutils.create_struct_proxy(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(start, [first]), ir.VectorType(ir.IntType(64), WORDS).as_pointer())
+
+
+@intrinsic
+def send_left(_, reach, here, left, taken, taken_at, decisions, flips):
+    """For one vector of words, move the rows that go left from `reach[here:]` to `reach[left:]`.
+
+    A row's bit of `decisions` is changed by `flips` where it is set in `taken[taken_at:]`.
+    """
+
+    def build(context, builder, signature, values):
+        source, target = (_words(context, builder, reach, values[0], first) for first in values[1:3])
+        is_taken = builder.load(_words(context, builder, taken, values[3], values[4]), align=8)
+        decided, flipped = (_widened(builder, word, WORDS) for word in values[5:])
+        rows = builder.load(source, align=8)
+        going_left = builder.and_(rows, builder.xor(decided, builder.and_(flipped, is_taken)))
+        builder.store(going_left, target, align=8)
+        builder.store(builder.xor(rows, going_left), source, align=8)
+
+    return types.void(reach, types.intp, types.intp, taken, types.intp, types.uint64, types.uint64), build
