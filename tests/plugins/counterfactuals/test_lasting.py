@@ -1,5 +1,6 @@
 """Answers keep a margin, say where they hold and how stable they are, and satisfy other models."""
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -111,6 +112,13 @@ def test_no_chance_is_stated_where_retrains_cannot_stand_for_the_model(model, wh
         explainer = method("recourse", model, retrains=20).fit(X, Y)
     result = explainer.explain(X[:1])
     assert np.isnan(result[0].stability[0]) and "not measured" in str(result)
+
+
+def test_a_catboost_with_categories_is_retrained():
+    model = catboost.CatBoostClassifier(5, cat_features=["town"], verbose=0, allow_writing_files=False, thread_count=1)
+    rows, labels = LOANS[["age", "town"]], LOANS["age"] > 40
+    (row,) = method("recourse", model.fit(rows, labels), retrains=20).fit(rows, labels).explain(rows[:1])
+    assert row.stability[0] > 0.9
 
 
 def test_labels_that_do_not_suit():

@@ -40,13 +40,25 @@ def own_labels(adapter: Adapter, y: np.ndarray) -> np.ndarray:
 
 def retrained(adapter: Adapter, X: Any, y: np.ndarray, seed: int) -> Adapter:
     """A clone that was trained on these rows, with this seed. A search keeps the parameters that it chose."""
-    from sklearn.base import clone
-
     try:
-        model = clone(getattr(adapter.model, "best_estimator_", adapter.model))
+        model = _untrained(getattr(adapter.model, "best_estimator_", adapter.model))
         model.set_params(**{name: seed for name in model.get_params() if name.rpartition("__")[2] in _SEEDS})
         model.fit(X, own_labels(adapter, y))
     except Exception as error:
         raise ModelError(f"A clone of the model could not be trained. {describe_error(error)}") from error
     named = {} if adapter.classes is None else {"classes": adapter.classes}
     return adapt(model, returns=adapter.returns, **named)
+
+
+def _untrained(model: Any) -> Any:
+    """scikit-learn's `clone` refuses a CatBoost with `cat_features`, which may also have been given only to `fit`."""
+    from sklearn.base import clone
+    from sklearn.pipeline import Pipeline
+
+    from pellucid.adapters import wrappers
+
+    if type(model) is Pipeline:
+        return Pipeline([*clone(model.steps[:-1], safe=False), (model.steps[-1][0], _untrained(model[-1]))])
+    if wrappers.library_of(model) == "catboost":
+        return type(model)(**model.get_params() | {"cat_features": model.get_cat_feature_indices() or None})
+    return clone(model)

@@ -170,7 +170,7 @@ class CounterfactualMethod(ConstrainedMethod):
                 retrains = Retrains.of(run, trainer, self.retrains, self.seed)
         except ModelError as error:
             remedy = "train= takes a function that trains the model as you did."
-            warnings.warn(f"Stability will not be measured. {error} {remedy}", stacklevel=3)
+            warnings.warn(f"Stability will not be measured. {error}\n{remedy}", stacklevel=3)
         self.cache["retrains"] = retrains
 
     def with_categories(self, X: Any, categorical: Any) -> Self:

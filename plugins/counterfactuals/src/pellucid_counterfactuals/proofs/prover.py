@@ -15,7 +15,7 @@ from pellucid_counterfactuals.proofs.bounds import TreeBounds
 from pellucid_counterfactuals.proofs.search import Proof
 from pellucid_counterfactuals.spaces import SearchSpace
 
-_NOT_TRIED = "No proof was tried, since the model does not answer just as its trees do."
+_NOT_TRIED = "No proof was tried, since the trees could not be shown to reproduce the model."
 
 
 class Prover(NamedTuple):
