@@ -46,7 +46,7 @@ def retrained(adapter: Adapter, X: Any, y: np.ndarray, seed: int) -> Adapter:
         model.fit(X, own_labels(adapter, y))
     except Exception as error:
         raise ModelError(f"A clone of the model could not be trained. {describe_error(error)}") from error
-    named = {} if adapter.classes is None else {"classes": adapter.classes}
+    named: dict[str, Any] = {} if adapter.classes is None else {"classes": adapter.classes}
     return adapt(model, returns=adapter.returns, **named)
 
 
