@@ -15,6 +15,7 @@ from pellucid.errors import (
     OptionError,
     PellucidError,
     PluginError,
+    UnseenDataWarning,
     WorkerError,
 )
 from pellucid.hookspecs import ExplainerSpec, ReportUse, hookimpl
@@ -98,6 +99,7 @@ __all__ = [
     "Suspects",
     "TableExplainer",
     "Walk",
+    "UnseenDataWarning",
     "WorkerError",
     "adapt",
     "explains_rows",

@@ -42,6 +42,10 @@ class MissingPackageError(PellucidError, ImportError):
     """An optional package is not installed."""
 
 
+class UnseenDataWarning(UserWarning):
+    """The data holds something that the model never saw, so its answers for those rows may mean little."""
+
+
 def format_list(items: Iterable[Any], most: int = 12) -> str:
     """Quote the first `most` items for a message."""
     shown = [repr(item.item() if hasattr(item, "item") else item) for item in items]

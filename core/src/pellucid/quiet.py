@@ -7,31 +7,31 @@ from contextvars import ContextVar
 
 from pellucid.shared_settings import shared_setting
 
-_IS_QUIET = ContextVar("is_quiet", default=False)
+_IGNORED: ContextVar[tuple[type[Warning], ...]] = ContextVar("ignored", default=())
 
 
 class _MatchesWhileQuiet(type):
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return _IS_QUIET.get()
+        return issubclass(subclass, _IGNORED.get())
 
 
 class _Unwanted(Warning, metaclass=_MatchesWhileQuiet):
-    """To a filter, every warning is one of these inside `quietly`, and none is outside."""
+    """To a filter, a warning is one of these while `quietly` ignores it, and at no other time."""
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Ignore the warnings that this thread raises meanwhile.
+def quietly(category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore the warnings of this category that this thread raises meanwhile.
 
     The process has one list of filters, and `warnings.catch_warnings` swaps it, so threads can leave each other's
     filters in place for good. Even then, this filter does nothing elsewhere.
     """
-    token = _IS_QUIET.set(True)
+    token = _IGNORED.set((*_IGNORED.get(), category))
     try:
         with shared_setting("warnings", _with_filter):
             yield
     finally:
-        _IS_QUIET.reset(token)
+        _IGNORED.reset(token)
 
 
 @contextlib.contextmanager

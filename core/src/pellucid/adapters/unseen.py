@@ -6,7 +6,7 @@ import warnings
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import Column, Table, batches
-from pellucid.errors import DataError, format_list
+from pellucid.errors import DataError, UnseenDataWarning, format_list
 from pellucid.lazy import is_a
 
 
@@ -34,7 +34,7 @@ def warn_of_unseen_categories(adapter: Adapter, table: Table) -> None:
         if unseen := [level for level in column(position).levels.tolist() if level not in known]:
             meaning = " Each counts as a missing value." if vocabulary.needs_dtype else ""
             message = f"The model never saw {format_list(unseen)} in the column {column(position).name!r}.{meaning}"
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, UnseenDataWarning, stacklevel=4)
 
 
 def _behind_users_steps(adapter: Adapter, table: Table) -> tuple[Adapter, Table]:

@@ -142,7 +142,7 @@ def _codes(levels: list[str], lengths: dict[int, int], cells: Sequence[str]) -> 
     raise DataError(
         "XGBoost has not kept enough of its categories' names, which go beyond ASCII, "
         f"to tell {format_list(candidates)} "
-        "apart. Give the column the categorical dtype of training; a Parquet file keeps it."
+        "apart. Pass a Parquet file, or a frame, in which the column has the categorical dtype of training."
     )
 
 

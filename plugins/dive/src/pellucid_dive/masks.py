@@ -1,6 +1,5 @@
 """The Fisher matrix of the latent space (Eq. 5), and the masks that keep explanations apart (Eq. 6)."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pellucid.data import batches
+from pellucid.toolkit import quietly
 
 _MIN_VARIANCE = 0.01  # Of a dimension's posterior means, as a share of its whole variance; below, it has collapsed.
 _MAX_CLASSES = 10
@@ -61,7 +61,7 @@ def spectral_clusters(fisher: np.ndarray, active: np.ndarray, count: int, seed: 
     clusters = np.arange(len(active))
     if count < len(active):
         affinity = affinity / (affinity.max() or 1) + 1e-9
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             clusters = spectral_clustering(affinity, n_clusters=count, assign_labels="cluster_qr", random_state=seed)
     ranked = sorted(np.unique(clusters), key=lambda cluster: -affinity.diagonal()[clusters == cluster].sum())
     masks = np.zeros((count, len(fisher)), np.float32)

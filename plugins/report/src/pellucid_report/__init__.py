@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from pellucid import UnseenDataWarning
 from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_report.models import open_model
     from pellucid_report.page import Report
     from pellucid_report.reporting import report
-    from pellucid_report.tables import UnseenDataWarning, read_table
+    from pellucid_report.tables import read_table
 
 __version__ = "0.1.0"
 __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
@@ -21,7 +22,6 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "report": "reporting",
             "open_model": "models",
             "read_table": "tables",
-            "UnseenDataWarning": "tables",
         },
     )
 

@@ -11,12 +11,12 @@ import click
 import pandas as pd
 
 import pellucid
-from pellucid import Adapter, DataError, ModelError, OptionError
+from pellucid import Adapter, DataError, ModelError, OptionError, UnseenDataWarning
 from pellucid.data import photos
 from pellucid.toolkit import format_list
 from pellucid_report import headers
 from pellucid_report.models import open_model
-from pellucid_report.tables import UnseenDataWarning, read_table
+from pellucid_report.tables import read_table
 
 _FILE_SETTINGS = "label", "text", "numbers", "dates", "decimal", "encoding", "sheet"
 

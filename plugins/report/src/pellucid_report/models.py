@@ -4,13 +4,12 @@ import json
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pellucid import FileError, PellucidError
-from pellucid.toolkit import describe_error, format_list, require
+from pellucid.toolkit import describe_error, format_list, quietly, require
 
 _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
 
@@ -81,7 +80,7 @@ def _keras(path: Path, trust: bool) -> Any:
 
 
 def _exported(path: Path, trust: bool) -> Any:
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         program = require("torch", "An exported program").export.load(path)
     first_input = next(node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs)
     if isinstance(first_input.meta["val"].shape[0], int):

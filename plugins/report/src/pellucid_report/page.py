@@ -9,7 +9,6 @@ import io
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from plotly.utils import PlotlyJSONEncoder
 
-from pellucid import PellucidError, __version__
+from pellucid import PellucidError, __version__, toolkit
 from pellucid.toolkit import atomic_write, describe_error, format_exact, format_value, html_table
 from pellucid_report.analysis.disclosure import Disclosure
 from pellucid_report.analysis.findings import Finding
@@ -115,8 +114,10 @@ class Draft:
         picture = io.BytesIO()
         try:
             # The browser sets the text, and has fonts for scripts that matplotlib's lack.
-            with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pellucid"}), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            with (
+                matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pellucid"}),
+                toolkit.quietly(UserWarning),
+            ):
                 figure = result.plot(*arguments, **keywords)
                 undated = dict.fromkeys(["Creator", "Date", "Format", "Type"]) if form == "svg" else None
                 figure.savefig(picture, format=form, metadata=undated, dpi=90)

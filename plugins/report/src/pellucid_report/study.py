@@ -1,5 +1,6 @@
 """Chooses the methods for a report by their specs, and runs them. One that fails harms no other."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,8 +8,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from pellucid import Adapter, Explainer, ExplainerSpec, PluginError, ReportUse, Result, registry
+from pellucid import Adapter, Explainer, ExplainerSpec, PluginError, ReportUse, Result, UnseenDataWarning, registry
 from pellucid.data import Table
+from pellucid.toolkit import quietly
 from pellucid_report.page import Draft
 
 _ATTRIBUTED_ROWS = 100, 500  # The fewest and the most. A slow model gets as many as take the seconds below.
@@ -123,7 +125,8 @@ class Study:
         explain: Callable[[Explainer, ReportUse], Result],
         options: Mapping[str, Any] | None = None,
     ) -> Result | None:
-        with self.draft.part(spec.name, quietly=spec.name in self.fitted):
+        warned_once = quietly(UnseenDataWarning) if self.fitted else contextlib.nullcontext()
+        with self.draft.part(spec.name, quietly=spec.name in self.fitted), warned_once:
             if spec.name not in self.fitted:
                 self.fitted[spec.name] = self._fitted(spec, use, options or {})
             return self.draft.disclosure.renamed(explain(self.fitted[spec.name], use))

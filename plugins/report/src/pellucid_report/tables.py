@@ -11,7 +11,17 @@ import numpy as np
 import pandas as pd
 from pyarrow import parquet
 
-from pellucid import Adapter, DataError, FileError, ModelError, OptionError, PellucidError, adapt, options
+from pellucid import (
+    Adapter,
+    DataError,
+    FileError,
+    ModelError,
+    OptionError,
+    PellucidError,
+    UnseenDataWarning,
+    adapt,
+    options,
+)
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
 from pellucid.toolkit import describe_error, format_list, suggestion
@@ -26,10 +36,6 @@ _PLAIN_NUMBER = r"0|[1-9][0-9]{0,14}"  # An ID that stays as it is written, even
 _TRIED_ROWS = 20  # Enough to see whether the model takes the table at all.
 _MIN_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
 _MAX_NAMED_CATEGORIES = 10
-
-
-class UnseenDataWarning(UserWarning):
-    """A file holds something that the model never saw, so its answers for those rows may mean little."""
 
 
 def read_table(

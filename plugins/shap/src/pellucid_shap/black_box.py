@@ -5,16 +5,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, Run
 from pellucid.data import Background, Table
-from pellucid_shap import coalitions, games, pace, stratification
+from pellucid_shap import games, pace, stratification
 from pellucid_shap.effort import Effort
+from pellucid_shap.kernel_solver import MAX_SAMPLED, KernelSolver
 from pellucid_shap.permutations import Estimate
 from pellucid_shap.players import Players
 from pellucid_shap.walks import Walker, keys_of
 
+# With so few background rows, a coalition with all of them tells more than as many steps of random orders.
+_MAX_KERNEL_ROWS = 16
+_MIN_COALITIONS_A_PLAYER = 16
 _MAX_ROWS_A_TASK = 16
 _MAX_TASK_CELLS = 2**22  # Of the contributions that a task holds.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
@@ -37,25 +42,31 @@ def explain(
     games.check_steady(adapter, others, background_outputs)
     base = background.weights @ background_outputs
     groups = list(players.groups.values())
-    exact_cost = 2 ** len(groups) * others.rows
-    is_exact = exact_cost <= effort.max_exact_cost
-    cost = exact_cost if is_exact else effort.usual_cost(len(groups))
+    algorithm = _algorithm(len(groups), others.rows, effort)
+    is_exact = algorithm == "enumeration"
+    cost = 2 ** len(groups) * others.rows if is_exact else effort.usual_cost(len(groups))
     advice = "A larger tolerance, or fewer rows, take less."
-    pace.announce_predictions(run, others, table.rows * cost, advice, crosses=not is_exact)
+    pace.announce_predictions(run, others, table.rows * cost, advice, crosses=algorithm == "permutation")
 
     max_rows = min(_MAX_ROWS_A_TASK, math.ceil(table.rows / _MIN_TASKS), _MAX_TASK_CELLS // (cost * len(base) + 1))
     parts = run.split_rows(table.rows, max_rows)
-    if is_exact:
-        work = functools.partial(_enumerated, table=both, count=table.rows, weights=background.weights, groups=groups)
-        solved = run.map(work, parts, lambda part: (part, predictions[part] - base))
-    else:
+    if algorithm == "permutation":
         strata = _strata(others, background.weights, background_outputs, groups)
         walker = Walker(both, table.rows, keys_of(both, groups), predictions, groups, strata, effort)
         data = table.plain()[:, table.model_positions]
         solved = run.map(walker.solve, parts, lambda part: [(row, row_random(data[row])) for row in _rows(part)])
+    else:
+        tolerance = None if is_exact else effort.tolerance
+        budget = 2 ** len(groups) if is_exact else effort.budget // others.rows
+        solver = KernelSolver(budget, tolerance, False, run.options["seed"])
+        game = games.Games(adapter, both, table.rows, background.weights[None], groups, "identity")
+        work = functools.partial(_by_coalitions, game=game, solver=solver, accepted=effort.accepted)
+        varying = games.varying(table, others, groups)
+        solved = run.map(
+            work, parts, lambda part: list(zip(_rows(part), varying[part], predictions[part] - base, strict=True))
+        )
     values, stderr, samples, converged = map(np.array, zip(*(row for rows in solved for row in rows), strict=True))
 
-    algorithm = "enumeration" if is_exact else "permutation"
     details = games.accuracy_details(algorithm, is_exact, stderr)
     return Attribution(
         info=run.info(**details, samples=samples, background_rows=others.rows),
@@ -73,22 +84,32 @@ def _rows(part: slice) -> range:
     return range(part.start, part.stop)
 
 
-def _enumerated(
+def _algorithm(players: int, background_rows: int, effort: Effort) -> str:
+    if 2**players * background_rows <= effort.max_exact_cost:
+        return "enumeration"
+    coalitions = effort.budget // background_rows
+    has_enough = coalitions >= _MIN_COALITIONS_A_PLAYER * players
+    can_spend_budget = min(coalitions, effort.usual_cost(players) // background_rows) <= 2 * MAX_SAMPLED
+    return "kernel" if background_rows <= _MAX_KERNEL_ROWS and has_enough and can_spend_budget else "permutation"
+
+
+def _by_coalitions(
     adapter: Adapter,
-    task: tuple[slice, np.ndarray],
-    table: Table,
-    count: int,
-    weights: np.ndarray,
-    groups: Sequence[list[int]],
+    rows: Sequence[tuple[int, np.ndarray, np.ndarray]],
+    game: games.Games,
+    solver: KernelSolver,
+    accepted: float,
 ) -> list[Estimate]:
-    """Every coalition, with every background row."""
-    part, changes = task
-    game = games.Games(adapter, table, count, weights[None], groups, "identity")
-    members, shares = coalitions.all_pairs_of(len(groups))
+    """Each coalition with every background row. A row comes with the players that vary, and what they add up to."""
+    game = attrs.evolve(game, adapter=adapter)
     estimates = []
-    for row, change in zip(_rows(part), changes, strict=True):
-        values = shares @ np.vstack([-change / 2, game.gaps(row, np.arange(len(groups)), members[1:], len(change))])
-        estimates.append(Estimate(values, np.zeros_like(values), 0, True))
+    for row, is_varying, change in rows:
+        values, stderr = np.zeros((2, len(is_varying), len(change)))
+        coalitions = 0
+        if len(active := np.flatnonzero(is_varying)):
+            gaps = functools.partial(game.gaps, row, active, outputs=len(change))
+            values[active], stderr[active], _, coalitions, _ = solver.solve(gaps, len(active), change[None])
+        estimates.append(Estimate(values, stderr, coalitions, stderr.max() <= accepted * np.abs(values).max()))
     return estimates
 
 

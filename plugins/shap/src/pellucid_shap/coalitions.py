@@ -1,7 +1,7 @@
 """Which coalitions to ask the model about.
 
 Each is drawn with its complement, which cancels all interactions of even order, and never twice. Every size gets
-the same share until it runs out, as leverage scores do (Musco and Witter, 2025).
+the same share until it runs out, as leverage scores do (Musco and Witter, 2025). Only the very smallest get more.
 """
 
 import functools
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+_SMALL_SHARE = 0.02  # Of the players. In coalitions that are smaller still, each may matter far more than elsewhere.
 _LISTED = 50_000  # Up to this many coalitions of a size are listed and shuffled; more are drawn and sifted.
 SPARE_PAIRS = 16  # Beyond one for each player, so that the errors can be estimated.
 
@@ -46,7 +47,7 @@ def design(players: int, pairs: int, seed: int) -> Design:
     limits = np.minimum(available, pairs)
     turns = []
     for size, limit in enumerate(limits):
-        pace = 2 if 2 * size == players else 1
+        pace = 2 if 2 * size == players else min(1, size / (_SMALL_SHARE * players))
         turns.append(np.arange(1, limit + 1) * (0 if size < first_sizes else pace))
     chosen = np.repeat(sizes, limits)[np.argsort(np.concatenate(turns), kind="stable")[:pairs]]
     counts = np.bincount(chosen, minlength=len(sizes))

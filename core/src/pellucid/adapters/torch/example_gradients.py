@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import is_out_of_memory
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError, PellucidError
+from pellucid.quiet import quietly
 
 if TYPE_CHECKING:
     from pellucid.adapters.torch.adapter import TorchAdapter
@@ -76,7 +76,7 @@ def _fastest(adapter: "TorchAdapter", trial: Inputs, parameters: Parameters) -> 
     tolerance = max(_MIN_TOLERANCE, _TOLERATED_ROUNDINGS * rounding) * truth.abs().max()
     for strategy in (_channels_last, _from_layers, _vectorised):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 if (products(strategy) - truth).abs().max() <= tolerance:
                     return strategy
         except (RuntimeError, ValueError, TypeError, AssertionError, PellucidError) as error:
@@ -140,7 +140,7 @@ def _vectorised(adapter: "TorchAdapter", inputs: Inputs, cotangent: Cotangent, p
             return (_output_with(adapter, inputs, values, [tensor[None] for tensor in row]).flatten() * weight).sum()
 
         values = {name: parameter.detach() for name, parameter in parameters.items()}
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of operations that vmap loops over.
+        with quietly(UserWarning):  # Of operations that vmap loops over.
             row_gradients = torch.func.vmap(torch.func.grad(weighted), in_dims=(None, 0, 0))(values, tensors, weights)
     return [(gradient.reshape(len(inputs), -1), None) for gradient in row_gradients.values()]
 
