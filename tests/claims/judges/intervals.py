@@ -1,4 +1,4 @@
-"""Intervals that stand for a sample of rows, against the same figure for the large population that it was drawn from."""
+"""Intervals that stand for a sample of rows, against the same figure for the population that it was drawn from."""
 
 import functools
 

@@ -77,6 +77,21 @@ def test_an_option_that_leaves_out_trees_is_heeded(cuts):
     assert_allclose(result.values, truth, atol=1e-9)
 
 
+@pytest.mark.parametrize("library", ["LightGBM", "XGBoost"])
+def test_a_pipeline_may_end_in_a_classifier_that_gives_raw_scores(library):
+    def logistic(y, raw):
+        return special.expit(raw) - y, special.expit(raw) * special.expit(-raw)
+
+    booster = lightgbm.LGBMClassifier(objective=logistic, **SMALL)
+    raw = {"raw_score": True}
+    if library == "XGBoost":
+        booster, raw = xgboost.XGBClassifier(n_estimators=5, objective="binary:logitraw"), {"output_margin": True}
+    model = make_pipeline(StandardScaler(), booster).fit(X, 1 * (VALUE > 0))
+    result = method("shap", model).fit(X[:10]).explain(X[:2])
+    assert result.info["algorithm"] == "tree"
+    assert_allclose(result.values, true_values(lambda batch: model.predict(batch, **raw), X[:2], X[:10]), atol=1e-5)
+
+
 def test_a_subclass_of_a_known_transformer_is_tried_on_rows():
     class Crossing(StandardScaler):
         def transform(self, X):

@@ -145,12 +145,20 @@ def _classifier_methods(model: Any) -> dict[str, Callable[..., Any]]:
             f"This {type(final).__name__} predicts several targets at once. Pass a function that returns the "
             "probabilities of one of them, with returns='probabilities'."
         )
+    booster = adapt(final) if wrappers.library_of(final) else None
+    if isinstance(booster, EstimatorAdapter) and booster.returns != "probabilities":  # As with a custom objective.
+        return {kind: functools.partial(_of_booster, booster, kind) for kind in booster.methods}
     # One-against-one scores belong to pairs of classes.
     pairwise = getattr(final, "decision_function_shape", None) == "ovo" and len(model.classes_) > 2
     names = {"probabilities": "predict_proba", "scores": "decision_function", "labels": "predict"}
     if pairwise:
         del names["scores"]
     return {kind: _method(model, name) for kind, name in names.items() if hasattr(model, name)}
+
+
+def _of_booster(adapter: EstimatorAdapter, kind: str, model: Any, batch: Any) -> Any:
+    """The answer of the booster that the model has now, which may have been trained again."""
+    return adapter.methods[kind](*wrappers.reaching_booster(model, batch))
 
 
 def _final(model: Any) -> Any:

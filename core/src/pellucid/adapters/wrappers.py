@@ -94,11 +94,14 @@ def has_users_code(model: Any) -> bool:
 
 def may_predict_otherwise(model: Any) -> bool:
     """Whether any part may do more than its library's trees or coefficients say, by an override or by an option."""
-    for part in parts(model):
-        stops_early = library_of(part) == "lightgbm" and getattr(part, "pred_early_stop", False)
-        if stops_early or any(map(_PREDICTING.search, _users_methods(part))):
-            return True
-    return False
+    return any(_has_option(part) or any(map(_PREDICTING.search, _users_methods(part))) for part in parts(model))
+
+
+def _has_option(estimator: Any) -> bool:
+    """LightGBM may leave out the later trees, and a CatBoost classifier keeps a threshold inside the trained model."""
+    if library_of(estimator) == "catboost" and hasattr(estimator, "get_probability_threshold"):
+        return estimator.get_probability_threshold() != 0.5
+    return library_of(estimator) == "lightgbm" and getattr(estimator, "pred_early_stop", False)
 
 
 def _users_methods(estimator: Any) -> Iterator[str]:

@@ -12,7 +12,7 @@ from pellucid import Adapter, Attribution, Run
 from pellucid.data import Background, Table
 from pellucid_shap import games, pace, stratification
 from pellucid_shap.effort import Effort
-from pellucid_shap.kernel_solver import MAX_SAMPLED, KernelSolver
+from pellucid_shap.kernel_solver import KernelSolver
 from pellucid_shap.permutations import Estimate
 from pellucid_shap.players import Players
 from pellucid_shap.walks import Walker, keys_of
@@ -20,6 +20,8 @@ from pellucid_shap.walks import Walker, keys_of
 # With so few background rows, a coalition with all of them tells more than as many steps of random orders.
 _MAX_KERNEL_ROWS = 16
 _MIN_COALITIONS_A_PLAYER = 16
+_MAX_COALITIONS = 2**13  # More take seconds to prepare.
+_MAX_KERNEL_COST = 2**16  # Of the orders that those coalitions are worth.
 _MAX_ROWS_A_TASK = 16
 _MAX_TASK_CELLS = 2**22  # Of the contributions that a task holds.
 _MIN_TASKS = 8  # So that the progress bar moves, even for a few rows.
@@ -57,7 +59,7 @@ def explain(
         solved = run.map(walker.solve, parts, lambda part: [(row, row_random(data[row])) for row in _rows(part)])
     else:
         tolerance = None if is_exact else effort.tolerance
-        budget = 2 ** len(groups) if is_exact else effort.budget // others.rows
+        budget = 2 ** len(groups) if is_exact else min(_MAX_COALITIONS, effort.budget // others.rows)
         solver = KernelSolver(budget, tolerance, False, run.options["seed"])
         game = games.Games(adapter, both, table.rows, background.weights[None], groups, "identity")
         work = functools.partial(_by_coalitions, game=game, solver=solver, accepted=effort.accepted)
@@ -87,10 +89,9 @@ def _rows(part: slice) -> range:
 def _algorithm(players: int, background_rows: int, effort: Effort) -> str:
     if 2**players * background_rows <= effort.max_exact_cost:
         return "enumeration"
-    coalitions = effort.budget // background_rows
-    has_enough = coalitions >= _MIN_COALITIONS_A_PLAYER * players
-    can_spend_budget = min(coalitions, effort.usual_cost(players) // background_rows) <= 2 * MAX_SAMPLED
-    return "kernel" if background_rows <= _MAX_KERNEL_ROWS and has_enough and can_spend_budget else "permutation"
+    has_enough = effort.budget // background_rows >= _MIN_COALITIONS_A_PLAYER * players
+    needs_no_more = effort.budget <= _MAX_KERNEL_COST * background_rows and not effort.must_meet_tolerance
+    return "kernel" if background_rows <= _MAX_KERNEL_ROWS and has_enough and needs_no_more else "permutation"
 
 
 def _by_coalitions(

@@ -39,6 +39,10 @@ class Effort:
         max_exact_cost = effort.max_exact_cost if budget else max(2 * _COST_OF_ONE_PERCENT, _usual_cost(tolerance or 1))
         return attrs.evolve(effort, tolerance=tolerance or _TOLERANCE_BEHIND_A_LINK, max_exact_cost=max_exact_cost)
 
+    @property
+    def must_meet_tolerance(self) -> bool:
+        return self.accepted <= self.tolerance
+
     def usual_cost(self, players: int) -> int:
         return int(min(self.budget, _usual_cost(self.tolerance) * max(1, players / _USUAL_PLAYERS)))
 

@@ -11,7 +11,7 @@ from pellucid_shap import coalitions, estimation
 from pellucid_shap.effort import ACCEPTED
 
 _DEFAULT_BUDGET = 2048
-MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
+_MAX_SAMPLED = 2**15  # Coalitions. A larger budget serves only to reach all of them.
 _MAX_PLAYERS = 2000  # Solving takes cubic time.
 
 
@@ -82,7 +82,7 @@ class KernelSolver:
         self.check(players)
         max_pairs = self.budget_for(players) // 2
         all_pairs = 2 ** (players - 1)
-        sampled = min(max_pairs, MAX_SAMPLED // 2)
+        sampled = min(max_pairs, _MAX_SAMPLED // 2)
         last = all_pairs if all_pairs <= max_pairs else sampled
         if self.tolerance is None:
             return [last]

@@ -5,6 +5,7 @@ known for the whole background. So the samples are averaged within bins of that 
 share, and what is left is corrected by a regression on the prediction.
 """
 
+import functools
 from typing import Any, Self
 
 import attrs
@@ -14,6 +15,7 @@ from scipy import sparse
 _BINS = 16  # For each player. More gain little, and need more samples to fill.
 _MIN_SAMPLES = 2  # In a stratum, so that it shows its own variance.
 _MIN_CONTROLLED = 24  # Samples in a stratum. From fewer, a slope adds more error than it removes.
+_EVEN_PART = 0.3  # Of the samples. They go by the shares alone, since a few samples may miss a group's spread.
 _RIDGE = 1e-9  # Of a regression's trace, so that a covariate without any spread drops out.
 
 
@@ -39,23 +41,47 @@ class Strata:
         rows = len(self.weights)
         return len(donors) >= _MIN_SAMPLES * rows and np.bincount(donors, minlength=rows).min() >= _MIN_SAMPLES
 
+    @functools.cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's bin if all players share the bins, and otherwise 0. A group may be sampled beyond its share."""
+        return (self.bins[:, 0] * (self.bins.shape[1] == 1)).astype(np.uint8)
+
+    @functools.cached_property
+    def group_shares(self) -> np.ndarray:
+        return np.bincount(self.groups, self.weights)
+
+    def best_shares(self, donors: np.ndarray, contributions: np.ndarray) -> np.ndarray:
+        """Of the samples, for each group: mostly its share times its spread, which gives the least error (Neyman)."""
+        shares = self.group_shares
+        groups = self.groups[donors]
+        averaging = _summing(groups, 1 / np.bincount(groups)[groups], len(shares))
+        by_sample = contributions.reshape(len(donors), -1)
+        spreads = np.sqrt(averaging @ np.square(by_sample - (averaging @ by_sample)[groups]).sum(axis=1))
+        if not spreads.any():
+            return shares
+        factors = (_EVEN_PART + (1 - _EVEN_PART) * spreads / (shares @ spreads)).clip(max=_BINS)
+        return shares * factors / (shares @ factors)
+
     def estimate(
-        self, donors: np.ndarray, contributions: np.ndarray, by_order: np.ndarray
+        self, donors: np.ndarray, contributions: np.ndarray, repeated: np.ndarray, by_order: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """(players, outputs) values and variances, from (samples, players, outputs) and their background rows.
 
-        `by_order` holds deviations that came from the order alone, each of a sample that is the mean of two orders.
+        The samples of the `repeated` rows are each the mean of two orders, and `by_order` is how far one order deviates.
         """
         if self.are_single_rows(donors):
             return _stratified(donors, contributions, self.weights)
         values, variances = self._by_bins(donors, contributions)
-        if not len(by_order):
+        if not len(repeated):
             return values, variances
         # Independent draws would miss each row's due count by its root. Whole passes do not miss it at all.
-        samples = len(donors)
-        missed = np.bincount(donors, minlength=len(self.weights)) - samples * self.weights
-        unevenness = min(1, missed @ missed / samples)
-        of_orders = np.square(by_order).mean(axis=0) * (samples - len(by_order) / 2) / samples**2
+        densities = (np.bincount(self.groups[donors], minlength=len(self.group_shares)) / self.group_shares)[
+            self.groups
+        ]
+        missed = np.bincount(donors, minlength=len(self.weights)) - densities * self.weights
+        unevenness = min(1, missed @ missed / len(donors))
+        of_one_order = np.square(by_order / densities[repeated, None, None]).mean(axis=0)
+        of_orders = of_one_order * (len(donors) - len(repeated) / 2)
         return values, unevenness * variances + (1 - unevenness) * of_orders
 
     def _by_bins(self, donors: np.ndarray, contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

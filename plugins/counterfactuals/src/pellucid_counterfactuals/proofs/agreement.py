@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Adapter
-from pellucid.adapters import Trees, answers, parameters
+from pellucid.adapters import Trees, answers
 from pellucid.data import EncodedRows, batches
 from pellucid.toolkit import evenly_spaced_rows
 
@@ -15,7 +15,7 @@ _MAX_WALKS = 2**21  # Rows times trees that are followed at once.
 
 def reproduces_model(adapter: Adapter, trees: Trees, fitted: EncodedRows, seed: int) -> bool:
     """On fitted rows, and on mixtures of them, since those are what a proof ranges over."""
-    if parameters.has_own_rule(adapter):  # It may act on rows that no sample would hit.
+    if adapter.may_predict_otherwise:  # It may act on rows that no sample would hit.
         return False
     rows = evenly_spaced_rows(len(fitted.matrix), _PROBED_ROWS)
     mixtures = np.random.default_rng(seed).permuted(fitted.matrix[rows], axis=0)
