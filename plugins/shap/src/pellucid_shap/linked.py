@@ -26,6 +26,7 @@ from pellucid_shap.spaces import Space
 from pellucid_shap.terms import Pairing, Seen
 
 _MAX_CELLS = 2**20  # Of the lanes that are computed at once, times the players and the outputs.
+_MAX_STEPS = 3072  # As a walk is counted. Rows of more players are sparse, and differ in few of them.
 
 ByTerm = dict[structure.Term, np.ndarray]
 
@@ -50,7 +51,7 @@ class _Game:
 
     @property
     def cost(self) -> float:
-        return 2 * self.straight[0].size
+        return 2 * min(self.straight[0].size, _MAX_STEPS)
 
     def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Chance in the line's contributions, and in the background rows' predictions, is known and is taken out."""

@@ -67,7 +67,7 @@ class Strata:
     ) -> tuple[np.ndarray, np.ndarray]:
         """(players, outputs) values and variances, from (samples, players, outputs) and their background rows.
 
-        The samples of the `repeated` rows are each the mean of two orders, and `by_order` is how far one order deviates.
+        The samples of the `repeated` rows are each the mean of two orders. `by_order` is how far one order deviates.
         """
         if self.are_single_rows(donors):
             return _stratified(donors, contributions, self.weights)

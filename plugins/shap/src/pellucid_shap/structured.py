@@ -26,7 +26,7 @@ _TRACED_BACKGROUND = 2000  # Rows of it on which the user's transformers are tri
 _QUICK_PAIRS = 2**18  # Of rows and background rows. Fewer are never timed beforehand.
 _QUICK_VISITS = 2**28  # Of a row to a node. Nor are fewer of these.
 _FIRST_TIMED_ROWS = 16
-_LINKED_VISITS = 2**23  # Rows times nodes in one task behind a link, which then takes a few seconds.
+_LINKED_VISITS = 2**22  # Rows times nodes in one task behind a link, which then takes a few seconds.
 _LINK_CHECKED_ROWS = 64
 
 
@@ -117,13 +117,14 @@ class StructuredModel:
         check_answer = check and shifts is None and self.is_whole
         if check_answer:
             self._confirm(run, plan, table, background)
-        work: Solver | LinkedSolver = Solver(
-            plan, space, reference, pairs, check, check_answer and not self._is_plain(adapter)
-        )
+        check_answer = check_answer and not self._is_plain(adapter)
+        work: Solver | LinkedSolver = Solver(plan, space, reference, pairs, check, check_answer)
         max_rows = min(plan.rows_at_once, _CHUNK_NUMBERS // per_row)
+        timed_rows = _FIRST_TIMED_ROWS
         if sampling is not None and reference is not None:
             work = LinkedSolver.of(plan, space, reference, sampling.effort)
-            max_rows = min(max_rows, max(_FIRST_TIMED_ROWS, _LINKED_VISITS // max(self._nodes, 16 * per_row)))
+            max_rows = min(max_rows, max(1, _LINKED_VISITS // max(self._nodes, work.strata.shares.size * per_row)))
+            timed_rows = min(timed_rows, 1 + max_rows // _FIRST_TIMED_ROWS)
         elif reference is not None and (pairs or not space.is_exact):
             max_rows = min(max_rows, max(1, _QUICK_PAIRS // len(reference.weights)))  # So that the progress bar moves.
 
@@ -136,7 +137,7 @@ class StructuredModel:
 
         if self._may_take_long(table.rows, max_rows, reference) and run.options["progress"] is not False:
             uncounted = adapter.metered()
-            first = min(_FIRST_TIMED_ROWS, max_rows, table.rows)
+            first = min(timed_rows, max_rows, table.rows)
             work(uncounted, task(slice(0, first)))  # Compiling is no part of the pace.
             advice = f"Fewer rows, or a {'larger tolerance' if sampling else 'smaller background'}, take less."
             pace.announce(run, lambda rows: work(uncounted, task(slice(0, rows))), table.rows, first, advice)
