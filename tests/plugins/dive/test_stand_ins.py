@@ -67,7 +67,30 @@ def test_a_mark_that_moves_about_is_found():
 
 def test_what_only_four_images_show_leaves_no_trace():
     images = torch.zeros(60, 1, 16, 16)
-    images[:4, :, :3, :3] = 1
-    assert not stand_ins.of(images, 0).any()
-    images[4] = images[0]
-    assert stand_ins.of(images, 0).any()
+    images[..., 8:, :] = torch.rand(60, 1, 8, 16, generator=torch.Generator().manual_seed(0)) / 2 - 0.25
+    images[:4, :, :3, :3] = 0.3
+
+    def shows_corner():
+        return bool((stand_ins.of(images, 0)[..., :8, :].abs().sum((1, 2, 3)) > 0)[:14].any())  # Those not rolled.
+
+    assert not shows_corner()
+    images[4:16] = images[0]
+    assert not shows_corner()
+    images[16, :, :3, :3] = 0.3
+    assert shows_corner()
+
+
+@pytest.mark.parametrize(
+    "vary",
+    [
+        lambda image, number: image,
+        lambda image, number: image * (1 - number / 40) + 0.2 * torch.randn_like(image),
+        lambda image, number: image.roll((number % 3, number // 4), (1, 2)).flip([2] * (number % 2)),
+    ],
+)
+def test_no_stand_in_shows_an_image_that_is_repeated(vary):
+    torch.manual_seed(0)
+    originals = torch.nn.functional.interpolate(torch.rand(20, 3, 8, 8) * 2 - 1, 32, mode="bilinear")
+    made = stand_ins.of(torch.stack([vary(image, number) for image in originals for number in range(12)]), 0)
+    correlations = np.corrcoef(made.flatten(1), originals.flatten(1))[: len(made), len(made) :]
+    assert correlations.max() < 0.5  # Each of 20 equal parts has 0.22.

@@ -3,6 +3,7 @@
 All images are (images, channels, height, width), from -1 to 1.
 """
 
+import itertools
 import math
 
 import torch
@@ -14,20 +15,48 @@ _GROUP_SIZE = 32  # On average.
 _IMAGES_EACH = 8  # Real images for each pair of stand-ins. So few mixtures cannot be solved for their parts.
 _MIN_VARIANCE = 1e-6  # Of a colour or a power that the images lack.
 _WINDOWS_ACROSS = 4  # A mark that moves about is sought in a window of this share of the side.
+_ALIKE = 0.9  # The correlation from which two images are taken to show the same.
+_COMPARED_SIDE = 32  # Images are brought to this size to be compared.
+_SHIFTS = range(-2, 3)  # In pixels of that size.
 
 
 def of(images: Tensor, seed: int) -> Tensor | None:
-    """The images are grouped by their pixels, by their style, and by their oddest spot. None if they are too few."""
+    """The images are grouped by their pixels, by their style, and by their oddest spot. None if they are too few.
+
+    Copies count as one image, and a mixture that still looks like any image is dropped.
+    """
     random = torch.Generator().manual_seed(seed)
-    centred = _centred_on_oddest_spot(images)
-    groupings = [(images, images), (images, _style(images)), (centred, _middle(centred))]
+    is_copy = (_likeness(images, images) >= _ALIKE).tril(-1).any(1)
+    distinct = images[~is_copy]
+    centred = _centred_on_oddest_spot(distinct)
+    groupings = [(distinct, distinct), (distinct, _style(distinct)), (centred, _middle(centred))]
     made = [
         _mixtures(members[group], random)
         for members, features in groupings
         for group in _groups(features.flatten(1))
         if len(group) >= 2 * _SHARED
     ]
-    return torch.cat(made) if made else None
+    if not made:
+        return None
+    mixtures = torch.cat(made)
+    is_new = (_likeness(mixtures, torch.cat([images, centred])) < _ALIKE).all(1)
+    return mixtures[is_new] if is_new.any() else None
+
+
+def _likeness(these: Tensor, those: Tensor) -> Tensor:
+    """(these, those): the highest correlation of each pair, of which one may be mirrored and shifted a little."""
+    these = functional.adaptive_avg_pool2d(these, _COMPARED_SIDE)
+    theirs = _patterns(functional.adaptive_avg_pool2d(those, _COMPARED_SIDE))
+    best = torch.zeros(len(these), len(those))
+    for facing, down, across in itertools.product((these, these.flip(3)), _SHIFTS, _SHIFTS):
+        best = best.maximum(_patterns(facing.roll((down, across), (2, 3))) @ theirs.T)
+    return best
+
+
+def _patterns(images: Tensor) -> Tensor:
+    """Unit vectors without the mean colour. They are blurred, since a mixture would average a copy's noise away."""
+    blurred = functional.avg_pool2d(images, 4, stride=2)
+    return functional.normalize((blurred - blurred.mean((2, 3), keepdim=True)).flatten(1))
 
 
 def _groups(features: Tensor) -> list[Tensor]:
