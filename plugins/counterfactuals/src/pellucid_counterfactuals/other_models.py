@@ -1,13 +1,14 @@
 """The models that must agree with an answer too."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
 
 import pellucid
-from pellucid import Adapter, ModelError, OptionError
-from pellucid.data import Table
+from pellucid import Adapter, DataError, ModelError, OptionError
+from pellucid.data import Table, batches
 from pellucid.toolkit import format_list
 from pellucid_counterfactuals.goals import Predictions
 
@@ -39,6 +40,9 @@ def as_models(models: Any) -> Sequence[Any]:
 
 def _check_columns(about: str, adapter: Adapter, table: Table) -> None:
     if adapter.feature_names is not None and table.named:
+        with contextlib.suppress(DataError):  # A library may spell the names in its own way.
+            if len(batches.column_order(table.batch(), adapter.feature_names) or ()) == len(table.names):
+                return
         extra = [name for name in adapter.feature_names if name not in table.names]
         lacking = [name for name in table.names if name not in adapter.feature_names]
         differences = [f"also takes {format_list(extra)}"] if extra else []
