@@ -222,3 +222,43 @@ def test_stability_needs_a_fitted_table():
         method("counterfactual", BANK, stability=0.9).explain(REFUSED)
     with pytest.raises(OptionError, match="is for tables"):
         method("counterfactual", lambda x: x.sum(axis=(1, 2)), stability=0.9).explain(np.ones((1, 8, 8)), (0, 1))
+
+
+def small_booster():
+    return lightgbm.LGBMClassifier(n_estimators=40, verbose=-1, n_jobs=1)
+
+
+def test_spaces_in_names_change_no_stability_though_lightgbm_replaces_them():
+    def stability(rows):
+        return (
+            method("recourse", small_booster().fit(rows, Y), retrains=20).fit(rows, Y).explain(rows[:1])[0].stability[0]
+        )
+
+    assert stability(X.add_prefix("the ")) == stability(X)
+
+
+def test_weights_that_fit_is_not_told_of_are_noticed():
+    model = small_booster().fit(X, Y, sample_weight=1 + Y)
+    with pytest.warns(UserWarning, match="sample_weight"):
+        explainer = method("recourse", model).fit(X, Y)
+    assert np.isnan(explainer.explain(X[:1])[0].stability).all()
+
+
+@pytest.mark.parametrize("by_function", [False, True])
+def test_stability_is_that_of_retrains_with_the_weights(by_function, tmp_path):
+    def train(rows, labels, sample_weight):
+        return make_pipeline(LogisticRegression()).fit(rows, labels, logisticregression__sample_weight=sample_weight)
+
+    weights = 3 - 2 * Y
+    model = train(X, Y, weights)
+    explainer = method("recourse", model, train=train if by_function else None).fit(X, Y, sample_weight=weights)
+    if not by_function:
+        explainer.save(tmp_path / "explainer")
+        explainer = pellucid.load(tmp_path / "explainer", model)
+    result = explainer.explain(X[model.predict(X) == 0][:20], 1)
+    advice = pd.concat([row.instances for row in result])
+    samples = np.random.default_rng(0).integers(len(X), size=(100, len(X)))
+    survived = np.mean([train(X.iloc[rows], Y[rows], weights[rows]).predict(advice) for rows in samples])
+    assert np.mean([row.stability for row in result]) == pytest.approx(survived, abs=0.05)
+    with pytest.raises(DataError, match="each of the 1,500 rows"):
+        method("recourse", model).fit(X, Y, sample_weight=weights[1:])

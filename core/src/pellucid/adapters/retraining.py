@@ -38,16 +38,28 @@ def own_labels(adapter: Adapter, y: np.ndarray) -> np.ndarray:
     raise DataError(f"y holds the labels {format_list(labels)}, but the model's are {format_list(adapter.classes)}.")
 
 
-def retrained(adapter: Adapter, X: Any, y: np.ndarray, seed: int) -> Adapter:
+def retrained(adapter: Adapter, X: Any, y: np.ndarray, seed: int, weights: np.ndarray | None = None) -> Adapter:
     """A clone that was trained on these rows, with this seed. A search keeps the parameters that it chose."""
     try:
         model = _untrained(getattr(adapter.model, "best_estimator_", adapter.model))
         model.set_params(**{name: seed for name in model.get_params() if name.rpartition("__")[2] in _SEEDS})
-        model.fit(X, own_labels(adapter, y))
+        weighting = {} if weights is None else {_weight_keyword(model): weights}
+        model.fit(X, own_labels(adapter, y), **weighting)
     except Exception as error:
         raise ModelError(f"A clone of the model could not be trained. {describe_error(error)}") from error
     named: dict[str, Any] = {} if adapter.classes is None else {"classes": adapter.classes}
     return adapt(model, returns=adapter.returns, **named)
+
+
+def _weight_keyword(model: Any) -> str:
+    """A pipeline hands the weights to its last step, unless scikit-learn routes them."""
+    from sklearn import get_config
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(model, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = model.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    return "sample_weight"
 
 
 def _untrained(model: Any) -> Any:

@@ -128,24 +128,28 @@ class CounterfactualMethod(ConstrainedMethod):
             "jitter": Jitter.of(reference, amounts, self.seed),
         }
 
-    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Take inputs like those of training: they give each column's scale and range, and the columns' relations.
 
         Args:
             y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
+            sample_weight: The weights that it was trained with, if any.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
+        if sample_weight is not None and y is None:
+            raise OptionError("sample_weight serves to train the model again, so it needs the labels too.")
         super().fit(X, categorical=categorical)
         if "reference" not in self.state:
             return self
         self._other_models(self.reference.background.table)  # Refuses those that do not suit.
         if y is not None:
-            self.state["labels"] = self._kept_labels(X, y)
+            kept = Reference.kept_rows(self.read(self.adapter.read(X))[1], self.seed)
+            self.state["labels"] = self._kept_labels(y, kept)
+            self.state["sample_weight"] = None if sample_weight is None else _kept_weights(sample_weight, kept)
             self._retrain(self.reference.background.table)
         return self
 
-    def _kept_labels(self, X: Any, y: Any) -> np.ndarray:
-        kept = Reference.kept_rows(self.read(self.adapter.read(X))[1], self.seed)
+    def _kept_labels(self, y: Any, kept: np.ndarray) -> np.ndarray:
         labels = batches.as_array(y)
         if labels.shape[:1] != kept.shape:
             raise DataError(f"y must hold a label for each of the {len(kept):,} rows, not shape {labels.shape}.")
@@ -165,7 +169,8 @@ class CounterfactualMethod(ConstrainedMethod):
             if self.train is None and not retraining.can_retrain(self.adapter):
                 raise ModelError("The model cannot be cloned and trained anew.")
             rows = self.fitted_like(like)
-            trainer = Trainer(self.reference, rows, self.state["labels"], self._sample(like), self.train)
+            weights = self.state.get("sample_weight")
+            trainer = Trainer(self.reference, rows, self.state["labels"], weights, self._sample(like), self.train)
             with self.running(self.matched()) as run:
                 retrains = Retrains.of(run, trainer, self.retrains, self.seed)
         except ModelError as error:
@@ -382,3 +387,11 @@ class CounterfactualMethod(ConstrainedMethod):
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray | None:
         return None
+
+
+def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray:
+    weights = batches.as_array(sample_weight)
+    is_numbers = weights.shape == kept.shape and weights.dtype.kind in "biuf"
+    if not (is_numbers and np.isfinite(weights).all() and (weights >= 0).all()):
+        raise DataError(f"sample_weight must hold a number of at least 0 for each of the {len(kept):,} rows.")
+    return weights[kept]

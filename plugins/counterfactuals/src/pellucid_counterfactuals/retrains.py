@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 import pellucid
 from pellucid import Adapter, ModelError, OptionError, Run
@@ -13,13 +14,14 @@ from pellucid.toolkit import describe_error
 from pellucid_counterfactuals.goals import Predictions
 from pellucid_counterfactuals.other_models import OtherModel
 
-Train = Callable[[Any, Any], Any]
+Train = Callable[..., Any]
 
 _GUIDING_SHARE = 0.2  # A mean and a deviation take fewer models than a share does.
 _ROUNDING = 1e-6  # Of a prediction, as in float32.
+_FALSE_ALARMS = 0.01  # For a model that is one more of its retrains.
 _UNLIKE = (
     "The model is unlike all that were trained on the fitted rows. Those may not be its training rows, or it was "
-    "trained with weights or other arguments."
+    "trained with other arguments, or with weights that fit needs as sample_weight."
 )
 
 
@@ -34,7 +36,8 @@ class Retrains(NamedTuple):
         """Raises a `ModelError` if they cannot be trained, or cannot stand for the model."""
         seeds = np.random.SeedSequence(seed).generate_state(count) >> 1  # Libraries take signed 32-bit seeds.
         models = tuple(run.map(trainer.retrained, seeds.tolist()))
-        if _is_outlier(Predictions.of(run.adapter, trainer.sample.batch()), models, run.adapter.returns):
+        own = OtherModel(run.adapter, Predictions.of(run.adapter, trainer.sample.batch()))
+        if _is_outlier(own.predictions, models, run.adapter.returns) or _is_shifted(own, models):
             raise ModelError(_UNLIKE)
         guide_count = round(_GUIDING_SHARE * count)
         return cls(models[:guide_count], models[guide_count:])
@@ -44,6 +47,7 @@ class Trainer(NamedTuple):
     reference: Reference
     rows: Table  # The fitted ones, in a form that the model takes.
     labels: np.ndarray
+    weights: np.ndarray | None
     sample: Table  # Some of them, on which the models are compared.
     train: Train | None  # The user's own function.
 
@@ -70,17 +74,23 @@ class Trainer(NamedTuple):
     def _trained_on(self, drawn: np.ndarray, adapter: Adapter, seed: int) -> OtherModel:
         X = batches.select(self.rows.take(drawn).batch(), self.rows.model_positions.tolist())
         y = self.labels[drawn]
-        model = retraining.retrained(adapter, X, y, seed) if self.train is None else _users_model(self.train, X, y)
+        weights = None if self.weights is None else self.weights[drawn]
+        if self.train is None:
+            model = retraining.retrained(adapter, X, y, seed, weights)
+        else:
+            model = _users_model(self.train, X, y, weights)
         other = OtherModel.of(model, "A retrained model", adapter, self.sample)
         other.adapter.predict(self._row_for_each_category().batch())
         return other
 
 
-def _users_model(train: Train, X: Any, y: np.ndarray) -> Adapter:
+def _users_model(train: Train, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Adapter:
+    weighting = {} if weights is None else {"sample_weight": weights}
     try:
-        return pellucid.adapt(train(X, y))
+        return pellucid.adapt(train(X, y, **weighting))
     except Exception as error:
-        raise OptionError(f"train must take rows and labels, and return a model. {describe_error(error)}") from error
+        arguments = "rows, labels and sample_weight" if weighting else "rows and labels"
+        raise OptionError(f"train must take {arguments}, and return a model. {describe_error(error)}") from error
 
 
 def _with_each(drawn: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -104,3 +114,30 @@ def _is_outlier(own: Predictions, models: tuple[OtherModel, ...], returns: str) 
         labels = np.array([predicted.labels for predicted in everyone])
         disagreement = np.array([(labels != line).mean() for line in labels])
     return bool(disagreement[0] > disagreement[1:].max())
+
+
+def _is_shifted(own: OtherModel, models: tuple[OtherModel, ...]) -> bool:
+    """Whether one of the model's mean outputs lies outside Student's prediction interval of its retrains' means.
+
+    Weights move all outputs one way, which the noise of single rows hides from `_is_outlier`.
+    """
+    own_means = _mean_outputs(own)
+    their_means = [_mean_outputs(model) for model in models]
+    count = len(models)
+    for output, mean in own_means.items():
+        others = np.array([means.get(output, np.nan) for means in their_means])
+        quantile = special.stdtrit(count - 1, 1 - _FALSE_ALARMS / (2 * len(own_means)))
+        reach = quantile * others.std(ddof=1) * np.sqrt(1 + 1 / count)
+        if abs(mean - others.mean()) > reach + _ROUNDING * abs(mean):
+            return True
+    return False
+
+
+def _mean_outputs(model: OtherModel) -> dict[Any, float]:
+    """By class, or by position for a regression. A model of bare labels has none."""
+    adapter = model.adapter
+    scores = model.predictions.scores
+    if adapter.returns in ("values", "labels"):
+        return dict(enumerate(scores.mean(axis=0)))
+    outputs = np.exp(scores) if "probabilities" in adapter.capabilities else scores
+    return dict(zip(adapter.class_labels(scores.shape[1]), outputs.mean(axis=0), strict=True))

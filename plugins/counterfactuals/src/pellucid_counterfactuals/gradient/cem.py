@@ -52,14 +52,15 @@ class PertinentNegative(CounterfactualMethod):
     realism: float = shared_options.realism()
     steps: int = shared_options.steps()
 
-    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Take rows or images like those of training, and train an autoencoder on them if one is wanted.
 
         Args:
             y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
+            sample_weight: The weights that it was trained with, if any.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        super().fit(X, y, categorical=categorical)
+        super().fit(X, y, sample_weight=sample_weight, categorical=categorical)
         if self.autoencoder is True:
             with self.running() as run:
                 autoencoders.train_small(self, run)

@@ -95,14 +95,15 @@ class Reinforced(CounterfactualMethod):
         if self.autoencoder not in (None, True) and not has_decoder:
             raise OptionError("counterfactual-rl needs both halves: pass autoencoder=(encoder, decoder).")
 
-    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state.
 
         Args:
             y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
+            sample_weight: The weights that it was trained with, if any.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        super().fit(X, y, categorical=categorical)
+        super().fit(X, y, sample_weight=sample_weight, categorical=categorical)
         points = self.fitted_data.points
         if len(points) < _MIN_ROWS:
             raise DataError(f"counterfactual-rl learns from data, and {len(points)} rows are too few. Pass hundreds.")
