@@ -74,6 +74,14 @@ def test_a_folder_resumes_after_its_method_has_lost_an_option(source, tmp_path):
     assert pellucid.stream(explainer, source, folder).paths == first.paths
 
 
+def test_a_chunk_that_another_has_overwritten_is_made_again(source, tmp_path):
+    explainer, folder = method("tree-shap", MODEL), tmp_path / "out"
+    paths = pellucid.stream(explainer, source, folder, chunk_rows=400).paths
+    paths[1].write_bytes(paths[0].read_bytes())
+    chunks = pellucid.stream(explainer, source, folder, chunk_rows=400)
+    assert_array_equal(np.concatenate([result.values for result in chunks]), explainer.explain(X).values)
+
+
 def flipped(content):
     middle = len(content) // 2
     return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 import itertools
 import os
 import sys
@@ -21,7 +22,7 @@ from pellucid.storage.loading import load
 
 _PROBED_ROWS = 4  # Explained at every start, and compared with the results of the run in the folder.
 _PLAN = "plan.pellucid"
-_RECORDS = "checks"  # The folder that says, for each chunk, which model it was made with.
+_RECORDS = "checks"  # The folder that says, for each chunk, which model it was made with, and what its file holds.
 _ROUNDING = 1e-4  # How far the same model's answers may differ between runs, as a share of their size.
 
 
@@ -116,6 +117,8 @@ def _complete(
     record_path = path.parent / _RECORDS / path.name
     saved = _if_whole(path)
     record = _if_whole(record_path)
+    if saved is not None and record and "checksum" in record and record["checksum"] != _checksum(path):
+        saved = None  # A whole file, but not the one that was written here.
     if saved is not None and record and digest and record["digest"] == digest:
         return
     batch = read()
@@ -129,7 +132,14 @@ def _complete(
         _refuse_other_model(path, saved, result)
     else:
         result.save(path)
-    archive.write_file(record_path, "record of a chunk", {"digest": digest, "answers": answers})
+    archive.write_file(
+        record_path, "record of a chunk", {"digest": digest, "answers": answers, "checksum": _checksum(path)}
+    )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _if_whole(path: Path) -> Any:
