@@ -73,7 +73,17 @@ def test_a_transparent_grey_of_16_bits_shows_white(tmp_path):
     assert_allclose(photos.opened(tmp_path / "scan.png"), np.where(RAMP, 255 * RAMP, 255), atol=0.51)
 
 
-@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.float32])
+def test_a_tiff_of_several_pages_is_refused_but_a_preview_is_no_page(tmp_path):
+    path = tmp_path / "scan.tif"
+    tifffile.imwrite(path, DEEP)
+    tifffile.imwrite(path, DEEP[::2, ::2], append=True, subfiletype=1)
+    assert_allclose(photos.opened(path), 255 * RAMP, atol=0.51)
+    tifffile.imwrite(path, DEEP, append=True)
+    with pytest.raises(DataError, match="2 pages"):
+        photos.opened(path)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.float32])
 def test_pixels_without_a_fixed_range_are_refused(dtype, tmp_path):
     tifffile.imwrite(tmp_path / "scan.tif", DEEP.astype(dtype))
     with pytest.raises(DataError, match="no fixed range"):

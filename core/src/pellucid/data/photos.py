@@ -8,13 +8,15 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from pellucid.data import batches
 from pellucid.errors import DataError, describe_error, format_list
 
 _UNREADABLE = OSError, ValueError, SyntaxError, Image.DecompressionBombError
 _WHITE_IS_ZERO = 0  # A TIFF's photometric interpretation.
+_SIGNED = 2  # A TIFF's sample format.
+_PREVIEW = 1  # The bit of a TIFF's subfile type that marks a smaller copy of another page.
 
 
 @attrs.frozen
@@ -91,6 +93,8 @@ def upright(photo: Any) -> Image.Image:
         if isinstance(photo, Image.Image):
             return _of_8_bits(photo)
         with Image.open(Path(photo).expanduser()) as picture:
+            if picture.format == "TIFF" and (pages := _page_count(picture)) > 1:
+                raise ValueError(f"it has {pages} pages, which need a file each")
             return _of_8_bits(picture)
     except _UNREADABLE as error:
         raise DataError(
@@ -98,15 +102,21 @@ def upright(photo: Any) -> Image.Image:
         ) from error
 
 
+def _page_count(tiff: Any) -> int:
+    kinds = [page.getexif().get(ExifTags.Base.NewSubfileType, 0) for page in ImageSequence.Iterator(tiff)]
+    tiff.seek(0)
+    return sum(not kind & _PREVIEW for kind in kinds)
+
+
 def _of_8_bits(picture: Image.Image) -> Image.Image:
     """Pillow would clip deeper greys. It leaves them as stored, even where a TIFF says that zero is white."""
     is_deep = picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format == "PPM")
-    if picture.mode in ("I", "F") and not is_deep:
+    tags = getattr(picture, "tag_v2", {})
+    if _SIGNED in tags.get(ExifTags.Base.SampleFormat, ()) or (picture.mode in ("I", "F") and not is_deep):
         raise ValueError("its signed or 32-bit pixels have no fixed range")
     turned = ImageOps.exif_transpose(picture)
     if not is_deep:
         return turned
-    tags = getattr(picture, "tag_v2", {})
     bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
     stored = np.asarray(turned)
     lightness = stored / (2**bits - 1)
