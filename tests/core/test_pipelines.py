@@ -171,6 +171,14 @@ def test_a_pipelines_padding_on_the_left_moves_the_words(name):
     assert result.names(0) == ["a", "good", "film"]
 
 
+@pytest.mark.parametrize("name", EXPLAINERS)
+def test_padding_that_a_pipeline_does_not_mask_is_read(name):
+    pipeline = text_pipeline(padding="max_length", max_length=9, return_attention_mask=False)
+    result = probabilities(name, pipeline, ["a good film"], target="LABEL_0")
+    assert_allclose(result.predictions, score_of(pipeline(["a good film"])[0], "LABEL_0"), rtol=1e-4)
+    assert result.names(0) == ["a", "good", "film"]
+
+
 @pytest.mark.parametrize("strategy", ["average", "max"])
 def test_a_words_label_over_its_tokens_has_gradients(strategy):
     classifier, tokenizer = text_classifier()

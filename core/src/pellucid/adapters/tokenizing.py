@@ -50,7 +50,16 @@ class TokenizingAdapter(Adapter):
         settings = dict(self.tokenizer_settings)
         if settings.get("truncation") not in (None, False, "do_not_truncate"):
             settings["max_length"] = self.token_limit
-        return texts.encoded(self.tokenizer, text, **settings)
+        encoding = texts.encoded(self.tokenizer, text, **settings)
+        if settings.get("padding") and not self._masks_padding:
+            encoding["attention_mask"] = [1] * len(encoding["attention_mask"])
+        return encoding
+
+    @property
+    def _masks_padding(self) -> bool:
+        """Whether the tokenizer's own calls give an attention mask. Without one, the model reads the padding."""
+        asked = self.tokenizer_settings.get("return_attention_mask")
+        return "attention_mask" in self.tokenizer.model_input_names if asked is None else asked
 
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """Each word's (start, end) in the text, and for each token its word, or -1 for one that belongs to none."""
