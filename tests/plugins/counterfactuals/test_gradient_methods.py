@@ -150,6 +150,15 @@ def test_by_default_a_pertinent_positive_leaves_the_model_nearly_as_sure():
     assert result.kept.tolist() == [[1, 1, 1, 0, 0]]
 
 
+def test_a_pertinent_positive_stays_as_sure_against_all_classes_together():
+    """The first value gives the lead over the runner-up. The second rules out eight more classes."""
+    weights = np.array([[1.0, 0, 0], [0, 0, 0], *[[0, -5, 0]] * 8])
+    model = pellucid.adapt(lambda x: x @ weights.T, returns="logits")
+    result = method("pertinent-positive", model, uninformative=0).explain(np.array([[2.0, 1, 1]]))
+    assert result.kept.tolist() == [[1, 1, 0]]
+    assert result.probabilities[0] == pytest.approx(np.exp(2) / (np.exp(2) + 1 + 8 * np.exp(-5)))
+
+
 def test_pertinent_positives_with_categories_and_constraints():
     rows = pd.concat([REFUSED, LOANS[score(LOANS) > 0][:12]], ignore_index=True)
     result = method("pertinent-positive", BANK, frozen=["town"]).fit(LOANS).explain(rows)

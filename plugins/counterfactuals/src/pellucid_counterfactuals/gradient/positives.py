@@ -11,7 +11,7 @@ from pellucid_counterfactuals import autoencoders, pruning
 from pellucid_counterfactuals.autoencoders import Autoencoder
 from pellucid_counterfactuals.confirmation import UNCONFIRMED
 from pellucid_counterfactuals.constrained import ConstrainedMethod, Task, predict_source
-from pellucid_counterfactuals.goals import ClassGoal, Predictions
+from pellucid_counterfactuals.goals import ClassGoal, Goal, Predictions
 from pellucid_counterfactuals.gradient import contrastive, shared_options, starts
 from pellucid_counterfactuals.gradient.descent import FLAT, Candidates
 from pellucid_counterfactuals.problem import Problem, SearchSteps
@@ -19,7 +19,7 @@ from pellucid_counterfactuals.spaces import SearchSpace, differ
 
 _NOTHING_NEEDED = "Nothing is needed: the uninformative input has this class."
 _NOTHING_ENOUGH = "Not even the whole input keeps its class within the margin and the constraints."
-_KEPT_MARGIN = 0.9  # Of the log-odds. All of them would take every value that helps at all.
+_LOST_ODDS = 0.1  # Of the log-odds. To lose none would take every value that helps at all.
 _MAX_RANKINGS = 3  # Of the optimiser's points, each of which ranks the values.
 
 
@@ -117,7 +117,7 @@ class PertinentPositive(ConstrainedMethod):
     def _explain_task(self, adapter: Adapter, task: Task) -> _Kept:
         problem, reasons = self._problem(adapter, task)
         if self.margin is None:
-            problem = _nearly_as_sure(problem)
+            problem = attrs.evolve(problem, goal=_NearlyAsSure.as_of(problem.predicted, problem.goal))
         space = problem.space
         blank = contrastive.uninformative_point(self, self.uninformative, problem)
         bounded = np.zeros(len(blank), bool)
@@ -171,11 +171,30 @@ class PertinentPositive(ConstrainedMethod):
         return problem.run(searches)
 
 
-def _nearly_as_sure(problem: Problem) -> Problem:
-    """The problem in which each row must keep most of the margin that it has as a whole."""
-    rows = np.arange(len(problem.space.start))
-    whole = problem.margins(problem.space.start, rows, ruled=False).clip(0)
-    return attrs.evolve(problem, rounding_margin=problem.rounding_margin + _KEPT_MARGIN * whole)
+@attrs.frozen(eq=False, kw_only=True)
+class _NearlyAsSure(ClassGoal):
+    """Each row keeps its class, and most of that class's log-odds against all others together."""
+
+    least_odds: np.ndarray  # (rows,)
+
+    @classmethod
+    def as_of(cls, whole: Predictions, goal: Goal) -> Self:
+        odds = _log_odds(whole.scores, goal.wanted, np)
+        return cls(**attrs.asdict(goal, recurse=False), least_odds=odds - _LOST_ODDS * np.abs(odds))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return attrs.evolve(super().take(rows), least_odds=self.least_odds[rows])
+
+    def margins(self, scores: Any, rows: np.ndarray, xp: Any = np, safe: bool = True) -> Any:
+        odds = _log_odds(scores, xp.asarray(self.wanted[rows]), xp)
+        return xp.minimum(super().margins(scores, rows, xp, safe), odds - xp.asarray(self.least_odds[rows]))
+
+
+def _log_odds(scores: Any, wanted: Any, xp: Any) -> Any:
+    own = xp.where(wanted, scores, 0).sum(-1)
+    others = xp.where(wanted, -np.inf, scores)
+    rival = xp.amax(others, -1)
+    return own - rival - xp.log(xp.exp(others - rival[..., None]).sum(-1))
 
 
 def _emptied(space: SearchSpace, blank: np.ndarray, bounded: np.ndarray) -> np.ndarray:
