@@ -31,6 +31,8 @@ def cases():
     yield "Adult", booster(), "isotonic", *adult()[:2]
     lines = pd.read_csv(data("heloc.csv.gz"))
     yield "HELOC", booster(), "isotonic", lines.drop(columns="RiskPerformance"), lines["RiskPerformance"]
+    deep = xgboost.XGBClassifier(n_jobs=1)
+    yield "HELOC, XGBoost", deep, "sigmoid", lines.drop(columns="RiskPerformance"), lines["RiskPerformance"]
     loans = pd.read_csv(data("german.data"), sep=" ", header=None).add_prefix("x")
     loans = loans.astype(dict.fromkeys(loans.select_dtypes(exclude="number"), "category"))
     with_categories = xgboost.XGBClassifier(enable_categorical=True, n_jobs=1)

@@ -3,6 +3,8 @@
 Run it in an environment of Python 3.12 with ./core, ./plugins/shap, shap, xgboost-cpu, lightgbm and catboost:
 python benchmarks/shap_models.py [NAME ...]
 
+Values behind a link are rescaled here, as the peer's are; shap_links.py times the true ones.
+
 Targets: every model takes under 5 s. Where shap's tree explainer reads the unwrapped model, ours is 10 times as fast,
 and on CatBoost 3 times as fast as its own routine.
 """
@@ -92,7 +94,7 @@ def cases():
 
 def ours(model, background, rows, space, **options):
     """Reading the model is included."""
-    explainer = registry.get("shap")(model, space=space, n_jobs=1, progress=False, **options)
+    explainer = registry.get("shap")(model, space=space, rescale=True, n_jobs=1, progress=False, **options)
     return (explainer if background is None else explainer.fit(background)).explain(rows)
 
 

@@ -31,8 +31,8 @@ def test_effects_are_those_of_the_models_own_answers():
 
 
 def test_intervals_hold_over_backgrounds_of_any_size():
-    tallies = verdicts.run(backgrounds.judge, range(30))
-    assert sum(tally.made >= 100 for claim, tally in tallies.items() if "within" in claim) == 3
+    tallies = verdicts.run(backgrounds.judge, range(40))
+    assert sum(tally.made >= 100 for claim, tally in tallies.items() if "within" in claim) >= 3
     check(tallies, 0.9)
 
 

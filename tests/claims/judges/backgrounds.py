@@ -3,6 +3,7 @@
 The truth comes from the exact algorithms, which the judge `shapley` holds against brute force.
 """
 
+import attrs
 import lightgbm
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
@@ -12,13 +13,14 @@ from claims.judges.shapley import CONVERGED_ERROR
 from claims.verdicts import Verdict
 from helpers import method
 
+ROUTES = "behind a link", "black box", "summarised background", "black box of skewed columns"
 ROWS = 3
 SETTINGS = {"n_estimators": 15, "num_leaves": 12, "learning_rate": 0.3, "verbose": -1, "n_jobs": 1}
 
 
 def judge(seed):
     rng = np.random.default_rng(seed)
-    route = ("behind a link", "black box", "summarised background")[seed % 3]
+    route = ROUTES[seed % len(ROUTES)]
     width = rng.integers(10, 14) if route == "behind a link" else rng.integers(12, 40)
     drawn = tables.draw(rng, width, 2000)
     X = drawn.X.assign(**{name: column.cat.codes for name, column in drawn.X.select_dtypes("category").items()})
@@ -35,6 +37,14 @@ def judge(seed):
         curve = rng.choice(["isotonic", "sigmoid"])
         model = CalibratedClassifierCV(booster, method=curve, cv=2).fit(X, drawn.labels("two"))
         result, truth = explained("shap", model), explained("shap", model, budget=2**30)
+    elif route == "black box of skewed columns":
+        X = np.exp(rng.uniform(0.5, 2, width) * rng.normal(size=X.shape))
+        pairs = np.triu(rng.normal(size=(width, width)) * (rng.random((width, width)) < 1 / width), 1)
+        slopes = rng.normal(size=width)
+        result = explained("shap", lambda rows: rows @ slopes + (rows @ pairs * rows).sum(axis=1))
+        changes, sums = X[-ROWS:, None] - X[:size], X[-ROWS:, None] + X[:size]
+        of_pairs = np.average(changes * (slopes + sums @ (pairs + pairs.T) / 2), axis=1, weights=weights)
+        truth = attrs.evolve(result, values=of_pairs[..., None])
     else:
         trees = booster.fit(X, drawn.labels("two")).booster_
         truth = explained("tree-shap", trees)
@@ -48,7 +58,11 @@ def judge(seed):
     errors = np.abs(result.values - truth.values)
     worst = errors.max(axis=(1, 2)) / np.abs(truth.values).max(axis=(1, 2))
     verdicts = [
-        Verdict.of(f"within two standard errors, {route}", case, (errors <= 2 * result.stderr)[errors > 1e-9]),
+        Verdict.of(
+            f"within two standard errors, {route}",
+            case,
+            (errors <= 2 * result.stderr)[errors > 1e-9 * np.abs(truth.values).max()],
+        ),
         Verdict.of("shap: converged", case, (worst <= CONVERGED_ERROR)[result.converged]),
     ]
     if route == "behind a link":

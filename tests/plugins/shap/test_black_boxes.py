@@ -130,3 +130,10 @@ def test_the_notice_of_a_long_call_counts_the_columns_of_a_wide_table(capsys, mo
     result = method("shap", lambda rows: np.tanh(rows.sum(axis=1))).fit(wide[:50]).explain(wide[50:])
     announced = re.search(r"some ([\d,]+) predictions", capsys.readouterr().err)[1]
     assert int(announced.replace(",", "")) == pytest.approx(result.info.rows, rel=0.2)
+
+
+def test_intervals_allow_for_a_few_far_out_background_rows():
+    background = rng.lognormal(0, 2, (4000, 8))
+    rows = rng.lognormal(size=(30, 8))
+    result = method("shap", lambda batch: batch.sum(axis=1)).fit(background).explain(rows)
+    assert share_held(result, (rows - background.mean(axis=0))[..., None]) >= 0.9

@@ -16,6 +16,7 @@ from scipy import special
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.mixture import BayesianGaussianMixture
@@ -59,6 +60,26 @@ def test_an_override_that_only_mixed_rows_meet_is_found():
         method("shap", model).fit(background).explain(row)
     result = method("shap", model, space="probability").fit(background).explain(row)
     assert_allclose(result.values, true_values(lambda batch: model.predict_proba(batch)[:, 1], row, background))
+
+
+def test_a_rule_that_one_pair_of_a_large_batch_meets_is_found():
+    model = WithRule(**SMALL).fit(X, VALUE > 0)
+    model.ruled = [0.7, 0.3]
+    calm = X.clip(upper=1)
+    rows, background = pd.concat([calm] * 3), calm[:400].copy()
+    rows.iloc[0, 0] = background.iloc[0, 1] = 2
+    with pytest.raises(ModelError, match="predict otherwise"):
+        method("tree-shap", model).fit(background).explain(rows)
+
+
+def test_a_threshold_that_was_edited_in_place_is_noticed():
+    forest = RandomForestRegressor(40, max_depth=3, random_state=0).fit(X, VALUE)
+    explainer = method("shap", forest).fit(X[:10])
+    before = explainer.explain(X[10:12]).values
+    forest.estimators_[3].tree_.threshold[1:] += 0.5
+    result = explainer.explain(X[10:12])
+    assert result.info["algorithm"] == "tree" and not np.allclose(result.values, before)
+    assert_allclose(result.values, true_values(forest.predict, X[10:12], X[:10]), atol=1e-9)
 
 
 def test_a_subclass_that_predicts_as_its_library_does_keeps_its_trees():

@@ -43,7 +43,7 @@ BACKGROUND, ROWS = X[:20], X[20:60]
 
 
 def booster(task="Classifier"):
-    return getattr(lightgbm, f"LGBM{task}")(n_estimators=15, num_leaves=8, verbose=-1)
+    return getattr(lightgbm, f"LGBM{task}")(n_estimators=15, num_leaves=8, verbose=-1, n_jobs=1)
 
 
 def forest(task="Classifier"):
@@ -210,7 +210,7 @@ def test_the_steps_of_a_calibration_do_not_blow_up_any_rescaled_row(kind):
 
 @given(st.integers(1, 70), st.integers(16, 50), st.sampled_from(["two", "three"]), st.integers(2, 30))
 def test_many_rows_are_rescaled_as_each_is_alone(background_rows, rows, target, leaves):
-    model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=leaves, min_child_samples=3, verbose=-1)
+    model = lightgbm.LGBMClassifier(n_estimators=3, num_leaves=leaves, min_child_samples=3, verbose=-1, n_jobs=1)
     explainer = method("tree-shap", model.fit(X, TARGETS[target]), space="probability").fit(X[:background_rows])
     alone = [explainer.explain(X[row : row + 1]).values[0] for row in (0, rows // 2, rows - 1)]
     assert_allclose(explainer.explain(X[:rows]).values[[0, rows // 2, rows - 1]], alone, atol=1e-12)
@@ -222,7 +222,7 @@ def test_the_plots_and_tables_of_rescaled_values_say_so():
     figures = [result.plot(kind) for kind in ("waterfall", "bars", "beeswarm", "importance", "dependence")]
     for figure in [*figures, result.importance().plot(), result.compare(result).plot()]:
         assert any("rescaled" in text for text in drawn_texts(figure))
-    for frame in (result.to_frame(), result.to_frame(wide=True), result.reasons()):
+    for frame in (result.to_frame(), result.to_frame(wide=True), result.reasons(), result.importance().to_frame()):
         assert frame["rescaled"].all()
     assert result.to_records()[0]["rescaled"]
     assert "rescaled" in str(result.importance()) and "rescaled" in str(result.compare(result))

@@ -245,7 +245,8 @@ def test_plots(kind):
         assert {"x", "missing"} <= set(drawn_texts(result.plot(feature="town")))
 
 
-def test_the_check_notices_a_model_that_differs_from_its_trees():
+def test_the_check_notices_a_model_that_differs_from_its_trees(monkeypatch):
+    monkeypatch.setattr("pellucid.adapters.snapshots._tree_state", lambda _: None)  # Or the trees are read again.
     model = ensemble.RandomForestRegressor(2).fit(X, Y)
     explainer = tree_shap(model)
     model[0].tree_.value[:] *= -1

@@ -95,8 +95,16 @@ def _mark(part: Any) -> Any:
     if isinstance(part, dict):
         return id(part), _Items([*part, *part.values()])
     if isinstance(part, list | tuple | set | np.ndarray):
-        return id(part), _Items(part.flat if isinstance(part, np.ndarray) else part)
-    return id(part)
+        items = _Items(part.flat if isinstance(part, np.ndarray) else part)
+        is_forest = items.items and hasattr(items.items[0], "tree_")
+        return id(part), items, is_forest and list(map(_tree_state, items.items))
+    return id(part), _tree_state(part)
+
+
+def _tree_state(estimator: Any) -> int | None:
+    """A tree of scikit-learn's keeps its nodes where no attribute shows them."""
+    tree = getattr(estimator, "__dict__", {}).get("tree_")
+    return tree and zlib.crc32(b"".join(array.tobytes() for array in (tree.feature, tree.threshold, tree.value)))
 
 
 def _parts(part: Any) -> Iterable[Any]:

@@ -100,11 +100,6 @@ class Attribution(ResultByRow):
         return self.predictions - self.base_values - self.flat_values.sum(axis=1, dtype=float)
 
     @property
-    def is_rescaled(self) -> bool:
-        """Whether the values only add up to the prediction, and stand in for Shapley values."""
-        return self.info.details.get("shapley") is False
-
-    @property
     def parts(self) -> dict[Any, np.ndarray]:
         """The values of each of several inputs in its own shape, by its position or name."""
         shapes = self.shapes or {0: self.values.shape[1:-1]}
@@ -347,13 +342,6 @@ class Attribution(ResultByRow):
     def output_of(self, row: int, output: int) -> Any:
         """The class or output that this position of the last axis stands for in this row."""
         return self.output_names[output] if self.targets is None else self.targets[row : row + 1].tolist()[0]
-
-    def _frame(self, columns: dict[Any, list[Any]], library: str) -> Any:
-        if self.is_rescaled:
-            columns = columns | {
-                "rescaled" if "rescaled" not in columns else "is_rescaled": [True] * len(columns["row"])
-            }
-        return super()._frame(columns, library)
 
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())

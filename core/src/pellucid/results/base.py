@@ -90,7 +90,15 @@ class Result:
         """The result as a "pandas" or "polars" DataFrame."""
         return self._frame(self.frame_columns(), library)
 
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether it rests on attributions that only add up to the prediction, and stand in for Shapley values."""
+        return self.info.details.get("shapley") is False
+
     def _frame(self, columns: dict[Any, list[Any]], library: str) -> Any:
+        if self.is_rescaled:
+            name = "is_rescaled" if "rescaled" in columns else "rescaled"
+            columns = columns | {name: [True] * len(next(iter(columns.values())))}
         options.one_of("pandas", "polars").verify("library", library)
         return frames.from_columns(columns, library)
 

@@ -57,7 +57,7 @@ def comparison(first: Attribution, second: Attribution) -> Comparison:
     theirs = second.values[:, order][..., output_order]
     paired = _are_same_rows(first, second, order)
     return Comparison(
-        info=first.info,
+        info=second.info if second.is_rescaled else first.info,
         sizes=np.stack([np.abs(ours).mean(axis=0), np.abs(theirs).mean(axis=0)]),
         size_margins=_margin(np.abs(ours), np.abs(theirs), paired),
         means=np.stack([ours.mean(axis=0), theirs.mean(axis=0)]),

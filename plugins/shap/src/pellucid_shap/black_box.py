@@ -119,10 +119,13 @@ def _strata(
 ) -> stratification.Strata:
     """A group of columns has no one value, so its bins are those of the prediction."""
     bins = []
+    numbers = []
     for columns in groups:
+        read = list(map(background.column, columns))
+        numbers += [np.append(of.levels, np.nan)[of.codes] for of in read if of.kind == "number" and len(of.levels)]
         if len(columns) == 1:
-            column = background.column(columns[0])
+            (column,) = read
             bins.append(stratification.bins_of(column.codes, weights, column.kind != "category"))
         else:
             bins.append(stratification.bins_of(outputs[:, -1], weights, is_ordered=True))
-    return stratification.Strata.of(np.column_stack(bins), weights, outputs)
+    return stratification.Strata.of(np.column_stack(bins), weights, outputs, numbers)

@@ -4,8 +4,9 @@ from typing import Self
 
 import attrs
 
+FIRST_SAMPLES = 128  # Of orders. Fewer give standard errors that are too unsteady to stop by.
 _TOLERANCE = 0.005
-_TOLERANCE_BEHIND_A_LINK = 0.007  # Four such errors stay under 3%, and thousands of rows take only a minute.
+_TOLERANCE_BEHIND_A_LINK = 0.007  # Four such errors stay under 3%.
 ACCEPTED = 0.05  # Unless the user gives a tolerance, a row with no larger error counts as converged.
 _BUDGET = 20_000
 _BUDGET_A_PLAYER = 1000
@@ -22,6 +23,7 @@ class Effort:
     accepted: float  # The error up to which a row counts as converged.
     budget: int
     max_exact_cost: float  # Up to here, trying every coalition is better than sampling.
+    min_samples: int = 32  # Of orders, on a table so wide that the budget allows no more.
 
     @classmethod
     def of(cls, tolerance: float | None, budget: int | None, players: int) -> Self:
@@ -37,7 +39,12 @@ class Effort:
         """For predictions that come from a structure, and cost far less than the model's own."""
         effort = cls.of(tolerance, budget or _LARGE_BUDGET, players=0)
         max_exact_cost = effort.max_exact_cost if budget else max(2 * _COST_OF_ONE_PERCENT, _usual_cost(tolerance or 1))
-        return attrs.evolve(effort, tolerance=tolerance or _TOLERANCE_BEHIND_A_LINK, max_exact_cost=max_exact_cost)
+        return attrs.evolve(
+            effort,
+            tolerance=tolerance or _TOLERANCE_BEHIND_A_LINK,
+            max_exact_cost=max_exact_cost,
+            min_samples=FIRST_SAMPLES,
+        )
 
     @property
     def must_meet_tolerance(self) -> bool:

@@ -84,7 +84,7 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         groups = list(players.groups.values())
         with self.running(adapter) as run:
             if self.link == "identity" and background.table.rows > self._affordable_rows(len(groups)):
-                effort = Effort.of(self.tolerance, None, len(groups))
+                effort = Effort.of(self.tolerance, _MAX_PREDICTIONS, len(groups))
                 return black_box.explain(run, table, background, players, effort, self.row_random)
             others = background.like(table)
             varying = games.varying(table, others, groups)

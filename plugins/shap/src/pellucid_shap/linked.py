@@ -17,7 +17,7 @@ from pellucid.adapters import structure
 from pellucid.data import batches
 from pellucid.toolkit import together
 from pellucid_shap import own_answers, permutations, stratification
-from pellucid_shap.effort import Effort
+from pellucid_shap.effort import FIRST_SAMPLES, Effort
 from pellucid_shap.mixtures import LANES, AllPairs, Lines, Prefixes, by_block, in_whole_blocks
 from pellucid_shap.permutations import Estimate, Walks
 from pellucid_shap.plans import Plan, Reference
@@ -26,7 +26,6 @@ from pellucid_shap.spaces import Space
 from pellucid_shap.terms import Pairing, Seen
 
 _MAX_CELLS = 2**20  # Of the lanes that are computed at once, times the players and the outputs.
-_MAX_STEPS = 3072  # As a walk is counted. Rows of more players are sparse, and differ in few of them.
 
 ByTerm = dict[structure.Term, np.ndarray]
 
@@ -47,18 +46,18 @@ class _Game:
     @functools.cached_property
     def reach(self) -> np.ndarray:
         """If the first samples show no effect of a player, the line misses hardly more of it than the whole."""
-        return permutations.FIRST_SAMPLES * np.abs(np.tensordot(self.strata.shares[0], self.straight, 1))
+        return FIRST_SAMPLES * np.abs(np.tensordot(self.strata.shares[0], self.straight, 1))
 
     @property
     def cost(self) -> float:
-        return 2 * min(self.straight[0].size, _MAX_STEPS)
+        return 2 * self.straight[0].size
 
     def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Chance in the line's contributions, and in the background rows' predictions, is known and is taken out."""
         bins = self.strata.bins[donors, 0]
         line_errors = samples[:, :, 1] - self.straight[bins]
         contributions = samples[:, :, 0] - line_errors
-        if len(donors) < permutations.FIRST_SAMPLES or self.strata.are_single_rows(donors):
+        if len(donors) < FIRST_SAMPLES or self.strata.are_single_rows(donors):
             return contributions
         mean_outputs = self.strata.output_sums[0] / self.strata.shares.T
         sum_errors = mean_outputs[bins] - self.strata.outputs[donors] - line_errors.sum(axis=1)
@@ -80,8 +79,9 @@ class LinkedSolver:
         outputs = space.part.apply({term: seen.raw for term, seen in reference.seen.items()})
         _, sizes = np.unique(outputs.max(axis=1), return_inverse=True)
         bins = stratification.bins_of(len(outputs) * outputs.argmax(axis=1) + sizes, reference.weights, is_ordered=True)
-        _, bins = np.unique(bins, return_inverse=True)
-        return cls(plan, space, reference, stratification.Strata.of(bins[:, None], reference.weights, outputs), effort)
+        raw_columns = [column for seen in reference.seen.values() for column in seen.raw.T]
+        strata = stratification.Strata.of(bins[:, None], reference.weights, outputs, raw_columns)
+        return cls(plan, space, reference, strata, effort)
 
     @property
     def is_exact(self) -> bool:
@@ -121,10 +121,7 @@ class LinkedSolver:
 
         The slopes are (rows, strata, raw outputs, results), and the values (rows, strata, used players, results).
         """
-        strata = [
-            self.reference.take(self.plan, self.strata.bins[:, 0] == number)
-            for number in range(self.strata.shares.size)
-        ]
+        strata = [self.reference.take(self.plan, rows) for rows in self.strata.members]
         means = {term: np.array([[of.weights @ of.seen[term].raw for of in strata]]) for term in seen}
         slopes = self.space.part.slopes({term: of.raw[:, None] for term, of in seen.items()}, means)
         rows = next(iter(seen.values())).rows

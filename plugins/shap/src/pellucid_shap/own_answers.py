@@ -18,7 +18,7 @@ from pellucid_shap.terms import MisreadError
 _DOUBLE_ROUNDING = 1e-9
 _SINGLE_ROUNDING = 1e-5
 _MAGNIFIED_ROUNDING = 1e-3
-_MIXED_ROWS = 4096  # An override that so many miss can move no value by much.
+_MIXED_ROWS = 4096  # Of each kind.
 _MIXED_FOR_A_ROW = 8
 
 RawOutputs = Mapping[structure.Term, np.ndarray]
@@ -57,15 +57,22 @@ def _is_double(term: structure.Term) -> bool:
 
 
 def mixed_rows(table: Table, background: Background, rng: np.random.Generator) -> Table:
-    """The background, and rows that mix it with the table's in the proportions that Shapley values weigh them by."""
+    """The background; mixes of it with the table's rows; and mixes of all their rare and extreme values."""
     others = background.like(table)
+    both = table.stacked(others)
     count = _MIXED_ROWS + _MIXED_FOR_A_ROW * table.rows
-    donors = np.append(np.arange(others.rows), rng.choice(others.rows, count, p=background.weights))
-    chances = np.append(np.zeros(others.rows), rng.random(count))
-    is_own = rng.random((len(donors), len(table.names))) < chances[:, None]
-    return table.with_rows(
-        table.stacked(others).cross(np.arange(len(donors)) % table.rows, table.rows + donors, is_own)
-    )
+    donors = table.rows + rng.choice(others.rows, (count, 1), p=background.weights)
+    is_own = rng.random((count, len(table.names))) < rng.random((count, 1))  # As Shapley values weigh coalitions.
+    typical = np.where(is_own, np.arange(count)[:, None] % table.rows, donors)
+
+    def with_extremes(column: int) -> np.ndarray:
+        """Half of the rows get the first or the last distinct value, since a rule is mostly about the ends."""
+        examples = both.column(column).examples
+        return examples.take((len(examples) * rng.uniform(-0.5, 1.5, _MIXED_ROWS)).astype(int), mode="clip")
+
+    unusual = np.column_stack([with_extremes(column) for column in range(len(table.names))])
+    whole = np.repeat(table.rows + np.arange(others.rows)[:, None], len(table.names), axis=1)
+    return table.with_rows(both.gather(np.vstack([whole, typical, unusual])))
 
 
 def on_scale(adapter: Adapter, plan: Plan, space: Space, *, is_misread: bool) -> Adapter:

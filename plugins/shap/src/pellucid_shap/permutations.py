@@ -12,15 +12,15 @@ from typing import NamedTuple, Protocol
 import attrs
 import numpy as np
 
-from pellucid_shap.effort import Effort
+from pellucid_shap.effort import FIRST_SAMPLES, Effort
 from pellucid_shap.stratification import Strata
 
-FIRST_SAMPLES = 128  # Fewer give standard errors that are too unsteady to stop by.
-MIN_SAMPLES = 32  # For a table so wide that the budget allows no more.
+_MIN_REPEATS = 32
 _MAX_GROWTH = 4.0  # Of the samples in one round, since an early estimate of how many are needed is rough.
 _SPARE = 1.15  # So that the next round is likely to be the last.
 _ROUNDING = 1e-9  # Of the size of the outputs. Values that are smaller still are zero.
-_MIN_DUE = 0.01  # Samples. A group that is due fewer would take too many passes to turn up.
+_SMALL_BACKGROUND = 256  # Each of so few rows is among the first samples twice, so that none can be missed.
+_OWED_SHARE = 0.25  # Of a round. No more of it goes to drawing each row of a larger background twice.
 _REPEATED = 8  # One in so many samples may be walked in a second order, which shows how much the order alone matters.
 
 
@@ -76,18 +76,19 @@ def sample(
 ) -> Generator[Walks, np.ndarray, Estimate]:
     """Asks for rounds of samples, until the errors are small enough or the budget is spent."""
     background_rows = len(strata.weights)
-    max_samples = max(MIN_SAMPLES, int(effort.budget / max(game.cost, 1)))
+    max_samples = max(effort.min_samples, int(effort.budget / max(game.cost, 1)))
     negligible = _ROUNDING * np.abs(strata.outputs).max()
     queue = _Queue(strata, rng)
     rounds = []
     by_order = np.empty((0, *game.reach.shape))
     repeated = np.empty(0, int)
-    wanted = min(FIRST_SAMPLES, max_samples)
-    donors = queue.draw(wanted, strata.group_shares)
+    is_small = background_rows <= min(_SMALL_BACKGROUND, max_samples / 2)
+    wanted = min(max(FIRST_SAMPLES, 2 * background_rows * is_small), max_samples)
+    donors = queue.draw(wanted, strata.first_shares)
     while True:
         repeats = 0
         if _REPEATED * wanted > background_rows and not strata.are_single_rows(queue.drawn):
-            repeats = min(len(donors), max(len(donors) // _REPEATED, MIN_SAMPLES - len(repeated)))
+            repeats = min(len(donors), max(len(donors) // _REPEATED, _MIN_REPEATS - len(repeated)))
         places = rng.permuted(np.tile(np.arange(len(game.reach)), (len(donors) + repeats, 1)), axis=1)
         new, again = np.split((yield Walks(game.row, np.append(donors, donors[:repeats]), places)), [len(donors)])
         first, second = (game.contributions(donors[:repeats], of_order) for of_order in (new[:repeats], again))
@@ -117,32 +118,33 @@ class _Queue:
     strata: Strata
     rng: np.random.Generator
     drawn: np.ndarray = attrs.field(init=False, factory=lambda: np.empty(0, int))
-    _waiting: np.ndarray = attrs.field(init=False, factory=lambda: np.empty(0, int))
+    _waiting: dict[int, np.ndarray] = attrs.field(init=False, factory=dict)  # For each group.
 
     def draw(self, total: int, shares: np.ndarray) -> np.ndarray:
-        """The next rows of each group, so that there are `total` in all, and the groups come near these shares."""
-        groups = self.strata.groups
-        lacking = (total * shares - np.bincount(groups[self.drawn], minlength=len(shares))).clip(min=0)
-        lacking[total * shares < _MIN_DUE] = 0
-        ends = np.round(lacking.cumsum() * (total - len(self.drawn)) / lacking.sum()).astype(int)
-        quotas = np.diff(ends, prepend=0)
-        while (np.bincount(groups[self._waiting], minlength=len(shares)) < quotas).any():
-            self._waiting = np.append(self._waiting, self._passes(ends[-1]))
-        of_waiting = groups[self._waiting]
-        by_group = np.argsort(of_waiting, kind="stable")
-        starts = np.searchsorted(of_waiting[by_group], np.arange(len(shares)))
-        chosen = np.sort(by_group[np.arange(ends[-1]) + (starts - ends + quotas).repeat(quotas)])
-        donors = self._waiting[chosen]
-        self._waiting = np.delete(self._waiting, chosen)
+        """The next rows up to `total` in all: each twice if that is in reach, and the groups in these shares."""
+        counts = np.bincount(self.drawn, minlength=len(self.strata.weights))
+        owed = np.arange(len(counts)).repeat((2 - counts).clip(min=0))
+        room = (total - len(self.drawn)) * (1 if len(counts) <= _SMALL_BACKGROUND else _OWED_SHARE)
+        donors = owed if len(owed) <= room else owed[:0]
+        so_far = self.strata.groups[np.append(self.drawn, donors)]
+        if len(so_far) < total:
+            lacking = (total * shares - np.bincount(so_far, minlength=len(shares))).clip(min=0)
+            ends = np.round(lacking.cumsum() * (total - len(so_far)) / lacking.sum()).astype(int)
+            donors = np.concatenate([donors, *map(self._next, range(len(shares)), np.diff(ends, prepend=0).tolist())])
+        donors = self.rng.permutation(donors)
         self.drawn = np.append(self.drawn, donors)
         return donors
 
-    def _passes(self, count: int) -> np.ndarray:
-        """As many as hold this many rows."""
-        size = len(self.strata.weights)
-        places = (np.arange(size) + self.rng.random((math.ceil(count / size), 1))) / size
-        passes = np.searchsorted(self.strata.weights.cumsum(), places).clip(max=size - 1)
-        return self.rng.permuted(passes, axis=1).ravel()
+    def _next(self, group: int, count: int) -> np.ndarray:
+        rows = self.strata.members[group]
+        waiting = self._waiting.get(group, rows[:0])
+        if len(waiting) < count:
+            ends = self.strata.weights[rows].cumsum()
+            places = (np.arange(len(rows)) + self.rng.random((math.ceil(count / len(rows)), 1))) / len(rows)
+            passes = rows.take(np.searchsorted(ends, places * ends[-1]), mode="clip")
+            waiting = np.append(waiting, self.rng.permuted(passes, axis=1))
+        self._waiting[group] = waiting[count:]
+        return waiting[:count]
 
 
 def _adding_up(values: np.ndarray, variances: np.ndarray, change: np.ndarray) -> np.ndarray:

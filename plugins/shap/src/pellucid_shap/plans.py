@@ -22,8 +22,7 @@ class Reference(NamedTuple):
     seen: dict[structure.Term, Seen]
     weights: np.ndarray
 
-    def take(self, plan: "Plan", is_chosen: np.ndarray) -> "Reference":
-        rows = np.flatnonzero(is_chosen)
+    def take(self, plan: "Plan", rows: np.ndarray) -> "Reference":
         seen = {term: prepared.take(self.seen[term], rows) for term, prepared in plan.terms.items()}
         return Reference(seen, self.weights[rows] / self.weights[rows].sum())
 

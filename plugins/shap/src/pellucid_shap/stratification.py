@@ -3,9 +3,13 @@
 What a player contributes depends mostly on the background row's own value of it, and on that row's prediction. Both are
 known for the whole background. So the samples are averaged within bins of that value, each bin counts with its true
 share, and what is left is corrected by a regression on the prediction.
+
+A few far-out rows can hold much of a mean, and a sample that misses them cannot tell. So they form groups of their own,
+and each group is sampled.
 """
 
 import functools
+from collections.abc import Iterable
 from typing import Any, Self
 
 import attrs
@@ -15,7 +19,11 @@ from scipy import sparse
 _BINS = 16  # For each player. More gain little, and need more samples to fill.
 _MIN_SAMPLES = 2  # In a stratum, so that it shows its own variance.
 _MIN_CONTROLLED = 24  # Samples in a stratum. From fewer, a slope adds more error than it removes.
-_EVEN_PART = 0.3  # Of the samples. They go by the shares alone, since a few samples may miss a group's spread.
+_FAR_OUT = 1.5  # Times the distance from the median within which 99% of the rows lie. A normal has one in 9,000 so far.
+_MAX_TAIL = 0.1  # Of the rows.
+_TAIL_SAMPLES = 0.25  # Of the first samples.
+_MIN_ROWS_FOR_TAILS = 64  # The first samples hold each of fewer rows.
+_EVEN_PART = 0.3  # Of the samples. They go by the first shares alone, since a few samples may miss a group's spread.
 _RIDGE = 1e-9  # Of a regression's trace, so that a covariate without any spread drops out.
 
 
@@ -28,13 +36,27 @@ class Strata:
     outputs: np.ndarray  # (background rows, outputs): the model's own.
     shares: np.ndarray  # (players, bins)
     output_sums: np.ndarray  # (players, bins, outputs), weighted
+    groups: np.ndarray  # (background rows,): each group is made of whole bins, and may be sampled beyond its share
+    first_shares: np.ndarray  # Of the first samples, for each group.
 
     @classmethod
-    def of(cls, bins: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> Self:
+    def of(cls, bins: np.ndarray, weights: np.ndarray, outputs: np.ndarray, numbers: Iterable[np.ndarray]) -> Self:
+        """`numbers` are columns in which a row may be far out, beside the outputs."""
+        tails = _tail_groups([*outputs.T, *numbers]) if len(outputs) > _MIN_ROWS_FOR_TAILS else np.zeros(len(bins), int)
+        bins = np.where(tails[:, None] > 0, bins.max() + tails[:, None], bins)
+        groups = tails
+        if bins.shape[1] == 1:
+            _, groups = np.unique(bins[:, 0], return_inverse=True)
+            bins = groups[:, None]
+        first_shares = np.bincount(groups, weights)
+        if tails.any():
+            first_shares[-tails.max() :] += _TAIL_SAMPLES / (1 - _TAIL_SAMPLES) / tails.max()
+
         size = int(bins.max()) + 1
         shares = _sums(bins, np.broadcast_to(weights[:, None], bins.shape), size)
         weighted = (np.broadcast_to((weights * output)[:, None], bins.shape) for output in outputs.T)
-        return cls(bins, weights, outputs, shares, np.stack([_sums(bins, part, size) for part in weighted], axis=2))
+        output_sums = np.stack([_sums(bins, part, size) for part in weighted], axis=2)
+        return cls(bins, weights, outputs, shares, output_sums, groups, first_shares / first_shares.sum())
 
     def are_single_rows(self, donors: np.ndarray) -> bool:
         """Whether each background row has been drawn often enough to be a stratum of its own."""
@@ -42,9 +64,9 @@ class Strata:
         return len(donors) >= _MIN_SAMPLES * rows and np.bincount(donors, minlength=rows).min() >= _MIN_SAMPLES
 
     @functools.cached_property
-    def groups(self) -> np.ndarray:
-        """Each row's bin if all players share the bins, and otherwise 0. A group may be sampled beyond its share."""
-        return (self.bins[:, 0] * (self.bins.shape[1] == 1)).astype(np.uint8)
+    def members(self) -> list[np.ndarray]:
+        """The rows of each group."""
+        return [np.flatnonzero(self.groups == group) for group in range(len(self.first_shares))]
 
     @functools.cached_property
     def group_shares(self) -> np.ndarray:
@@ -58,9 +80,8 @@ class Strata:
         by_sample = contributions.reshape(len(donors), -1)
         spreads = np.sqrt(averaging @ np.square(by_sample - (averaging @ by_sample)[groups]).sum(axis=1))
         if not spreads.any():
-            return shares
-        factors = (_EVEN_PART + (1 - _EVEN_PART) * spreads / (shares @ spreads)).clip(max=_BINS)
-        return shares * factors / (shares @ factors)
+            return self.first_shares
+        return _EVEN_PART * self.first_shares + (1 - _EVEN_PART) * shares * spreads / (shares @ spreads)
 
     def estimate(
         self, donors: np.ndarray, contributions: np.ndarray, repeated: np.ndarray, by_order: np.ndarray
@@ -106,6 +127,17 @@ class Strata:
         ]
         values, variances = np.transpose(by_output, (1, 2, 0))
         return values, variances
+
+
+def _tail_groups(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """0 for an ordinary row. The farthest row is group 1, the next two group 2, the next four group 3, and so on."""
+    farness: Any = 0
+    for values in columns:
+        distances = np.nan_to_num(np.abs(values - np.median(values[np.isfinite(values)])), nan=0, posinf=0)
+        is_far_out = distances > _FAR_OUT * np.quantile(distances, 0.99, method="lower")
+        farness = np.maximum(farness, is_far_out * distances / (np.linalg.norm(distances) or 1))
+    ranks = np.argsort(np.argsort(-farness, kind="stable")) + 1
+    return np.where((farness > 0) & (ranks <= _MAX_TAIL * len(ranks)), np.frexp(ranks)[1], 0)
 
 
 def bins_of(codes: np.ndarray, weights: np.ndarray, is_ordered: bool) -> np.ndarray:
