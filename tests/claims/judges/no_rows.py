@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 def judge(seed):
     rng = np.random.default_rng(seed)
-    draw = (table_case, table_case, table_case, text_case, photo_case)[seed % 5]
+    draw = (table_case, table_case, table_case, text_case, photo_case, dummy_case)[seed % 6]
     found = leaks(draw(rng))
     return [Verdict.of(CLAIM, f"{seed} {draw.__name__}: {', '.join(found)}".removesuffix(": "), not found)]
 
@@ -60,6 +60,8 @@ def leaks(case):
         "a number": any((np.abs(numbers - secret) <= 0.5).any() for secret in case.numbers),
         "a photo": len(pictures) > len(drawings),
         "a point of a curve": any(_has_rare_point(chart, case.table) for chart in curves),
+        "a rare class's curve": any("rare class" in str(chart) for chart in curves),
+        "a remainder": case.table is not None and 0 < _rows_in_no_cohort(markup, len(case.table)) < SHARED,
         "a count": any(0 < count < SHARED for count in _counts(markup, data)),
     }
     return [kind for kind, is_there in found.items() if is_there]
@@ -85,6 +87,12 @@ def _has_rare_point(chart, table):
         if 0 < (values == point).sum() < SHARED or min((values <= point).sum(), (values >= point).sum()) < SHARED:
             return True
     return False
+
+
+def _rows_in_no_cohort(markup, rows):
+    """The totals less the cohorts are the figures of these rows."""
+    section = re.search(r'<h2 id="cohorts">.*?</table>', markup, re.DOTALL)
+    return rows - sum(_counts(section[0], {"charts": []})) if section else 0
 
 
 def _counts(markup, data):
@@ -179,6 +187,16 @@ def table_case(rng):
     predicted = pd.Series(model.predict(X)).value_counts()
     words = [word for word in words if predicted.get(word, 0) < SHARED]  # Rows share the class that they get, too.
     return Case(report(model, X, labels, include_rows=False, **options).html, words, numbers, X)
+
+
+def dummy_case(rng):
+    """The towns have a column each, which is named after them."""
+    X, words = _people(rng, rng.choice([61, 601]))
+    X = pd.get_dummies(X[["age", "children", "town"]], dtype=rng.choice([bool, int, float]))
+    y = np.where(X["age"] + rng.normal(0, 20, len(X)) > 50, "high", "low")
+    model = LogisticRegression(C=100, solver="liblinear").fit(X, y)
+    options = {"by": rng.choice(X.columns), "against": model, "baseline": X[::2]}
+    return Case(report(model, X, y, include_rows=False, **options).html, words, table=X)
 
 
 def text_case(rng):

@@ -95,3 +95,30 @@ def test_a_value_that_the_model_has_learnt_by_heart_is_rounded():
     model = DecisionTreeRegressor().fit(X[49:51], y[49:51])
     page = report(model, X, y + rng.normal(0, 999, 100), by="a", baseline=X[:55], include_rows=False)
     assert not re.search(r"48,?21|91,?77", page.html.partition("<script>")[0]) and "48,200" in page.html
+
+
+def cohort_page(small, **options):
+    X = pd.DataFrame({"x": np.linspace(-2, 2, 200)})
+    y = X["x"] + np.resize([-1, 0, 1], 200) > 0
+    teams = np.repeat(["board", "sales", "staff"], [small, 50, 150 - small])
+    return report(LogisticRegression().fit(X, y), X, y, by=teams, **options).html.partition("<script")[0]
+
+
+@pytest.mark.parametrize("include_rows", [True, False])
+def test_the_rows_of_a_cohort_that_is_left_out_are_counted(include_rows):
+    assert "They hold 8 of the rows." in cohort_page(8, include_rows=include_rows)
+
+
+def test_too_few_rows_to_leave_out_join_the_smallest_cohort():
+    lines = re.findall(r">(sales|staff|all others)</t.><td[^>]*>(\d+)<", cohort_page(3, include_rows=False))
+    assert lines == [("staff", "147"), ("all others", "53")]
+
+
+@pytest.mark.parametrize(("others", "drawn"), [(["no"], set()), (["low", "top"], {"low", "top"})])
+def test_a_rare_class_has_no_curve(others, drawn):
+    X = pd.DataFrame({"x": np.linspace(-2, 2, 200).round(1)})
+    y = np.repeat([*others, "zoster"], [196 // len(others)] * len(others) + [4])
+    page = report(LogisticRegression().fit(X, y), X, y, include_rows=False)
+    effects = [chart for chart in data_of(page)["charts"] if "The effect" in chart["layout"]["title"]["text"]]
+    assert set(re.findall(r"'(no|low|top|rare class 1)'", str([chart["data"] for chart in effects]))) >= drawn
+    assert bool(effects) == bool(drawn) and "rare class" not in str(effects)

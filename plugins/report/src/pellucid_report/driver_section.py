@@ -23,7 +23,7 @@ def add_drivers(
     importance = study.importance()
     table = study.sample.table
     disclosure = draft.disclosure
-    ranking = list(table.names)
+    ranking = list(map(disclosure.column_name, table.names))
     if importance is not None:
         with draft.part("the ranking by importance"):
             ranking, chart = _ranked(importance)
@@ -33,7 +33,8 @@ def add_drivers(
     if attribution is not None:
         with draft.part("the ranking by attribution"):
             explained = table.part(slice(len(attribution)))
-            columns = {name: explained.column(position) for position, name in enumerate(table.names)}
+            named = (disclosure.named(explained.column(position)) for position in range(len(table.names)))
+            columns = {column.name: column for column in named}
             ranking = list(drivers.credit_of(attribution))
             draft.summary.append((drivers.in_words(attribution, list(columns.values()), disclosure), "drivers"))
             sizes = np.abs(attribution.values).mean(axis=0).sum(axis=1)
@@ -48,6 +49,10 @@ def add_drivers(
         panels.append(panel)
         if name in id_columns:
             panel["text"] = "It looks like an ID, so it has no curve."
+            continue
+        if name in disclosure.flag_aliases.values():
+            panel["text"] = "Its name is not given, since it may be that of a rare category."
+            panel["is_withheld"] = True
             continue
         effects = study.effect(name) if name in table.names else None
         with draft.part(f"the charts of {name}", quietly=True):
@@ -73,8 +78,12 @@ def _add_effect(panel: dict[str, Any], effects: Effects, column: Column, disclos
     if effect is None:
         panel["is_withheld"] = True
         return
-    strongest = np.argsort(-np.ptp(effect.values, axis=0), kind="stable")[:_OUTPUTS]
-    outputs = {int(output): effects.output_names[output] for output in sorted(strongest)}
+    by_strength = np.argsort(-np.ptp(effect.values, axis=0), kind="stable")
+    strongest = [output for output in by_strength if not disclosure.is_rare_class(effects.output_names[output])]
+    if disclosure.aliases and len(strongest) < 2:
+        panel["has_rare_class"] = True  # The curve of the only other class would be the rare one's, upside down.
+        return
+    outputs = {int(output): effects.output_names[output] for output in sorted(strongest[:_OUTPUTS])}
     panel["method"] = effects.info.method
     panel["charts"].append(charts.effect(effect, outputs, wording.scale_of(effects)))
 

@@ -87,7 +87,7 @@ class TableReport:
 
     @functools.cached_property
     def sample_columns(self) -> list[Column]:
-        return _columns_of(self.sample)
+        return list(map(self.draft.disclosure.named, _columns_of(self.sample)))
 
     @functools.cached_property
     def id_columns(self) -> list[Any]:
@@ -108,6 +108,7 @@ class TableReport:
     ) -> Report:
         draft = self.draft
         if not draft.disclosure.shows_rows:
+            draft.disclosure = draft.disclosure.with_flag_aliases(self._rare_flags())
             draft.disclosure = attrs.evolve(draft.disclosure, id_columns=frozenset(self._columns_of_ids()))
         if page := draft.too_few(self.table.rows):
             return page
@@ -150,6 +151,12 @@ class TableReport:
     def _scored_truth(self) -> np.ndarray | None:
         """In the model's own classes, where `answers` has aliases for rare ones."""
         return None if self.truth is None or self.answers.truth is None else self.truth[self.order]
+
+    def _rare_flags(self) -> list[Any]:
+        """A flag that is rare in the sample may be common enough in the whole table."""
+        is_rare = self.draft.disclosure.is_rare_flag
+        suspects = filter(is_rare, _columns_of(self.sample))
+        return [column.name for column in suspects if is_rare(self.table.column(column.position))]
 
     def _columns_of_ids(self) -> list[Any]:
         """Those that look like IDs, and those that the user has named as the IDs, or that hold the same."""
@@ -196,14 +203,14 @@ class TableReport:
             trained_on = set(vocabulary.levels or ())
             if trained_on and (unseen := [level for level in column.levels.tolist() if level not in trained_on]):
                 shown = format_list(unseen, 5) if self.draft.disclosure.shows_rows else f"{len(unseen):,} of them"
-                notes.append(f"{column.name}: {shown}")
+                notes.append(f"{self.draft.disclosure.column_name(column.name)}: {shown}")
         return notes
 
     def _labelled(self, most: int, positions: Sequence[int]) -> tuple[list[Column], Answers]:
         """Some columns of the first scored rows that have a true answer, and the answers for those."""
         rows = np.flatnonzero(self.answers.known)[:most]
         table = self.table.take(self.order[rows])
-        return [table.column(position) for position in positions], self.answers.take(rows)
+        return [self.draft.disclosure.named(table.column(position)) for position in positions], self.answers.take(rows)
 
     def _add_column_checks(self, credit: Mapping[Any, float]) -> None:
         with self.draft.part("the checks of the columns"):
@@ -232,11 +239,13 @@ class TableReport:
     def _add_cohorts(self, name: str, values: np.ndarray, attribution: Attribution | None) -> None:
         with self.draft.part("cohorts"):
             cohorts = comparisons.cohorts_of(values[self.order], self.draft.disclosure, name)
+            if self.draft.disclosure.is_rare_flag(Column.of_values(values)):
+                name = self.draft.disclosure.flag_aliases.get(name, "a rare flag")
             self.draft.findings += comparisons.worse_cohorts(name, cohorts, self.answers)
             table = comparisons.cohort_table(cohorts, self.answers, self.draft.disclosure)
-            section: dict[str, Any] = {"name": name, "table": table}
+            section: dict[str, Any] = {"name": name, "table": table, "left_out": comparisons.left_out(cohorts)}
             self.draft.content["cohorts"] = section
-            if gap := comparisons.outcome_gap(name, cohorts, self.answers):
+            if gap := comparisons.outcome_gap(name, cohorts, self.answers, self.draft.disclosure):
                 self.draft.summary.append((gap, "cohorts"))
             if attribution is not None:
                 members = {cohort: np.flatnonzero(cohorts[: len(attribution)] == cohort) for cohort in table["cohort"]}
@@ -284,7 +293,8 @@ class TableReport:
             new_cells = self.sample.plain()
             # Dates and IDs always move on.
             compared = [c for c in self.sample_columns if c.kind != "date" and c.name not in self._ids]
-            pairs = {c.name: (new_cells[:, c.position], old_cells[:, table.position(c.name)]) for c in compared}
+            old_cells = old_cells[:, [table.position(name) for name in self.table.names]]
+            pairs = {c.name: (new_cells[:, c.position], old_cells[:, c.position]) for c in compared}
             now, then = (disclosure.coarse(of.predictions[:MAX_STUDIED], self.answers) for of in (self.answers, before))
             pairs["The prediction"] = now, then
             shifts = [comparisons.shift_of(name, *pair, len(pairs), disclosure) for name, pair in pairs.items()]

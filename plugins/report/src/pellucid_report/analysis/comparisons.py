@@ -1,5 +1,6 @@
 """The model across cohorts, beside a challenger, and beside an earlier period."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,13 +11,14 @@ from scipy import stats
 
 from pellucid.data import Column
 from pellucid.toolkit import format_value
-from pellucid_report.analysis.disclosure import EVERYTHING, RARE_VALUES, Disclosure, level_text
+from pellucid_report.analysis.disclosure import EVERYTHING, RARE_VALUES, SHARED_ROWS, Disclosure, level_text
 from pellucid_report.analysis.findings import FALSE_ALARMS, Finding, least_z, stderr, z_of_gap, z_of_mean
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.analysis.slices import MIN_ROWS
 
 _MAX_COHORTS = 12
 _MIN_COHORT = 10  # Rows. A smaller one says nothing, and may give a person away.
+_OTHERS = "all others"
 _WORSE = 1.25  # The factor by which a cohort's error exceeds the others'.
 _SHIFT_BINS = 10
 _SHIFTED = 0.1  # The population stability index from which a shift is commonly taken to matter.
@@ -28,42 +30,79 @@ def cohorts_of(values: np.ndarray, disclosure: Disclosure = EVERYTHING, name: An
     column = attrs.evolve(Column.of_values(values), name=name)
     if column.kind != "category" and len(column.levels) > _MAX_COHORTS:
         places, names = disclosure.ranges(column, 4)
-        return np.array(names, object)[places]
-    counts = np.where(disclosure.is_shared(column), column.counts, 0)
-    kept = [code for code in np.argsort(-counts, kind="stable")[:_MAX_COHORTS] if counts[code] >= _MIN_COHORT]
-    names = [level_text(column, code) if code in kept else "all others" for code in range(len(counts))]
-    return np.array(names, object)[column.codes]
+    else:
+        counts = np.where(disclosure.is_shared(column), column.counts, 0)
+        kept = [code for code in np.argsort(-counts, kind="stable")[:_MAX_COHORTS] if counts[code] >= _MIN_COHORT]
+        places = column.codes
+        names = [level_text(column, code) if code in kept else _OTHERS for code in range(len(counts))]
+    cohorts = np.array(names, object)[places]
+    sizes = pd.Series(cohorts).value_counts()
+    is_large = (sizes >= _MIN_COHORT).to_numpy()
+    is_apart = disclosure.shown(sizes.to_numpy(), is_large)
+    if (is_apart != is_large).any():
+        cohorts[np.isin(cohorts, sizes.index[~is_apart])] = _OTHERS
+    return cohorts
+
+
+def left_out(cohorts: np.ndarray) -> str:
+    """The rows that the table lacks, in words; empty if there are none."""
+    sizes = pd.Series(cohorts).value_counts()
+    rows = sizes[sizes < _MIN_COHORT].sum()
+    return f"Cohorts of fewer than {_MIN_COHORT} rows are left out. They hold {rows:,} of the rows." if rows else ""
 
 
 def cohort_table(cohorts: np.ndarray, answers: Answers, disclosure: Disclosure) -> dict[str, list[Any]]:
     sizes = pd.Series(cohorts).value_counts()
-    names = sizes.index[sizes >= _MIN_COHORT]
-    lines = [{"cohort": name} | _figures(answers.take(cohorts == name), answers, disclosure) for name in names]
-    return {"cohort": []} | {str(name): values.tolist() for name, values in pd.DataFrame(lines).fillna("").items()}
+    members = [answers.take(cohorts == name) for name in sizes.index]
+    is_listed = (sizes >= _MIN_COHORT).to_numpy()
+    table = {"cohort": sizes.index.tolist(), "rows": [f"{size:,}" for size in sizes]}
+    classes = answers.classes or ()
+    has_two_classes = len(classes) == 2 and not disclosure.aliases
+    if has_two_classes:
+        table[f"predicted {classes[1]}"] = [f"{part.one_hot(part.predictions)[:, 1].mean():.1%}" for part in members]
+    elif not answers.is_classifier:
+        means = (disclosure.coarse(part.predictions.mean(), answers) for part in members)
+        table["mean prediction"] = [format_value(float(mean)) for mean in means]
+
+    labelled = [part.labelled for part in members]
+    counts = np.array([len(part.predictions) for part in labelled])
+    is_shown = disclosure.shown(counts, is_listed & (counts >= max(2, disclosure.min_rows)))
+    if is_shown.any():
+        table[answers.error_name] = [
+            _error(part) if shown else "" for part, shown in zip(labelled, is_shown, strict=True)
+        ]
+    if has_two_classes:
+        table |= _missed(labelled, is_listed, disclosure)
+    return {heading: list(itertools.compress(cells, is_listed)) for heading, cells in table.items()}
 
 
-def _figures(members: Answers, everyone: Answers, disclosure: Disclosure) -> dict[str, str]:
-    min_rows = disclosure.min_rows
-    figures = {"rows": f"{len(members.predictions):,}"}
-    classes = members.classes or ()
-    if len(classes) == 2:
-        figures[f"predicted {classes[1]}"] = f"{members.one_hot(members.predictions)[:, 1].mean():.1%}"
-    elif not members.is_classifier:
-        figures["mean prediction"] = format_value(float(disclosure.coarse(members.predictions.mean(), everyone)))
-    labelled = members.labelled
-    if len(errors := labelled.errors) >= max(2, min_rows):
-        margin = f" ± {members.error_text(_INTERVAL * stderr(errors))}" if errors.any() else ""
-        figures[members.error_name] = members.error_text(errors.mean()) + margin
-    if len(classes) == 2:
-        for label, has_it in zip(classes, labelled.one_hot(labelled.true_answers).T, strict=True):
-            figures[f"true {label} missed"] = f"{errors[has_it].mean():.1%}" if has_it.sum() >= min_rows else ""
-    return figures
+def _error(labelled: Answers) -> str:
+    errors = labelled.errors
+    margin = f" ± {labelled.error_text(_INTERVAL * stderr(errors))}" if errors.any() else ""
+    return labelled.error_text(errors.mean()) + margin
 
 
-def outcome_gap(name: str, cohorts: np.ndarray, answers: Answers) -> str | None:
+def _missed(cohorts: Sequence[Answers], is_listed: np.ndarray, disclosure: Disclosure) -> dict[str, list[str]]:
+    """A column for each of two classes. A cohort's errors less those of one class are those of the other."""
+    has_class = [cohort.one_hot(cohort.true_answers) for cohort in cohorts]
+    counts = np.array([rows.sum(axis=0) for rows in has_class])
+    is_wanted = is_listed & ((counts == 0) | (counts >= disclosure.min_rows)).all(axis=1)
+    for class_counts in counts.T:
+        has_rows = class_counts > 0
+        is_wanted &= disclosure.shown(class_counts, is_wanted & has_rows) | ~has_rows
+    return {
+        f"true {label} missed": [
+            f"{cohort.errors[rows[:, position]].mean():.1%}" if wanted and rows[:, position].any() else ""
+            for cohort, rows, wanted in zip(cohorts, has_class, is_wanted, strict=True)
+        ]
+        for position, label in enumerate(cohorts[0].classes or ())
+    }
+
+
+def outcome_gap(name: str, cohorts: np.ndarray, answers: Answers, disclosure: Disclosure = EVERYTHING) -> str | None:
     """Between the cohorts that get the second of two classes most and least often, or the highest and lowest values."""
     classes = answers.classes
-    if classes is not None and len(classes) != 2:
+    if classes is not None and (len(classes) != 2 or disclosure.aliases):
         return None
     outcomes = answers.predictions if classes is None else answers.one_hot(answers.predictions)[:, 1]
     by_cohort = pd.Series(outcomes, dtype=float).groupby(cohorts).agg(["mean", "size"])
@@ -97,7 +136,11 @@ def worse_cohorts(name: str, cohorts: np.ndarray, answers: Answers) -> list[Find
             cohort: (errors[cohorts[rows] == cohort], errors[cohorts[rows] != cohort])
             for cohort in dict.fromkeys(cohorts)
         }
-        gaps = {cohort: z_of_gap(*pair) for cohort, pair in sides.items() if len(pair[0]) >= MIN_ROWS}
+        gaps = {
+            cohort: z_of_gap(inside, outside)
+            for cohort, (inside, outside) in sides.items()
+            if len(inside) >= MIN_ROWS and len(outside) >= SHARED_ROWS
+        }
         if not gaps or max(gaps.values()) < least_z(len(gaps) * len(measures)):
             continue
         worst = max(gaps, key=gaps.__getitem__)

@@ -3,14 +3,15 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+import numbers
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from pellucid import Effect
+from pellucid import Attribution, Effect, Importance
 from pellucid.data import Column
 from pellucid.toolkit import format_value
 from pellucid_report.analysis.quality import Answers
@@ -28,6 +29,7 @@ class Disclosure:
     min_rows: int = 1
     id_columns: frozenset[Any] = frozenset()  # No value of these is named, however many rows have it.
     aliases: Mapping[Any, str] = attrs.Factory(dict)  # For the classes that too few rows have.
+    flag_aliases: Mapping[Any, str] = attrs.Factory(dict)  # For the columns that are named after such a category.
 
     @property
     def shows_rows(self) -> bool:
@@ -47,8 +49,39 @@ class Disclosure:
         rare = [label for label in dict.fromkeys([*answers.classes, *counts]) if counts[label] < self.min_rows]
         return attrs.evolve(self, aliases={label: f"rare class {number}" for number, label in enumerate(rare, 1)})
 
+    def is_rare_flag(self, column: Column) -> bool:
+        """Whether too few rows have it set, or unset. The name of a dummy column holds its category."""
+        levels = column.levels[:3].tolist()
+        if not all(isinstance(level, numbers.Real) for level in levels):
+            return False
+        if len(levels) == 2:  # It may have been scaled.
+            return bool(column.counts[:2].min() < self.min_rows)
+        return levels in ([0], [1])
+
+    def with_flag_aliases(self, names: Iterable[Any]) -> Self:
+        return attrs.evolve(self, flag_aliases={name: f"rare flag {number}" for number, name in enumerate(names, 1)})
+
+    def column_name(self, name: Any) -> Any:
+        return self.flag_aliases.get(name, name)
+
+    def named(self, column: Column) -> Column:
+        return attrs.evolve(column, name=self.column_name(column.name)) if column.name in self.flag_aliases else column
+
+    def is_rare_class(self, label: Any) -> bool:
+        """`label` is as `renamed` gives it."""
+        return label in self.aliases.values()
+
+    def shown(self, counts: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+        """Which parts get a figure. The whole less those gives the rest's, which must be enough rows."""
+        is_shown = is_wanted.copy()
+        if is_shown.any() and 0 < counts[~is_shown].sum() < self.min_rows:
+            is_shown[np.where(is_shown, counts, np.inf).argmin()] = False
+        return is_shown
+
     def renamed(self, found: Any) -> Any:
-        """Answers or a result, with aliases for the rare classes."""
+        """Answers or a result, with aliases for the rare classes and flags."""
+        if self.flag_aliases and isinstance(found, Attribution | Importance) and found.feature_names:
+            found = attrs.evolve(found, feature_names=tuple(map(self.column_name, found.feature_names)))
         if not self.aliases or found is None:
             return found
         changes: dict[str, Any] = {}

@@ -75,7 +75,7 @@ def pulls(adapter: Adapter, table: Table, answers: Answers, disclosure: Disclosu
         changed = disclosure.renamed(Answers.of(adapter, table.mix(rows, len(donors), swaps), None))
         swapped = changed.predictions.reshape(len(rows), -1)
         own = answers.predictions[rows, None]
-        names = [str(table.names[position]) for position in positions]
+        names = [str(disclosure.column_name(table.names[position])) for position in positions]
         name = names[0] if len(names) == 1 else f"{trait} ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})"
         if answers.is_classifier:
             size = float((swapped != own).any(axis=1).mean())
