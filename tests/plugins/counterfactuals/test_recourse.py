@@ -168,3 +168,10 @@ def test_a_sentence_names_the_class_whose_probability_it_gives():
 def test_it_has_no_option_for_images():
     with pytest.raises(pellucid.OptionError, match="channels"):
         method("recourse", BANK, channels="first")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("frozen", 0.1 + 0.2), ("increase", 0.1 + 0.2), ("decrease", 0.1 + 0.7)])
+def test_a_number_just_off_its_grid_does_not_move_against_its_limit(limit, value):
+    tenths = pd.DataFrame(GRID[:, :2] / 10, columns=["kept", "free"])
+    explainer = labelled(lambda rows: rows["kept"] == round(value, 1), **{limit: ["kept"]}).fit(tenths)
+    assert not explainer.explain(pd.DataFrame({"kept": [value], "free": [1.0]}), True).found.any()

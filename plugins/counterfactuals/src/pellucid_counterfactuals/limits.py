@@ -120,6 +120,10 @@ class Limits:
         # The grid forgives a last digit, as in 0.1 + 0.2, but a range that the user gave must hold to the letter.
         given_low, given_high = np.where((kinds == "f")[:, None], self.bounds, np.nan).T
         low, high = np.fmax(low, given_low), np.fmin(high, given_high)
+        # So must a number that may not fall, or not rise.
+        cannot_fall, cannot_rise = (self.moves == 0).T
+        low = np.where(cannot_fall, np.fmax(low, origin), low)
+        high = np.where(cannot_rise, np.fmin(high, origin), high)
         is_infeasible = ~is_within_bounds & ((low > high) | cannot_move)
         typical = np.zeros(len(features)) if statistics is None else np.nan_to_num(statistics.typical)
         start = np.where(
