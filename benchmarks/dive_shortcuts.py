@@ -35,7 +35,7 @@ def run(name, seed, threads):
     (images, labels), (new_images, _) = planted(shortcut, "train", seed), planted(shortcut, "test", seed)
     guilty, twin = classifier(images, labels, seed), classifier(images, labels, seed + 10)
     blind = classifier(images, labels, seed, shortcut.hide)
-    generator = DiVE(guilty, seed=seed, progress=False).fit(images).trained
+    generator = DiVE(guilty, seed=seed, progress=False, keep_images=True).fit(images).trained
 
     def dive(model, **options):
         return DiVE(model, seed=seed, progress=False, generator=generator, **options)
