@@ -88,6 +88,17 @@ def test_intervals_hold_the_truth_about_as_often_as_they_claim(truth, estimator)
     assert 0.88 <= np.mean(held) <= 0.995
 
 
+def test_tiny_errors_are_not_lost_in_the_rounding_of_an_adaptive_kernel():
+    held = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        weights = 3 * rng.normal(size=12) * 0.4 ** np.arange(12)
+        game = lambda x, weights=weights: np.tanh(x @ weights) + x[:, :4].prod(axis=1), [[0] * 12], [[1] * 12]
+        result = explain(*game, seed=seed, estimator="adaptive")
+        held.append(np.abs(result.values - explain(*game, budget=2**12).values) <= 2 * result.stderr)
+    assert np.mean(held) >= 0.85
+
+
 def test_a_tolerance_stops_early_without_asking_twice_and_marks_a_failure(truth):
     result = explain(FOREST, X[:5], X[-3:], tolerance=0.01)
     largest = np.abs(result.values).max(axis=1, keepdims=True)

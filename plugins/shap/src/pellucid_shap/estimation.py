@@ -100,7 +100,7 @@ class _Interactions(NamedTuple):
         values = self.smooth.to_values @ at_knots
         guessed = self.smooth.to_guesses @ at_knots
         fitted = guessed.copy()
-        fitted[self.smooth.knots] = at_knots
+        fitted[self.smooth.knots] = at_knots + self.smooth.slack[:, None] * (guessed[self.smooth.knots] - at_knots)
         return _Surrogates(*(array.T[..., None] for array in (values, fitted[1:], guessed[1:])))
 
 
@@ -127,7 +127,8 @@ def estimate(players: int, seed: int, gaps: np.ndarray, adaptive: bool) -> tuple
     both = zip(sample.regressions(gaps[1:]), interactions.surrogate(gaps), strict=True)
     values, misses = _corrected(sample, gaps[1:], _Surrogates(*map(np.dstack, both)))
     stderr = widening * np.sqrt(interactions.to_variances @ np.square(misses))
-    return equal_share + values - values.mean(axis=0), stderr
+    rounding = interactions.smooth.rounding * gaps.std(axis=0)
+    return equal_share + values - values.mean(axis=0), np.hypot(stderr, rounding)
 
 
 def _corrected(sample: _Sample, gaps: np.ndarray, surrogates: _Surrogates) -> tuple[np.ndarray, np.ndarray]:

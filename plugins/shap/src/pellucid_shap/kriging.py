@@ -14,7 +14,7 @@ from pellucid_shap import coalitions
 _STRENGTH = 3.0  # The sum of the players' weights in the kernel: about the order of interactions that it expects.
 _MAX_WEIGHT = 0.6  # With few players, each would otherwise get a weight at which the kernel is nearly a spike.
 _KNOTS = 2048  # It passes through about this many pairs at most, since the work is cubic.
-_JITTER = 1e-10  # Keeps the kernel positive definite.
+_JITTER = 1e-8  # The root of the rounding unit: any less, and rounding in the kernel's inverse outweighs small errors.
 _MAX_NODES = 12  # Of the quadrature, whose integrand is a smooth polynomial.
 _FITTED_PAIRS = 512  # About as many are used to fit the weights, since each step of that is cubic too.
 _FIT_STEPS = 15
@@ -27,13 +27,16 @@ class Kriging(NamedTuple):
     knots: np.ndarray
     to_values: np.ndarray  # (players, knots)
     to_guesses: np.ndarray  # (pairs, knots): what the other knots predict of each pair
+    slack: np.ndarray  # (knots,): by this share of the way to its guess, the jitter lets the game miss each knot
+    rounding: float  # In the values, for gaps of size one: what it misses of single players' games, which it could fit.
 
     @classmethod
     def of(cls, design: coalitions.Design, weights: np.ndarray) -> Self:
         knots = _first_pairs(design, _KNOTS)
         signs = 2.0 * design.members[knots] - 1
         kernel = _kernel(signs, signs, weights)
-        kernel[np.diag_indices_from(kernel)] *= 1 + _JITTER
+        jitter = _JITTER * kernel.diagonal()
+        kernel[np.diag_indices_from(kernel)] += jitter
         inverse = _inverse(linalg.cholesky(kernel, lower=True, overwrite_a=True, check_finite=False))
         solved = inverse @ signs
         to_slopes = np.linalg.solve(steadied(signs.T @ solved), solved.T)
@@ -46,7 +49,8 @@ class Kriging(NamedTuple):
         others = np.delete(np.arange(len(design.members)), knots)
         other_signs = 2.0 * design.members[others] - 1
         to_guesses[others] = other_signs @ to_slopes + _kernel(other_signs, signs, weights) @ to_bumps
-        return cls(knots, to_values, to_guesses)
+        rounding = np.sqrt(np.square(to_values @ signs - 2 * np.eye(len(weights))).mean())
+        return cls(knots, to_values, to_guesses, jitter * to_bumps.diagonal(), rounding)
 
     def shared_misses(self) -> np.ndarray:
         """(knots, knots): the correlation that two misses have because each knot helps to guess the other.
@@ -114,7 +118,7 @@ def fitted_weights(design: coalitions.Design, gaps: np.ndarray) -> np.ndarray:
         """Minus the restricted log-likelihood with a weak prior, and its gradient."""
         products = (signs * np.exp(logs)) @ signs.T
         kernel = np.sinh(products)
-        kernel[np.diag_indices_from(kernel)] *= 1 + 1e-8
+        kernel[np.diag_indices_from(kernel)] *= 1 + _JITTER
         factor = linalg.cholesky(kernel, lower=True, check_finite=False)
         inverse = _inverse(factor)
         solved = inverse @ signs
