@@ -7,7 +7,6 @@ import numpy as np
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.estimator import EstimatorAdapter
 from pellucid.adapters.parameters import estimators_in
 from pellucid.errors import DataError, ModelError, describe_error, format_list
 
@@ -16,18 +15,20 @@ _SEEDS = "random_state", "random_seed"
 
 def can_retrain(adapter: Adapter) -> bool:
     """Whether the model follows scikit-learn's conventions, so that a clone of it can be trained anew."""
-    if not isinstance(adapter, EstimatorAdapter) or adapter.offset is not None:
-        return False
     if not (hasattr(adapter.model, "get_params") and hasattr(adapter.model, "fit")):
         return False
     from sklearn.frozen import FrozenEstimator
 
+    from pellucid.adapters.estimator import EstimatorAdapter  # It imports scikit-learn too.
+
+    if not isinstance(adapter, EstimatorAdapter) or adapter.offset is not None:
+        return False
     return not any(isinstance(estimator, FrozenEstimator) for estimator in estimators_in(adapter))
 
 
 def own_labels(adapter: Adapter, y: np.ndarray) -> np.ndarray:
     """The labels as the model itself calls them. They may come under the names that the user gave its classes."""
-    own_classes = adapter.model_classes if isinstance(adapter, EstimatorAdapter) else None
+    own_classes = getattr(adapter, "model_classes", None)
     if own_classes is None or adapter.classes is None:
         return y
     y = y.ravel()
