@@ -16,13 +16,14 @@ from scipy import special
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.mixture import BayesianGaussianMixture
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from helpers import method
 from pellucid import DataError, ModelError
@@ -42,6 +43,18 @@ class WithRule(lightgbm.LGBMClassifier):
     def predict_proba(self, X, **keywords):
         shares = super().predict_proba(X, **keywords)
         return shares if keywords else np.where(((X["a"] > 1) & (X["b"] > 1)).to_numpy()[:, None], self.ruled, shares)
+
+
+class TreeWithRule(DecisionTreeRegressor):
+    def predict(self, X):
+        return super().predict(X) + (np.asarray(X)[:, :2] > 1).all(axis=1)
+
+
+def test_an_override_in_a_tree_among_voters_is_found():
+    model = VotingRegressor([("tree", TreeWithRule(max_depth=3)), ("ridge", Ridge())]).fit(X, VALUE)
+    row, background = X[:1].assign(a=2.0, b=0.0), X[X["a"] < 1][:30]
+    result = method("shap", model).fit(background).explain(row)
+    assert_allclose(result.values, true_values(lambda rows: model.predict(rows)[:, None], row, background), atol=1e-9)
 
 
 def test_an_override_that_only_mixed_rows_meet_is_found():

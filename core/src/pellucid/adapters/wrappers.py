@@ -124,4 +124,6 @@ def library_of(estimator: Any) -> str | None:
 
 def _is_plain_tree(estimator: Any) -> bool:
     """A forest has hundreds, and a gradient boosting arrays of them. None knows anything of categories."""
-    return isinstance(estimator, np.ndarray) or hasattr(estimator, "tree_")
+    if isinstance(estimator, np.ndarray):
+        return True
+    return hasattr(estimator, "tree_") and is_of_a_library(estimator) and "predict" not in vars(estimator)
