@@ -58,7 +58,9 @@ def peak_megabytes():
 
 def report(title, rows):
     """Print a list of dicts as a table."""
-    from pellucid.formatting import text_table  # The peers' environments use this module too, and have no Pellucid.
+    from pellucid.toolkit.formatting import (
+        text_table,  # The peers' environments use this module too, and have no Pellucid.
+    )
 
     names = dict.fromkeys(name for row in rows for name in row)
     print(f"\n{title}\n{text_table({name: [row.get(name, '') for row in rows] for name in names})}", flush=True)

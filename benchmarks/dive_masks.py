@@ -19,7 +19,8 @@ import known_factors
 from common import report
 from dive_studies import generator_for, mean_lines, over_seeds, with_interval
 from image_sets import Glyphs, classifier
-from pellucid_dive import DiVE, masks
+from pellucid_dive import DiVE
+from pellucid_dive.search import masks
 
 IMAGES = 96
 BIAS = 0.95  # The share of the biased model's training drawings whose colour gives their class away.

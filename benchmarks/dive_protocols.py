@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from pellucid_dive import DiVE, masks
-from pellucid_dive.classifier import Classifier
-from pellucid_dive.latent_space import LatentSpace
-from pellucid_dive.search import SearchProblem, SearchSettings, search
+from pellucid_dive import DiVE
+from pellucid_dive.generator.latent_space import LatentSpace
+from pellucid_dive.images.classifier import Classifier
+from pellucid_dive.search import masks
+from pellucid_dive.search.descent import SearchProblem, SearchSettings, search
 
 VARIANTS = "no penalties", "no masks", "random", "Fisher, frozen chunk", "Fisher, moving chunk", "spectral"
 DEFAULTS = {

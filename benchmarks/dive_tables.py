@@ -14,8 +14,8 @@ from common import OUTPUT, report
 from dive_studies import exaggeration_for, generator_for, mean_lines, over_seeds
 from image_sets import EXPLAINED, Glyphs, blueness, classifier, coloured_digits
 from pellucid_dive import BASELINES, DiVE, measures
-from pellucid_dive.perceptual import Pretrained
-from pellucid_dive.plots import plot_points
+from pellucid_dive.evaluation.plots import plot_points
+from pellucid_dive.generator.perceptual import Pretrained
 
 EXAGGERATIONS = {"PE": {"prune": False}, "PE, pruned": {}}
 VARIANTS = BASELINES | {"Pellucid's default": {}}

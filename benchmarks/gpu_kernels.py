@@ -124,7 +124,7 @@ def whole_runs():
     with mock.patch.dict(os.environ, PELLUCID_KERNELS="torch"):
         yield measured("integrated gradients, twins", lambda: attribute.explain(images, target=0))
         yield measured("dive, twins in a graph", lambda: search.explain(images))
-        with mock.patch("pellucid_dive.step_loops.is_asynchronous", return_value=False):
+        with mock.patch("pellucid_dive.search.step_loops.is_asynchronous", return_value=False):
             yield measured("dive, eager torch", lambda: search.explain(images))
     yield measured("Captum", lambda: IntegratedGradients(model).attribute(images, target=0, n_steps=50).cpu())
 

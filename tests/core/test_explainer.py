@@ -53,8 +53,8 @@ def test_quick_work_shows_a_bar_only_on_request(capsys, progress, shown):
 
 
 def test_long_work_shows_a_bar_by_default(capsys, monkeypatch):
-    monkeypatch.setattr("pellucid.run._QUIET_SECONDS", 0)
-    monkeypatch.setattr("pellucid_global.sweep._MAX_ROWS", 50)
+    monkeypatch.setattr("pellucid.explainers.run._QUIET_SECONDS", 0)
+    monkeypatch.setattr("pellucid_global.sweeps.by_model._MAX_ROWS", 50)
     method("ale", first).explain(X)
     assert "ale" in capsys.readouterr().err
 

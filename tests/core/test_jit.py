@@ -4,7 +4,7 @@ import shutil
 import numba
 import pytest
 
-from pellucid import jit
+from pellucid.toolkit import jit
 
 
 def doubled(x):

@@ -64,7 +64,7 @@ def test_broken_plugins_are_listed_with_their_errors_and_harm_no_other(site):
     code = """
         import json
         from pellucid import registry
-        assert registry.get("ale").__module__ == "pellucid_global.ale"
+        assert registry.get("ale").__module__ == "pellucid_global.methods.ale"
         print(json.dumps([[entry.name, entry.error] for entry in registry.list()]))
     """
     entries = json.loads(python(code, path=site))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pellucid.adapters.trees import ubjson
+from pellucid.adapters.xgboost import ubjson
 from pellucid.toolkit import transpose_bits
 
 

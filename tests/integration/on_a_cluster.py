@@ -16,7 +16,7 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
-from pellucid.comparison import first_difference
+from pellucid.toolkit.differences import first_difference
 
 
 @contextlib.contextmanager

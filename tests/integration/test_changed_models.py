@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import pellucid
 from helpers import method
 from pellucid import FileError, ModelError
-from pellucid.comparison import first_difference
+from pellucid.toolkit.differences import first_difference
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)).round(2), columns=list("abc"))
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}

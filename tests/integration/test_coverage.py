@@ -11,8 +11,8 @@ from scipy import stats
 
 import pellucid
 from helpers import method
-from pellucid import intervals
-from pellucid_dive import confirmation
+from pellucid.toolkit import intervals
+from pellucid_dive.auditing import confirmation
 
 rng = np.random.default_rng(0)
 EDGES = np.linspace(-1, 1, 41)

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import pellucid
 from helpers import method
-from pellucid.comparison import first_difference
 from pellucid.storage import archive
+from pellucid.toolkit.differences import first_difference
 
 ROWS = 12
 DAYS = st.dates(datetime.date(1900, 1, 1), datetime.date(2200, 1, 1))

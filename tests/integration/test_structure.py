@@ -41,5 +41,5 @@ def test_no_modules_import_each_other(imports):
 
 def test_only_the_data_package_and_the_report_import_a_frame_library(imports):
     users = {module for module, imported in imports.items() if imported & {"pandas", "polars", "narwhals"}}
-    assert "pellucid.data.frames" in users
+    assert "pellucid.data.tables.frames" in users
     assert not [module for module in users if not module.startswith(("pellucid.data.", "pellucid_report."))]

@@ -64,7 +64,7 @@ def test_the_input_and_the_global_random_state_are_untouched(name):
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_workers_change_nothing(name, backend, monkeypatch):
-    monkeypatch.setattr("pellucid_global.sweep._MAX_ROWS", 100)
+    monkeypatch.setattr("pellucid_global.sweeps.by_model._MAX_ROWS", 100)
 
     def model(frame):
         return frame["a"] ** 3 * frame["b"]

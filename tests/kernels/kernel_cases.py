@@ -11,7 +11,7 @@ from torch import nn
 
 import pellucid
 from pellucid import registry
-from pellucid.kernels import effects
+from pellucid.toolkit.kernels import effects
 from pellucid_dive import kernels as dive
 from pellucid_ig import kernels as ig
 

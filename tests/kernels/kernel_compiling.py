@@ -9,7 +9,7 @@ from kernel_cases import CASES, TOLERANCES, maker
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from pellucid.kernels import effects
+from pellucid.toolkit.kernels import effects
 
 TYPES = {torch.float32: "*fp32", torch.float16: "*fp16", torch.bfloat16: "*bf16", torch.int64: "*i64"}
 LARGE = {

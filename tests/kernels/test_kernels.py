@@ -12,10 +12,10 @@ import pellucid
 import planted
 from helpers import method, pytest_apart, python
 from pellucid.data import ImageLayout
-from pellucid.kernels import Kernel
-from pellucid_dive import search, step_loops
-from pellucid_dive.classifier import Classifier as PixelClassifier
-from pellucid_dive.latent_space import LatentSpace, Pixels
+from pellucid.toolkit.kernels import Kernel
+from pellucid_dive.generator.latent_space import LatentSpace, Pixels
+from pellucid_dive.images.classifier import Classifier as PixelClassifier
+from pellucid_dive.search import descent, step_loops
 
 needs_triton = pytest.mark.skipif(
     importlib.util.find_spec("triton") is None and not os.environ.get("CI"), reason="Triton is not installed"
@@ -90,11 +90,11 @@ def test_a_step_never_reads_a_value_on_the_host(generator):
     pixels = Pixels.of(ImageLayout.of(IMAGES.shape), (-3, 3), "meta")
     adapter = pellucid.adapt(Classifier().to("meta"), returns="logits")
     images, rows = torch.empty(2, 1, 8, 8, device="meta"), torch.empty(2, dtype=torch.int64, device="meta")
-    scene = search.SearchProblem.of(
+    scene = descent.SearchProblem.of(
         LatentSpace.of(generator, pixels), PixelClassifier(adapter, pixels, True), images, rows, residual=True
     )
     settings = method("dive", adapter)._settings()
-    state = search.Descent(scene, torch.empty(2, 1, 16, device="meta"), torch.empty(1, 16, device="meta"), settings)
+    state = descent.Descent(scene, torch.empty(2, 1, 16, device="meta"), torch.empty(1, 16, device="meta"), settings)
     before = {name: id(value) for name, value in vars(state).items()}
     state.advance(rows, rows)
     assert {name: id(value) for name, value in vars(state).items()} == before
@@ -119,10 +119,10 @@ def test_training_goes_on_in_smaller_parts(monkeypatch):
         Classifier(2)(images)
         return roomy(decoded, images)
 
-    from pellucid_dive.perceptual import pixel_loss as roomy
+    from pellucid_dive.generator.perceptual import pixel_loss as roomy
 
     expected = train()
-    monkeypatch.setattr("pellucid_dive.perceptual.pixel_loss", tight)
+    monkeypatch.setattr("pellucid_dive.generator.perceptual.pixel_loss", tight)
     assert_allclose(train(), expected, rtol=1e-3)
 
 

@@ -1,11 +1,12 @@
 """Pellucid explains trained models.
 
-Public names load on first use, so that `import pellucid` costs next to nothing.
+Public names load on first use, so that `import pellucid` costs next to nothing. The result types of all installed
+plugins are among them, such as `pellucid.Anchors`.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pellucid import options, registry
+from pellucid import discovery, options, registry
 from pellucid.errors import (
     DataError,
     FileError,
@@ -19,41 +20,28 @@ from pellucid.errors import (
     WorkerError,
 )
 from pellucid.hookspecs import ExplainerSpec, ReportUse, hookimpl
-from pellucid.lazy import lazy_exports
+from pellucid.toolkit.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
     from pellucid.adapters.dispatch import adapt
-    from pellucid.adapters.network import NetworkAdapter
-    from pellucid.explainer import Explainer, TableExplainer
-    from pellucid.reference_explainer import ReferenceExplainer
+    from pellucid.adapters.networks.adapter import NetworkAdapter
+    from pellucid.explainers.base import Explainer, TableExplainer
+    from pellucid.explainers.reference import ReferenceExplainer
+    from pellucid.explainers.rows import explains_rows
+    from pellucid.explainers.run import Run
     from pellucid.results import (
-        Anchor,
-        Anchors,
         Attribution,
-        Audit,
         Change,
         Comparison,
-        Condition,
         Counterfactual,
         Counterfactuals,
-        Direction,
-        Effect,
-        Effects,
-        Essentials,
-        Faithfulness,
         Importance,
         Info,
-        Neighbours,
-        RecourseSummary,
         Result,
         ResultByRow,
-        Shift,
-        Suspects,
-        Walk,
     )
-    from pellucid.rows import explains_rows
-    from pellucid.run import Run
+    from pellucid.results.by_row import RowResults
     from pellucid.storage.loading import from_json, load
     from pellucid.streaming import stream
 
@@ -61,45 +49,32 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Adapter",
-    "Anchor",
-    "Anchors",
     "Attribution",
-    "Audit",
     "Change",
     "Comparison",
-    "Condition",
     "Counterfactual",
     "Counterfactuals",
     "DataError",
-    "Direction",
-    "Effect",
-    "Effects",
-    "Essentials",
     "Explainer",
     "ExplainerSpec",
-    "Faithfulness",
     "FileError",
     "Importance",
     "Info",
     "MissingPackageError",
     "ModelError",
-    "Neighbours",
     "NetworkAdapter",
     "NotFittedError",
     "OptionError",
     "PellucidError",
     "PluginError",
-    "RecourseSummary",
     "ReferenceExplainer",
     "ReportUse",
     "Result",
     "ResultByRow",
+    "RowResults",
     "Run",
-    "Shift",
-    "Suspects",
     "TableExplainer",
     "UnseenDataWarning",
-    "Walk",
     "WorkerError",
     "adapt",
     "explains_rows",
@@ -113,21 +88,27 @@ __all__ = [
 
 _HOMES = {
     "Adapter": "adapters.base",
-    "NetworkAdapter": "adapters.network",
+    "NetworkAdapter": "adapters.networks.adapter",
     "adapt": "adapters.dispatch",
-    "Explainer": "explainer",
-    "TableExplainer": "explainer",
-    "ReferenceExplainer": "reference_explainer",
-    "Run": "run",
-    "explains_rows": "rows",
+    "Explainer": "explainers.base",
+    "TableExplainer": "explainers.base",
+    "ReferenceExplainer": "explainers.reference",
+    "Run": "explainers.run",
+    "explains_rows": "explainers.rows",
+    "RowResults": "results.by_row",
     "from_json": "storage.loading",
     "load": "storage.loading",
     "stream": "streaming",
 }
+_own_name = lazy_exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
 
-if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
-    __getattr__ = lazy_exports(__name__, dict.fromkeys(__all__, "results") | _HOMES)
+
+def __getattr__(name: str) -> Any:
+    # Python asks for each submodule here before it imports it, which must not load the plugins.
+    if name not in __all__ and name[:1].isupper():
+        return discovery.result_type(name)
+    return _own_name(name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted({*__all__, *(name for _, name in discovery.plugins().result_paths)})

@@ -1,6 +1,7 @@
 """Loads the installed plugins one by one, so that a broken one harms no other."""
 
 import functools
+import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import importlib_metadata
 import pluggy
 
 from pellucid import hookspecs
-from pellucid.errors import describe_error
+from pellucid.errors import describe_error, format_list
 from pellucid.hookspecs import ExplainerSpec
 
 
@@ -43,6 +44,11 @@ class Plugins:
         """Each plugin's name and its own caller of `hook`, in pluggy's calling order."""
         for implementation in reversed(getattr(self.manager.hook, hook).get_hookimpls()):
             yield implementation.plugin_name, self._alone(hook, implementation.plugin_name)
+
+    def owners_of(self, result: str) -> list[str]:
+        """The plugins that have a result type of this name. Where Pellucid's own have one, no other counts."""
+        owners = [plugin for plugin, name in self.result_paths if name == result]
+        return [plugin for plugin in owners if plugin in OWN_PLUGINS] or owners
 
     def _listed(self, hook: str, name: str) -> list[Any]:
         return [item for items in self._alone(hook, name)() for item in items]
@@ -86,6 +92,16 @@ def plugins() -> Plugins:
     for key in sorted(entries, key=lambda key: (not _is_ours(entries[key]), key)):
         installed.add(entries[key])
     return installed
+
+
+def result_type(name: str) -> Any:
+    """The class behind `pellucid.Name`, imported now."""
+    owners = plugins().owners_of(name)
+    if not owners:
+        raise AttributeError(f"module 'pellucid' has no attribute {name!r}, and no installed plugin has such a result")
+    if len(owners) > 1:
+        raise AttributeError(f"The plugins {format_list(owners)} each have a result {name!r}. Import it from one.")
+    return pkgutil.resolve_name(plugins().result_paths[owners[0], name])
 
 
 # The plugins of this project, with their methods: an unknown name can then say what to install.

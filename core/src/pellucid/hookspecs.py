@@ -118,4 +118,5 @@ def pellucid_results() -> list[str]:  # type: ignore[empty-body]
     """Name the plugin's own result types as "module:Class", and any attrs classes that they hold, so that they save.
 
     A file knows them by the plugin's name and their own. It can make no other class, and import no other module.
+    Each is also reachable as `pellucid.Name`, unless another has that name.
     """

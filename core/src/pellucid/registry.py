@@ -9,8 +9,8 @@ import attrs
 
 from pellucid.discovery import OWN_PLUGINS, plugins
 from pellucid.errors import PellucidError, PluginError, describe_error, suggestion
-from pellucid.formatting import html_table, text_table
 from pellucid.hookspecs import ExplainerSpec
+from pellucid.toolkit.formatting import html_table, text_table
 
 
 @attrs.frozen

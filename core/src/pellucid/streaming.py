@@ -13,12 +13,13 @@ from typing import Any
 import attrs
 
 from pellucid import options
-from pellucid.comparison import first_difference
-from pellucid.data import batches, frames
+from pellucid.data import batches
+from pellucid.data.tables import frames
 from pellucid.errors import DataError, FileError, OptionError, describe_error, require
-from pellucid.explainer import Explainer
+from pellucid.explainers.base import Explainer
 from pellucid.storage import archive
 from pellucid.storage.loading import load
+from pellucid.toolkit.differences import first_difference
 
 _PROBED_ROWS = 4  # Explained at every start, and compared with the results of the run in the folder.
 _PLAN = "plan.pellucid"

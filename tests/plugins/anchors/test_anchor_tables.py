@@ -16,7 +16,7 @@ from sklearn.preprocessing import OrdinalEncoder
 import pellucid
 from helpers import Spy, drawn_texts, method
 from pellucid import DataError, ModelError, NotFittedError, OptionError
-from pellucid_anchors import confidence_bounds
+from pellucid_anchors.search import confidence_bounds
 
 rng = np.random.default_rng(0)
 UNIFORM = rng.random((3000, 4))

@@ -16,7 +16,7 @@ import pellucid
 from helpers import Spy, drawn_texts, method
 from loans import BANK, LOANS, REFUSED, score
 from pellucid import ModelError, NotFittedError, OptionError, registry
-from pellucid_counterfactuals.gradient import categories
+from pellucid_counterfactuals.search.gradient import categories
 
 rng = np.random.default_rng(0)
 DATA = rng.normal(size=(500, 4))

@@ -78,7 +78,7 @@ def test_a_file_and_a_call_with_categories_keep_the_stability(tmp_path):
 
 
 def test_labels_follow_the_rows_that_fit_keeps(monkeypatch):
-    monkeypatch.setattr("pellucid.data.reference.MAX_ROWS", 100)
+    monkeypatch.setattr("pellucid.data.tables.reference.MAX_ROWS", 100)
     seen = []
 
     def train(rows, labels):

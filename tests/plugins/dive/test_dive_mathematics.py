@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
 
-from pellucid_dive import kernels, masks, objective, walk
-from pellucid_dive.design import NetworkDesign
-from pellucid_dive.networks import Autoencoder, UpConvolution
+from pellucid_dive import kernels
+from pellucid_dive.generator import objective
+from pellucid_dive.generator.design import NetworkDesign
+from pellucid_dive.generator.networks import Autoencoder, UpConvolution
+from pellucid_dive.search import masks, walk
 
 
 def normal(*shape, seed=0):

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 
 import planted
 from helpers import method
-from pellucid_dive import confirmation, edits, pruning, regions, visibility
+from pellucid_dive.auditing import confirmation, edits
+from pellucid_dive.images import regions, visibility
+from pellucid_dive.search import pruning
 
 seeds = st.integers(0, 2**16)
 

@@ -100,7 +100,7 @@ def test_a_row_depends_on_neither_batch_nor_workers_nor_threads(dive, images, mo
     assert together.found.sum() >= 6
     with ThreadPoolExecutor(3) as pool:
         alone = [result[0] for result in pool.map(explainer.explain, images[:12, None])]
-    monkeypatch.setattr("pellucid_dive.latent_space.LatentSpace.batch_capacity", lambda self, layout: 8)
+    monkeypatch.setattr("pellucid_dive.generator.latent_space.LatentSpace.batch_capacity", lambda self, layout: 8)
     for rows in (alone, dive(steps=8, probability=0.55, n_jobs=2).explain(images[:12])):
         for ours, theirs in zip(rows, together, strict=True):
             np.testing.assert_allclose(ours.instances / 16, theirs.instances / 16, atol=2e-4)

@@ -10,7 +10,8 @@ import torch
 import pellucid
 import planted
 from helpers import method
-from pellucid_dive import Generator, stand_ins
+from pellucid_dive import Generator
+from pellucid_dive.search import stand_ins
 
 IMAGES = planted.with_traits(planted.add_mark)
 MODEL = planted.model_of(planted.sees_mark)

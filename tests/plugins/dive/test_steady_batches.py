@@ -1,6 +1,6 @@
 import torch
 
-from pellucid_dive.steady_batches import in_steady_batches
+from pellucid_dive.images.steady_batches import in_steady_batches
 
 
 def test_batches_of_any_size_reach_the_network_in_few_sizes_and_keep_their_gradients():

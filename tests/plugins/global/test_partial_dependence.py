@@ -52,7 +52,7 @@ def test_it_agrees_with_scikit_learn_on_three_classes(features):
 def test_any_batch_size_gives_the_brute_force_surface(data, room):
     spy = Spy(lambda x: x[:, 0] ** 2 * x[:, 1])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pellucid_global.sweep._MAX_ROWS", room)
+        patch.setattr("pellucid_global.sweeps.by_model._MAX_ROWS", room)
         result = explain(spy, data, [0, (0, 1)])
     assert max(map(len, spy.batches)) <= room
     a, b = result[0, 1].grid

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from helpers import method
 from pellucid import DataError, OptionError, adapt
 from pellucid_global import Metric
-from pellucid_global.named_metrics import NAMED
+from pellucid_global.metrics.named import NAMED
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(203, 3))
@@ -104,7 +104,7 @@ def test_unit_weights_change_nothing():
 
 def test_a_figure_depends_neither_on_other_features_nor_on_memory(monkeypatch):
     together = explain(linear, X, Y)
-    monkeypatch.setattr("pellucid_global.permutation._HELD_ANSWERS", 700)
+    monkeypatch.setattr("pellucid_global.methods.permutation._HELD_ANSWERS", 700)
     assert_allclose(explain(linear, X, Y).samples, together.samples)
     assert_allclose(explain(linear, X, Y, {"named": [1]})["named"], together["x1"])
 

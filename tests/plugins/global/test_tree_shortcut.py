@@ -36,15 +36,15 @@ ENCODER = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passth
 )
 @pytest.mark.parametrize("max_nodes", [0, 1000], ids=["walk", "bits"])
 def test_the_shortcut_gives_what_asking_the_model_gives(model, y, returns, applies, max_nodes, monkeypatch):
-    monkeypatch.setattr("pellucid_global.tree_sweep._MAX_NODES_FOR_GRIDS", max_nodes)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._MAX_NODES_FOR_GRIDS", max_nodes)
     explainer = method("partial-dependence", adapt(model.fit(X, y), returns=returns), grid_size=150)
     data, features = X[["town", "b", "a"]], [*X.columns, ("a", "b"), ("town", "a")]
-    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", np.inf)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._MIN_PREDICTIONS", np.inf)
     asked = explainer.explain(data, features)
-    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", 0)
-    monkeypatch.setattr("pellucid_global.tree_sweep._ROWS_A_TASK", 128)
-    monkeypatch.setattr("pellucid_global.large_trees._CELLS", 2**16)
-    monkeypatch.setattr("pellucid_global.small_trees._MIN_ROWS", 64)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._MIN_PREDICTIONS", 0)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._ROWS_A_TASK", 128)
+    monkeypatch.setattr("pellucid_global.sweeps.large_trees._CELLS", 2**16)
+    monkeypatch.setattr("pellucid_global.sweeps.small_trees._MIN_ROWS", 64)
     walked = explainer.explain(data, features)
     assert (asked.info["from_trees"], walked.info["from_trees"]) == (False, applies)
     for ours, theirs in zip(walked, asked, strict=True):
@@ -53,10 +53,10 @@ def test_the_shortcut_gives_what_asking_the_model_gives(model, y, returns, appli
 
 
 def both_ways(explain, monkeypatch):
-    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", np.inf)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._MIN_PREDICTIONS", np.inf)
     asked = explain()
-    monkeypatch.setattr("pellucid_global.tree_sweep._MIN_PREDICTIONS", 0)
-    monkeypatch.setattr("pellucid_global.tree_sweep._ROWS_A_TASK", 128)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._MIN_PREDICTIONS", 0)
+    monkeypatch.setattr("pellucid_global.sweeps.by_trees._ROWS_A_TASK", 128)
     return asked, explain()
 
 

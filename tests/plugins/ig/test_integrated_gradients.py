@@ -17,7 +17,7 @@ import pellucid
 from helpers import drawn_texts, method, python
 from networks import Function, keras_twin, perceptron
 from pellucid import DataError, ModelError, OptionError, adapt
-from pellucid_ig.quadrature import RULES
+from pellucid_ig.integration.quadrature import RULES
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
 NETWORK = perceptron(4, 6, 5, 3)

@@ -16,7 +16,7 @@ from torch import nn
 import pellucid
 from networks import WORDS, text_classifier
 from pellucid_report import report
-from pellucid_report.photo_folders import class_of
+from pellucid_report.readers.photo_folders import class_of
 
 
 def photo_folder(folder, in_a_corner):

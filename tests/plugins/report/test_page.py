@@ -30,7 +30,7 @@ def test_the_command_writes_a_page_with_every_part(command, files, shop):
 
 
 def test_regression_on_chosen_rows_of_a_large_array(monkeypatch):
-    monkeypatch.setattr("pellucid_report.table_report.MAX_STUDIED", 200)
+    monkeypatch.setattr("pellucid_report.pages.table_report.MAX_STUDIED", 200)
     X = np.random.default_rng(0).normal(size=(1000, 3))
     made = report(lambda x: 3 * x[:, 1], X, np.where(X[:, 0] > 1, np.nan, 3 * X[:, 1] + 1), rows=[977])
     text = text_of(made.html)

@@ -126,7 +126,7 @@ def test_size_limits_and_encodings(shop, tmp_path, monkeypatch):
     with pytest.raises(FileError, match="--encoding"):
         read_table(path, model)
     assert_frame_equal(read_table(path, model, encoding="latin-1")[0], X)
-    monkeypatch.setattr("pellucid_report.sheets.MAX_CELLS", 1000)
+    monkeypatch.setattr("pellucid_report.readers.files.sheets.MAX_CELLS", 1000)
     with pytest.raises(FileError, match="limit of 1,000 cells"):
         read_table(path, model, encoding="latin-1")
     with path.open("wb") as file:

@@ -125,7 +125,7 @@ def test_intervals_allow_for_a_rule_that_few_background_rows_meet():
 
 
 def test_the_notice_of_a_long_call_counts_the_columns_of_a_wide_table(capsys, monkeypatch):
-    monkeypatch.setattr("pellucid_shap.pace._LONG_SECONDS", 0)
+    monkeypatch.setattr("pellucid_shap.sampling.pace._LONG_SECONDS", 0)
     wide = np.random.default_rng(0).normal(size=(51, 128))
     result = method("shap", lambda rows: np.tanh(rows.sum(axis=1))).fit(wide[:50]).explain(wide[50:])
     announced = re.search(r"some ([\d,]+) predictions", capsys.readouterr().err)[1]

@@ -11,7 +11,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 import pellucid
 from helpers import Spy, method
 from pellucid import DataError, NotFittedError, OptionError, adapt
-from pellucid_shap import coalitions
+from pellucid_shap.sampling.of_coalitions import coalitions
 from shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
@@ -112,7 +112,7 @@ def test_a_tolerance_stops_early_without_asking_twice_and_marks_a_failure(truth)
 
 
 def test_a_large_budget_is_more_than_the_smooth_game_passes_through(truth, monkeypatch):
-    monkeypatch.setattr("pellucid_shap.kriging._KNOTS", 150)
+    monkeypatch.setattr("pellucid_shap.sampling.of_coalitions.kriging._KNOTS", 150)
     result = explain(FOREST, X[:5], X[-3:], budget=1234)
     assert (np.abs(result.values - truth[-3:]) < 5 * result.stderr).all() and result.stderr.max() < 0.03
 

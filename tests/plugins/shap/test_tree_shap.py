@@ -21,7 +21,7 @@ import pellucid
 from helpers import drawn_texts, method, python
 from pellucid import DataError, ModelError, NotFittedError, OptionError
 from pellucid.toolkit import compiled
-from pellucid_shap.compiled import layout
+from pellucid_shap.trees.compiled import layout
 from shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
@@ -107,7 +107,7 @@ def test_rows_that_are_grouped_by_fragments_get_what_they_get_alone(seed, depth,
         return [explainer.explain(rows).values for explainer in explainers]
 
     alone = values()
-    with mock.patch.multiple("pellucid_shap.ensemble", _GROUPED_ROWS=1, KEY_BITS=questions):
+    with mock.patch.multiple("pellucid_shap.trees.ensemble", _GROUPED_ROWS=1, KEY_BITS=questions):
         assert_allclose(values(), alone, atol=1e-13)
 
 
@@ -127,7 +127,7 @@ def test_a_result_can_leave_out_the_columns_that_no_tree_uses(pairs, monkeypatch
     assert_allclose(whole.values[..., 0], model.predict(words.toarray(), pred_contrib=True)[:, :-1], atol=1e-12)
 
     asked_for = tree_shap(model, interactions=pairs, columns="used").explain(words)
-    monkeypatch.setattr("pellucid_shap.structured._MAX_NUMBERS", 10_000)
+    monkeypatch.setattr("pellucid_shap.methods.structured._MAX_NUMBERS", 10_000)
     with pytest.warns(UserWarning, match=f"only the {len(used)} that the model uses"):
         too_large = tree_shap(model, interactions=pairs).explain(words)
     for result in (asked_for, too_large):
@@ -142,7 +142,7 @@ def test_a_result_can_leave_out_the_columns_that_no_tree_uses(pairs, monkeypatch
 
 def test_fit_does_not_read_the_trees_again(monkeypatch):
     explainer = tree_shap(FOREST)
-    monkeypatch.setattr("pellucid.adapters.trees.sklearn._forest", None)
+    monkeypatch.setattr("pellucid.adapters.sklearn.trees._forest", None)
     for background in (X[:5], X[5:9]):
         assert_allclose(explainer.fit(background).explain(X[:1]).base_values, FOREST.predict(background).mean())
 
@@ -150,7 +150,7 @@ def test_fit_does_not_read_the_trees_again(monkeypatch):
 def test_the_whole_background_counts_unless_a_summary_is_asked_for(monkeypatch):
     whole = tree_shap(FOREST).fit(X[:250]).explain(X)
     assert_allclose(whole.base_values, FOREST.predict(X[:250]).mean())
-    monkeypatch.setattr("pellucid_shap.ensemble._PATTERN_BACKGROUND", 64)
+    monkeypatch.setattr("pellucid_shap.trees.ensemble._PATTERN_BACKGROUND", 64)
     assert_allclose(tree_shap(FOREST).fit(X[:250]).explain(X).values, whole.values, atol=1e-12)
     for summary in ("kmeans", "sample"):
         result = tree_shap(FOREST, background_size=60, summary=summary).fit(X[:250]).explain(X)

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from pellucid.lazy import lazy_exports
+from pellucid.toolkit.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid.adapters import answers, offsets, parameters, retraining, structure
     from pellucid.adapters.base import Vocabulary
     from pellucid.adapters.costs import affordable_passes
-    from pellucid.adapters.network import Factors
+    from pellucid.adapters.networks.adapter import Factors
+    from pellucid.adapters.networks.sites import Site
     from pellucid.adapters.sequences import flattened
-    from pellucid.adapters.sites import Site
     from pellucid.adapters.targets import Targets
     from pellucid.adapters.trees.ensemble import Tree, Trees
 
@@ -34,8 +34,8 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
     __getattr__ = lazy_exports(
         __name__,
         {
-            "Factors": "network",
-            "Site": "sites",
+            "Factors": "networks.adapter",
+            "Site": "networks.sites",
             "Targets": "targets",
             "Tree": "trees.ensemble",
             "Trees": "trees.ensemble",

@@ -10,7 +10,8 @@ import numpy as np
 from pellucid import options
 from pellucid.adapters import answers, names, offsets
 from pellucid.adapters.snapshots import Snapshot, snapshot
-from pellucid.data import batches, loaders, photos
+from pellucid.data import batches, loaders
+from pellucid.data.images import photos
 from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
 
 if TYPE_CHECKING:

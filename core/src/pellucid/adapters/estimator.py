@@ -8,7 +8,7 @@ import attrs
 import joblib
 import numpy as np
 
-from pellucid.adapters import answers, names, offsets, wrappers
+from pellucid.adapters import answers, names, offsets
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.offsets import OffsetColumns
@@ -77,9 +77,13 @@ class EstimatorAdapter(Adapter):
 
     @property
     def may_predict_otherwise(self) -> bool:
+        from pellucid.adapters.sklearn import wrappers
+
         return wrappers.may_predict_otherwise(self.model)
 
     def may_read_index(self, is_default: bool) -> bool:
+        from pellucid.adapters.sklearn import wrappers
+
         return wrappers.has_users_code(self.model)
 
     def structure(self, first: int | None = None) -> Part:

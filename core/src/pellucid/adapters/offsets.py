@@ -9,7 +9,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from pellucid.data import batches, frames
+from pellucid.data import batches
+from pellucid.data.tables import frames
 from pellucid.errors import DataError, OptionError, format_list
 
 

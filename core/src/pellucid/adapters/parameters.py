@@ -23,7 +23,7 @@ def estimators_in(adapter: Adapter) -> Iterator[Any]:
     """The model and all inside it that have scikit-learn's `get_params`. One may come more than once."""
     if not hasattr(adapter.model, "get_params"):
         return
-    from pellucid.adapters import wrappers  # It imports scikit-learn.
+    from pellucid.adapters.sklearn import wrappers  # It imports scikit-learn.
 
     for part in filter(_is_estimator, wrappers.parts(adapter.model)):
         yield part

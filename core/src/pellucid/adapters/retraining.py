@@ -68,7 +68,7 @@ def _untrained(model: Any) -> Any:
     from sklearn.base import clone
     from sklearn.pipeline import Pipeline
 
-    from pellucid.adapters import wrappers
+    from pellucid.adapters.sklearn import wrappers
 
     if type(model) is Pipeline:
         return Pipeline([*clone(model.steps[:-1], safe=False), (model.steps[-1][0], _untrained(model[-1]))])

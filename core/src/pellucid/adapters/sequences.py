@@ -9,7 +9,7 @@ import numpy as np
 from pellucid.adapters import names
 from pellucid.adapters.base import Adapter
 from pellucid.data import batches
-from pellucid.formatting import lag_names
+from pellucid.toolkit.formatting import lag_names
 
 
 class Flattened(NamedTuple):

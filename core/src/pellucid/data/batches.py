@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from pellucid.data import frames
-from pellucid.data.frames import is_frame
 from pellucid.data.inputs import Inputs
+from pellucid.data.tables import frames
+from pellucid.data.tables.frames import is_frame
 from pellucid.errors import DataError, ModelError, describe_error, format_list
-from pellucid.lazy import is_a
+from pellucid.toolkit.lazy import is_a
 
 __all__ = [
     "Batcher",

@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid.data import batches
 from pellucid.errors import DataError
-from pellucid.lazy import is_a
+from pellucid.toolkit.lazy import is_a
 
 _LABEL_KEYS = ("label", "labels")
 

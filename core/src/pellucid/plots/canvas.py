@@ -12,9 +12,9 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.gridspec import GridSpecBase, SubplotParams, SubplotSpec
 
 from pellucid.data.batches import as_array
-from pellucid.data.images import ImageLayout
+from pellucid.data.images.layout import ImageLayout
 from pellucid.errors import OptionError
-from pellucid.formatting import format_value
+from pellucid.toolkit.formatting import format_value
 
 DIVERGING = "RdBu_r"
 

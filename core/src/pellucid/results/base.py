@@ -9,10 +9,11 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.data import frames
-from pellucid.formatting import html_table, text_table
+from pellucid.data.tables import frames
+from pellucid.errors import OptionError, suggestion
 from pellucid.storage import archive
 from pellucid.storage.records import record
+from pellucid.toolkit.formatting import html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -151,3 +152,14 @@ def chosen_rows(rows: Rows, count: int) -> list[int]:
 def to_columns(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
     """Rows as named columns."""
     return {name: [row[position] for row in rows] for position, name in enumerate(names)}
+
+
+def output_positions(wanted: Sequence[Any] | None, names: Sequence[Any]) -> list[int]:
+    """Where the wanted outputs stand; by default all."""
+    if wanted is None:
+        wanted = list(names)
+    chosen = [wanted] if isinstance(wanted, str | int | np.integer) else list(wanted)
+    for name in chosen:
+        if name not in names:
+            raise OptionError(f"The result has no output {name!r}. {suggestion(name, names)}")
+    return [names.index(name) for name in chosen]

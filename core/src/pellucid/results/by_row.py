@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 import attrs
 import numpy as np
 
-from pellucid.data import batches, frames
+from pellucid.data import batches
+from pellucid.data.tables import frames
 from pellucid.errors import DataError, OptionError, format_list
 from pellucid.results.base import Result
 

@@ -17,8 +17,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid.data import serialisation
 from pellucid.data.batches import as_array, is_a, is_frame, is_sparse
+from pellucid.data.tables import serialisation
 from pellucid.errors import FileError
 from pellucid.storage import records
 

@@ -4,11 +4,12 @@ import pkgutil
 import sys
 from typing import Any, TypeVar
 
-from pellucid.discovery import plugins
-from pellucid.errors import FileError, describe_error
+from pellucid.discovery import OWN_PLUGINS, plugins
+from pellucid.errors import FileError, describe_error, format_list
 
 Record = TypeVar("Record", bound=type)
-Name = str | list[str]  # A core class's name; or a plugin's name and its class's.
+# A plugin's name and its class's. The core's classes, and in files of 0.1 all of Pellucid's own, have just the latter.
+Name = str | list[str]
 
 _CORE_RECORDS: dict[str, type] = {}
 
@@ -31,9 +32,9 @@ def name_of(cls: type) -> Name | None:
 
 def class_named(name: Name) -> Any:
     """Undo `name_of`."""
-    if isinstance(name, str):
+    if isinstance(name, str) and name in _CORE_RECORDS:
         return _CORE_RECORDS[name]
-    plugin, class_name = name
+    plugin, class_name = (_own_plugin_with(name), name) if isinstance(name, str) else name
     installed = plugins()
     holds = f"The file holds a {class_name} of the plugin {plugin!r}"
     if plugin in installed.broken:
@@ -46,3 +47,16 @@ def class_named(name: Name) -> Any:
         return pkgutil.resolve_name(installed.result_paths[plugin, class_name])
     except Exception as error:  # Importing a stranger's module can raise anything.
         raise FileError(f"{holds}, which failed to load with {describe_error(error)}. Reinstall it.") from error
+
+
+def _own_plugin_with(name: str) -> str:
+    for plugin in plugins().owners_of(name):
+        if plugin in OWN_PLUGINS:
+            return plugin
+    absent = [f"pellucid-{plugin}" for plugin in OWN_PLUGINS if not plugins().manager.has_plugin(plugin)]
+    if not absent:
+        raise ValueError(f"no result type is called {name!r}")
+    raise FileError(
+        f"The file holds a {name}, which no installed plugin has. Install the plugin of the method that made it, "
+        f"which is among {format_list(absent)}."
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.network import NetworkAdapter
+from pellucid.adapters.networks.adapter import NetworkAdapter
 from pellucid.data import batches
 from pellucid.testing.suite import expect, expect_refusal, expect_same, fingerprint, random_state, run_all
 

@@ -15,7 +15,7 @@ from pellucid import registry
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import batches
 from pellucid.errors import OptionError, PellucidError
-from pellucid.explainer import Explainer, TableExplainer
+from pellucid.explainers.base import Explainer, TableExplainer
 from pellucid.results import Result
 from pellucid.storage import archive, codec
 from pellucid.storage.loading import from_json, load

@@ -9,9 +9,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from pellucid.comparison import first_difference
 from pellucid.data import batches
 from pellucid.errors import OptionError, PellucidError, describe_error, suggestion
+from pellucid.toolkit.differences import first_difference
 
 
 def run_all(subject: str, suite: Any, skip: Collection[str]) -> None:

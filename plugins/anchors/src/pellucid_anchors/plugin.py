@@ -9,14 +9,26 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
             "anchor-tabular",
-            "pellucid_anchors.tables:AnchorTabular",
+            "pellucid_anchors.methods.tables:AnchorTabular",
             question=question.format("conditions"),
             report=ReportUse(section="rule", options={"max_seconds": 30, "max_conditions": 6}),
         ),
         ExplainerSpec(
-            "anchor-text", "pellucid_anchors.texts:AnchorText", question=question.format("words"), data="text"
+            "anchor-text", "pellucid_anchors.methods.texts:AnchorText", question=question.format("words"), data="text"
         ),
         ExplainerSpec(
-            "anchor-image", "pellucid_anchors.images:AnchorImage", question=question.format("regions"), data="image"
+            "anchor-image",
+            "pellucid_anchors.methods.images:AnchorImage",
+            question=question.format("regions"),
+            data="image",
         ),
+    ]
+
+
+@hookimpl
+def pellucid_results() -> list[str]:
+    return [
+        "pellucid_anchors.results.anchors:Anchor",
+        "pellucid_anchors.results.anchors:Anchors",
+        "pellucid_anchors.results.anchors:Condition",
     ]

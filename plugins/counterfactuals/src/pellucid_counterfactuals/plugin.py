@@ -3,21 +3,21 @@
 from pellucid import ExplainerSpec, ReportUse, hookimpl
 
 _METHODS = [
-    ("counterfactual", "gradient.wachter:Wachter", "What is the nearest input with another outcome?", {"smooth"}),
-    ("cem", "gradient.cem:PertinentNegative", "What, if added, would change the outcome?", {"smooth"}),
+    ("counterfactual", "methods.wachter:Wachter", "What is the nearest input with another outcome?", {"smooth"}),
+    ("cem", "methods.cem:PertinentNegative", "What, if added, would change the outcome?", {"smooth"}),
     (
         "pertinent-positive",
-        "gradient.positives:PertinentPositive",
+        "methods.positives:PertinentPositive",
         "What is the least that keeps the class?",
         {"smooth", "classes"},
     ),
     (
         "counterfactual-proto",
-        "gradient.prototypes:Prototypes",
+        "methods.prototypes:Prototypes",
         "Which change leads towards typical cases of another outcome?",
         set(),
     ),
-    ("counterfactual-rl", "rl.explainer:Reinforced", "Which changes flip each of very many rows?", {"classes"}),
+    ("counterfactual-rl", "methods.reinforced:Reinforced", "Which changes flip each of very many rows?", {"classes"}),
 ]
 
 
@@ -27,7 +27,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
             "recourse",
-            "pellucid_counterfactuals.recourse.explainer:Recourse",
+            "pellucid_counterfactuals.methods.recourse:Recourse",
             question=question,
             report=ReportUse(section="advice", options={"count": 3}),
         ),
@@ -42,4 +42,12 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             )
             for name, path, its_question, needs in _METHODS
         ),
+    ]
+
+
+@hookimpl
+def pellucid_results() -> list[str]:
+    return [
+        "pellucid_counterfactuals.results.essentials:Essentials",
+        "pellucid_counterfactuals.results.summary:RecourseSummary",
     ]

@@ -8,24 +8,30 @@ from typing import TYPE_CHECKING
 from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid_dive import measures
-    from pellucid_dive.baselines import BASELINES
-    from pellucid_dive.exaggeration.explainer import ProgressiveExaggeration
-    from pellucid_dive.explainer import DiVE
-    from pellucid_dive.generator import Generator
-    from pellucid_dive.perceptual import IMAGENET_RANGE
-    from pellucid_dive.plots import plot_success
-    from pellucid_dive.result_audit import audit
-    from pellucid_dive.sources import ImageFolder
+    from pellucid_dive.auditing.of_results import audit
+    from pellucid_dive.evaluation import measures
+    from pellucid_dive.evaluation.plots import plot_success
+    from pellucid_dive.generator.perceptual import IMAGENET_RANGE
+    from pellucid_dive.generator.trained import Generator
+    from pellucid_dive.methods.dive import DiVE
+    from pellucid_dive.methods.exaggeration import ProgressiveExaggeration
+    from pellucid_dive.methods.paper_variants import BASELINES
+    from pellucid_dive.results.audit import Audit, Direction, Shift
+    from pellucid_dive.results.walk import Walk
+    from pellucid_dive.training.sources import ImageFolder
 
 __version__ = "0.1.0"
 __all__ = [
     "BASELINES",
     "IMAGENET_RANGE",
+    "Audit",
     "DiVE",
+    "Direction",
     "Generator",
     "ImageFolder",
     "ProgressiveExaggeration",
+    "Shift",
+    "Walk",
     "audit",
     "measures",
     "plot_success",
@@ -35,15 +41,19 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
     __getattr__ = lazy_exports(
         __name__,
         {
-            "audit": "result_audit",
-            "BASELINES": "baselines",
-            "DiVE": "explainer",
-            "Generator": "generator",
-            "ImageFolder": "sources",
-            "IMAGENET_RANGE": "perceptual",
-            "measures": "measures",
-            "plot_success": "plots",
-            "ProgressiveExaggeration": "exaggeration.explainer",
+            "Audit": "results.audit",
+            "BASELINES": "methods.paper_variants",
+            "DiVE": "methods.dive",
+            "Direction": "results.audit",
+            "Generator": "generator.trained",
+            "IMAGENET_RANGE": "generator.perceptual",
+            "ImageFolder": "training.sources",
+            "ProgressiveExaggeration": "methods.exaggeration",
+            "Shift": "results.audit",
+            "Walk": "results.walk",
+            "audit": "auditing.of_results",
+            "measures": "evaluation.measures",
+            "plot_success": "evaluation.plots",
         },
     )
 

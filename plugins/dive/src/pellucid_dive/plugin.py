@@ -8,16 +8,26 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
             "dive",
-            "pellucid_dive.explainer:DiVE",
+            "pellucid_dive.methods.dive:DiVE",
             question="Which changes to an image would flip the classifier, and what does it lean on?",
             data={"image"},
             needs={"gradient", "probabilities"},
         ),
         ExplainerSpec(
             "progressive-exaggeration",
-            "pellucid_dive.exaggeration.explainer:ProgressiveExaggeration",
+            "pellucid_dive.methods.exaggeration:ProgressiveExaggeration",
             question="How does an image look as the classifier grows surer of a class?",
             data={"image"},
             needs={"gradient", "probabilities"},
         ),
+    ]
+
+
+@hookimpl
+def pellucid_results() -> list[str]:
+    return [
+        "pellucid_dive.results.audit:Audit",
+        "pellucid_dive.results.audit:Direction",
+        "pellucid_dive.results.audit:Shift",
+        "pellucid_dive.results.walk:Walk",
     ]

@@ -6,10 +6,10 @@ from pellucid import UnseenDataWarning
 from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
-    from pellucid_report.models import open_model
-    from pellucid_report.page import Report
+    from pellucid_report.pages.page import Report
+    from pellucid_report.readers.models import open_model
+    from pellucid_report.readers.tables import read_table
     from pellucid_report.reporting import report
-    from pellucid_report.tables import read_table
 
 __version__ = "0.1.0"
 __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
@@ -17,12 +17,7 @@ __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
     __getattr__ = lazy_exports(
         __name__,
-        {
-            "Report": "page",
-            "report": "reporting",
-            "open_model": "models",
-            "read_table": "tables",
-        },
+        {"Report": "pages.page", "open_model": "readers.models", "read_table": "readers.tables", "report": "reporting"},
     )
 
 

@@ -7,6 +7,6 @@ from pellucid import hookimpl
 
 @hookimpl
 def pellucid_commands() -> list[Any]:
-    from pellucid_report import commands
+    from pellucid_report.commands import cli
 
-    return [commands.report, commands.explain, commands.show]
+    return [cli.report, cli.explain, cli.show]

@@ -10,12 +10,12 @@ import pandas as pd
 from pellucid import Adapter, DataError, OptionError, adapt, options
 from pellucid.data import batches, frames, texts
 from pellucid.toolkit import format_list, suggestion
-from pellucid_report import image_report, text_report
 from pellucid_report.analysis.disclosure import SHARED_ROWS, Disclosure
-from pellucid_report.class_labels import classes_by_number
-from pellucid_report.models import open_model
-from pellucid_report.page import Draft, Report
-from pellucid_report.table_report import Advice, TableReport
+from pellucid_report.pages import image_report, text_report
+from pellucid_report.pages.page import Draft, Report
+from pellucid_report.pages.table_report import Advice, TableReport
+from pellucid_report.readers.class_labels import classes_by_number
+from pellucid_report.readers.models import open_model
 
 
 def report(

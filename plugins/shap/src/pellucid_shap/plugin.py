@@ -9,14 +9,14 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
             "shap",
-            "pellucid_shap.automatic:Shap",
+            "pellucid_shap.methods.automatic:Shap",
             question=question,
             data={"table", "image", "text"},
             report=ReportUse(section="attribution"),
         ),
         ExplainerSpec(
             "kernel-shap",
-            "pellucid_shap.kernel_shap:KernelShap",
+            "pellucid_shap.methods.kernel_shap:KernelShap",
             question=question,
             data={"table", "image", "text"},
             sample_options={"background_size": 50},
@@ -24,7 +24,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
         ),
         ExplainerSpec(
             "tree-shap",
-            "pellucid_shap.tree_shap:TreeShap",
+            "pellucid_shap.methods.tree_shap:TreeShap",
             question=question,
             needs={"trees inside"},
             inspects_model=True,

@@ -12,12 +12,10 @@ from pellucid import (
     DataError,
     Explainer,
     ModelError,
-    Neighbours,
     NetworkAdapter,
     NotFittedError,
     OptionError,
     Run,
-    Suspects,
     explains_rows,
     options,
 )
@@ -26,6 +24,8 @@ from pellucid.data import ImageLayout, Inputs, batches, frames, loaders, texts
 from pellucid.toolkit import evenly_spaced_rows, first_difference
 from pellucid_similarity import losses, wrong_labels
 from pellucid_similarity.gradients import Gradients, TopScores
+from pellucid_similarity.results.neighbours import Neighbours
+from pellucid_similarity.results.suspects import Suspects
 
 _BATCH_NUMBERS = 2**26  # Of gradients that are computed together, were none of them factored.
 _QUERY_BYTES = 2**28  # Of the queries' gradients that are held at once.

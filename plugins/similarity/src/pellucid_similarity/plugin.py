@@ -16,3 +16,8 @@ def pellucid_explainers() -> list[ExplainerSpec]:
             report=None,
         )
     ]
+
+
+@hookimpl
+def pellucid_results() -> list[str]:
+    return ["pellucid_similarity.results.neighbours:Neighbours", "pellucid_similarity.results.suspects:Suspects"]

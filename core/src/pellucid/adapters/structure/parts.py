@@ -30,6 +30,10 @@ class Origin:
     values: np.ndarray | None = attrs.field(default=None, eq=False)
 
 
+# Finds the origins of an unknown transformer's outputs by trying it: from it, its inputs' origins, and some rows.
+Probe = Callable[[Any, Sequence[Origin], Any], list[Origin]]
+
+
 class Step(Protocol):
     """A transformer between a model's input and one of its terms."""
 
@@ -39,7 +43,7 @@ class Step(Protocol):
 
     def transform(self, batch: Any) -> Any: ...
 
-    def trace(self, origins: Sequence[Origin], batch: Any) -> list[Origin]:
+    def trace(self, origins: Sequence[Origin], batch: Any, probe: Probe) -> list[Origin]:
         """The origins of its output columns, from those of its input."""
 
 

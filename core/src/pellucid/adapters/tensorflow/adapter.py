@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from pellucid.adapters import answers
 from pellucid.adapters.keras import structure
-from pellucid.adapters.network import Cotangent, Factors, LayerCall, NetworkAdapter
-from pellucid.adapters.sites import Layers, Site
+from pellucid.adapters.networks.adapter import Cotangent, Factors, LayerCall, NetworkAdapter
+from pellucid.adapters.networks.sites import Layers, Site
 from pellucid.adapters.tensorflow.site import TensorFlowSite, intercepting, pulled_back
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from pellucid.adapters import sites
+from pellucid.adapters.networks import sites
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from pellucid.adapters import answers
-from pellucid.adapters.bridge import log_probabilities
-from pellucid.adapters.network import Cotangent, Factors, LayerCall, LayerGradients, NetworkAdapter
-from pellucid.adapters.sites import Layers, Site
+from pellucid.adapters.networks.adapter import Cotangent, Factors, LayerCall, LayerGradients, NetworkAdapter
+from pellucid.adapters.networks.bridge import log_probabilities
+from pellucid.adapters.networks.sites import Layers, Site
 from pellucid.adapters.torch import example_gradients
 from pellucid.adapters.torch import layers as layer_probes
 from pellucid.adapters.torch.devices import tensor_like, to_device

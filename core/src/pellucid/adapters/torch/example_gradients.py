@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pellucid.adapters.network import Cotangent, Factors
+from pellucid.adapters.networks.adapter import Cotangent, Factors
 from pellucid.adapters.torch.devices import tensor_like, to_device
 from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import is_out_of_memory
 from pellucid.data.inputs import Inputs
 from pellucid.errors import ModelError, PellucidError
-from pellucid.quiet import quietly
+from pellucid.toolkit.quiet import quietly
 
 if TYPE_CHECKING:
     from pellucid.adapters.torch.adapter import TorchAdapter

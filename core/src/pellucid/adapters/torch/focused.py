@@ -13,7 +13,7 @@ import torch
 
 from pellucid.adapters.torch.adapter import TorchAdapter
 from pellucid.data import texts
-from pellucid.data.texts import MARK
+from pellucid.data.texts.words import MARK
 from pellucid.errors import DataError
 
 _NO_ENTITY = "O"

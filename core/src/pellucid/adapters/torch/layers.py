@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from pellucid.adapters import answers, sites
-from pellucid.adapters.network import Cotangent, LayerCall, LayerGradients
+from pellucid.adapters import answers
+from pellucid.adapters.networks import sites
+from pellucid.adapters.networks.adapter import Cotangent, LayerCall, LayerGradients
 from pellucid.adapters.torch.devices import tensor_like
 from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import as_array

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pellucid.adapters.bridge import log_probabilities
-from pellucid.autocast import without_autocast
+from pellucid.adapters.networks.bridge import log_probabilities
 from pellucid.errors import ModelError
-from pellucid.shared_settings import shared_setting
+from pellucid.toolkit.autocast import without_autocast
+from pellucid.toolkit.shared_settings import shared_setting
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid.adapters import sites
+from pellucid.adapters.networks import sites
 from pellucid.adapters.torch.devices import tensor_like
 from pellucid.adapters.torch.modes import differentiating, intercepting, weighted_gradients
 from pellucid.data.inputs import Inputs

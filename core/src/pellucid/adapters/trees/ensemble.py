@@ -10,7 +10,8 @@ import numpy as np
 from pellucid import options
 from pellucid.adapters.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
-from pellucid.data import batches, frames
+from pellucid.data import batches
+from pellucid.data.tables import frames
 from pellucid.errors import ModelError
 
 _LINKS = ("identity", "exp", "sigmoid", "softmax", "share")

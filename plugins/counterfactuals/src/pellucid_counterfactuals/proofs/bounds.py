@@ -9,9 +9,9 @@ import numpy as np
 from pellucid import ModelError
 from pellucid.adapters import Trees
 from pellucid.data import EncodedRows, batches
-from pellucid_counterfactuals.cells import Cells
-from pellucid_counterfactuals.problem import Problem
 from pellucid_counterfactuals.proofs.agreement import rounding, summed
+from pellucid_counterfactuals.search.cells import Cells
+from pellucid_counterfactuals.search.problem import Problem
 
 _MAX_TABLE_CELLS = 2**24  # Splits times values of one column. The splits of a larger one count as open either way.
 

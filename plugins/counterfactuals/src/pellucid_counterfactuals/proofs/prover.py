@@ -7,13 +7,13 @@ import numpy as np
 
 from pellucid.adapters import Trees
 from pellucid.data import EncodedRows
-from pellucid_counterfactuals.cells import find_cells
-from pellucid_counterfactuals.confirmation import Findings
-from pellucid_counterfactuals.problem import Problem
+from pellucid_counterfactuals.answers.confirmation import Findings
 from pellucid_counterfactuals.proofs.agreement import agrees_at
 from pellucid_counterfactuals.proofs.bounds import TreeBounds
 from pellucid_counterfactuals.proofs.search import Proof
-from pellucid_counterfactuals.spaces import SearchSpace
+from pellucid_counterfactuals.search.cells import find_cells
+from pellucid_counterfactuals.search.problem import Problem
+from pellucid_counterfactuals.search.spaces import SearchSpace
 
 _NOT_TRIED = "No proof was tried, since the trees could not be shown to reproduce the model."
 

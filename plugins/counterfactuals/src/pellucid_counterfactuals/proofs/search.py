@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pellucid_counterfactuals.goals import ClassGoal, Goal, RangeGoal
-from pellucid_counterfactuals.problem import Problem
 from pellucid_counterfactuals.proofs.agreement import tree_answers
 from pellucid_counterfactuals.proofs.bounds import Boxes, Reach, TreeBounds
 from pellucid_counterfactuals.relations.pairs import NO_STATE
-from pellucid_counterfactuals.spaces import differ
+from pellucid_counterfactuals.search.goals import ClassGoal, Goal, RangeGoal
+from pellucid_counterfactuals.search.problem import Problem
+from pellucid_counterfactuals.search.spaces import differ
 
 _MAX_NODES = 2**20  # Boxes times nodes that are bounded at once.
 _MAX_BOXES = 128

@@ -13,7 +13,7 @@ import numpy as np
 from pellucid import OptionError
 from pellucid.data import Column, Feature, batches
 from pellucid.toolkit import describe_error
-from pellucid_counterfactuals.spaces import on_grid
+from pellucid_counterfactuals.search.spaces import on_grid
 
 # From points to the same rows in the user's form.
 Decode = Callable[[np.ndarray], Any]

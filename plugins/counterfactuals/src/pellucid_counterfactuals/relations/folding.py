@@ -14,7 +14,7 @@ from pellucid.data import EncodedRows, Feature
 from pellucid_counterfactuals.relations.derived import Derivation
 from pellucid_counterfactuals.relations.groups import Group
 from pellucid_counterfactuals.relations.pairs import ForbiddenPairs
-from pellucid_counterfactuals.spaces import SearchSpace, differ
+from pellucid_counterfactuals.search.spaces import SearchSpace, differ
 
 
 @attrs.frozen(eq=False)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid_counterfactuals.relations.chance import least_evidence, row_keys
-from pellucid_counterfactuals.spaces import SearchSpace, differ
+from pellucid_counterfactuals.search.spaces import SearchSpace, differ
 
 MAX_COMBINATIONS = 2000
 _FEW_LEVELS = 12

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 if TYPE_CHECKING:
-    from pellucid_counterfactuals.spaces import SearchSpace
+    from pellucid_counterfactuals.search.spaces import SearchSpace
 
 NO_STATE = -1
 _MENDING_ROUNDS = 3  # A mended value may clash with a third, and so on.

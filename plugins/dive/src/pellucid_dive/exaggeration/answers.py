@@ -10,14 +10,14 @@ from torch import Tensor
 
 from pellucid import Counterfactual, NetworkAdapter
 from pellucid.data import as_array
-from pellucid_dive.answers import ALREADY_THERE
-from pellucid_dive.classifier import Classifier, log_odds
 from pellucid_dive.exaggeration.networks import Redrawer
 from pellucid_dive.exaggeration.sides import Sides
-from pellucid_dive.latent_space import Pixels
-from pellucid_dive.pruning import without_ignored
-from pellucid_dive.queries import Queries
-from pellucid_dive.visibility import is_plain_to_see
+from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.classifier import Classifier, log_odds
+from pellucid_dive.images.queries import Queries
+from pellucid_dive.images.visibility import is_plain_to_see
+from pellucid_dive.search.answers import ALREADY_THERE
+from pellucid_dive.search.pruning import without_ignored
 
 # The generator misses its aim a little, so it is asked for more than is needed, and for still more after a miss.
 _EXTRA_ODDS = 1.0, 2.5, 5.0

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
-from pellucid_dive.classifier import within_range
-from pellucid_dive.design import NetworkDesign
-from pellucid_dive.networks import HEADROOM, DownBlock, Modulation, UpBlock, UpConvolution
+from pellucid_dive.generator.design import NetworkDesign
+from pellucid_dive.generator.networks import HEADROOM, DownBlock, Modulation, UpBlock, UpConvolution
+from pellucid_dive.images.classifier import within_range
 
 BINS = 10  # Of the probability, as the discriminator sees it.
 _HIDDEN = 128

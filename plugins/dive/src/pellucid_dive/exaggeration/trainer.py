@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pellucid.data import batches
-from pellucid_dive import training
-from pellucid_dive.design import NetworkDesign
 from pellucid_dive.exaggeration.networks import BINS, Discriminator, Redrawer, hinge_loss
-from pellucid_dive.image_method import TrainingImages
-from pellucid_dive.weights import initialised
+from pellucid_dive.generator.design import NetworkDesign
+from pellucid_dive.methods.base import TrainingImages
+from pellucid_dive.training import loop
+from pellucid_dive.training.weights import initialised
 
 # The weights of the generator's losses, beside the discriminator's score.
 _PROBABILITY = 8.0  # The redrawn image has the wanted probability.
@@ -39,7 +39,7 @@ class GANTrainer:
     def __init__(
         self,
         design: NetworkDesign,
-        schedule: training.Schedule,
+        schedule: loop.Schedule,
         images: TrainingImages,
         odds: np.ndarray,
         classify: Callable[[Tensor], Tensor],
@@ -51,7 +51,7 @@ class GANTrainer:
         self.device = images.pixels.low.device
         self.network: nn.Module = nn.ModuleList([self.redrawer, self.discriminator])
         initialised(self.network, schedule.seed).to(self.device)
-        self.optimiser = training.adam([(self.redrawer, (0.5, 0.99)), (self.discriminator, (0.0, 0.9))])
+        self.optimiser = loop.adam([(self.redrawer, (0.5, 0.99)), (self.discriminator, (0.0, 0.9))])
         self.schedule = schedule
         self.images = images
         self.odds = odds
@@ -83,7 +83,7 @@ class GANTrainer:
             of_discriminator = torch.autograd.grad(share * discriminator_loss, [*self.discriminator.parameters()])
             return share * figures.detach(), *of_generator, *of_discriminator
 
-        return training.backward_in_parts(self.network, self.batcher, count, of_part)
+        return loop.backward_in_parts(self.network, self.batcher, count, of_part)
 
     @torch.no_grad()
     def has_collapsed(self) -> bool:

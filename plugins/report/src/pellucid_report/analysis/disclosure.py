@@ -5,16 +5,19 @@ import functools
 import itertools
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from pellucid import Attribution, Effect, Importance
+from pellucid import Attribution, Importance
 from pellucid.data import Column
 from pellucid.toolkit import format_value
 from pellucid_report.analysis.quality import Answers
+
+if TYPE_CHECKING:  # Their plugins may not be installed.
+    from pellucid import Effect
 
 SHARED_ROWS = 5  # A page without rows holds nothing that fewer rows share.
 RARE_VALUES = "rare values"
@@ -198,7 +201,7 @@ class Disclosure:
         places = np.searchsorted([*starts, gap], column.codes, side="right") - 1
         return places, [*names, "missing" if is_shared[-1] else RARE_VALUES]
 
-    def effect(self, curve: Effect, column: Column) -> Effect | None:
+    def effect(self, curve: "Effect", column: Column) -> "Effect | None":
         """The curve at the shared categories, or read off at the column's points. None if that leaves no curve."""
         if self.shows_rows:
             return curve

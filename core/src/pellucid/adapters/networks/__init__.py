@@ -1,0 +1,1 @@
+"""What the adapters of networks share, whatever their framework."""

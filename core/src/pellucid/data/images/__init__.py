@@ -1,0 +1,1 @@
+"""Images: their layout, photos from files, maps over them, and their segments."""

@@ -1,0 +1,1 @@
+"""Tables: their columns, their reference rows, and new batches that are made of their values."""

@@ -1,0 +1,1 @@
+"""How arrays, sparse matrices and frames each hold a table and build its batches."""

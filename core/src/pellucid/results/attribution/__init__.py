@@ -1,0 +1,1 @@
+"""Attributions: the result, its tables and its plots."""

@@ -1,0 +1,1 @@
+"""Counterfactuals, for tables and for images."""

@@ -1,0 +1,1 @@
+"""Rankings of features, and comparisons of two attributions."""

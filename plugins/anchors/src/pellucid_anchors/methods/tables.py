@@ -1,0 +1,162 @@
+"""Anchors for tables."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pellucid import Adapter, ReferenceExplainer, explains_rows, options
+from pellucid.data import Reference, Table, batches
+from pellucid.toolkit import evenly_spaced_rows
+from pellucid_anchors.methods.base import AnchorMethod
+from pellucid_anchors.neighbourhoods.rows import Population, RowNeighbourhood
+from pellucid_anchors.results.anchors import Anchors
+from pellucid_anchors.search.outcomes import Outcomes
+
+# Rows whose searches share their calls of the model. Each holds a number for every cell of its samples.
+_MAX_ROWS_TOGETHER = 50
+_MAX_CELLS_TOGETHER = 2**26
+_USUAL_SAMPLES = 20_000
+_percentiles = options.Check(
+    lambda v: (
+        isinstance(v, list | tuple)
+        and 0 < len(v) <= 50
+        and all(isinstance(p, int | float | np.number) and 0 <= p <= 100 for p in v)
+    ),
+    "a list of at most 50 numbers from 0 to 100",
+)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class AnchorTabular(AnchorMethod, ReferenceExplainer):
+    """A rule holds only if it is precise on fresh samples, and on the fitted rows that it covers.
+
+    Args:
+        percentiles: Where a number may be cut. The row's own value is always a choice too.
+        noise: The chance that a cell of a sample comes from another row than the rest. At 1, columns are independent.
+
+    Example:
+        ```python
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+
+        from pellucid_anchors import AnchorTabular
+
+        X, y = load_iris(return_X_y=True, as_frame=True)
+        model = RandomForestClassifier(20, random_state=0).fit(X, y)
+        print(AnchorTabular(model).fit(X).explain(X[:1]))
+        ```
+    """
+
+    beam: int = attrs.field(default=2, validator=options.whole(1, 100))
+    samples: int = attrs.field(default=300, validator=options.whole(10))
+    max_samples: int = attrs.field(default=100_000, validator=options.whole(1))
+    percentiles: Any = attrs.field(default=(2, *range(5, 100, 5), 98), validator=_percentiles)
+    noise: float = attrs.field(default=0.3, validator=options.Check(lambda v: v == 1, "1") | options.between(0, 1))
+
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+        population = Population.of(reference, np.array(self.percentiles), self.noise, self.seed)
+        plans = population.plans[:, np.argsort(reference.places(table))]
+        answers = [
+            Outcomes(output=self.output).answers(adapter, batch) for batch in (table.batch(), table.gather(plans))
+        ]
+        return {"population": population, "answers": answers}
+
+    @explains_rows
+    def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
+        """A rule for each row.
+
+        Args:
+            categorical: More columns to treat as categories, or a dict from each to names for its codes.
+        """
+        if categorical is not None:
+            return self.with_categories(X, categorical).explain(X)
+        adapter, table = self.read(X)
+        with self.running(adapter) as run:
+            self.follow_model(table)
+            fitted_rows = self.fitted_like(table)
+            outcomes = self._outcomes_for(table)
+            rows = evenly_spaced_rows(fitted_rows.rows)
+            fitted = self.model_facts(table)["answers"][0]
+            outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, fitted_rows.mix(rows, 1)))
+            cells_per_search = (fitted_rows.rows + _USUAL_SAMPLES) * len(table.names)
+            size = int(np.clip(_MAX_CELLS_TOGETHER // cells_per_search, 1, _MAX_ROWS_TOGETHER))
+            return self._search(
+                run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), fitted_rows)
+            )
+
+    def _outcomes_for(self, table: Table) -> Outcomes:
+        if self.adapter.returns == "values" and self.within is None:
+            return Outcomes(float(self.model_facts(table)["answers"][0].std() / 2) or 1e-9, self.output)
+        return self._outcomes()
+
+    def _as_batch(self, X: Any) -> "_Rows":
+        table = self.read(X)[1]
+        self.follow_model(table)
+        return self._batch(table, self.fitted_like(table))
+
+    def _batch(self, table: Table, fitted_rows: Table) -> "_Rows":
+        facts = self.model_facts(table)
+        reference = self.reference
+        places = reference.places(table)
+        in_model = np.argsort(table.model_positions)
+        names = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
+        return _Rows(
+            table.stacked(fitted_rows),
+            reference.encode(table),
+            table.plain()[:, places],
+            names,
+            np.argsort(places),
+            facts["population"],
+            facts["answers"],
+        )
+
+
+class _Rows:
+    repeats = False
+
+    def __init__(
+        self,
+        table: Table,  # The rows, continued by the fitted ones.
+        points: np.ndarray,
+        cells: np.ndarray,
+        places: list[tuple[Any, int]],
+        columns: np.ndarray,  # The feature in each column of the table.
+        population: Population,
+        answers: list[np.ndarray],
+    ) -> None:
+        self.table = table
+        self.points = points
+        self.cells = cells
+        self.places = places
+        self.population = population
+        self.answers = answers
+        self.count = table.rows
+        self.row_size = len(places)
+        self.columns = columns
+
+    def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
+        return [
+            RowNeighbourhood(
+                self.population,
+                point,
+                self.cells[row],
+                self.places,
+                kept(self.answers[0], row),
+                kept(self.answers[1], row),
+            )
+            for row, point in enumerate(self.points)
+        ]
+
+    def fingerprint(self, row: int) -> np.ndarray:
+        return self.points[row]
+
+    def originals(self, rows: np.ndarray) -> Any:
+        return self.table.mix(rows, 1)
+
+    def build(self, rows: np.ndarray, plans: np.ndarray) -> Any:
+        if not len(rows):
+            return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
+        plans = plans[:, self.columns]
+        return self.table.gather(np.where(plans == self.population.order.shape[1], rows[:, None], plans + self.count))

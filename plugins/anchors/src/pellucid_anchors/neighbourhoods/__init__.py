@@ -1,0 +1,1 @@
+"""The inputs around a row, from which samples are drawn."""

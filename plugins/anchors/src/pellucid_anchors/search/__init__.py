@@ -1,0 +1,1 @@
+"""The search for a rule, and the test that confirms it."""

@@ -1,0 +1,1 @@
+"""From points to the answers that the user reads."""

@@ -1,0 +1,39 @@
+"""The options that several gradient methods have. Each function makes the field of one, with its description."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from pellucid import options
+from pellucid_counterfactuals.search import autoencoders
+
+_values = options.Check(
+    lambda value: isinstance(value, Real | Mapping | list) or hasattr(value, "shape"),
+    "a number, an array, or a dict of columns",
+)
+
+
+def steps() -> Any:
+    return options.field(150, options.whole(1), "The most steps of the optimiser.")
+
+
+def l2() -> Any:
+    description = "The weight of the squared L2 norm, where that of the L1 norm is 1. More of it spreads a change out."
+    return options.field(0.02, options.number(0), description)
+
+
+def autoencoder() -> Any:
+    description = "True to train a small one in `fit`; or your own, as one network or as (encoder, decoder)."
+    return options.field(None, autoencoders.choice, description)
+
+
+def realism() -> Any:
+    return options.field(0.5, options.number(0), "The weight of the autoencoder's squared error.")
+
+
+def uninformative() -> Any:
+    description = (
+        'The "median" or "mean" of each fitted column, or of all pixels; or a number, one input, or a dict from some '
+        "columns to their values. For categories it is the commonest, unless the dict names another."
+    )
+    return options.field("median", options.one_of("median", "mean") | _values, description)

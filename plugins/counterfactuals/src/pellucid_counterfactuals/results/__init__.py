@@ -1,0 +1,1 @@
+"""Pertinent positives and summaries of recourse, and their plots."""

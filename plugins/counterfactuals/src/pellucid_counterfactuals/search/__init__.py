@@ -1,0 +1,1 @@
+"""From a row and its goal to points that meet the goal."""

@@ -1,0 +1,1 @@
+"""Whether an answer lasts when the model is trained again, or replaced."""

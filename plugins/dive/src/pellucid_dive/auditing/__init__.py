@@ -1,0 +1,1 @@
+"""The audit: changes that flip the classifier for many images."""

@@ -1,0 +1,1 @@
+"""DiVE's generator: its networks, its loss and its latent space."""

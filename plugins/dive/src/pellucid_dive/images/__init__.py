@@ -1,0 +1,1 @@
+"""Images as the methods handle them, and the classifier's view of them."""

@@ -1,0 +1,96 @@
+"""The user's model as a function of images from -1 to 1, with their channels first."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import attrs
+import torch
+from torch import Tensor
+
+from pellucid import NetworkAdapter
+from pellucid.data import batches
+from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.steady_batches import in_steady_batches
+
+SAFETY = 1e-3  # In log-odds: keeps an answer valid when the model rounds otherwise in another batch.
+_CPU_CELLS = 2**19  # The input values of one pass. A network's activations are hundreds of times as many.
+_GPU_CELLS = 2**23
+
+
+class Verdict(NamedTuple):
+    """What the model says of each image's target class."""
+
+    odds: Tensor  # Its log-odds against all other classes.
+    lead: Tensor  # By how much its log-probability leads the best other class.
+
+    @property
+    def flipped(self) -> Tensor:
+        return self.lead > SAFETY
+
+    def reaches(self, probability: float) -> Tensor:
+        """Whether the target is the likeliest class, with at least this probability."""
+        return self.flipped & (self.odds >= log_odds(probability) + SAFETY)
+
+
+@attrs.frozen(eq=False)
+class Classifier:
+    adapter: NetworkAdapter
+    pixels: Pixels
+    whole: bool  # Whether the model's pixels are whole numbers.
+
+    def model_input(self, images: Tensor) -> Tensor:
+        """The images exactly as the model is handed them. The gradient passes through the rounding."""
+        scaled = self.pixels.to_model(images)
+        return scaled + (scaled.round() - scaled).detach() if self.whole else scaled
+
+    def verdict(self, images: Tensor, targets: Tensor) -> Verdict:
+        """One pass of the model, which can be differentiated."""
+        logs = self._log_probabilities(images)
+        target = logs.gather(1, targets[:, None])[:, 0]
+        others = logs.scatter(1, targets[:, None], -torch.inf)
+        return Verdict(target - others.logsumexp(1), target - others.amax(1))
+
+    @torch.no_grad()
+    def judge(self, images: Tensor, targets: Tensor) -> Verdict:
+        """`verdict` for any number of images."""
+        return Verdict(*self._in_batches(images, lambda part: self.verdict(images[part], targets[part])))
+
+    @torch.no_grad()
+    def classes(self, images: Tensor) -> Tensor:
+        """The position of each image's likeliest class."""
+
+        def likeliest(part: slice) -> tuple[Tensor]:
+            return (self._log_probabilities(images[part]).argmax(1),)
+
+        return self._in_batches(images, likeliest)[0]
+
+    @torch.enable_grad()
+    def gradients(self, images: Tensor, targets: Tensor) -> tuple[Verdict, Tensor]:
+        """The verdict, and the gradient of its log-odds for each image."""
+
+        def differentiate(part: slice) -> tuple[Tensor, ...]:
+            leaves = images[part].detach().requires_grad_()
+            odds, lead = self.verdict(leaves, targets[part])
+            (gradient,) = torch.autograd.grad(odds.sum(), leaves)
+            return odds.detach(), lead.detach(), gradient
+
+        odds, lead, gradient = self._in_batches(images, differentiate)
+        return Verdict(odds, lead), gradient
+
+    def _log_probabilities(self, images: Tensor) -> Tensor:
+        return in_steady_batches(self.adapter.log_probabilities, self.model_input(images))
+
+    def _in_batches(self, images: Tensor, function: Callable[[slice], tuple[Tensor, ...]]) -> list[Tensor]:
+        cells = _CPU_CELLS if images.device.type == "cpu" else _GPU_CELLS
+        batcher = batches.Batcher(max(1, cells // math.prod(images.shape[1:])))
+        return [torch.cat(parts) for parts in zip(*batcher.each(len(images), function), strict=True)]
+
+
+def within_range(changed: Tensor, originals: Tensor) -> Tensor:
+    """Changed images held between -1 and 1, except where the original itself lies outside."""
+    return changed.clamp(originals.clamp(max=-1), originals.clamp(min=1))
+
+
+def log_odds(probability: float) -> float:
+    return math.log(probability / (1 - probability)) if probability < 1 else math.inf

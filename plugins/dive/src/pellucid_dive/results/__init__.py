@@ -1,0 +1,1 @@
+"""Audits and walks, and their plots."""

@@ -1,0 +1,69 @@
+"""An audit's directions and shifts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pellucid.plots import blank, label, show_change, show_image, unit_image
+from pellucid_dive.results.audit import Audit, Direction, Shift
+
+_MAX_SHIFTS = 12
+_EXAMPLES = 3
+_MIN_REACH = 0.5  # Of the axis of shifts, so that tiny ones look tiny.
+_WIDTH = 10  # In inches.
+_TITLE_WIDTH = 125  # In characters.
+
+
+def plot_audit(audit: Audit, users_ax: Any = None) -> Figure:
+    shifts = audit.shifts[:_MAX_SHIFTS]
+    heights = [2.0 if audit.held_out else 1.55] * len(audit.directions) or [0.8]
+    if shifts:
+        heights.append(0.9 + 0.25 * len(shifts))
+    figure, area = blank((_WIDTH, sum(heights)), ax=users_ax)
+    strips = area.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+    if not audit.directions:
+        strips[0].text(0.01, 0.5, label(audit.verdict(), _TITLE_WIDTH), va="center", fontsize=10)
+    for rank, (direction, strip) in enumerate(zip(audit, strips, strict=False), 1):
+        strip.suptitle(_title(rank, direction), x=0.01, ha="left", fontsize=10)
+        _examples(strip.subplots(1, 3 * _EXAMPLES), direction, audit)
+    if shifts:
+        _shifts(strips[-1].subplots(), shifts)
+    return figure
+
+
+def _title(rank: int, direction: Direction) -> str:
+    if direction.tested is not None:
+        return label(f"{rank}. {direction.sentence()}", _TITLE_WIDTH)
+    moved = f"; moves {', '.join(direction.attributes)}" if direction.attributes else ""
+    return label(f"Direction {rank}: {direction.share:.0%} of images{moved}", _TITLE_WIDTH)
+
+
+def _examples(axes: Sequence[Axes], direction: Direction, audit: Audit) -> None:
+    for ax in axes:
+        ax.set_axis_off()
+    for i, (was, becomes) in enumerate(direction.flips[:_EXAMPLES]):
+        before = unit_image(direction.before[i], audit.layout, audit.value_range)
+        after = unit_image(direction.after[i], audit.layout, audit.value_range)
+        show_image(axes[3 * i], before, label(f"before: {was}", 16))
+        show_image(axes[3 * i + 1], after, label(f"after: {becomes}", 16))
+        show_change(axes[3 * i + 2], after - before, title="difference")
+
+
+def _shifts(ax: Axes, shifts: Sequence[Shift]) -> None:
+    for place, shift in enumerate(shifts):
+        per_unit = abs(shift.size / shift.mean) if shift.mean else 0
+        reach = (shift.high - shift.mean) * per_unit
+        ax.errorbar(shift.size, place, xerr=reach, fmt="o", color="C3" if shift.notable else "0.5")
+    ax.set_yticks(range(len(shifts)), list(map(_shift_label, shifts)), fontsize=9)
+    ax.set(xlabel="shift of the attribute, in standard deviations (red: notable)", ylim=(len(shifts) - 0.5, -0.5))
+    left, right = ax.get_xlim()
+    ax.set_xlim(min(left, -_MIN_REACH), max(right, _MIN_REACH))
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _shift_label(shift: Shift) -> str:
+    came_along = not shift.notable and shift.low * shift.high > 0 and shift.ignored / shift.mean >= 1
+    return label(f"{shift.attribute}, towards {shift.target}" + (" (may only come along)" if came_along else ""), 60)

@@ -1,0 +1,1 @@
+"""DiVE's search for counterfactual images."""

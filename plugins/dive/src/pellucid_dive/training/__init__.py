@@ -1,0 +1,1 @@
+"""How both methods train their networks."""

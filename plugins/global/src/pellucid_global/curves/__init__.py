@@ -1,0 +1,1 @@
+"""The grids and the mathematics of effect curves."""

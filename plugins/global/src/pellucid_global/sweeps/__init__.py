@@ -1,0 +1,1 @@
+"""The model's answers for changed copies of every row."""

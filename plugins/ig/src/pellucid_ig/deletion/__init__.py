@@ -1,0 +1,1 @@
+"""Tests of an attribution that delete what it ranks first."""

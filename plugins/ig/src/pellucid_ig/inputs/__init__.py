@@ -1,0 +1,1 @@
+"""Baselines, and how each kind of input gets its credit."""

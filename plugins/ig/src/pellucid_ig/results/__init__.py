@@ -1,0 +1,1 @@
+"""Faithfulness, and its plot."""

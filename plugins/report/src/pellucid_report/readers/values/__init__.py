@@ -1,0 +1,1 @@
+"""From cells to the numbers, dates and categories that the model takes."""

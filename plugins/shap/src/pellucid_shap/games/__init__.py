@@ -1,0 +1,1 @@
+"""The players, and what a coalition of them is worth."""

@@ -1,0 +1,1 @@
+"""Estimates from sampled orders of the players and background rows."""

@@ -1,0 +1,1 @@
+"""Shapley values from a model's structure."""

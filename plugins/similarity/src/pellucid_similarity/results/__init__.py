@@ -1,0 +1,1 @@
+"""Neighbours and suspects, and their plots."""
