@@ -162,7 +162,7 @@ def test_inputs_are_moved_to_the_models_device():
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU this is the whole benchmark")
 def test_the_gpu_benchmark_can_be_rehearsed():
-    import gpu_kernels
+    from benchmarks.speed import gpu_kernels
 
     assert [row["ran"] for row in gpu_kernels.kernels(1e9)] == ["torch"] * 5
     assert len(list(gpu_kernels.whole_runs())) == 6

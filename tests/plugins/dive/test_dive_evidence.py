@@ -7,8 +7,8 @@ from PIL import Image
 from scipy import linalg
 from torch import nn
 
-import celeba
 import pellucid
+from benchmarks.quality.dive import celeba
 from helpers import drawn_texts, method
 from pellucid import Counterfactual, Counterfactuals, OptionError
 from pellucid.data import ImageLayout

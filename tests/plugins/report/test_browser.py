@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-import chromium
+from benchmarks.support import chromium
 from pellucid_report import report
 
 HOSTILE = '<img src=x onerror="document.title=1"></script><a href="//a">b</a>$a^$ {{ 7*7 }} %{x} 語'

@@ -1,0 +1,1 @@
+"""Pellucid's benchmarks. `python -m benchmarks list`, from the repository's root, names them."""

@@ -1,0 +1,1 @@
+"""Each module here is a benchmark of time or memory."""

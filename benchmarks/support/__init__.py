@@ -1,0 +1,1 @@
+"""The data, the models and the timing that benchmarks share."""

@@ -1,0 +1,1 @@
+"""Images with known biases, classifiers for them, and studies over several seeds."""
