@@ -3,11 +3,20 @@
 import difflib
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 
 class PellucidError(Exception):
     """The base of every error that Pellucid raises."""
+
+    cause: str | None = None  # What is wrong, without the remedy, for a caller that has a remedy of its own.
+
+    @classmethod
+    def of(cls, cause: str, remedy: str, consequence: str = "") -> Self:
+        """An error that says what is wrong, what follows from that, and what to do."""
+        error = cls(f"{cause}, so {consequence}. {remedy}" if consequence else f"{cause}. {remedy}")
+        error.cause = f"{cause}."
+        return error
 
 
 class OptionError(PellucidError, ValueError, TypeError):

@@ -2,24 +2,21 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters import answers, names, offsets
+from pellucid.adapters import answers, names
+from pellucid.adapters.estimators import offsets
+from pellucid.adapters.protocols.trees import TreeModel
 from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches, loaders
 from pellucid.data.images import photos
 from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
 
-if TYPE_CHECKING:
-    from pellucid.adapters.structure import Part
-    from pellucid.adapters.trees import Trees
-
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
-_MIN_IMAGE_WIDTH = 5  # With fewer columns, a matrix is no picture.
 
 
 # For a column's position, the distinct texts that some data holds there.
@@ -50,6 +47,8 @@ class Meter:
 @attrs.frozen(eq=False, repr=False)
 class Adapter:
     """A model behind one interface. A subclass defines `call`; all else has a default.
+
+    What only some models offer is in `TreeModel`, `NetworkAdapter` and `TextModel`.
 
     Args:
         model: The model itself.
@@ -99,35 +98,16 @@ class Adapter:
     @property
     def capabilities(self) -> frozenset[str]:
         """What methods may ask of this model."""
+        tree_model = TreeModel.behind(self)
         offered = {
             "predict": True,
-            "trees": self.has_trees,
-            "trees inside": self.has_trees_inside,
-            "smooth": self.returns != "labels" and not self.has_trees,
+            "trees": tree_model.has_trees,
+            "trees inside": tree_model.has_trees_inside,
+            "smooth": self.returns != "labels" and not tree_model.has_trees,
             "classes": self.returns != "values",
             "probabilities": self.returns in ("logits", "probabilities"),
         }
         return frozenset(name for name, has in offered.items() if has)
-
-    @property
-    def has_trees(self) -> bool:
-        """Whether the model is a tree ensemble. It is taken for one if its adapter defines `trees`."""
-        return type(self).trees is not Adapter.trees
-
-    @property
-    def outruns_trees(self) -> bool:
-        """Whether the model predicts faster than its `trees` can be followed, so that they are no shortcut."""
-        return False
-
-    @property
-    def may_predict_otherwise(self) -> bool:
-        """Whether an option or an override may make its answers differ from its `structure`, on any row."""
-        return False
-
-    @property
-    def has_trees_inside(self) -> bool:
-        """Whether it is a tree ensemble, or has one among its members."""
-        return self.has_trees
 
     @property
     def threaded(self) -> bool:
@@ -155,52 +135,9 @@ class Adapter:
         X, labels = loaders.spooled(X, self.read)
         return X, labels if y is None else y
 
-    def variables_of(self, X: Any) -> tuple[Any, ...] | None:
-        """The names of the variables, if `X` holds sequences of (rows, steps, variables), and not grey images."""
-        shape: tuple[int, ...] = getattr(X, "shape", ())
-        if len(shape) != 3 or not (self.feature_names or self.reads_sequences or shape[2] < _MIN_IMAGE_WIDTH):
-            return None
-        return names.of_variables(self.feature_names, shape, self.has_steps_last(shape))
-
-    def has_steps_last(self, shape: tuple[int, ...]) -> bool:
-        """Whether sequences of this shape are (rows, variables, steps), as torch's `Conv1d` takes them."""
-        return self.sequence_channels == shape[1] != shape[2]
-
-    @property
-    def sequence_channels(self) -> int | None:
-        """How many variables the model's first layer convolves over time, if it does."""
-        return None
-
-    @property
-    def reads_sequences(self) -> bool:
-        """Whether the model's own make shows that it takes sequences."""
-        return False
-
-    def open_part(self, text: str) -> str:
-        """The start of a text in which words may be hidden. It is all of it, except before a continuation."""
-        return text
-
-    def subject_of(self, text: str) -> str:
-        """What in this text the model's answer is about, such as one word. Empty if it is about the whole."""
-        return ""
-
-    def overlong(self, X: Any) -> dict[int, str]:
-        """The positions of the texts that are too long for the model, each with the reason in words."""
-        return {}
-
     def multiplications(self, example: Any) -> float | None:
         """About how many the model does for this batch of one row. None if that is not known."""
         return None
-
-    def trees(self, first: int | None = None) -> "Trees":
-        """The tree form, read afresh; with `first`, of only that many boosting rounds or members of a forest."""
-        raise ModelError(f"This {type(self.model).__name__} is no tree ensemble. Use shap or kernel-shap.")
-
-    def structure(self, first: int | None = None) -> "Part":
-        """The model as sums of trees and linear terms, read afresh. By default that is just its `trees`."""
-        from pellucid.adapters.structure.parts import of_trees
-
-        return of_trees(self.trees(first), self.classes)
 
     def vocabularies(self, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
         """By position, the columns that the model is known to take as categories or as text.

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid.errors import DataError, OptionError, format_list
+from pellucid.errors import OptionError, format_list
 
 
 def listed(given: Any) -> tuple[Any, ...] | None:
@@ -56,17 +56,6 @@ def _in_order(given: Mapping[Any, Any]) -> list[Any]:
 
 def _repeats(names: Iterable[Any]) -> list[Any]:
     return [name for name, count in collections.Counter(names).items() if count > 1]
-
-
-def of_variables(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...], steps_last: bool) -> tuple[Any, ...]:
-    """The names of the variables of sequences."""
-    count = shape[1 if steps_last else 2]
-    if feature_names is not None and len(feature_names) != count:
-        raise DataError(
-            f"Sequences have the shape (rows, steps, variables), or for a Conv1d the last two swapped. These have "
-            f"{tuple(shape)}, but there are {len(feature_names)} feature_names."
-        )
-    return feature_names or tuple(f"x{position}" for position in range(count))
 
 
 def class_named(label: Any, classes: Sequence[Any], may_be_position: bool) -> Any:

@@ -1,4 +1,4 @@
-"""A model of sequences as a model of a table, with a column for each step and variable."""
+"""Tells sequences from images, and turns a model of them into one of a table."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -6,10 +6,38 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid.adapters import names
 from pellucid.adapters.base import Adapter
+from pellucid.adapters.protocols.layers import LayerModel
 from pellucid.data import batches
+from pellucid.errors import DataError
 from pellucid.toolkit.formatting import lag_names
+
+_MIN_IMAGE_WIDTH = 5  # With fewer columns, a matrix is no picture.
+
+
+def variables_of(adapter: Adapter, X: Any) -> tuple[Any, ...] | None:
+    """The names of the variables, if `X` holds sequences of (rows, steps, variables), and not grey images."""
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) != 3:
+        return None
+    if not (adapter.feature_names or LayerModel.behind(adapter).reads_sequences or shape[2] < _MIN_IMAGE_WIDTH):
+        return None
+    return _names(adapter.feature_names, shape, has_steps_last(adapter, shape))
+
+
+def has_steps_last(adapter: Adapter, shape: tuple[int, ...]) -> bool:
+    """Whether sequences of this shape are (rows, variables, steps), as torch's `Conv1d` takes them."""
+    return LayerModel.behind(adapter).sequence_channels == shape[1] != shape[2]
+
+
+def _names(feature_names: tuple[Any, ...] | None, shape: tuple[int, ...], steps_last: bool) -> tuple[Any, ...]:
+    count = shape[1 if steps_last else 2]
+    if feature_names is not None and len(feature_names) != count:
+        raise DataError(
+            f"Sequences have the shape (rows, steps, variables), or for a Conv1d the last two swapped. These have "
+            f"{tuple(shape)}, but there are {len(feature_names)} feature_names."
+        )
+    return feature_names or tuple(f"x{position}" for position in range(count))
 
 
 class Flattened(NamedTuple):
@@ -27,8 +55,8 @@ class Flattened(NamedTuple):
 def flattened(adapter: Adapter, X: Any) -> Flattened:
     """Sequences as a table, and an adapter that takes its rows."""
     sequences = batches.as_numbers(X)
-    steps_last = adapter.has_steps_last(sequences.shape)
-    variables = names.of_variables(adapter.feature_names, sequences.shape, steps_last)
+    steps_last = has_steps_last(adapter, sequences.shape)
+    variables = _names(adapter.feature_names, sequences.shape, steps_last)
     table = sequences.reshape(batches.length(sequences), -1)
     outputs = {name: getattr(adapter, name) for name in ("returns", "classes", "output_names", "scale")}
     of_table = _OfTable(adapter.model, inner=adapter, shape=sequences.shape[1:], **outputs)

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pellucid.data import batches
+from pellucid.data import batches, tf_private
 from pellucid.errors import DataError
 from pellucid.toolkit.lazy import is_a
 
@@ -16,7 +16,7 @@ _LABEL_KEYS = ("label", "labels")
 
 def is_loader(X: Any) -> bool:
     is_of_torch = is_a(X, "torch.utils.data", "Dataset") or is_a(X, "torch.utils.data", "DataLoader")
-    return is_of_torch or is_a(X, "tensorflow.python.data.ops.dataset_ops", "DatasetV2")
+    return is_of_torch or tf_private.is_dataset(X)
 
 
 def spooled(loader: Any, prepare: Callable[[Any], Any]) -> tuple[Any, np.ndarray | None]:
@@ -80,7 +80,7 @@ def _batches_of(loader: Any) -> Iterator[Any]:
         import tensorflow as tf
 
         shape = tf.nest.flatten(loader.element_spec)[0].shape
-        is_batched = shape.rank and (shape[0] is None or _has_batch_size(loader))
+        is_batched = shape.rank and (shape[0] is None or tf_private.makes_batches(loader))
         return (loader if is_batched else loader.batch(32)).as_numpy_iterator()
 
     import torch
@@ -96,12 +96,6 @@ def _batches_of(loader: Any) -> Iterator[Any]:
     elif not isinstance(loader.sampler, data.RandomSampler | data.WeightedRandomSampler):
         return iter(loader)
     return iter(data.DataLoader(dataset, loader.batch_size, collate_fn=loader.collate_fn, generator=own_numbers))
-
-
-def _has_batch_size(dataset: Any) -> bool:
-    """Whether a step of a `tf.data` pipeline makes batches. With `drop_remainder`, its shapes do not show that."""
-    name = type(dataset).__name__
-    return "Unbatch" not in name and ("Batch" in name or any(map(_has_batch_size, dataset._inputs())))
 
 
 def _batch_of_one(examples: list[Any]) -> Any:

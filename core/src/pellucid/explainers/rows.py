@@ -10,6 +10,7 @@ import numpy as np
 
 from pellucid import registry
 from pellucid.adapters.base import Adapter
+from pellucid.adapters.protocols.texts import TextModel
 from pellucid.data import batches, texts
 from pellucid.data.tables import frames
 from pellucid.errors import DataError
@@ -32,7 +33,7 @@ def explains_rows(explain: Explain) -> Explain:
             X = _as_frame(X, self.matched()) if like is None else frames.of_one_row_in_polars(X, like)
         ids = frames.row_ids(X)
         X = self.adapter.read(X)
-        gaps = self.adapter.overlong(X) | _empty_texts(X, self)
+        gaps = TextModel.behind(self.adapter).overlong(X) | _empty_texts(X, self)
         if not gaps:
             return attrs.evolve(explain(self, X, *arguments, **keywords), ids=ids)
         if len(gaps) == len(X):
@@ -59,7 +60,7 @@ def _is_one_row(X: Any, explainer: Explainer) -> bool:
     if not frames.is_named_row(X):
         return False
     spec = registry.spec_of(type(explainer))
-    takes_no_table = getattr(explainer.adapter, "tokenizer", None) is not None or explainer.adapter.preprocess
+    takes_no_table = TextModel.behind(explainer.adapter).tokenizer is not None or explainer.adapter.preprocess
     if takes_no_table or (spec and "table" not in spec.data):
         return False
     if isinstance(X, Mapping):

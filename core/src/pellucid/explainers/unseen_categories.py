@@ -5,6 +5,8 @@ import warnings
 
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
+from pellucid.adapters.estimators import overrides
+from pellucid.adapters.estimators.libraries import library_of
 from pellucid.data import Column, Table, batches
 from pellucid.errors import DataError, UnseenDataWarning, format_list
 from pellucid.toolkit.lazy import is_a
@@ -41,8 +43,8 @@ def _behind_users_steps(adapter: Adapter, table: Table) -> tuple[Adapter, Table]
     """A booster inside and the rows that reach it, if it has categories that cannot be traced to the input."""
     from pellucid.adapters.sklearn import wrappers  # It imports scikit-learn.
 
-    inner = next(filter(wrappers.library_of, wrappers.parts(adapter.model)), adapter.model)
-    if inner is adapter.model or not wrappers.has_users_code(adapter.model) or not adapt(inner).categorical:
+    inner = next(filter(library_of, wrappers.parts(adapter.model)), adapter.model)
+    if inner is adapter.model or not overrides.has_users_code(adapter.model) or not adapt(inner).categorical:
         return adapter, table
     with adapter.sending(0):
         batch = batches.aligned(table.batch(), adapter.feature_names, adapter.width)

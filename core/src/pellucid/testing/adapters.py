@@ -11,6 +11,7 @@ import numpy as np
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.networks.adapter import NetworkAdapter
+from pellucid.adapters.protocols.trees import TreeModel
 from pellucid.data import batches
 from pellucid.testing.suite import expect, expect_refusal, expect_same, fingerprint, random_state, run_all
 
@@ -112,7 +113,7 @@ class _Suite:
     def check_trees(self) -> None:
         if "trees" not in self.adapter.capabilities:
             return
-        trees = self.adapter.trees()
+        trees = TreeModel.behind(self.adapter).trees()
         batch = batches.aligned(self.X, self.adapter.feature_names, self.adapter.width)
         left = np.unpackbits(trees.decide(batch).view(np.uint8), axis=1, bitorder="little").astype(bool)
         rows = np.arange(self.rows)

@@ -1,17 +1,15 @@
 """Numba's decorator, as plugins that depend on Numba should use it."""
 
-import contextlib
-import hashlib
-import pickle
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, event, serialize, sigutils
+from numba.core import event
 from numba.extending import intrinsic
 
 from pellucid.explainers.run import PRESENT_RUN
+from pellucid.toolkit import numba_private
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -29,48 +27,13 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Announcer())
 
 
-class _CheckedEntries(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Machine code is kept with its hash, since with one wrong byte it would crash, or compute something else."""
-
-    def reduce(self, compiled_function: Any) -> tuple[bytes, bytes]:
-        content = serialize.dumps(super().reduce(compiled_function))
-        return content, hashlib.sha256(content).digest()
-
-    def rebuild(self, context: Any, entry: tuple[bytes, bytes]) -> Any:
-        content, digest = entry
-        if hashlib.sha256(content).digest() != digest:
-            raise ValueError("the compiled code is damaged")
-        return super().rebuild(context, pickle.loads(content))
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """A cache only saves time. What cannot be read is compiled again, and what cannot be written is not kept."""
-
-    _impl_class = _CheckedEntries
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            found = super().load_overload(signature, context)
-        except Exception:  # Unpickling a damaged file can raise any error.
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-        # A damaged index, or one that was written just before the disk filled up, may name another signature's file.
-        return found if found and found.signature.args == sigutils.normalize_signature(signature)[0] else None
-
-    def save_overload(self, signature: Any, compiled_function: Any) -> None:
-        with contextlib.suppress(Exception):  # Saving reads the index first.
-            super().save_overload(signature, compiled_function)
-
-
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use, and cached on disk if any place there can be written.
 
     It releases the GIL, so callers use plain threads: Numba's own threading aborts if two threads enter it at once.
     """
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    with contextlib.suppress(RuntimeError):  # A read-only install, and no home folder.
-        dispatcher._cache = _Cache(function)
+    numba_private.cache_on_disk(dispatcher)
     return dispatcher
 
 

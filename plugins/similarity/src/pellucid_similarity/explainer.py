@@ -19,7 +19,7 @@ from pellucid import (
     explains_rows,
     options,
 )
-from pellucid.adapters import answers
+from pellucid.adapters import LayerModel, ParameterModel, answers, variables_of
 from pellucid.data import ImageLayout, Inputs, batches, frames, loaders, texts
 from pellucid.toolkit import evenly_spaced_rows, first_difference
 from pellucid_similarity import losses, wrong_labels
@@ -87,8 +87,8 @@ class GradientSimilarity(Explainer):
         adapter = NetworkAdapter.of(self.adapter)
         if self.layers is not None:  # Kept by name, which a file and a worker's copy of the model can both find.
             layers = self.layers if isinstance(self.layers, list | tuple) else [self.layers]
-            object.__setattr__(self, "layers", [adapter.layer_name(layer) for layer in layers])
-        adapter.parameter_count(self.layers)
+            object.__setattr__(self, "layers", [LayerModel.behind(adapter).layer_name(layer) for layer in layers])
+        ParameterModel.behind(adapter).parameter_count(self.layers)
         if adapter.returns == "scores" and self.loss is None:
             raise OptionError("Scores have no natural loss. Pass loss=..., or returns='logits' to pellucid.adapt.")
 
@@ -210,7 +210,7 @@ class GradientSimilarity(Explainer):
             )
 
     def _layout_of(self, examples: np.ndarray) -> ImageLayout | None:
-        return None if self.adapter.variables_of(examples) else ImageLayout.if_images(examples, self.channels)
+        return None if variables_of(self.adapter, examples) else ImageLayout.if_images(examples, self.channels)
 
     @property
     def _inputs(self) -> Inputs:
@@ -252,7 +252,11 @@ class GradientSimilarity(Explainer):
         """The gradients of the rows, a batch at a time."""
         adapter = NetworkAdapter.of(run.adapter)
         size = max(
-            1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // adapter.parameter_count(self.layers))
+            1,
+            min(
+                adapter.rows_per_call(inputs.row_size),
+                _BATCH_NUMBERS // ParameterModel.behind(adapter).parameter_count(self.layers),
+            ),
         )
         # Texts are never padded, so a batch also ends where their length changes.
         length_changes = np.flatnonzero(np.diff(inputs.lengths)) + 1
@@ -327,7 +331,9 @@ def _gradients(
             scales[:] = np.abs(slopes).max(axis=1)
             return slopes / np.where(scales > 0, scales, 1)[:, None]
 
-        gradients = Gradients.of(source.parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales)
+        gradients = Gradients.of(
+            ParameterModel.behind(source).parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales
+        )
         return gradients.projected(projection, seed) if projection else gradients
 
     return list(batches.Batcher(len(inputs)).each(len(inputs), of_part))

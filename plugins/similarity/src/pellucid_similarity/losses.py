@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import DataError, NetworkAdapter, OptionError
-from pellucid.adapters import answers
+from pellucid.adapters import ParameterModel, answers
 from pellucid.data import as_array
 from pellucid.toolkit import describe_error
 
@@ -42,7 +42,9 @@ def slopes(adapter: NetworkAdapter, loss: Callable[..., Any] | None, outputs: np
     if loss is None:
         return 2 * (outputs - y) / y.shape[1] if adapter.returns == "values" else cross_entropy(outputs, y)
     try:
-        gradient = adapter.loss_gradient(loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y)
+        gradient = ParameterModel.behind(adapter).loss_gradient(
+            loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y
+        )
     except Exception as error:
         raise OptionError(f"The loss failed on the model's outputs and labels: {describe_error(error)}") from error
     if not np.isfinite(gradient).all():

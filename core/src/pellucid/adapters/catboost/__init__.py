@@ -8,7 +8,7 @@ import numpy as np
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.catboost import categories as catboost_categories
 from pellucid.adapters.catboost.trees import loss_of, read
-from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.estimators.adapter import EstimatorAdapter, Method, not_fitted
 from pellucid.data.tables import frames
 
 _PREDICTION_TYPES = {"probabilities": "Probability", "scores": "RawFormulaVal", "labels": "Class"}

@@ -17,7 +17,7 @@ def layers(model: Any) -> dict[str, Any]:
     for prefix, layer in pending:
         by_name[prefix + layer.name] = layer
         # On torch, a layer's children are among its modules instead of its attributes.
-        attributes = [*vars(layer).values(), *vars(layer).get("_modules", {}).values()]
+        attributes = [*vars(layer).values(), *getattr(layer, "children", tuple)()]
         inner = [*getattr(layer, "layers", ()), *(value for value in attributes if isinstance(value, keras.Layer))]
         pending += [
             (f"{prefix}{layer.name}/", child) for child in dict.fromkeys(inner) if child not in by_name.values()

@@ -9,7 +9,7 @@ import numpy as np
 
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.estimators.adapter import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.lightgbm import categories as lightgbm_categories
 from pellucid.adapters.lightgbm.trees import link_of, read
 from pellucid.adapters.trees.ensemble import apply_link

@@ -1,7 +1,6 @@
-"""Models with gradients: for their inputs, their inner layers and their parameters."""
+"""Models with gradients."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
@@ -11,27 +10,16 @@ from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.networks.arguments import as_argument, explained_and_fixed
 from pellucid.adapters.networks.sites import ArraySite, Layers, Site
-from pellucid.adapters.networks.tokenizing import TokenizingAdapter
+from pellucid.adapters.protocols.base import is_default
+from pellucid.adapters.protocols.layers import LayerModel
+from pellucid.adapters.protocols.parameters import Cotangent, ParameterModel
+from pellucid.adapters.protocols.texts import TextModel
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
-from pellucid.errors import ModelError, OptionError, suggestion
+from pellucid.errors import ModelError
 
 _TOKEN_WEIGHT = 256  # About how many numbers an embedding makes of one token.
 _GPU_FACTOR = 16  # How much larger a batch is on a GPU, which small ones leave idle.
-_SEQUENCE_LAYERS = re.compile("LSTM|GRU|RNN|Conv1[dD]|TransformerEncoder")
-
-
-class Factors(NamedTuple):
-    """The gradients of some parameters, a row for each example: `left`, or the outer product of `left` and `right`."""
-
-    left: np.ndarray
-    right: np.ndarray | None = None
-
-
-class LayerCall(NamedTuple):
-    name: str
-    shape: tuple[int, ...]  # Of its output, for the whole batch.
-    multiplications: float  # With its own weights.
 
 
 class LayerGradients(NamedTuple):
@@ -40,13 +28,9 @@ class LayerGradients(NamedTuple):
     gradients: np.ndarray
 
 
-# From a batch's (rows, outputs) answers to the gradient of each row's loss for them.
-Cotangent = Callable[[np.ndarray], np.ndarray]
-
-
 @attrs.frozen(eq=False, repr=False)
-class NetworkAdapter(TokenizingAdapter):
-    """A subclass defines `call` and `pull_back`. To offer layers and parameters, it defines their methods too."""
+class NetworkAdapter(Adapter):
+    """A model with gradients. A subclass defines `call` and `pull_back`; `LayerModel` and `ParameterModel` add more."""
 
     # A network's activations are far larger than its input.
     max_rows: ClassVar[int] = 2**13
@@ -69,7 +53,7 @@ class NetworkAdapter(TokenizingAdapter):
     def capabilities(self) -> frozenset[str]:
         if self.returns == "labels":
             return super().capabilities
-        if type(self).parameter_gradients is NetworkAdapter.parameter_gradients:
+        if is_default(ParameterModel.behind(self).parameter_gradients, ParameterModel.parameter_gradients):
             return super().capabilities | {"gradient"}
         return super().capabilities | {"gradient", "parameters"}
 
@@ -83,34 +67,23 @@ class NetworkAdapter(TokenizingAdapter):
 
     def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
         several = isinstance(X, Mapping) or (isinstance(X, tuple) and all(hasattr(part, "shape") for part in X))
-        if several or self.tokenizer is not None:
+        if several:
             X = self.inputs(X)
-        if isinstance(X, Inputs) and X.padded:
-            return iter([(self._ask_by_length(function, X), len(X))])
         if isinstance(X, Inputs) and X.names == (None,) and X.weight == 1 and not X.constants:
             X = X.arrays[0]  # An adapter of one plain input need not know of `Inputs`.
         return super().ask(function, X)
-
-    def _ask_by_length(self, function: Callable[[Any], Any], inputs: Inputs) -> np.ndarray:
-        """Padding moves positions or ends in some models, whichever side it is on. Texts of one length need none."""
-        lengths = inputs.lengths
-        groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
-        parts = []
-        for rows in groups:
-            for answer, count in self.ask(function, inputs[rows].unpadded()):
-                array = batches.as_array(answer)
-                parts.append(array[None] if count == 1 and array.shape[:1] != (1,) else array)  # After squeeze().
-        original_order = np.argsort(np.concatenate(groups))
-        return np.concatenate(parts)[original_order]
 
     def inputs(self, X: Any, extra: Any = None) -> Inputs:
         """A batch as arrays. `X` is one input, a tuple or dict of several, or texts; `extra` a tuple or dict."""
         if isinstance(X, Inputs):
             return X
-        strings = self.as_texts(X)
-        padded = strings is not None and self.tokenizer is not None
-        if strings is not None:
-            X = self.tokenised(strings) if padded else np.array(strings, object)
+        strings = TextModel.behind(self).as_texts(X)
+        return self._of_arguments(X, extra) if strings is None else self._of_texts(strings, extra)
+
+    def _of_texts(self, strings: list[str], extra: Any) -> Inputs:
+        return self._of_arguments(np.array(strings, object), extra)
+
+    def _of_arguments(self, X: Any, extra: Any) -> Inputs:
 
         explained, fixed = explained_and_fixed(X, extra)
         if len(explained) == 1:
@@ -131,7 +104,7 @@ class NetworkAdapter(TokenizingAdapter):
             names.append(name)
             arrays.append(array)
         weight = _TOKEN_WEIGHT if self.are_tokens(arrays[0]) else 1
-        return Inputs(tuple(arrays), tuple(names), len(explained), constants, weight, padded)
+        return Inputs(tuple(arrays), tuple(names), len(explained), constants, weight)
 
     def are_tokens(self, array: np.ndarray) -> bool:
         """Whether the model looks these values up, so that they have no gradient."""
@@ -196,41 +169,9 @@ class NetworkAdapter(TokenizingAdapter):
         returns = "probabilities" if space == "probability" else "logits"
         return attrs.evolve(source, returns=returns, activation=space, scale=space)
 
-    def layers(self) -> dict[str, Any]:
-        """The inner layers by name."""
-        return {}
-
-    def layer_calls(self, inputs: Inputs) -> list[LayerCall]:
-        """The layers that give floats for these inputs, in the order in which they finish. One may come twice."""
-        return []
-
     def multiplications(self, example: Any) -> float | None:
-        calls = self.layer_calls(self.inputs(example).unpadded())
+        calls = LayerModel.behind(self).layer_calls(self.inputs(example).unpadded())
         return sum(call.multiplications for call in calls) or None
-
-    @property
-    def reads_sequences(self) -> bool:
-        kinds = " ".join(type(layer).__name__ for layer in self.layers().values())
-        return bool(_SEQUENCE_LAYERS.search(kinds)) and "conv2d" not in kinds.lower()
-
-    def embeddings(self) -> list[Any]:
-        """The layers that look up vectors for tokens or categories."""
-        return []
-
-    def embedding(self) -> Any:
-        """The layer that turns tokens into vectors, if it is clear which that is."""
-        embeddings = self.embeddings()
-        return embeddings[0] if len(embeddings) == 1 else None
-
-    def layer_name(self, layer: Any) -> str:
-        """The name of a layer that is given by name or as itself."""
-        layers = self.layers()
-        for name, candidate in layers.items():
-            if candidate is layer or (isinstance(layer, str) and name == layer):
-                return name
-        if isinstance(layer, str):
-            raise OptionError(f"The model has no layer {layer!r}. {suggestion(layer, layers)}")
-        raise OptionError(f"This {type(layer).__name__} is not a layer of the model. Pass one of its own, or its name.")
 
     def site(self, inputs: Inputs, layer: Layers = None, side: str = "output") -> Site:
         """The inputs, or the "input" or "output" `side` of a named layer, for one batch.
@@ -249,15 +190,3 @@ class NetworkAdapter(TokenizingAdapter):
         gradients = answers.gradient(site.gradients(rows, site.values, cotangent(outputs)))
         shape = len(rows), *site.shapes[0]
         return LayerGradients(outputs, batches.as_array(site.values).reshape(shape), gradients.reshape(shape))
-
-    def parameter_gradients(self, inputs: Inputs, cotangent: Cotangent, layers: Sequence[str] | None) -> list[Factors]:
-        """Each row's own gradient for the parameters of these layers; by default for all that can be trained."""
-        raise ModelError(f"{type(self).__name__} has no gradients for its parameters.")
-
-    def parameter_count(self, layers: Sequence[str] | None) -> int:
-        """How many numbers such a gradient has."""
-        raise ModelError(f"{type(self).__name__} has no gradients for its parameters.")
-
-    def loss_gradient(self, loss: Callable[[Any, Any], Any], outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """For each row alone, the gradient for its outputs of a loss in the model's framework and its order."""
-        raise ModelError(f"{type(self).__name__} cannot differentiate a loss.")

@@ -1,20 +1,21 @@
 """How a model reads texts through its tokenizer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters.base import Adapter
-from pellucid.data import texts
-from pellucid.errors import DataError, ModelError
+from pellucid.adapters.networks.adapter import NetworkAdapter
+from pellucid.adapters.protocols.texts import TextModel
+from pellucid.data import Inputs, batches, texts
+from pellucid.errors import DataError
 
 
 @attrs.frozen(eq=False, repr=False)
-class TokenizingAdapter(Adapter):
-    """The part of a network's adapter that deals with texts."""
+class TokenizingAdapter(NetworkAdapter, TextModel):
+    """A network that takes texts, if it is given a tokenizer."""
 
     second_key: ClassVar[str] = "text_pair"  # What a text that is given as a dict may hold beside "text".
 
@@ -24,10 +25,34 @@ class TokenizingAdapter(Adapter):
     tokenizer_settings: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)  # The keywords of its calls.
 
     def as_texts(self, X: Any) -> list[str] | None:
-        """The strings of a batch of texts, in which `texts.MARK` joins the parts of a pair. None for any other data."""
+        return super().as_texts(X) if self.tokenizer is None else texts.as_marked(X, self.second_key)
+
+    def ask(self, function: Callable[[Any], Any], X: Any) -> Iterator[tuple[Any, int]]:
         if self.tokenizer is not None:
-            return texts.as_marked(X, self.second_key)
-        return None if isinstance(X, Mapping) else texts.as_texts(X)
+            X = self.inputs(X)
+        if isinstance(X, Inputs) and X.padded:
+            return iter([(self._ask_by_length(function, X), len(X))])
+        return super().ask(function, X)
+
+    def _ask_by_length(self, function: Callable[[Any], Any], inputs: Inputs) -> np.ndarray:
+        """Padding moves positions or ends in some models, whichever side it is on. Texts of one length need none."""
+        lengths = inputs.lengths
+        groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
+        parts = []
+        for rows in groups:
+            for answer, count in self.ask(function, inputs[rows].unpadded()):
+                array = batches.as_array(answer)
+                parts.append(array[None] if count == 1 and array.shape[:1] != (1,) else array)  # After squeeze().
+        original_order = np.argsort(np.concatenate(groups))
+        return np.concatenate(parts)[original_order]
+
+    def _of_texts(self, strings: list[str], extra: Any) -> Inputs:
+        if self.tokenizer is None:
+            return super()._of_texts(strings, extra)
+        encodings = list(map(self.encoded, strings))
+        if reasons := self._overlong(encodings):
+            raise DataError(reasons[min(reasons)])
+        return attrs.evolve(self._of_arguments(texts.stacked(encodings), extra), padded=True)
 
     def read(self, X: Any) -> Any:
         """A text that the tokenizer cuts short is cut here, so that hiding one word brings no other into view."""
@@ -62,9 +87,8 @@ class TokenizingAdapter(Adapter):
         return "attention_mask" in self.tokenizer.model_input_names if asked is None else asked
 
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each word's (start, end) in the text, and for each token its word, or -1 for one that belongs to none."""
         if self.tokenizer is None:
-            raise ModelError("The words of a text are found by a tokenizer: pellucid.adapt(model, tokenizer=...).")
+            return super().words(text)
         return texts.tokenizer_words(self.encoded(text), text)
 
     def overlong(self, X: Any) -> dict[int, str]:
@@ -77,12 +101,6 @@ class TokenizingAdapter(Adapter):
             for row, length in enumerate(len(encoding["attention_mask"]) for encoding in encodings)
             if length > self.token_limit
         }
-
-    def tokenised(self, strings: Sequence[str]) -> dict[str, np.ndarray]:
-        encodings = list(map(self.encoded, strings))
-        if reasons := self._overlong(encodings):
-            raise DataError(reasons[min(reasons)])
-        return texts.stacked(encodings)
 
     @property
     def token_limit(self) -> int:

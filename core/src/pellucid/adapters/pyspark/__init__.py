@@ -9,7 +9,8 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter
+from pellucid.adapters.estimators.adapter import EstimatorAdapter
+from pellucid.adapters.pyspark import private
 from pellucid.adapters.trees.ensemble import Tree, Trees, numbers
 from pellucid.data import batches
 
@@ -52,7 +53,7 @@ def _read(model: Any, first: int | None) -> Trees:
     else:
         link = "share"
         kept = slice(1, None) if classes == 2 else slice(None)
-    trees = [_tree(member._java_obj.rootNode(), weight, kept) for member, weight in zip(members, weights, strict=True)]
+    trees = [_tree(private.root_of(member), weight, kept) for member, weight in zip(members, weights, strict=True)]
     return Trees.of(
         trees,
         np.zeros(trees[0].values.shape[1]),

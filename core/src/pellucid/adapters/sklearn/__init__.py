@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
-from pellucid.adapters.sklearn import categories as vocabularies
-from pellucid.adapters.sklearn import wrappers
+from pellucid.adapters.estimators.adapter import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.estimators.libraries import library_of
+from pellucid.adapters.sklearn import categories, wrappers
 from pellucid.adapters.structure import Part
 from pellucid.data.tables import frames
 from pellucid.errors import ModelError, OptionError
@@ -47,9 +47,9 @@ def adapter_for(model: Any) -> Adapter | None:
         known["reader"] = trees.read
     else:
         known["has_tree_members"] = _has_tree_members(model)
-    if wrappers.library_of(final):
+    if library_of(final):
         known["offset_method"] = _with_offset
-    if any(wrappers.library_of(part) == "catboost" for part in wrappers.parts(model)):
+    if any(library_of(part) == "catboost" for part in wrappers.parts(model)):
         known["prepare"] = frames.polars_categories_as_text
     if is_classifier(model) or (hasattr(model, "classes_") and not is_regressor(model)):
         return EstimatorAdapter.of(model, _classifier_methods(model), model.classes_, **known)
@@ -118,12 +118,12 @@ def _fitted(model: Any) -> Any:
 def _vocabularies(model: Any, cells_of: CellsOf | None = None) -> dict[int, Vocabulary]:
     fitted = _fitted(model)
     columns = getattr(fitted, "feature_names_in_", range(getattr(fitted, "n_features_in_", 0)))
-    return vocabularies.read(model, list(columns), cells_of)
+    return categories.read(model, list(columns), cells_of)
 
 
 def _method(model: Any, name: str) -> Callable[..., Any]:
     """XGBoost needs the dtypes of training, whatever the steps before it make of the categories."""
-    if not any(wrappers.library_of(part) == "xgboost" and part.enable_categorical for part in wrappers.parts(model)):
+    if not any(library_of(part) == "xgboost" and part.enable_categorical for part in wrappers.parts(model)):
         return Method(name)
     from pellucid.adapters.xgboost.categories import call_as_trained
 
@@ -146,7 +146,7 @@ def _classifier_methods(model: Any) -> dict[str, Callable[..., Any]]:
             f"This {type(final).__name__} predicts several targets at once. Pass a function that returns the "
             "probabilities of one of them, with returns='probabilities'."
         )
-    booster = adapt(final) if wrappers.library_of(final) else None
+    booster = adapt(final) if library_of(final) else None
     if isinstance(booster, EstimatorAdapter) and booster.returns != "probabilities":  # As with a custom objective.
         return {kind: functools.partial(_of_booster, booster, kind) for kind in booster.methods}
     # One-against-one scores belong to pairs of classes.

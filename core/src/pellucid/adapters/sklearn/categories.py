@@ -12,7 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pellucid.adapters.base import CellsOf, Vocabulary
-from pellucid.adapters.sklearn import wrappers
+from pellucid.adapters.estimators.libraries import library_of
+from pellucid.adapters.sklearn import private, wrappers
 
 # For each column that a step takes or gives, the model's input column that it is an unchanged copy of, if any.
 Sources = list[int | None]
@@ -81,7 +82,7 @@ class _Tracer:
             return {position: Vocabulary(levels.tolist()) for position, levels in enumerate(step.categories_)}
         if hasattr(step, "build_analyzer"):
             return {0: Vocabulary(None, missing_value="")}
-        if library := wrappers.library_of(step):
+        if library := library_of(step):
             cells_of = self.cells_of
 
             def cells_reaching(position: int) -> Sequence[str]:
@@ -91,7 +92,7 @@ class _Tracer:
             categories = importlib.import_module(f"pellucid.adapters.{library}.categories")
             return categories.read(step, cells_reaching if cells_of and sources else None)
         if getattr(step, "is_categorical_", None) is not None:  # Histogram boosting has an encoder of its own.
-            self.follow(getattr(step, "_preprocessor", None), sources)
+            self.follow(private.histogram_encoder(step), sources)
         if getattr(step, "strategy", None) == "most_frequent":
             fillers = enumerate(getattr(step, "statistics_", ()))
             return {position: Vocabulary(None) for position, filler in fillers if isinstance(filler, str)}

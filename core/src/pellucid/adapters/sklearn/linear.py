@@ -9,7 +9,8 @@ import numpy as np
 from sklearn import decomposition, preprocessing
 from sklearn.base import is_classifier
 
-from pellucid.adapters.sklearn import wrappers
+from pellucid.adapters.estimators.libraries import is_of_a_library
+from pellucid.adapters.sklearn import private
 from pellucid.adapters.structure.links import Exponential, Normalisation, Sigmoid, Softmax
 from pellucid.adapters.structure.parts import Linear, Link, Part, Term
 from pellucid.data import batches
@@ -41,9 +42,8 @@ def read(model: Any) -> Part:
     base = np.zeros(weights.shape[1]) + model.intercept_
     if is_classifier(model):
         return _classifier(model, Linear(weights, base, model.decision_function))
-    link = getattr(getattr(model, "_base_loss", None), "link", None)
-    if type(link).__name__ == "LogLink":
-        term = Term(Linear(weights, base, model._linear_predictor), "log of the prediction")
+    if log_prediction := private.log_prediction(model):
+        term = Term(Linear(weights, base, log_prediction), "log of the prediction")
         return Link(term, Exponential(), "prediction")
     return Term(Linear(weights, base, model.predict), "prediction")
 
@@ -64,7 +64,7 @@ def _classifier(model: Any, linear: Linear) -> Part:
 
 def is_affine(step: Any) -> bool:
     """Whether a transformer's output is its input times a matrix, plus a constant."""
-    is_known = isinstance(step, PROJECTIONS + SCALERS) and wrappers.is_of_a_library(step)
+    is_known = isinstance(step, PROJECTIONS + SCALERS) and is_of_a_library(step)
     return is_known and not getattr(step, "clip", False)
 
 

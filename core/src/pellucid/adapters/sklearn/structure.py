@@ -17,7 +17,8 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.sklearn import calibration, linear, tracing, tree_ensembles, wrappers
+from pellucid.adapters.protocols.trees import TreeModel
+from pellucid.adapters.sklearn import calibration, linear, private, tracing, tree_ensembles, wrappers
 from pellucid.adapters.sklearn import trees as tree_readers
 from pellucid.adapters.structure.links import Elementwise, Normalisation
 from pellucid.adapters.structure.parts import Linear, Link, Part, Sum, Term, of_trees
@@ -42,9 +43,9 @@ def read(model: Any, first: int | None = None) -> Part:
         if isinstance(model, kinds):
             return reader(model, first)
     adapter = adapt(model)
-    if not adapter.has_trees:
+    if not TreeModel.behind(adapter).has_trees:
         raise no_tree_form(f"A {type(model).__name__} is neither a sum of trees nor a linear model")
-    return of_trees(adapter.trees(first), adapter.classes)
+    return of_trees(TreeModel.behind(adapter).trees(first), adapter.classes)
 
 
 def _pipeline(model: Pipeline, first: int | None) -> Part:
@@ -112,7 +113,7 @@ def _voting(model: Any, first: int | None) -> Part:
     if getattr(model, "voting", "soft") == "hard":
         raise no_tree_form("Hard voting counts its members' labels")
     members = [_answers(member, first) for member in model.estimators_]
-    return Sum.mean(members, _scale_of(model), model._weights_not_none)
+    return Sum.mean(members, _scale_of(model), private.voting_weights(model))
 
 
 def _stacking(model: Any, first: int | None) -> Part:

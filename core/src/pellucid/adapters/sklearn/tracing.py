@@ -14,9 +14,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 
-from pellucid.adapters.sklearn import wrappers
+from pellucid.adapters.estimators.libraries import is_of_a_library
+from pellucid.adapters.sklearn import private
 from pellucid.adapters.structure.parts import Origin, Probe
 from pellucid.adapters.trees.ensemble import Trees, no_tree_form
 from pellucid.data import batches
@@ -116,7 +116,7 @@ def _unknown_parts(step: Any, of_one_column: bool = False) -> Iterator[Any]:
             yield from _unknown_parts(inner, of_one_column)
     elif isinstance(step, ColumnTransformer):
         for name, inner, _ in step.transformers_:
-            if count := len(step._transformer_to_input_indices[name]):
+            if count := len(private.branch_inputs(step, name)):
                 yield from _unknown_parts(inner, of_one_column or count == 1)
     elif not (step == "drop" or _is_one_for_one(step) or isinstance(step, _ENCODERS + _SELECTORS)):
         if isinstance(step, _PROBED):
@@ -127,7 +127,7 @@ def _unknown_parts(step: Any, of_one_column: bool = False) -> Iterator[Any]:
 
 def _is_users(step: Any) -> bool:
     """A subclass of a known transformer may do anything too."""
-    return not (isinstance(step, str | None) or wrappers.is_of_a_library(step))
+    return not (isinstance(step, str | None) or is_of_a_library(step))
 
 
 def _is_one_for_one(step: Any) -> bool:
@@ -169,11 +169,11 @@ def _traced(origins: list[Origin], step: Any, batch: Any, probe: Probe) -> list[
 def _of_branch(
     origins: list[Origin], owner: ColumnTransformer, name: str, step: Any, columns: Any, batch: Any, probe: Probe
 ) -> list[Origin]:
-    positions = owner._transformer_to_input_indices[name]
+    positions = private.branch_inputs(owner, name)
     chosen = [origins[position] for position in positions]
     rows = None
     if chosen and batch is not None and list(_unknown_parts(step, len(chosen) == 1)):
-        rows = _safe_indexing(batch, positions[0] if np.isscalar(columns) else positions, axis=1)
+        rows = private.take_columns(batch, positions[0] if np.isscalar(columns) else positions)
     if len(chosen) != 1:
         return _traced(chosen, step, rows, probe)
     if rows is not None:
@@ -195,7 +195,7 @@ def _selected(step: Any) -> np.ndarray:
 def _widths(step: Any) -> Any:
     """How many adjacent columns an encoder makes of each one."""
     if isinstance(step, preprocessing.OneHotEncoder):
-        return step._n_features_outs
+        return private.one_hot_widths(step)
     if isinstance(step, preprocessing.KBinsDiscretizer):
         return 1 if step.encode == "ordinal" else step.n_bins_
     return len(step.get_feature_names_out()) // step.n_features_in_

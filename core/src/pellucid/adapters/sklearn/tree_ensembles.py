@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.ensemble._iforest import _average_path_length
 
+from pellucid.adapters.sklearn import private
 from pellucid.adapters.sklearn.trees import as_float32, tree_of
 from pellucid.adapters.trees.ensemble import Tree, Trees
 from pellucid.errors import OptionError
@@ -49,7 +49,7 @@ def read_isolation_forest(model: Any, first: int | None) -> Trees:
     trees = []
     for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
         depths = member.tree_.compute_node_depths() - 1
-        lengths = depths + _average_path_length(member.tree_.n_node_samples)
+        lengths = depths + private.average_path_lengths(member.tree_.n_node_samples)
         tree = tree_of(member, lengths / len(model.estimators_))
         trees.append(tree if len(columns) == model.n_features_in_ else _on_columns(tree, columns))
     return _joined(model, first, trees, functools.partial(_path_lengths, model), link=None)
@@ -65,7 +65,7 @@ def _path_lengths(model: Any, batch: Any) -> np.ndarray:
 
 
 def _usual_path_length(model: Any) -> float:
-    return float(_average_path_length([model.max_samples_])[0])
+    return float(private.average_path_lengths([model.max_samples_])[0])
 
 
 def _probabilities(model: Any, kept: slice, batch: Any) -> np.ndarray:

@@ -12,7 +12,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
-from pellucid.adapters.sklearn import tracing
+from pellucid.adapters.protocols.trees import TreeModel
+from pellucid.adapters.sklearn import private, tracing
 from pellucid.adapters.trees.ensemble import Tree, Trees, bitset, no_tree_form, numbers
 
 _FORESTS = (
@@ -31,11 +32,11 @@ def read(model: Any, first: int | None) -> Trees:
     from pellucid.adapters.dispatch import adapt
 
     if isinstance(model, FrozenEstimator):
-        return adapt(model.estimator).trees(first)
+        return TreeModel.behind(adapt(model.estimator)).trees(first)
     if isinstance(model, Pipeline):
-        return tracing.with_preprocessing(model, adapt(model[-1]).trees(first))
+        return tracing.with_preprocessing(model, TreeModel.behind(adapt(model[-1])).trees(first))
     if hasattr(model, "best_estimator_"):
-        return adapt(model.best_estimator_).trees(first)
+        return TreeModel.behind(adapt(model.best_estimator_)).trees(first)
     if isinstance(model, _FORESTS):
         return _forest(model, first)
     return _boosting(model, first) if isinstance(model, _BOOSTINGS) else _histograms(model, first)
@@ -110,17 +111,17 @@ def _boosting(model: Any, first: int | None) -> Trees:
         for stage in rounds
         for output, member in enumerate(stage)
     ]
-    base = model._raw_predict_init(np.zeros((1, model.n_features_in_)))[0]
+    base = private.boosting_base(model)
     raw_output = functools.partial(_staged, model, first=first and len(rounds))
     return Trees.of(trees, base, model.n_features_in_, as_float32, raw_output, **_link(model))
 
 
 def _histograms(model: Any, first: int | None) -> Trees:
     """scikit-learn has no public view of these trees. The check against its own prediction guards this one."""
-    rounds = model._predictors[:first]
+    rounds = private.histogram_rounds(model)[:first]
     width = model.n_features_in_
-    # Its encoder of categories puts their columns first.
-    order = np.arange(width) if model._preprocessor is None else np.argsort(~model.is_categorical_, kind="stable")
+    has_encoder = private.histogram_encoder(model) is not None
+    order = np.argsort(~model.is_categorical_, kind="stable") if has_encoder else np.arange(width)
     trees = []
     for output, predictor in (pair for stage in rounds for pair in enumerate(stage)):
         nodes = predictor.nodes
@@ -133,10 +134,10 @@ def _histograms(model: Any, first: int | None) -> Trees:
         trees.append(Tree(left, right, *fields, nodes["value"], output, categories))
     encode = functools.partial(_encode_histograms, model, places=np.argsort(order))
     raw_output = functools.partial(_staged, model, first=first and len(rounds))
-    return Trees.of(trees, model._baseline_prediction.ravel(), width, encode, raw_output, **_link(model))
+    return Trees.of(trees, private.histogram_base(model), width, encode, raw_output, **_link(model))
 
 
 def _encode_histograms(model: Any, batch: Any, columns: np.ndarray, places: np.ndarray) -> np.ndarray:
-    if model._preprocessor is not None:
-        batch = model._preprocessor.transform(batch)
+    if (encoder := private.histogram_encoder(model)) is not None:
+        batch = encoder.transform(batch)
     return numbers(batch, places[columns], np.float64)

@@ -1,6 +1,5 @@
 """Looks inside scikit-learn's meta-estimators, for the fitted estimators that they pass their input to."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,11 +7,9 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing
 
-_BOOSTERS = ("xgboost", "lightgbm", "catboost")
-_LIBRARIES = ("sklearn", *_BOOSTERS)
-_PREDICTING = re.compile("predict|decision")
+from pellucid.adapters.estimators.libraries import is_of_a_library, library_of
+from pellucid.adapters.sklearn import private
 
 
 class Member(NamedTuple):
@@ -60,7 +57,7 @@ def reaching_booster(model: Any, batch: Any) -> tuple[Any, Any]:
             batch = step.transform(batch) if hasattr(step, "transform") else batch
         return reaching_booster(model[-1], batch)
     member = next(member for member in members(model) if any(map(library_of, parts(member.estimator))))
-    batch = batch if member.columns is None else _safe_indexing(batch, member.columns, axis=1)
+    batch = batch if member.columns is None else private.take_columns(batch, member.columns)
     return reaching_booster(member.estimator, batch)
 
 
@@ -75,51 +72,6 @@ def with_boosters_replaced(model: Any, replace: Callable[[Any], Any]) -> Any:
     twin = object.__new__(type(model))
     vars(twin).update({name: with_boosters_replaced(value, replace) for name, value in vars(model).items()})
     return twin
-
-
-def has_users_code(model: Any) -> bool:
-    """Whether any part is of a class of the user's, or calls a function of theirs."""
-    for part in parts(model):
-        if isinstance(part, str | None):  # Such as "drop".
-            continue
-        calls_function = not isinstance(getattr(part, "func", None), np.ufunc | None)
-        if (
-            not is_of_a_library(part)
-            or calls_function
-            or any(has_users_code(step) for _, step, _ in getattr(part, "transformers_", ()))
-        ):
-            return True
-    return False
-
-
-def may_predict_otherwise(model: Any) -> bool:
-    """Whether any part may do more than its library's trees or coefficients say, by an override or by an option."""
-    return any(_has_option(part) or any(map(_PREDICTING.search, _users_methods(part))) for part in parts(model))
-
-
-def _has_option(estimator: Any) -> bool:
-    """LightGBM may leave out the later trees, and a CatBoost classifier keeps a threshold inside the trained model."""
-    if library_of(estimator) == "catboost" and hasattr(estimator, "get_probability_threshold"):
-        return estimator.get_probability_threshold() != 0.5
-    return library_of(estimator) == "lightgbm" and getattr(estimator, "pred_early_stop", False)
-
-
-def _users_methods(estimator: Any) -> Iterator[str]:
-    """The names of those that the user has put on the estimator itself, or into a class that it derives from."""
-    own_classes = [kind for kind in type(estimator).__mro__ if kind.__module__.partition(".")[0] not in _LIBRARIES]
-    yield from (name for kind in own_classes for name in vars(kind))
-    yield from (name for name, value in getattr(estimator, "__dict__", {}).items() if callable(value))
-
-
-def is_of_a_library(estimator: Any) -> bool:
-    """Whether its class is scikit-learn's or a booster's own, and no subclass of the user's."""
-    return type(estimator).__module__.partition(".")[0] in _LIBRARIES
-
-
-def library_of(estimator: Any) -> str | None:
-    """The library of a booster, or of a user's subclass of one."""
-    libraries = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
-    return next((library for library in libraries if library in _BOOSTERS), None)
 
 
 def _is_plain_tree(estimator: Any) -> bool:

@@ -4,7 +4,7 @@ A calibrated booster, for instance, is a mean of links, each of which has one su
 """
 
 from pellucid.adapters.structure.links import Elementwise, Exponential, Sigmoid, Softmax, secants
-from pellucid.adapters.structure.parts import Linear, Link, Origin, Part, Sum, Term
+from pellucid.adapters.structure.parts import Linear, Link, Origin, Part, Sum, Term, of_trees
 
 __all__ = [
     "Elementwise",
@@ -17,5 +17,6 @@ __all__ = [
     "Softmax",
     "Sum",
     "Term",
+    "of_trees",
     "secants",
 ]

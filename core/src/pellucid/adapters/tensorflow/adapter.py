@@ -13,8 +13,10 @@ import tensorflow as tf
 
 from pellucid.adapters import answers
 from pellucid.adapters.keras import structure
-from pellucid.adapters.networks.adapter import Cotangent, Factors, LayerCall, NetworkAdapter
 from pellucid.adapters.networks.sites import Layers, Site
+from pellucid.adapters.networks.tokenizing import TokenizingAdapter
+from pellucid.adapters.protocols.layers import LayerCall, LayerModel
+from pellucid.adapters.protocols.parameters import Cotangent, Factors, ParameterModel
 from pellucid.adapters.tensorflow.site import TensorFlowSite, intercepting, pulled_back
 from pellucid.data import batches
 from pellucid.data.inputs import Inputs
@@ -31,7 +33,7 @@ class _Traces(dict[Any, Callable[..., Any]]):
 
 
 @attrs.frozen(eq=False, repr=False)
-class TensorFlowAdapter(NetworkAdapter):
+class TensorFlowAdapter(TokenizingAdapter, LayerModel, ParameterModel):
     has_several_answers: ClassVar[bool] = True
 
     traces: _Traces = attrs.field(factory=_Traces, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.torch import pipelines
 from pellucid.adapters.torch.adapter import TorchAdapter
 from pellucid.adapters.torch.traced import refuse_training_graph
+from pellucid.adapters.transformers import pipelines
 from pellucid.data import batches
 from pellucid.errors import ModelError
 

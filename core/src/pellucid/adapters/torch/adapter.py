@@ -10,10 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from pellucid.adapters import answers
-from pellucid.adapters.networks.adapter import Cotangent, Factors, LayerCall, LayerGradients, NetworkAdapter
+from pellucid.adapters.networks.adapter import LayerGradients
 from pellucid.adapters.networks.bridge import log_probabilities
 from pellucid.adapters.networks.sites import Layers, Site
-from pellucid.adapters.torch import example_gradients
+from pellucid.adapters.networks.tokenizing import TokenizingAdapter
+from pellucid.adapters.protocols.layers import LayerCall, LayerModel
+from pellucid.adapters.protocols.parameters import Cotangent, Factors, ParameterModel
+from pellucid.adapters.torch import example_gradients, private
 from pellucid.adapters.torch import layers as layer_probes
 from pellucid.adapters.torch.devices import tensor_like, to_device
 from pellucid.adapters.torch.modes import (
@@ -28,11 +31,9 @@ from pellucid.data import batches
 from pellucid.data.inputs import Inputs
 from pellucid.errors import DataError, ModelError
 
-_COMPILED = "_orig_mod."  # The level that `torch.compile` puts into the names of layers.
-
 
 @attrs.frozen(eq=False, repr=False)
-class TorchAdapter(NetworkAdapter):
+class TorchAdapter(TokenizingAdapter, LayerModel, ParameterModel):
     takes_shortcuts: ClassVar[bool] = True  # Whether to try faster ways to each row's gradient than a loop.
     has_several_answers: ClassVar[bool] = True
 
@@ -95,7 +96,7 @@ class TorchAdapter(NetworkAdapter):
 
     def layer_name(self, layer: Any) -> str:
         """`torch.compile` puts a level into the names, which may be left out."""
-        plain_names = {name.replace(_COMPILED, ""): name for name in self.layers()}
+        plain_names = {name.replace(private.COMPILED_LEVEL, ""): name for name in self.layers()}
         return super().layer_name(plain_names.get(layer, layer) if isinstance(layer, str) else layer)
 
     def embedding(self) -> Any:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pellucid.adapters.networks.adapter import Cotangent, Factors
+from pellucid.adapters.protocols.parameters import Cotangent, Factors
+from pellucid.adapters.torch import private
 from pellucid.adapters.torch.devices import tensor_like, to_device
 from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import is_out_of_memory
@@ -213,7 +214,7 @@ def _block(module: nn.Module, kind: str, x: Tensor, output_gradient: Tensor) -> 
 
 def _patches(module: nn.Conv2d, x: Tensor) -> Tensor:
     """(rows, places, weights of one filter). With the channels last, this copies runs and not single numbers."""
-    x = functional.pad(x.permute(0, 2, 3, 1), [0, 0, *module._reversed_padding_repeated_twice]).contiguous()
+    x = functional.pad(x.permute(0, 2, 3, 1), [0, 0, *private.padding_of(module)]).contiguous()
     for axis, size, stride, dilation in zip((1, 2), module.kernel_size, module.stride, module.dilation, strict=True):
         x = x.unfold(axis, dilation * (size - 1) + 1, stride)[..., ::dilation]
     if x.shape[3] == 1:  # One channel has no runs, but the places along a line are one.

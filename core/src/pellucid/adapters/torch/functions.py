@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pellucid.adapters.torch import private
+
 # A function that uses one of these takes arrays, or cuts its gradient off.
 _OF_ARRAYS = {"numpy", "from_numpy", "no_grad", "inference_mode", "predict", "predict_proba"}
 
@@ -18,10 +20,8 @@ class FunctionModule(nn.Module):
         self.function = function
         self.uses = nn.Module()
         for name, value in used.items():
-            if isinstance(value, nn.Module):
-                self.uses._modules[name] = value
-            elif isinstance(value, Tensor):
-                self.uses._buffers[name] = value
+            if isinstance(value, nn.Module | Tensor):
+                private.attach(self.uses, name, value)
         if not [*self.parameters(), *self.buffers()]:  # The adapter takes the inputs' dtype from the model's tensors.
             self.register_buffer("in_default_dtype", torch.empty(0))
 

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from pellucid.adapters import answers
 from pellucid.adapters.networks import sites
-from pellucid.adapters.networks.adapter import Cotangent, LayerCall, LayerGradients
+from pellucid.adapters.networks.adapter import LayerGradients
+from pellucid.adapters.protocols.layers import LayerCall
+from pellucid.adapters.protocols.parameters import Cotangent
 from pellucid.adapters.torch.devices import tensor_like
 from pellucid.adapters.torch.modes import intercepting, weighted_gradients
 from pellucid.data.batches import as_array

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pellucid.adapters.networks.bridge import log_probabilities
+from pellucid.adapters.torch import private
 from pellucid.errors import ModelError
 from pellucid.toolkit.autocast import without_autocast
 from pellucid.toolkit.shared_settings import shared_setting
@@ -56,7 +56,7 @@ def without_cudnn() -> Iterator[None]:
 @contextlib.contextmanager
 def uncompiled() -> Iterator[None]:
     """Run compiled modules as they are written. Compiled code ignores new hooks, and has no second derivative."""
-    if "torch._dynamo" not in sys.modules:  # Then nothing was compiled, and importing it takes seconds.
+    if not private.may_have_compiled():
         yield
         return
     with shared_setting("uncompiled", functools.partial(torch.compiler.set_stance, "force_eager")):

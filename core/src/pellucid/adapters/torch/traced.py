@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from pellucid.adapters.torch import private
 from pellucid.errors import ModelError
 
 
@@ -32,10 +33,10 @@ def _operations(model: nn.Module) -> Iterator[tuple[str, dict[str, Any]]]:
                 values = [
                     value.toIValue() if value.node().kind() == "prim::Constant" else value for value in node.inputs()
                 ]
-                yield node.kind(), _by_name(torch._C.parse_schema(node.schema()), values)
+                yield node.kind(), _by_name(private.schema_of_traced(node), values)
     elif isinstance(model, torch.fx.GraphModule):
         for node in model.graph.nodes:
-            if schema := getattr(node.target, "_schema", None):
+            if schema := private.schema_of_exported(node):
                 yield schema.name, _by_name(schema, node.args)
     else:
         for child in model.children():

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters.offsets import OffsetColumns
+from pellucid.adapters.estimators.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
 from pellucid.data import batches
 from pellucid.data.tables import frames
@@ -195,7 +195,7 @@ def _output_with_offset(trees: Trees, offset: OffsetColumns, batch: Any) -> np.n
 
 
 def no_tree_form(what: str) -> ModelError:
-    return ModelError(f"{what}, so it has no exact tree form. Use shap or kernel-shap, which work on any model.")
+    return ModelError.of(what, "Use shap or kernel-shap, which work on any model.", "it has no exact tree form")
 
 
 def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> np.ndarray:

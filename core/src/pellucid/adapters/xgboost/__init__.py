@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from pellucid.adapters.base import Adapter
-from pellucid.adapters.estimator import EstimatorAdapter, Method, not_fitted
+from pellucid.adapters.estimators.adapter import EstimatorAdapter, Method, not_fitted
 from pellucid.adapters.xgboost import categories as xgboost_categories
 from pellucid.adapters.xgboost.trees import read
 

@@ -46,8 +46,6 @@ def importance(result: Attribution, by: Any, output: Any) -> Importance:
 
 
 def comparison(first: Attribution, second: Attribution) -> Comparison:
-    if type(second) is not type(first):
-        raise OptionError(f"compare takes another Attribution, not a {type(second).__name__}.")
     feature_names = _feature_names(first)
     _check_comparable(first, second)
     second = _in_order_of(first, second)

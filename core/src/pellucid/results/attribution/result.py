@@ -1,20 +1,19 @@
 """What each feature adds to a prediction."""
 
-import html
+import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 
-from pellucid import options
-from pellucid.data.images.layout import ImageLayout
 from pellucid.data.tables.table import position_of
 from pellucid.errors import OptionError, require
-from pellucid.results.attribution import rankings, tables, views
+from pellucid.plots import draw
+from pellucid.results.attribution import rankings, reasons, tables
 from pellucid.results.attribution.interactions import strongest_partner
-from pellucid.results.base import chosen_rows, output_positions
+from pellucid.results.base import output_positions
 from pellucid.results.by_row import ResultByRow
 from pellucid.results.importance.comparison import Comparison
 from pellucid.results.importance.result import Importance
@@ -26,13 +25,36 @@ if TYPE_CHECKING:
 
 _SHOWN_ROWS = 30
 _LISTED_ROWS = 20  # More rows of a table are printed as a ranking of the features.
-_DRAWN_ROWS = 4
+
+
+_KINDS: list[type["Attribution"]] = []
+
+
+@functools.cache
+def _fields_of_kinds() -> dict[str, Any]:
+    """Those that a table's attribution lacks, with their defaults."""
+    fields = (field for kind in _KINDS for field in attrs.fields(kind) if not hasattr(Attribution, field.name))
+    return {field.name: None if field.default is attrs.NOTHING else field.default for field in fields}
+
+
+class _MakesItsKind(type):
+    def __call__(cls, **fields: Any) -> Any:
+        if cls is Attribution and not (defaults := _fields_of_kinds()).keys().isdisjoint(fields):
+            given = {
+                name: value for name, value in fields.items() if name not in defaults or value is not defaults[name]
+            }
+            kind = next((kind for kind in _KINDS if kind.shown_by in given), cls)
+            return type.__call__(kind, **given)
+        return super().__call__(**fields)
 
 
 @record
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Attribution(ResultByRow):
+class Attribution(ResultByRow, metaclass=_MakesItsKind):
     """For each row and output, `base_values` plus the sum of `values` plus `residual` is `predictions`.
+
+    This class serves tables and plain arrays. Images, texts, sequences and several inputs each have a subclass with
+    fields of its own, and `Attribution(...)` makes the one whose fields it is given.
 
     Attributes:
         values: (rows, features..., outputs): what each feature adds.
@@ -46,17 +68,8 @@ class Attribution(ResultByRow):
         targets: (rows,): which class or output each row's one output is, where rows may differ in that.
         converged: (rows,): whether each row passed the method's check.
         data: (rows, features...): the values that were explained; or (rows,) texts.
-        layout: For images, their size and where their channels are.
-        spans: For each text, the (start, end) of its words.
-        shapes: For several inputs, whose features are laid end to end, the shape of each.
         classes: All classes of a classifier. Of two, only the second is among the outputs.
         made_of: For each feature that is a group of columns, or is computed from several, those columns.
-        variables: For sequences, whose values are (rows, steps, variables, outputs), the names of the variables.
-        steps_last: Whether the sequences, and so their values, have the variables before the steps, as torch's
-            one-dimensional convolutions take them.
-        segments: (rows, height, width): where the features are an image's segments, the number of each pixel's.
-        input_columns: For each of several inputs that is a table or a sequence, the names of its columns.
-        adds_up: False for a heat map, which only ranks places, and has no base value.
     """
 
     by_row: ClassVar[tuple[str, ...]] = (
@@ -67,9 +80,9 @@ class Attribution(ResultByRow):
         "interactions",
         "targets",
         "converged",
-        "segments",
     )
-    also_by_row: ClassVar[tuple[str, ...]] = ("data", "spans")
+    also_by_row: ClassVar[tuple[str, ...]] = ("data",)
+    shown_by: ClassVar[str]  # Of another kind of data: the field that only it has.
 
     values: np.ndarray
     base_values: np.ndarray
@@ -82,52 +95,50 @@ class Attribution(ResultByRow):
     targets: np.ndarray | None = None
     converged: np.ndarray | None = None
     data: np.ndarray | None = None
-    layout: ImageLayout | None = None
-    spans: tuple[np.ndarray, ...] | None = None
-    shapes: dict[Any, tuple[int, ...]] | None = None
     classes: tuple[Any, ...] | None = None
     made_of: dict[Any, tuple[Any, ...]] | None = None
-    variables: tuple[Any, ...] | None = None
-    steps_last: bool = False
-    segments: np.ndarray | None = None
-    input_columns: dict[Any, tuple[Any, ...]] | None = None
-    adds_up: bool = True
+
+    @classmethod
+    def __attrs_init_subclass__(cls) -> None:
+        if "shown_by" in vars(cls):
+            _KINDS.append(cls)
+
+    def __getattr__(self, name: str) -> Any:
+        """A field of another kind of data has its default."""
+        if name in (defaults := _fields_of_kinds()):
+            return defaults[name]
+        owners = [kind.__name__ for kind in _KINDS if hasattr(kind, name)]
+        hint = f" Only the kind {owners[0]} has." if owners else ""
+        raise AttributeError(f"This {type(self).__name__} has no {name!r}.{hint}")
+
+    def _as_other_kind(self, **changes: Any) -> "Attribution":
+        """With the fields that all kinds share, and these."""
+        return Attribution(**{field.name: getattr(self, field.name) for field in attrs.fields(Attribution)} | changes)
+
+    def _with_named_features(self) -> "Attribution":
+        """The result in the form in which its features are ranked."""
+        return self
 
     @property
     def residual(self) -> np.ndarray:
         """(rows, outputs): what the attributions leave unexplained."""
         return self.predictions - self.base_values - self.flat_values.sum(axis=1, dtype=float)
 
-    @property
-    def parts(self) -> dict[Any, np.ndarray]:
-        """The values of each of several inputs in its own shape, by its position or name."""
-        shapes = self.shapes or {0: self.values.shape[1:-1]}
-        ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-        pieces = np.split(self.flat_values, ends[:-1], axis=1)
-        return {name: piece.reshape(len(self), *shapes[name], -1) for name, piece in zip(shapes, pieces, strict=True)}
-
-    def part(self, name: Any) -> "Attribution":
-        """The result for one of several inputs, by its position or name. The others' values are in its `residual`."""
-        return views.part(self, name)
-
-    def by_variable(self) -> "Attribution":
-        """For sequences: the values of each variable, added up over the steps, as those of a table."""
-        return views.by_variable(self)
-
-    def by_lag(self) -> "Attribution":
-        """For sequences: the values of each step, added up over the variables. The last step is called "t"."""
-        return views.by_lag(self)
-
-    def pixel_values(self, output: int = -1) -> np.ndarray:
-        """For images: (rows, height, width) maps. A segment's or a cell's value is spread over its pixels."""
-        return views.pixel_values(self, output)
-
     def names(self, row: int) -> list[Any]:
         """What one row's features are called: the columns, the words, or their positions."""
-        return views.names(self, row)
+        if self.feature_names is not None:
+            return list(self.feature_names)
+        return [str(list(index)) for index in np.ndindex(self.values.shape[1:-1])]
 
-    def with_gaps(self, reasons: Mapping[int, str], texts: Sequence[str]) -> Self:
-        return views.with_gaps(self, reasons, texts)
+    @property
+    def has_features_by_row(self) -> bool:
+        """Whether `names` differ from row to row."""
+        return False
+
+    @property
+    def has_names(self) -> bool:
+        """Whether `names` says more than a position."""
+        return bool(self.feature_names)
 
     def importance(self, by: Any = None, *, output: Any = None) -> Importance:
         """The mean size of each feature's values, with its standard error over the rows.
@@ -137,7 +148,7 @@ class Attribution(ResultByRow):
                 at its quartiles.
             output: One class or output. By default each has a column; with `by`, their sizes are added up.
         """
-        return rankings.importance(self.by_variable() if self.variables else self, by, output)
+        return rankings.importance(self._with_named_features(), by, output)
 
     def strongest_interaction(self, feature: Any, output: Any = None) -> Any:
         """For a table: the feature with which this one interacts most; None if no interaction stands out.
@@ -157,9 +168,9 @@ class Attribution(ResultByRow):
         Both must have the same features, outputs and scale. If they explain the same rows, these are compared in pairs.
         Give both the same background, or the change of that shows as a shift.
         """
-        if self.variables and getattr(other, "variables", None):
-            return rankings.comparison(self.by_variable(), other.by_variable())
-        return rankings.comparison(self, other)
+        if not isinstance(other, Attribution):
+            raise OptionError(f"compare takes another Attribution, not a {type(other).__name__}.")
+        return rankings.comparison(self._with_named_features(), other._with_named_features())
 
     def reasons(
         self,
@@ -185,8 +196,8 @@ class Attribution(ResultByRow):
                 that value to a text. By default a reason reads "income = 25000".
             library: "pandas" or "polars".
         """
-        named = self.by_variable() if self.variables else self
-        columns = tables.reasons(named, count, outcome, against, wording or {})
+        named = self._with_named_features()
+        columns = reasons.strongest(named, count, outcome, against, wording or {})
         return attrs.evolve(self, ids=self._id_levels())._frame(columns, library)
 
     def to_frame(self, library: str = "pandas", *, wide: bool = False) -> Any:
@@ -221,61 +232,9 @@ class Attribution(ResultByRow):
             by: For "importance", the cohorts, as `importance` takes them.
             ax: Your own matplotlib axes: one for each panel, or one whose place they share.
         """
-        from pellucid.results.attribution.plots import dependence, overview, sequences
-        from pellucid.results.attribution.plots import rows as attribution
-
-        if self.steps_last:
-            return views.steps_first(self).plot(rows, kind=kind, top=top, output=output, by=by, ax=ax)
-        if isinstance(rows, str):  # As in plot("beeswarm").
-            kind = rows
-            rows = None
-        row_plots = {"bars": attribution.plot_bars, "waterfall": attribution.plot_waterfall}
-        if self.spans is not None:
-            row_plots["text"] = attribution.plot_text
-        elif self.layout:
-            row_plots["image"] = attribution.plot_overlay
-        elif self.variables:
-            row_plots["map"] = sequences.plot_maps
-        elif self.shapes:
-            row_plots["inputs"] = attribution.plot_inputs
-        table_plots = ["beeswarm", "importance", "interactions", "dependence"] if self.feature_names else []
-        table_plots += ["importance", "lags"] if self.variables else []
-        (options.one_of(*row_plots, *table_plots) | options.none).verify("kind", kind)
-        options.whole(1).verify("top", top)
-
-        kind = kind or self._default_kind(rows, output, feature, by)
-        column = -1 if output is None else output_positions([output], self.output_names)[0]
-        match kind:
-            case "importance":
-                return overview.plot_importance(self.importance(by, output=output), top, by is None, ax)
-            case "lags":
-                return sequences.plot_lags(self, column, ax)
-            case "beeswarm":
-                return overview.plot_beeswarm(self, column, top, ax)
-            case "interactions":
-                return overview.plot_interactions(self, column, top, ax)
-            case "dependence":
-                return dependence.plot_dependence(self, column, feature, color, ax)
-        chosen = chosen_rows(_DRAWN_ROWS if rows is None else rows, len(self))
-        columns = self.main_outputs[chosen].tolist() if output is None else [column] * len(chosen)
-        return row_plots[kind](self, list(zip(chosen, columns, strict=True)), top, ax)
-
-    def _default_kind(self, rows: Any, output: Any, feature: Any, by: Any) -> str:
-        if self.spans is not None:
-            return "text"
-        if self.layout:
-            return "image"
-        if self.variables:
-            return "importance" if rows is None and len(self) > _DRAWN_ROWS else "map"
-        if self.shapes:
-            return "inputs"
-        if self.feature_names and feature is not None:
-            return "dependence"
-        if self.feature_names and by is not None:
-            return "importance"
-        if self.feature_names and rows is None and len(self) > _DRAWN_ROWS:
-            return "importance" if self.has_many_classes and output is None else "beeswarm"
-        return "waterfall" if self.targets is None else "bars"
+        return draw(
+            "pellucid.results.attribution.plots.choice:plot", self, rows, kind, top, output, feature, color, by, ax
+        )
 
     @property
     def has_many_classes(self) -> bool:
@@ -299,20 +258,22 @@ class Attribution(ResultByRow):
 
     def caption(self, row: int, output: int) -> str:
         """What is explained in this row, from where to where."""
-        base = format_value(self.base_values[row, output].item())
-        prediction = format_value(self.predictions[row, output].item())
-        warning = "" if self.converged is None or self.converged[row] else f" ({self._failure})"
+        warning = "" if self.converged is None or self.converged[row] else f" ({self._failure[0]})"
         is_named = len(self) > 1 or "index" not in self._id_levels()
         which = f"{self.row_name(row)}, " if is_named else ""
         if gap := self.detail("gaps", row):
             return f"{which}not explained: {gap}"
         subject = f" ({self.detail('subjects', row)!r})" if self.detail("subjects", row) else ""
-        change = f"from {base} to {prediction}" if self.adds_up else prediction
-        return f"{which}{self.scale(output, row)}{subject}: {change}{warning}"
+        return f"{which}{self.scale(output, row)}{subject}: {self._change(row, output)}{warning}"
+
+    def _change(self, row: int, output: int) -> str:
+        base, prediction = (format_value(ends[row, output].item()) for ends in (self.base_values, self.predictions))
+        return f"from {base} to {prediction}"
 
     @property
-    def _failure(self) -> str:
-        return "not converged" if self.adds_up else "no better than chance"
+    def _failure(self) -> tuple[str, str]:
+        """What a row is, and what some rows did, that failed the method's check."""
+        return "not converged", "did not converge"
 
     def detail(self, name: str, row: int) -> Any:
         """One row's entry of a detail in `info`, or None if the result has no such detail."""
@@ -320,10 +281,6 @@ class Attribution(ResultByRow):
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots. With one output it has no output axis, as they expect."""
-        if self.spans is not None:
-            return views.texts_for_shap(self)
-        if self.segments is not None or not self.adds_up:
-            return views.images_for_shap(self)
         single = len(self.output_names) == 1
         return require("shap", "to_shap").Explanation(
             values=self.values[..., 0] if single else self.values,
@@ -346,7 +303,7 @@ class Attribution(ResultByRow):
     def headline(self) -> str:
         failed = 0 if self.converged is None else int((~self.converged).sum())
         gaps = np.count_nonzero(self.info.details.get("gaps", 0))
-        warning = f"; {failed - gaps} {'did not converge' if self.adds_up else self._failure}" if failed > gaps else ""
+        warning = f"; {failed - gaps} {self._failure[1]}" if failed > gaps else ""
         warning += f"; {gaps} not explained" if gaps else ""
         how = f": {self.info['summary']}" if "summary" in self.info else ""
         return f"Attributions of the {self.space} for {format_rows(len(self))}{how}{warning}"
@@ -358,28 +315,6 @@ class Attribution(ResultByRow):
         return tables.records(self)
 
     def printed_columns(self) -> dict[str, list[Any]]:
-        if not self.adds_up:
-            return tables.heat_maps(self)
-        if (self.feature_names or self.variables) and len(self) > _LISTED_ROWS:
+        if len(self) > _LISTED_ROWS and self._with_named_features().feature_names:
             return tables.ranking(self.importance())
         return tables.largest_values(self, _SHOWN_ROWS)
-
-    def _repr_html_(self) -> str:
-        if self.spans is None or self.data is None:
-            return super()._repr_html_()
-        paragraphs = []
-        for row, text in enumerate(self.data[:_SHOWN_ROWS]):
-            values = self.values[row, : len(self.spans[row]), -1]
-            shades = values / (np.abs(values).max(initial=0) or 1)
-            pieces = []
-            end = 0
-            for (start, stop), shade in zip(self.spans[row], shades, strict=False):
-                red_or_blue = "214,39,40" if shade > 0 else "31,119,180"
-                word = html.escape(text[max(start, end) : stop])
-                pieces.append(html.escape(text[end:start]))
-                pieces.append(f'<span style="background:rgba({red_or_blue},{0.6 * abs(shade):.2f})">{word}</span>')
-                end = stop
-            caption = html.escape(self.caption(row, -1))
-            marked = "".join(pieces) + html.escape(text[end:])
-            paragraphs.append(f"<p><small>{caption}</small><br>{marked}</p>")
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(paragraphs)}</div>'

@@ -9,6 +9,7 @@ import numpy as np
 import regex
 
 from pellucid import Adapter, DataError, OptionError, explains_rows, options
+from pellucid.adapters import TextModel
 from pellucid.data import batches, texts
 from pellucid_anchors.methods.base import AnchorMethod, share
 from pellucid_anchors.neighbourhoods import fillers
@@ -94,7 +95,9 @@ class AnchorText(AnchorMethod):
         chosen_filler = self._filler()
         passages = []
         for number, text in enumerate(strings):
-            words = list(itertools.islice(texts.word_spans(self.adapter.open_part(text)), MAX_WORDS + 1))
+            words = list(
+                itertools.islice(texts.word_spans(TextModel.behind(self.adapter).open_part(text)), MAX_WORDS + 1)
+            )
             if len(words) > MAX_WORDS:
                 raise DataError(f"Text {number} has over {MAX_WORDS:,} words, which is the limit. Split it.")
             spans = [
@@ -110,13 +113,13 @@ class AnchorText(AnchorMethod):
         return _Texts(passages, form)
 
     def _blank(self, adapter: Adapter, text: str, spans: list[tuple[int, int]], form: Any) -> fillers.BlankFiller:
-        tokenizer = getattr(self.adapter, "tokenizer", None)
+        tokenizer = TextModel.behind(self.adapter).tokenizer
         own = [getattr(tokenizer, "unk_token", None) or "UNK", getattr(tokenizer, "mask_token", None)]
         blanks = [*filter(None, own), *(_SIGN_BLANKS if tokenizer else ()), *_PLAIN_BLANKS]
         candidates = list(map(fillers.BlankFiller, blanks))
         nothing = np.zeros((1, len(spans)), bool)
         blanked = [filler.fill(text, spans, nothing, nothing)[0] for filler in candidates]
-        too_long = adapter.overlong(blanked)
+        too_long = TextModel.behind(adapter).overlong(blanked)
         fitting = [number for number in range(len(blanked)) if number not in too_long] or [0]
         return candidates[fitting[self._first_that_changes(adapter, form([text, *(blanked[i] for i in fitting)]))]]
 

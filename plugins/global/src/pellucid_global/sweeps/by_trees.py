@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, Run
-from pellucid.adapters import Trees, answers
+from pellucid.adapters import TreeModel, Trees, answers
 from pellucid.data import Swap, Table, batches
 from pellucid_global.sweeps.by_model import Probe, add_summaries, answers_to
 from pellucid_global.sweeps.large_trees import LargeTrees
@@ -51,13 +51,19 @@ class Shortcut:
     @classmethod
     def of(cls, adapter: Adapter, predictions: int, grids: int) -> Self | None:
         """`grids` is the number of probes, if each gives all rows the same points."""
-        possible = "trees" in adapter.capabilities and adapter.returns != "labels" and not adapter.outruns_trees
+        possible = (
+            "trees" in adapter.capabilities
+            and adapter.returns != "labels"
+            and not TreeModel.behind(adapter).outruns_trees
+        )
         if not (predictions >= _MIN_PREDICTIONS and possible and importlib.util.find_spec("numba")):
             return None
-        if adapter.may_predict_otherwise:  # No sample of the changed rows could show that it never does.
+        if TreeModel.behind(
+            adapter
+        ).may_predict_otherwise:  # No sample of the changed rows could show that it never does.
             return None
         try:
-            trees = adapter.trees()
+            trees = TreeModel.behind(adapter).trees()
         except ModelError:
             return None
         if trees.offset is not None or trees.combined:

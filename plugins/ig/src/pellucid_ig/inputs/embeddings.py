@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import DataError, NetworkAdapter
+from pellucid.adapters import LayerModel
 from pellucid.data import Inputs, as_array
 
 _PROBE_ROWS = 7  # So many that an axis of rows is seldom mistaken for another.
@@ -14,13 +15,16 @@ _MAX_PROBED_CELLS = 2048
 def followed_layers(adapter: NetworkAdapter, inputs: Inputs, chosen: Any) -> str | tuple[str, ...] | None:
     """The layer to attribute to, or None for the inputs. A tuple stands for the inputs and these embeddings."""
     explained = inputs.arrays[: inputs.explained]
-    names = [adapter.layer_name(layer) for layer in adapter.embeddings()]
+    names = [LayerModel.behind(adapter).layer_name(layer) for layer in LayerModel.behind(adapter).embeddings()]
     if chosen is not None:
-        runs_twice = chosen in names and [call.name for call in adapter.layer_calls(inputs[:1])].count(chosen) > 1
+        runs_twice = (
+            chosen in names
+            and [call.name for call in LayerModel.behind(adapter).layer_calls(inputs[:1])].count(chosen) > 1
+        )
         return (chosen,) if runs_twice else chosen
     has_tokens = any(map(adapter.are_tokens, explained))
     if names and (has_tokens or any(array.ndim == 2 for array in explained)):  # A table of floats may hold codes.
-        calls = adapter.layer_calls(inputs[np.zeros(_PROBE_ROWS, int)])
+        calls = LayerModel.behind(adapter).layer_calls(inputs[np.zeros(_PROBE_ROWS, int)])
         not_by_row = {call.name for call in calls if call.shape[:1] != (_PROBE_ROWS,)}
         followed = tuple(dict.fromkeys(call.name for call in calls if call.name in set(names) - not_by_row))
         if followed:
@@ -28,7 +32,7 @@ def followed_layers(adapter: NetworkAdapter, inputs: Inputs, chosen: Any) -> str
     if has_tokens:
         raise DataError("Tokens have no gradient. Attribute to the layer that embeds them, with layer=.")
     if len(explained) == 1 and adapter.takes_integers:
-        calls = adapter.layer_calls(inputs[:1])
+        calls = LayerModel.behind(adapter).layer_calls(inputs[:1])
         return next((call.name for call in calls if call.shape[1:] == explained[0].shape[1:]), None)
     return None
 
@@ -59,7 +63,7 @@ def code_cells(adapter: NetworkAdapter, inputs: Inputs) -> list[np.ndarray]:
     explained = inputs.arrays[: inputs.explained]
     are_codes = [np.full(array.shape[1:], adapter.are_tokens(array)) for array in explained]
     probed = _possible_codes(adapter, inputs)
-    is_mixed = adapter.embeddings() and not all(map(adapter.are_tokens, explained))
+    is_mixed = LayerModel.behind(adapter).embeddings() and not all(map(adapter.are_tokens, explained))
     if not is_mixed or len(probed) > _MAX_PROBED_CELLS or any(array.dtype.kind in "OUS" for array in explained):
         return are_codes
     if isinstance(layers := followed_layers(adapter, inputs, None), tuple):

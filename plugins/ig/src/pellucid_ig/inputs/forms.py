@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import NetworkAdapter
+from pellucid.adapters import has_steps_last, variables_of
 from pellucid.data import ImageLayout, Inputs, frames, maps
 from pellucid_ig.inputs.baselines import Columns
 
@@ -22,11 +23,11 @@ def of_inputs(adapter: NetworkAdapter, values: np.ndarray, X: Any, inputs: Input
     explained = inputs.arrays[: inputs.explained]
     if len(explained) == 1:
         (x,) = explained
-        variables = adapter.variables_of(x)
+        variables = variables_of(adapter, x)
         layout = None if variables else ImageLayout.if_images(x, channels)
         form = {
             "variables": variables,
-            "steps_last": bool(variables) and adapter.has_steps_last(x.shape),
+            "steps_last": bool(variables) and has_steps_last(adapter, x.shape),
             "layout": layout,
         }
         return {"values": values.reshape(*x.shape, 1), "data": np.array(x), **form}
@@ -47,7 +48,7 @@ def _columns_of(adapter: NetworkAdapter, given: Any, array: np.ndarray) -> tuple
         return tuple(frames.column_names(given))
     names = adapter.feature_names
     if names is None:
-        return adapter.variables_of(array)
+        return variables_of(adapter, array)
     return names if array.ndim in (2, 3) and len(names) in array.shape[1:] else None
 
 
@@ -62,7 +63,7 @@ def of_layer(
     if len(shapes) > 1:
         return {"values": values[..., None], "shapes": dict(enumerate(shapes))}
     values = values.reshape(len(values), *shapes[0])
-    layout = None if adapter.variables_of(explained[0]) else ImageLayout.if_images(explained[0], channels)
+    layout = None if variables_of(adapter, explained[0]) else ImageLayout.if_images(explained[0], channels)
     if layout is None or (values.shape[1:] != layout.shape and maps.as_maps(values, layout) is None):
         return {"values": values[..., None]}
     return {"values": values[..., None], "data": np.array(explained[0]), "layout": layout}

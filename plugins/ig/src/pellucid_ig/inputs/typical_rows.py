@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import DataError, NetworkAdapter
+from pellucid.adapters import LayerModel, TextModel, has_steps_last, variables_of
 from pellucid.data import Inputs, batches
 from pellucid_ig.inputs import embeddings
 
@@ -17,13 +18,13 @@ def of(adapter: NetworkAdapter, X: Any, categories: Sequence[int]) -> Typical:
 
     `categories` are the positions of the columns that the user has declared as such.
     """
-    if adapter.as_texts(X) is not None:
+    if TextModel.behind(adapter).as_texts(X) is not None:
         return {}
     inputs = adapter.inputs(X)
     typical = {}
     for key, array in _by_key(inputs).items():
-        is_sequence = array.ndim == 3 and adapter.variables_of(array) is not None
-        is_text = adapter.are_tokens(array) and array[0].size > 1 and adapter.embedding() is not None
+        is_sequence = array.ndim == 3 and variables_of(adapter, array) is not None
+        is_text = adapter.are_tokens(array) and array[0].size > 1 and LayerModel.behind(adapter).embedding() is not None
         if array.dtype.kind in "OUS" or (is_text and not batches.is_frame(X)) or (array.ndim > 2 and not is_sequence):
             continue
         known = np.ma.masked_invalid(array)
@@ -62,7 +63,7 @@ def _row(adapter: NetworkAdapter, array: np.ndarray, typical: Mapping[str, Any],
         row = np.where(is_code, typical["code"], mean)
         return row.round() if adapter.takes_integers or adapter.are_tokens(array) else row
     if mean.ndim == 2 and array.ndim == 3:  # Sequences of another length start at each variable's mean.
-        row = mean.mean(axis=int(adapter.has_steps_last(array.shape)), keepdims=True)
+        row = mean.mean(axis=int(has_steps_last(adapter, array.shape)), keepdims=True)
         if all(size in (1, full) for size, full in zip(row.shape, array.shape[1:], strict=True)):
             return row
     raise DataError(f"fit got rows of shape {mean.shape}, and explain {array.shape[1:]}. Fit on rows like these.")

@@ -6,8 +6,17 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid import Attribution, DataError, Explainer, ModelError, NetworkAdapter, Run, explains_rows, options
-from pellucid.adapters import Targets
+from pellucid import (
+    DataError,
+    Explainer,
+    ImageAttribution,
+    ModelError,
+    NetworkAdapter,
+    Run,
+    explains_rows,
+    options,
+)
+from pellucid.adapters import LayerModel, Targets, variables_of
 from pellucid.data import ImageLayout, Inputs, batches, maps, segments
 from pellucid_ig.deletion import map_check
 
@@ -65,10 +74,10 @@ class GradCam(Explainer):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.layer is not None:  # Kept by name, which a file and a worker's copy of the model can both find.
-            object.__setattr__(self, "layer", NetworkAdapter.of(self.adapter).layer_name(self.layer))
+            object.__setattr__(self, "layer", LayerModel.behind(self.adapter).layer_name(self.layer))
 
     @explains_rows
-    def explain(self, X: Any, target: Any = None, *, extra: Any = None) -> Attribution:
+    def explain(self, X: Any, target: Any = None, *, extra: Any = None) -> ImageAttribution:
         """A map of each image's size, for its `target`. `info["cells"]` holds the maps in the layer's own size.
 
         Args:
@@ -80,7 +89,7 @@ class GradCam(Explainer):
         with self.running() as run:
             adapter = NetworkAdapter.of(run.adapter)
             inputs = adapter.inputs(X, extra)
-            if adapter.variables_of(inputs.arrays[0]):
+            if variables_of(adapter, inputs.arrays[0]):
                 raise DataError("grad-cam takes images, and these are sequences. Use integrated-gradients or shap.")
             images, layout = segments.read_images(inputs.arrays[0], self.channels)
             # The gradient of a probability vanishes where the model is sure, and that of its logit does not.
@@ -99,7 +108,7 @@ class GradCam(Explainer):
                 beats_chance = gains > (_LEAST_GAIN if "probabilities" in adapter.capabilities else 0)
                 if self.kind == "grad-cam" and beats_chance.mean() < 0.5:
                     summary += " (kind='hires-cam' may suit this network better)"
-            return Attribution(
+            return ImageAttribution(
                 info=run.info(**details, summary=summary),
                 values=maps.enlarged(cells, layout)[..., None],
                 base_values=np.full((len(cells), 1), np.nan),
@@ -143,9 +152,9 @@ def _last_spatial_layer(adapter: NetworkAdapter, image: Inputs, layout: ImageLay
 
     Among layers of tokens, the norms stand for the blocks, whose inner layers hold only a part of what is known.
     """
-    calls = adapter.layer_calls(image)
+    calls = LayerModel.behind(adapter).layer_calls(image)
     names = [call.name for call in calls]
-    layers = adapter.layers()
+    layers = LayerModel.behind(adapter).layers()
     spatial = [
         call
         for call in reversed(calls)

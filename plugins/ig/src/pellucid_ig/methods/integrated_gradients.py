@@ -20,7 +20,7 @@ from pellucid import (
     explains_rows,
     options,
 )
-from pellucid.adapters import Targets, affordable_passes
+from pellucid.adapters import LayerModel, Targets, TextModel, affordable_passes
 from pellucid.data import Inputs, Table, batches
 from pellucid_ig.inputs import baselines as baseline_reader
 from pellucid_ig.inputs import embeddings, forms, typical_rows, words
@@ -87,9 +87,9 @@ class IntegratedGradients(Explainer):
             raise OptionError("The trapezoid rule needs at least 2 steps.")
         adapter = NetworkAdapter.of(self.adapter)
         if isinstance(self.layer, list | tuple):  # Kept by name, which a file and a worker's copy can both find.
-            object.__setattr__(self, "layer", tuple(map(adapter.layer_name, self.layer)))
+            object.__setattr__(self, "layer", tuple(map(LayerModel.behind(adapter).layer_name, self.layer)))
         elif self.layer is not None:
-            object.__setattr__(self, "layer", adapter.layer_name(self.layer))
+            object.__setattr__(self, "layer", LayerModel.behind(adapter).layer_name(self.layer))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Take the typical row of a table or of sequences as the baseline. Images and texts need no `fit`.
@@ -106,7 +106,7 @@ class IntegratedGradients(Explainer):
             categories = np.flatnonzero(np.isin(table.model_positions, list(table.categorical))).tolist()
             self.state["columns"] = list(table.names) if table.named else None
         adapter = NetworkAdapter.of(self.matched())
-        if adapter.preprocess is None and adapter.tokenizer is None:
+        if adapter.preprocess is None and TextModel.behind(adapter).tokenizer is None:
             self.state["typical"] = typical_rows.of(adapter, adapter.read(X), categories)
         return self
 
@@ -196,7 +196,7 @@ class IntegratedGradients(Explainer):
     def _of_texts(self, run: Run, strings: list[str], targets: Targets, baseline: Any) -> dict[str, Any]:
         adapter = NetworkAdapter.of(run.adapter)
         layer = words.embedding_layer(adapter, self.layer)
-        spans, owners = zip(*map(adapter.words, strings), strict=True)
+        spans, owners = zip(*map(TextModel.behind(adapter).words, strings), strict=True)
         max_words = max(1, *map(len, spans))
 
         def task(row: int) -> Task:
@@ -208,7 +208,7 @@ class IntegratedGradients(Explainer):
             return Task(rows, tokens, starts, targets[rows], self._step_limit(limit), members)
 
         fields, _ = self._integrate(run, range(len(strings)), task, len(strings), 1, layer)
-        if any(subjects := list(map(adapter.subject_of, strings))):
+        if any(subjects := list(map(TextModel.behind(adapter).subject_of, strings))):
             fields["info"].details["subjects"] = np.array(subjects, object)
         return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
 

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, Run
-from pellucid.adapters import Targets, affordable_passes, answers
+from pellucid.adapters import Targets, TextModel, affordable_passes, answers
 from pellucid.data import batches
 from pellucid_shap.games import of_rows
 from pellucid_shap.sampling import pace
@@ -73,7 +73,7 @@ def explain(
         stderr[row, : len(solution.values)] = solution.stderr
     is_exact = all(solution.is_complete for solution in solutions)
     details = of_rows.accuracy_details("kernel", is_exact, stderr)
-    if isinstance(rows[0], str) and any(subjects := list(map(adapter.subject_of, rows))):
+    if isinstance(rows[0], str) and any(subjects := list(map(TextModel.behind(adapter).subject_of, rows))):
         details["subjects"] = np.array(subjects, object)
     if "probabilities" not in adapter.capabilities:
         space = adapter.output_space

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, options
+from pellucid.adapters import TextModel
 from pellucid.data import texts
 from pellucid_shap.sampling.of_coalitions.coalitions import SPARE_PAIRS
 
@@ -30,7 +31,7 @@ class Passage:
     @classmethod
     def of(cls, adapter: Adapter, X: Any, players: str | None, placeholder: Any, text: str, budget: int) -> Self:
         options.Check(lambda value: isinstance(value, str | None), "a string").verify("For texts, hide", placeholder)
-        words = np.array(list(texts.word_spans(adapter.open_part(text))), int).reshape(-1, 2)
+        words = np.array(list(texts.word_spans(TextModel.behind(adapter).open_part(text))), int).reshape(-1, 2)
         if not len(words):
             raise DataError(f"The text {text!r} has no words. Leave it out.")
         if placeholder is None:
@@ -58,7 +59,11 @@ def _default_placeholder(adapter: Adapter) -> str:
     """A network that splits its own strings may have no answer for an empty one, so it gets an unknown word."""
     if not isinstance(adapter, NetworkAdapter):
         return ""
-    return "UNK" if adapter.tokenizer is None else getattr(adapter.tokenizer, "mask_token", None) or ""
+    return (
+        "UNK"
+        if TextModel.behind(adapter).tokenizer is None
+        else getattr(TextModel.behind(adapter).tokenizer, "mask_token", None) or ""
+    )
 
 
 def _players(text: str, words: np.ndarray, wanted: str | None, budget: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 
 from pellucid import Attribution, ModelError, NotFittedError, OptionError, Run, options
+from pellucid.adapters import TreeModel
 from pellucid.data import Background, Table
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_shap.games.players import Players
@@ -105,9 +106,9 @@ class Shap(AnyDataMethod):
         if self.adapter.returns == "labels":
             return "It returns only labels."
         try:
-            space = spaces.Space.of(self.adapter.structure(), self.adapter, self.space)
+            space = spaces.Space.of(TreeModel.behind(self.adapter).structure(), self.adapter, self.space)
         except (ModelError, spaces.UnknownLinkError) as error:
-            return _first_clause(error)
+            return error.cause or str(error)
         return StructuredModel(space, self.groups, is_whole=True)
 
     def _mixes_columns(self, run: Run, model: StructuredModel, table: Table, background: Background | None) -> bool:
@@ -132,7 +133,7 @@ class Shap(AnyDataMethod):
                 )
             sampling = Sampling(Effort.without_the_model(self.tolerance, self.budget), self.row_random)
         plan = model.plan(run.adapter, table, background)
-        is_misread = run.adapter.may_predict_otherwise
+        is_misread = TreeModel.behind(run.adapter).may_predict_otherwise
         if plan.players.mixes_everything:
             reason = _MIXES
         elif plan.players.shares_credit and background is not None and not self.rescale:
@@ -141,13 +142,8 @@ class Shap(AnyDataMethod):
             try:
                 return model.explain(run, table, background, plan=plan, sampling=sampling)
             except MisreadError as error:
-                reason = _first_clause(error)
+                reason = error.cause or str(error)
                 is_misread = True
         fields = model.space.fields(run.adapter)
         run.adapter = own_answers.on_scale(run.adapter, plan, model.space, is_misread=is_misread)
         return attrs.evolve(self._sampled(run, table, background, reason), **fields)
-
-
-def _first_clause(error: Exception) -> str:
-    """The cause, without the advice to use another method."""
-    return str(error).partition(", so ")[0].partition(". ")[0] + "."

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from pellucid import Attribution, DataError, NotFittedError, OptionError, explains_rows, options
-from pellucid.adapters import flattened
+from pellucid.adapters import flattened, variables_of
 from pellucid.data import batches, segments, texts
 from pellucid_shap.games import hidden_parts
 from pellucid_shap.games.passages import Passage
@@ -112,7 +112,7 @@ class AnyDataMethod(BackgroundMethod):
             kind = "tables"
         else:
             are_sequences = (
-                self.players in _PLAYERS["sequences"] or self.adapter.variables_of(batches.as_array(X)) is not None
+                self.players in _PLAYERS["sequences"] or variables_of(self.adapter, batches.as_array(X)) is not None
             )
             kind = "sequences" if are_sequences else "images"
         if not (self.players in (None, *_PLAYERS[kind]) or (callable(self.players) and kind == "images")):

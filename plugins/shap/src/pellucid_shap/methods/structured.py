@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, NotFittedError, OptionError, Run
-from pellucid.adapters import Trees, structure
+from pellucid.adapters import TreeModel, Trees, structure
 from pellucid.data import Background, Table, batches
 from pellucid.toolkit import ModelCache, evenly_spaced_rows
 from pellucid_shap.games import of_rows
@@ -190,7 +190,9 @@ class StructuredModel:
     def _is_plain(self, adapter: Adapter) -> bool:
         """Whether it is a lone sum of trees, whose values are checked against the library's own raw output."""
         is_lone_sum = isinstance(self.space.part, structure.Term) and not self.space.is_loss
-        return is_lone_sum and adapter.has_trees and not adapter.may_predict_otherwise
+        return (
+            is_lone_sum and TreeModel.behind(adapter).has_trees and not TreeModel.behind(adapter).may_predict_otherwise
+        )
 
     def _confirm(self, run: Run, plan: Plan, table: Table, background: Background | None) -> None:
         """The checks that the explained rows' own do not make: of a lone sum's link, and of the rows in between."""
@@ -200,7 +202,7 @@ class StructuredModel:
             with adapter.sending(0):
                 own_answers.check(adapter, self.space, batch, plan.raw_outputs(adapter, batch))
             self._is_link_checked = True
-        if adapter.may_predict_otherwise and background is not None:
+        if TreeModel.behind(adapter).may_predict_otherwise and background is not None:
             mixed = own_answers.mixed_rows(table, background, np.random.default_rng(run.options["seed"]))
             first_row = plan.reference(adapter, mixed.part(slice(1)), np.ones(1))
             solver = Solver(plan, attrs.evolve(self.space, is_loss=False), first_row, False, True, True)

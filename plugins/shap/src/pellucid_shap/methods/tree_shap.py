@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, ModelError, NotFittedError, OptionError, explains_rows, options
-from pellucid.adapters import Trees, offsets
+from pellucid.adapters import TreeModel, Trees, offsets
 from pellucid_shap.games.players import are_groups
 from pellucid_shap.methods.background import SummarisingMethod
 from pellucid_shap.methods.structured import StructuredModel
@@ -62,7 +62,7 @@ class TreeShap(SummarisingMethod):
         """The model's present structure. It is read again if the model has changed."""
         self.cache.follow(self.adapter)
         if "model" not in self.cache:
-            space = Space.of(self.adapter.structure(self.trees), self.adapter, self.space)
+            space = Space.of(TreeModel.behind(self.adapter).structure(self.trees), self.adapter, self.space)
             self.cache["model"] = StructuredModel(space, self.groups, is_whole=self.trees is None)
         return self.cache["model"]
 

@@ -35,9 +35,9 @@ def answering_part(adapter: Adapter, space: Space) -> structure.Part | None:
 def check(adapter: Adapter, space: Space, batch: Any, raw: RawOutputs) -> None:
     """Raise `MisreadError` unless the terms' raw outputs for these rows lead to the model's own answers."""
     if (part := answering_part(adapter, space)) and (gaps := _gaps(part, raw, adapter.outputs(batch))).any():
-        raise MisreadError(
-            f"The model's parts, as they were read, miss its own {adapter.output_space} by {gaps.max():.3g}. It may "
-            "predict otherwise than its library does. Use shap or kernel-shap, with a background."
+        raise MisreadError.of(
+            f"The model's parts, as they were read, miss its own {adapter.output_space} by {gaps.max():.3g}",
+            "It may predict otherwise than its library does. Use shap or kernel-shap, with a background.",
         )
 
 

@@ -45,11 +45,13 @@ class Space:
             part = whole.inner if is_link and _has_plain_inside(whole) else whole  # type: ignore[union-attr]
             return cls(whole, part, False, classifier)
         if space == "probability" and whole.scale != "probability":
-            raise UnknownLinkError("This model has no probability to explain. Use space='raw'.")
+            raise UnknownLinkError.of("This model has no probability to explain", "Use space='raw'.")
         is_sigmoid = isinstance(getattr(whole, "function", None), structure.Sigmoid)
         has_no_log_loss = classifier and (whole.scale != "probability" or (is_sigmoid and whole.outputs > 1))
         if is_unknown or (space == "loss" and has_no_log_loss):
-            raise UnknownLinkError(f"This model's objective has no {space} that can be explained. Use space='raw'.")
+            raise UnknownLinkError.of(
+                f"This model's objective has no {space} that can be explained", "Use space='raw'."
+            )
         return cls(whole, whole, space == "loss", classifier)
 
     @property

@@ -29,9 +29,10 @@ class MisreadError(ModelError):
 
     @classmethod
     def of_values(cls, scale: str, gap: float) -> Self:
-        return cls(
-            f"The values miss the model's own {scale} by {gap:.3g}. It may leave out trees by an option, or they were "
-            "edited in place. Use shap or kernel-shap, with a background."
+        return cls.of(
+            f"The values miss the model's own {scale} by {gap:.3g}",
+            "It may leave out trees by an option, or they were edited in place. Use shap or kernel-shap, with a "
+            "background.",
         )
 
 

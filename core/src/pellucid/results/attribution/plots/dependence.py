@@ -1,9 +1,7 @@
 """One feature's attributions against its values, coloured by a second feature."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,9 +14,7 @@ from pellucid.errors import OptionError
 from pellucid.plots.canvas import label, legend_beside, panels
 from pellucid.results.attribution.interactions import column_of, ranked, strongest_partner
 from pellucid.results.attribution.plots.overview import CATEGORY_COLOURS, OTHER_COLOUR, drawn_rows
-
-if TYPE_CHECKING:
-    from pellucid.results.attribution.result import Attribution
+from pellucid.results.attribution.result import Attribution
 
 _MAX_TICKS = 30
 _BINS = 10  # Of the drawn feature.

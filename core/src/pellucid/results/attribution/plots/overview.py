@@ -1,9 +1,7 @@
 """Attributions of many rows of a table at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,11 +12,9 @@ from pellucid.data.tables.column import Column
 from pellucid.errors import OptionError
 from pellucid.plots.canvas import label, legend_beside, line_count, panels
 from pellucid.results.attribution.interactions import column_of, ranked
+from pellucid.results.attribution.result import Attribution
+from pellucid.results.importance.result import Importance
 from pellucid.toolkit.formatting import format_value
-
-if TYPE_CHECKING:
-    from pellucid.results.attribution.result import Attribution
-    from pellucid.results.importance.result import Importance
 
 OTHER_COLOUR = "0.6"  # Of missing values and rare categories.
 # Unlike the blue and the red that stand for low and high numbers.

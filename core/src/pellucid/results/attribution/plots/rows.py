@@ -1,10 +1,8 @@
 """One row's attributions: as bars, over its image, or on its words. Red raises the output, and blue lowers it."""
 
-from __future__ import annotations
-
 import itertools
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,12 +12,13 @@ from pellucid.data.images.layout import value_range_of
 from pellucid.data.texts.words import MARK
 from pellucid.plots.canvas import DIVERGING, label, line_count, panels, show_image, unit_image
 from pellucid.plots.passages import Word, plot_passages
-from pellucid.results.attribution import views
+from pellucid.results.attribution.kinds.images import ImageAttribution
+from pellucid.results.attribution.kinds.inputs import InputsAttribution
+from pellucid.results.attribution.kinds.sequences import SequenceAttribution
+from pellucid.results.attribution.kinds.texts import TextAttribution
 from pellucid.results.attribution.plots import sequences
+from pellucid.results.attribution.result import Attribution
 from pellucid.toolkit.formatting import format_value
-
-if TYPE_CHECKING:
-    from pellucid.results.attribution.result import Attribution
 
 RAISES, LOWERS = "C3", "C0"
 _SMALL_SIDE = 64  # Up to here, each pixel is shown as it is.
@@ -90,9 +89,9 @@ def _bars_of(result: Attribution, row: int, output: int, top: int) -> tuple[np.n
     return order, list(map(label, texts)), lengths
 
 
-def plot_overlay(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
+def plot_overlay(result: ImageAttribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
     """Each image, and beside it a grey copy under its map. The user's axes, one a row, get just the second."""
-    assert result.layout is not None and result.data is not None
+    assert result.data is not None
     layout = result.layout
     copies = 1 if users_ax is not None and np.size(users_ax) == len(rows) else 2
     figure, axes = panels(copies * len(rows), copies * min(2, len(rows)), (3.1, 3.5), ax=users_ax)
@@ -114,7 +113,7 @@ def plot_overlay(result: Attribution, rows: Shown, top: int, users_ax: Any = Non
     return figure
 
 
-def _readable_map(of_row: Attribution, output: int) -> np.ndarray:
+def _readable_map(of_row: ImageAttribution, output: int) -> np.ndarray:
     """The pixels of a large image have wild signs, which cancel out. So it shows where their sizes stand out."""
     if of_row.segments is not None:
         return of_row.values[0, of_row.segments[0], output]
@@ -125,21 +124,22 @@ def _readable_map(of_row: Attribution, output: int) -> np.ndarray:
     return (sizes - np.median(sizes)).clip(min=0)
 
 
-def _shows_sizes(result: Attribution) -> bool:
-    assert result.layout is not None
+def _shows_sizes(result: ImageAttribution) -> bool:
     is_by_pixel = result.adds_up and result.values.shape[1:-1] == result.layout.shape
     return is_by_pixel and max(result.layout.height, result.layout.width) > _SMALL_SIDE
 
 
-def plot_inputs(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
+def plot_inputs(result: InputsAttribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
     """A line of panels for each row, with one for each input."""
-    parts = {name: result.part(name) for name in result.shapes or ()}
+    parts = {name: result.part(name) for name in result.shapes}
     figure, axes = panels(len(rows) * len(parts), len(parts), (4.4, 3.4), users_ax)
     for ax, ((row, output), (name, part)) in zip(axes, itertools.product(rows, parts.items()), strict=True):
-        if part.variables:
-            sequences.draw_map(ax, views.steps_first(part), row, output)
+        if isinstance(part, SequenceAttribution):
+            sequences.draw_map(ax, part.with_steps_first(), row, output)
+        elif isinstance(part, ImageAttribution):
+            plot_overlay(part, [(row, output)], top, ax)
         else:
-            (plot_overlay if part.layout else plot_bars)(part, [(row, output)], top, ax)
+            plot_bars(part, [(row, output)], top, ax)
         ax.set_title("", loc="right")
         title = name if isinstance(name, str) else f"input {name}"
         heading = label(f"{title} adds {part.values[row, ..., output].sum():.3g}")
@@ -147,8 +147,7 @@ def plot_inputs(result: Attribution, rows: Shown, top: int, users_ax: Any = None
     return figure
 
 
-def plot_text(result: Attribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
-    assert result.spans is not None and result.data is not None
+def plot_text(result: TextAttribution, rows: Shown, top: int, users_ax: Any = None) -> Figure:
     passages = []
     for row, output in rows:
         values = result.values[row, : len(result.spans[row]), output]

@@ -1,8 +1,6 @@
 """Attributions to sequences: a map of steps by variables, and sums along both."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,14 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pellucid.plots.canvas import DIVERGING, divided, label, panels
-
-if TYPE_CHECKING:
-    from pellucid.results.attribution.result import Attribution
+from pellucid.results.attribution.kinds.sequences import SequenceAttribution
 
 _MAX_VARIABLES = 30  # In a map. Those with the largest values are shown.
 
 
-def plot_maps(result: Attribution, rows: list[tuple[int, int]], top: int, users_ax: Any = None) -> Figure:
+def plot_maps(result: SequenceAttribution, rows: list[tuple[int, int]], top: int, users_ax: Any = None) -> Figure:
     """Each row's map, with its sums by lag above, and by variable beside it."""
     height = 2.2 + 0.25 * min(result.values.shape[2], _MAX_VARIABLES)
     figure, axes = panels(len(rows), 1, (8, height), users_ax)
@@ -41,9 +37,8 @@ def plot_maps(result: Attribution, rows: list[tuple[int, int]], top: int, users_
     return figure
 
 
-def draw_map(ax: Axes, result: Attribution, row: int, output: int) -> np.ndarray:
+def draw_map(ax: Axes, result: SequenceAttribution, row: int, output: int) -> np.ndarray:
     """Returns the positions of the variables that it shows."""
-    assert result.variables is not None
     values = result.values[row, ..., output]
     shown = np.sort(np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:_MAX_VARIABLES])
     limit = np.abs(values).max() or 1
@@ -56,7 +51,7 @@ def draw_map(ax: Axes, result: Attribution, row: int, output: int) -> np.ndarray
     return shown
 
 
-def plot_lags(result: Attribution, output: int, users_ax: Any = None) -> Figure:
+def plot_lags(result: SequenceAttribution, output: int, users_ax: Any = None) -> Figure:
     figure, (ax,) = panels(1, 1, (6.4, 3), users_ax)
     ax.bar(_lags(result), np.abs(result.by_lag().values[..., output]).mean(axis=0))
     ax.set_ylabel(label(f"mean size of the attribution to the {result.scale(output)}", 30))
@@ -64,7 +59,7 @@ def plot_lags(result: Attribution, output: int, users_ax: Any = None) -> Figure:
     return figure
 
 
-def _lags(result: Attribution) -> np.ndarray:
+def _lags(result: SequenceAttribution) -> np.ndarray:
     return np.arange(1 - result.values.shape[1], 1)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from pellucid.adapters.torch.adapter import TorchAdapter
+from pellucid.adapters.transformers import private
 from pellucid.data import texts
 from pellucid.data.texts.words import MARK
 from pellucid.errors import DataError
@@ -124,7 +125,7 @@ class ContinuationAdapter(TorchAdapter):
 
     def _prompt_encoding(self, prompt: str) -> Any:
         with texts.TOKENISING:
-            return self.pipeline.preprocess(prompt, **self.pipeline._preprocess_params)
+            return self.pipeline.preprocess(prompt, **private.preprocess_settings(self.pipeline))
 
     def _prompt_tokens(self, prompt: str) -> list[int]:
         """With every word hidden, the first token of the continuation still needs one to follow."""
@@ -143,7 +144,7 @@ class ContinuationAdapter(TorchAdapter):
     def words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """The words of the pipeline's prefix are none of the user's, and neither are those that it cuts off."""
         prompt = self.open_part(text)
-        prefix = self.pipeline._preprocess_params.get("prefix") or ""
+        prefix = private.preprocess_settings(self.pipeline).get("prefix") or ""
         encoding = self._prompt_encoding(prompt)
         spans, owners = texts.tokenizer_words(encoding, prefix + prompt)
         owners = owners[len(owners) - encoding["input_ids"].shape[1] :]

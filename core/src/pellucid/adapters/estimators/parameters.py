@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from pellucid.adapters.base import Adapter
+from pellucid.adapters.estimators import overrides
 
 
 def missing_markers(adapter: Adapter) -> list[float]:
@@ -23,9 +24,7 @@ def estimators_in(adapter: Adapter) -> Iterator[Any]:
     """The model and all inside it that have scikit-learn's `get_params`. One may come more than once."""
     if not hasattr(adapter.model, "get_params"):
         return
-    from pellucid.adapters.sklearn import wrappers  # It imports scikit-learn.
-
-    for part in filter(_is_estimator, wrappers.parts(adapter.model)):
+    for part in filter(_is_estimator, overrides.parts(adapter.model)):
         yield part
         yield from filter(_is_estimator, part.get_params().values())
 

@@ -11,7 +11,8 @@ import torch
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.torch.adapter import TorchAdapter
-from pellucid.adapters.torch.focused import ContinuationAdapter, WordLabelAdapter
+from pellucid.adapters.transformers import private
+from pellucid.adapters.transformers.focused import ContinuationAdapter, WordLabelAdapter
 from pellucid.data import batches, texts
 from pellucid.errors import ModelError
 
@@ -23,16 +24,16 @@ def adapter_for(pipeline: Any) -> Adapter:
     kinds = {kind.__name__ for kind in type(pipeline).__mro__}
     model = pipeline.model
     if "TextClassificationPipeline" in kinds:
-        if _overridden(pipeline, "preprocess", "_forward"):
+        if _overridden(pipeline, "preprocess", private.FORWARD_STEP):
             return adapt(functools.partial(_own_logits, pipeline)).configured(**_outputs(pipeline))
-        settings = pipeline._preprocess_params
+        settings = private.preprocess_settings(pipeline)
         return TorchAdapter(model, tokenizer=pipeline.tokenizer, tokenizer_settings=settings, **_outputs(pipeline))
     if "ImageClassificationPipeline" in kinds:
-        _refuse_overridden(pipeline, "_forward")
+        _refuse_overridden(pipeline, private.FORWARD_STEP)
         return PhotoAdapter(model, preprocess=_PhotoPreprocessing(pipeline), **_outputs(pipeline))
     if "TokenClassificationPipeline" in kinds:
-        _refuse_overridden(pipeline, "preprocess", "_forward")
-        strategy = getattr(pipeline._postprocess_params.get("aggregation_strategy"), "value", None)
+        _refuse_overridden(pipeline, "preprocess", private.FORWARD_STEP)
+        strategy = getattr(private.postprocess_settings(pipeline).get("aggregation_strategy"), "value", None)
         return WordLabelAdapter(
             model,
             tokenizer=pipeline.tokenizer,
@@ -41,7 +42,7 @@ def adapter_for(pipeline: Any) -> Adapter:
             classes=_labels(model.config),
         )
     if "TextGenerationPipeline" in kinds:
-        _refuse_overridden(pipeline, "_forward")
+        _refuse_overridden(pipeline, private.FORWARD_STEP)
         return ContinuationAdapter(
             model,
             tokenizer=pipeline.tokenizer,
@@ -69,13 +70,13 @@ def _refuse_overridden(pipeline: Any, *steps: str) -> None:
 def _own_logits(pipeline: Any, strings: Any) -> torch.Tensor:
     """By the pipeline's own steps, which leave no gradient."""
     with texts.TOKENISING:
-        inputs = [pipeline.preprocess(str(text), **pipeline._preprocess_params) for text in strings]
-    return torch.cat([pipeline.forward(one, **pipeline._forward_params)["logits"] for one in inputs]).float()
+        inputs = [pipeline.preprocess(str(text), **private.preprocess_settings(pipeline)) for text in strings]
+    return torch.cat([pipeline.forward(one, **private.forward_settings(pipeline))["logits"] for one in inputs]).float()
 
 
 def _new_tokens(pipeline: Any) -> int | None:
     """The length that the pipeline was given, as a keyword or in a configuration. None if it counts the prompt in."""
-    keywords = pipeline._forward_params | getattr(pipeline, "_generate_kwargs", {})
+    keywords = private.generation_settings(pipeline)
     config = keywords.get("generation_config")
     settings = keywords if config is None else config.to_diff_dict() | keywords
     if settings.get("max_new_tokens") or settings.get("max_length"):
@@ -91,7 +92,7 @@ class _PhotoPreprocessing:
 
     def __call__(self, photo: Any) -> Any:
         if not hasattr(photo, "shape"):
-            return self.pipeline.preprocess(photo, **self.pipeline._preprocess_params)
+            return self.pipeline.preprocess(photo, **private.preprocess_settings(self.pipeline))
         processor = self.pipeline.image_processor
         pixels = batches.as_array(photo)
         if getattr(processor, "do_rescale", False) and pixels.dtype.kind == "f" and pixels.max() <= 1:
@@ -102,7 +103,7 @@ class _PhotoPreprocessing:
 def _outputs(pipeline: Any) -> dict[str, Any]:
     """The adapter's options for a classifier of one label or of many, or for a regressor."""
     config = pipeline.model.config
-    function = str(pipeline._postprocess_params.get("function_to_apply")).lower()
+    function = str(private.postprocess_settings(pipeline).get("function_to_apply")).lower()
     if config.num_labels == 1:
         return {}
     if config.problem_type == "regression":

@@ -7,7 +7,8 @@ import numpy as np
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.parameters import estimators_in
+from pellucid.adapters.estimators.libraries import library_of
+from pellucid.adapters.estimators.parameters import estimators_in
 from pellucid.errors import DataError, ModelError, describe_error, format_list
 
 _SEEDS = "random_state", "random_seed"
@@ -19,7 +20,7 @@ def can_retrain(adapter: Adapter) -> bool:
         return False
     from sklearn.frozen import FrozenEstimator
 
-    from pellucid.adapters.estimator import EstimatorAdapter  # It imports scikit-learn too.
+    from pellucid.adapters.estimators.adapter import EstimatorAdapter  # It imports scikit-learn too.
 
     if not isinstance(adapter, EstimatorAdapter) or adapter.offset is not None:
         return False
@@ -68,10 +69,8 @@ def _untrained(model: Any) -> Any:
     from sklearn.base import clone
     from sklearn.pipeline import Pipeline
 
-    from pellucid.adapters.sklearn import wrappers
-
     if type(model) is Pipeline:
         return Pipeline([*clone(model.steps[:-1], safe=False), (model.steps[-1][0], _untrained(model[-1]))])
-    if wrappers.library_of(model) == "catboost":
+    if library_of(model) == "catboost":
         return type(model)(**model.get_params() | {"cat_features": model.get_cat_feature_indices() or None})
     return clone(model)

@@ -8,10 +8,12 @@ import attrs
 import joblib
 import numpy as np
 
-from pellucid.adapters import answers, names, offsets
+from pellucid.adapters import answers, names
 from pellucid.adapters.base import Adapter, CellsOf, Vocabulary
 from pellucid.adapters.dispatch import adapt
-from pellucid.adapters.offsets import OffsetColumns
+from pellucid.adapters.estimators import offsets, overrides
+from pellucid.adapters.estimators.offsets import OffsetColumns
+from pellucid.adapters.protocols.trees import TreeModel
 from pellucid.adapters.snapshots import Snapshot
 from pellucid.adapters.structure import Part
 from pellucid.adapters.trees import Trees
@@ -27,7 +29,7 @@ class Origin:
 
 
 @attrs.frozen(eq=False, repr=False)
-class EstimatorAdapter(Adapter):
+class EstimatorAdapter(Adapter, TreeModel):
     """`methods` holds, for each kind of answer that the model can give, a function of the model and a batch."""
 
     methods: Mapping[str, Callable[..., Any]] = attrs.field(kw_only=True)
@@ -77,14 +79,10 @@ class EstimatorAdapter(Adapter):
 
     @property
     def may_predict_otherwise(self) -> bool:
-        from pellucid.adapters.sklearn import wrappers
-
-        return wrappers.may_predict_otherwise(self.model)
+        return overrides.may_predict_otherwise(self.model)
 
     def may_read_index(self, is_default: bool) -> bool:
-        from pellucid.adapters.sklearn import wrappers
-
-        return wrappers.has_users_code(self.model)
+        return overrides.has_users_code(self.model)
 
     def structure(self, first: int | None = None) -> Part:
         if self.structure_reader is None or self.offset is not None:

@@ -1,0 +1,1 @@
+"""What the adapters of scikit-learn, the boosters and Spark share."""

@@ -1,0 +1,1 @@
+"""What only some models offer: trees, layers, gradients for parameters, and texts."""

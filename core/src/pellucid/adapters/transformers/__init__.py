@@ -1,0 +1,1 @@
+"""The pipelines of `transformers`. Its bare models are torch modules."""

@@ -1,0 +1,1 @@
+"""Attributions to data other than tables."""
