@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_equal
 
 import pellucid
-from helpers import method, python
+from helpers import ROOT, method, python
 from pellucid import FileError, OptionError
 from pellucid.storage import archive
 from pellucid_global import Metric
@@ -91,9 +91,27 @@ def test_objects_that_look_like_structure_stay_data():
     assert_equal(archive.from_json(archive.to_json("test", value))[1], value)
 
 
-def test_a_result_opens_without_its_plugin(saved):
-    code = "import sys, pellucid; print(pellucid.load(sys.argv[1])['a'].values.sum(), 'pellucid_global' in sys.modules)"
-    assert python(code, saved[1]).split() == ["15.0", "False"]
+WITHOUT_GLOBAL = """
+    import sys, pellucid
+    installed = pellucid.discovery.plugins()
+    installed.manager.unregister(name="global")
+    installed.result_paths = {key: path for key, path in installed.result_paths.items() if key[0] != "global"}
+    for path in sys.argv[1:]:
+        try:
+            print(type(pellucid.load(path)).__name__)
+        except pellucid.FileError as error:
+            print(error)
+"""
+
+
+def test_a_shared_result_opens_without_its_plugin_and_a_plugins_own_names_it(saved):
+    old = ROOT / "tests" / "integration" / "saved" / "format-1"
+    shared, own, own_of_then = python(
+        WITHOUT_GLOBAL, old / "permutation-importance.pellucid", saved[1], old / "ale.pellucid"
+    ).splitlines()
+    assert shared == "Importance"
+    assert "of the plugin 'global', which is not installed" in own
+    assert "among 'pellucid-global'" in own_of_then
 
 
 def test_an_explainer_is_saved_without_its_model_and_asks_for_its_code(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 import pellucid
 from helpers import ROOT, python
 from pellucid import registry, results
+from pellucid.discovery import plugins
 
 
 def undescribed(cls):
@@ -32,7 +33,7 @@ def test_a_method_is_exported_describes_every_option_and_has_an_example_that_run
     assert f"({entry.name}: " in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", results.__all__)
+@pytest.mark.parametrize("name", [*results.__all__, *(name for _, name in plugins().result_paths)])
 def test_a_result_describes_every_field(name):
     assert not undescribed(getattr(pellucid, name))
 

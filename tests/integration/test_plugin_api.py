@@ -12,10 +12,16 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 import pellucid
 from helpers import ROOT, python
+from pellucid.discovery import plugins
 from pellucid.testing import check_adapter
 
 PUBLIC = ["pellucid", *(f"pellucid.{name}" for name in ("data", "adapters", "toolkit", "plots", "testing"))]
 EXAMPLE = ROOT / "examples" / "outside_plugin"
+
+
+def public_names(module):
+    """Those of `pellucid` include the result types of all plugins."""
+    return dir(pellucid) if module == "pellucid" else importlib.import_module(module).__all__
 
 
 def imports(path):
@@ -35,16 +41,16 @@ def test_a_plugin_imports_only_public_names_of_the_core(package):
         for module, name in imports(path):
             if module.partition(".")[0] != package.name:
                 assert module in PUBLIC, f"{path} imports {module}"
-                public = name in (None, "__version__", *importlib.import_module(module).__all__)
+                public = name in (None, "__version__", *public_names(module))
                 assert public or f"{module}.{name}" in PUBLIC, f"{path} imports {name} from {module}"
 
 
 @pytest.mark.parametrize("module", PUBLIC)
 def test_every_public_name_exists_and_is_in_the_manual(module):
     pages = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("api", "api-plugins", "models"))
-    for name in importlib.import_module(module).__all__:
+    for name in public_names(module):
         getattr(importlib.import_module(module), name)
-        assert re.search(rf"{module}\.{name}\b|`{name}`", pages), name
+        assert re.search(rf"(?:{module}|pellucid_\w+)\.{name}\b|`{name}`", pages), name
 
 
 def installed(folder, name, module):
@@ -82,9 +88,15 @@ class Importance(pellucid.Result):
 class Undeclared(Importance):
     pass
 
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Remark(Importance):
+    pass
+
+Anchors = Remark
+
 @pellucid.hookimpl
 def pellucid_results():
-    return ["namesake:Importance"]
+    return ["namesake:Importance", "namesake:Remark", "namesake:Anchors"]
 """
 
 
@@ -97,6 +109,7 @@ def test_a_result_may_share_a_name_and_its_file_names_its_plugin(tmp_path):
         for result in (ours, theirs):
             result.save(sys.argv[1])
             assert type(pellucid.load(sys.argv[1])) is type(result)
+        assert pellucid.Importance is type(ours) and pellucid.Remark is namesake.Remark
         try:
             namesake.Undeclared(info=ours.info, word="").to_json()
         except pellucid.FileError as error:
@@ -113,6 +126,21 @@ def test_a_result_may_share_a_name_and_its_file_names_its_plugin(tmp_path):
     assert 'pellucid_results, as "namesake:Undeclared"' in python(saving, file, path=tmp_path)
     assert python(opening, file, path=tmp_path).startswith("mine")
     assert "of the plugin 'twin', which is not installed" in python(opening, file)
+
+
+def test_a_namesake_takes_the_place_of_no_result_of_ours(tmp_path):
+    (installed(tmp_path, "a-twin", "namesake") / "namesake.py").write_text(NAMESAKE)
+    code = "import sys, pellucid; print(pellucid.Anchors.__module__, type(pellucid.load(sys.argv[1])).__module__)"
+    old_file = ROOT / "tests" / "integration" / "saved" / "format-1" / "anchor-text.pellucid"
+    assert python(code, old_file, path=tmp_path).split() == ["pellucid_anchors.results.anchors"] * 2
+
+
+def test_each_plugin_exports_its_result_types():
+    assert len(plugins().result_paths) > 10
+    for plugin, name in plugins().result_paths:
+        assert getattr(importlib.import_module(f"pellucid_{plugin}"), name) is getattr(pellucid, name)
+    with pytest.raises(AttributeError, match="no installed plugin"):
+        _ = pellucid.Ankers
 
 
 def test_the_report_says_which_method_lacks_labels(site):

@@ -43,3 +43,16 @@ def test_only_the_data_package_and_the_report_import_a_frame_library(imports):
     users = {module for module, imported in imports.items() if imported & {"pandas", "polars", "narwhals"}}
     assert "pellucid.data.tables.frames" in users
     assert not [module for module in users if not module.startswith(("pellucid.data.", "pellucid_report."))]
+
+
+def test_no_result_imports_its_plots(imports):
+    def is_plot(module):
+        return ".results." in module and "plots" in module
+
+    assert any(map(is_plot, imports))
+    assert not [module for module, imported in imports.items() if not is_plot(module) and any(map(is_plot, imported))]
+
+
+def test_the_core_imports_no_plugin(imports):
+    core = [module for module in imports if module.partition(".")[0] == "pellucid"]
+    assert core and not [name for module in core for name in imports[module] if name.startswith("pellucid_")]

@@ -2,6 +2,7 @@
 
 from pellucid.data import batches, loaders, texts
 from pellucid.data.batches import as_array
+from pellucid.data.hiding import Passage, Picture
 from pellucid.data.images import maps, photos, segments
 from pellucid.data.images.layout import ImageLayout, shared_range, value_range_of
 from pellucid.data.inputs import Inputs
@@ -22,6 +23,8 @@ __all__ = [
     "ImageLayout",
     "Inputs",
     "NamedColumns",
+    "Passage",
+    "Picture",
     "Reference",
     "Swap",
     "Table",

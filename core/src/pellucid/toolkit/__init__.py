@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from pellucid.toolkit.autocast import without_autocast
     from pellucid.toolkit.differences import first_difference
     from pellucid.toolkit.formatting import format_exact, format_rows, format_value, html_table, scale_name, text_table
-    from pellucid.toolkit.jit import bit_count, compiled, lowest_bit, transpose_bits
+    from pellucid.toolkit.jit import bit_count, compiled, flip_planes, lowest_bit, transpose_bits
     from pellucid.toolkit.kernels import Kernel
     from pellucid.toolkit.lockstep import in_step, together
     from pellucid.toolkit.quiet import quietly
+    from pellucid.toolkit.repeatability import check_repeatable, random_model_error
     from pellucid.toolkit.shared_settings import shared_setting
 
 __all__ = [
@@ -29,11 +30,13 @@ __all__ = [
     "Rows",
     "atomic_write",
     "bit_count",
+    "check_repeatable",
     "chosen_rows",
     "compiled",
     "describe_error",
     "evenly_spaced_rows",
     "first_difference",
+    "flip_planes",
     "format_exact",
     "format_list",
     "format_rows",
@@ -45,6 +48,7 @@ __all__ = [
     "lowest_bit",
     "output_positions",
     "quietly",
+    "random_model_error",
     "read_file",
     "require",
     "scale_name",
@@ -68,11 +72,13 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "Rows": "results.base",
             "atomic_write": "storage.archive",
             "bit_count": "toolkit.jit",
+            "check_repeatable": "toolkit.repeatability",
             "chosen_rows": "results.base",
             "compiled": "toolkit.jit",
             "describe_error": "errors",
             "evenly_spaced_rows": "explainers.model_cache",
             "first_difference": "toolkit.differences",
+            "flip_planes": "toolkit.jit",
             "format_exact": "toolkit.formatting",
             "format_list": "errors",
             "format_rows": "toolkit.formatting",
@@ -83,6 +89,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy 
             "lowest_bit": "toolkit.jit",
             "output_positions": "results.base",
             "quietly": "toolkit.quiet",
+            "random_model_error": "toolkit.repeatability",
             "read_file": "storage.archive",
             "require": "errors",
             "scale_name": "toolkit.formatting",

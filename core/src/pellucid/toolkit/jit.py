@@ -72,3 +72,12 @@ def transpose_bits(planes: np.ndarray, words: int) -> None:
                     planes[high, word] ^= swapped
         size //= 2
         mask ^= mask << np.uint64(size)
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def flip_planes(planes: np.ndarray, bits: int, rows: np.ndarray, line: int) -> None:
+    """In compiled code: flip these `bits` of the numbers in `planes`, for the rows that are set in `rows[line]`."""
+    while bits:
+        for word in range(rows.shape[1]):
+            planes[np.uint32(lowest_bit(bits)), word] ^= rows[np.uint32(line), word]
+        bits &= bits - 1

@@ -41,6 +41,18 @@ class Ranking(NamedTuple):
     scores: np.ndarray
 
 
+@attrs.frozen(eq=False)
+class Examples:
+    """The training examples of `fit`."""
+
+    inputs: Inputs
+    y: np.ndarray
+    texts: np.ndarray | None
+    feature_names: tuple[Any, ...] | None
+    gradients: Gradients | None  # None if they are too large to keep, and are computed in each call.
+    traces_of_model: tuple[list[Any], np.ndarray]
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class GradientSimilarity(Explainer):
     """Two examples are alike if a training step on one would move the model's loss on the other the same way.
@@ -81,6 +93,7 @@ class GradientSimilarity(Explainer):
     max_bytes: int = attrs.field(default=2**29, validator=options.whole(0))
     projection: int | None = attrs.field(default=None, validator=options.whole(2) | options.none)
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
+    fitted: Examples | None = attrs.field(init=False, default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -107,33 +120,28 @@ class GradientSimilarity(Explainer):
         if not is_on_disk:
             inputs = attrs.evolve(inputs, arrays=tuple(array.copy() for array in inputs.arrays))
         width = adapter.predict(inputs[:1]).shape[1]
-        self.restore(
-            {
-                "inputs": attrs.asdict(inputs, recurse=False),
-                "y": losses.encoded(adapter, y, len(inputs), width),
-                "texts": _texts(X),
-                "feature_names": names,
-            }
-        )
-        return self
+        return self._learn(inputs, losses.encoded(adapter, y, len(inputs), width), _texts(X), names)
 
     def dump(self) -> dict[str, Any]:
         """The examples, without their gradients, which belong to one model."""
-        return {name: value for name, value in self.state.items() if name != "kept"}
+        if self.fitted is None:
+            return {}
+        inputs = attrs.asdict(self.fitted.inputs, recurse=False)
+        return {"inputs": inputs} | {name: getattr(self.fitted, name) for name in ("y", "texts", "feature_names")}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        padded = saved["texts"] is not None and "attention_mask" in saved["inputs"]["names"]
-        saved = saved | {"inputs": saved["inputs"] | {"padded": padded}}
-        inputs = Inputs(**saved["inputs"])
-        with self.running() as run:
-            parts = self._stream(run, inputs, saved["y"], self.projection)
-            kept = Gradients.collected(parts, len(inputs), self.max_bytes)
-        self.state.update(saved | {"kept": kept})
-        self.cache["model"] = self._traces_of_model()
+        if saved:
+            self._learn(Inputs(**saved["inputs"]), saved["y"], saved["texts"], saved["feature_names"])
 
-    def _traces_of_model(self) -> tuple[list[Any], np.ndarray]:
+    def _learn(self, inputs: Inputs, y: np.ndarray, strings: Any, feature_names: Any) -> Self:
+        inputs = attrs.evolve(inputs, padded=strings is not None and "attention_mask" in inputs.names)
+        with self.running() as run:
+            parts = self._stream(run, inputs, y, self.projection)
+            gradients = Gradients.collected(parts, len(inputs), self.max_bytes)
+        return self.keep(Examples(inputs, y, strings, feature_names, gradients, self._traces_of_model(inputs)))
+
+    def _traces_of_model(self, inputs: Inputs) -> tuple[list[Any], np.ndarray]:
         """Its weights, and for a change that leaves those alone, such as another activation, some of its answers."""
-        inputs = self._inputs
         probes = inputs[evenly_spaced_rows(len(inputs), _PROBE_ROWS)]
         return self.adapter.snapshot().checksums, self.adapter.predict(probes)
 
@@ -142,8 +150,8 @@ class GradientSimilarity(Explainer):
         """The neighbours of each row. Its loss is taken at the label `y`, or by default at its predicted class."""
         with self.running() as run:
             queries, outputs, wanted = self._queries(run, X, y)
-            inputs = self._inputs
-            count = min(self.count, len(self._inputs))
+            inputs = self._examples.inputs
+            count = min(self.count, len(self._examples.inputs))
             by_block = [self._ranked(run, block, count) for block in self._blocks(run, queries, wanted)]
             most = _stacked([block_most for block_most, _ in by_block])
             least = _stacked([block_least for _, block_least in by_block])
@@ -151,25 +159,25 @@ class GradientSimilarity(Explainer):
             predictions = self._predictions(run.adapter.predict(inputs[occurring]))
             width = outputs.shape[1]
             shown_queries = _texts(X)
-            shown_examples = self.state["texts"]
+            shown_examples = self._examples.texts
             if shown_queries is None or shown_examples is None:
                 shown_queries = queries.arrays[0].copy()
                 shown_examples = inputs.arrays[0]
             return Neighbours(
-                info=run.info(streamed=self.state["kept"] is None, exact=self.projection is None),
+                info=run.info(streamed=self._examples.gradients is None, exact=self.projection is None),
                 indices=most.indices,
                 scores=most.scores,
-                labels=self._labels_of(self.state["y"][most.indices], width),
+                labels=self._labels_of(self._examples.y[most.indices], width),
                 predictions=predictions[np.searchsorted(occurring, most.indices)],
                 least_indices=least.indices,
                 least_scores=least.scores,
-                least_labels=self._labels_of(self.state["y"][least.indices], width),
+                least_labels=self._labels_of(self._examples.y[least.indices], width),
                 least_predictions=predictions[np.searchsorted(occurring, least.indices)],
                 queries=shown_queries,
                 query_labels=self._labels_of(wanted, width),
                 query_predictions=self._predictions(outputs),
                 examples=shown_examples[occurring],
-                feature_names=self.state["feature_names"],
+                feature_names=self._examples.feature_names,
                 layout=self._layout_of(queries.arrays[0]),
             )
 
@@ -193,34 +201,30 @@ class GradientSimilarity(Explainer):
             self._check_fitted()
             adapter = NetworkAdapter.of(run.adapter)
             source = adapter.logit_form() if adapter.returns == "probabilities" else adapter
-            logits = answers.by_class(source.predict(self._inputs), "logits")
-            doubts = wrong_labels.doubts(logits, self.state["y"])
+            logits = answers.by_class(source.predict(self._examples.inputs), "logits")
+            doubts = wrong_labels.doubts(logits, self._examples.y)
             order = np.argsort(-doubts.scores, kind="stable")[:count]
-            inputs = self._inputs.arrays[0]
+            inputs = self._examples.inputs.arrays[0]
             shown = order[:_SHOWN_SUSPECTS]
             return Suspects(
                 info=run.info(),
                 indices=order,
                 scores=doubts.scores[order],
                 losses=doubts.losses[order],
-                labels=self._labels_of(self.state["y"][order], logits.shape[1]),
+                labels=self._labels_of(self._examples.y[order], logits.shape[1]),
                 suggestions=self._labels_of(doubts.suggestions[order], logits.shape[1]),
-                examples=(inputs if self.state["texts"] is None else self.state["texts"])[shown],
+                examples=(inputs if self._examples.texts is None else self._examples.texts)[shown],
                 layout=self._layout_of(inputs),
             )
 
     def _layout_of(self, examples: np.ndarray) -> ImageLayout | None:
         return None if variables_of(self.adapter, examples) else ImageLayout.if_images(examples, self.channels)
 
-    @property
-    def _inputs(self) -> Inputs:
-        return Inputs(**self.state["inputs"])
-
     def _queries(self, run: Run, X: Any, y: Any) -> tuple[Inputs, np.ndarray, np.ndarray]:
         """The rows, the model's answers, and the labels at which to take the loss."""
         self._check_fitted()
         adapter = NetworkAdapter.of(run.adapter)
-        queries = attrs.evolve(adapter, feature_names=self.state["feature_names"]).inputs(X)
+        queries = attrs.evolve(adapter, feature_names=self._examples.feature_names).inputs(X)
         outputs = adapter.predict(queries)
         if y is not None:
             return queries, outputs, losses.encoded(adapter, y, *outputs.shape)
@@ -230,11 +234,15 @@ class GradientSimilarity(Explainer):
             )
         return queries, outputs, answers.by_class(outputs, adapter.returns).argmax(axis=1)
 
-    def _check_fitted(self) -> None:
-        if not self.state:
+    @property
+    def _examples(self) -> Examples:
+        if self.fitted is None:
             raise NotFittedError("similarity needs the training examples: call fit(X, y) first.")
-        old_weights, old_answers = self.cache["model"]
-        weights, present_answers = self._traces_of_model()
+        return self.fitted
+
+    def _check_fitted(self) -> None:
+        old_weights, old_answers = self._examples.traces_of_model
+        weights, present_answers = self._traces_of_model(self._examples.inputs)
         if weights != old_weights or first_difference(old_answers, present_answers, _ROUNDING):
             raise ModelError("The model has changed since fit, so its gradients have too. Call fit again.")
 
@@ -251,13 +259,8 @@ class GradientSimilarity(Explainer):
     def _stream(self, run: Run, inputs: Inputs, y: np.ndarray, projection: int | None) -> Iterator[Gradients]:
         """The gradients of the rows, a batch at a time."""
         adapter = NetworkAdapter.of(run.adapter)
-        size = max(
-            1,
-            min(
-                adapter.rows_per_call(inputs.row_size),
-                _BATCH_NUMBERS // ParameterModel.behind(adapter).parameter_count(self.layers),
-            ),
-        )
+        parameters = ParameterModel.behind(adapter).parameter_count(self.layers)
+        size = max(1, min(adapter.rows_per_call(inputs.row_size), _BATCH_NUMBERS // parameters))
         # Texts are never padded, so a batch also ends where their length changes.
         length_changes = np.flatnonzero(np.diff(inputs.lengths)) + 1
         edges = sorted({*range(0, len(inputs), size), *length_changes.tolist(), len(inputs)})
@@ -280,10 +283,10 @@ class GradientSimilarity(Explainer):
     def _scored(self, run: Run, block: list[Gradients]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The block's scores for one batch of examples after another, with their positions."""
         block = [part.projected(self.projection, self.seed) if self.projection else part for part in block]
-        kept = self.state["kept"]
+        kept = self._examples.gradients
         start = 0
         if kept is None:
-            source = self._stream(run, self._inputs, self.state["y"], self.projection)
+            source = self._stream(run, self._examples.inputs, self._examples.y, self.projection)
         else:
             size = max(1, _SCORES_AT_ONCE // sum(map(len, block)))
             source = (kept[part] for part in batches.slices(len(kept), size))
@@ -303,7 +306,7 @@ class GradientSimilarity(Explainer):
             candidates = np.unique(shortlist)
             start = 0
             tops = {sign: TopScores.empty(rows, count) for sign in tops}
-            for examples in self._stream(run, self._inputs[candidates], self.state["y"][candidates], None):
+            for examples in self._stream(run, self._examples.inputs[candidates], self._examples.y[candidates], None):
                 indices = candidates[start : start + len(examples)]
                 scores = np.vstack([part.scores(examples, self.measure) for part in block])
                 listed = (shortlist[:, :, None] == indices).any(axis=1)  # A row must not gain from another's list.
@@ -331,9 +334,8 @@ def _gradients(
             scales[:] = np.abs(slopes).max(axis=1)
             return slopes / np.where(scales > 0, scales, 1)[:, None]
 
-        gradients = Gradients.of(
-            ParameterModel.behind(source).parameter_gradients(inputs[part].unpadded(), cotangent, layers), scales
-        )
+        factors = ParameterModel.behind(source).parameter_gradients(inputs[part].unpadded(), cotangent, layers)
+        gradients = Gradients.of(factors, scales)
         return gradients.projected(projection, seed) if projection else gradients
 
     return list(batches.Batcher(len(inputs)).each(len(inputs), of_part))

@@ -41,10 +41,9 @@ def slopes(adapter: NetworkAdapter, loss: Callable[..., Any] | None, outputs: np
     """By default of the cross-entropy for a classifier, and of the mean squared error for a regressor."""
     if loss is None:
         return 2 * (outputs - y) / y.shape[1] if adapter.returns == "values" else cross_entropy(outputs, y)
+    labels = y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y
     try:
-        gradient = ParameterModel.behind(adapter).loss_gradient(
-            loss, outputs, y.reshape(-1, 1).astype(float) if outputs.shape[1] == 1 else y
-        )
+        gradient = ParameterModel.behind(adapter).loss_gradient(loss, outputs, labels)
     except Exception as error:
         raise OptionError(f"The loss failed on the model's outputs and labels: {describe_error(error)}") from error
     if not np.isfinite(gradient).all():

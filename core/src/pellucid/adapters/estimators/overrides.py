@@ -14,7 +14,7 @@ _PREDICTING = re.compile("predict|decision")
 
 def parts(model: Any) -> Iterator[Any]:
     """The model and, through all of scikit-learn's pipelines and wrappers, the estimators that it is made of."""
-    if "sklearn" not in sys.modules:  # A booster needs none.
+    if not sys.modules.get("sklearn"):  # A booster needs none.
         return iter([model])
     from pellucid.adapters.sklearn import wrappers
 

@@ -13,7 +13,6 @@ from pellucid.data.tables import frames
 from pellucid.data.tables.column import Column
 from pellucid.data.tables.containers.arrays import Dense, Sparse
 from pellucid.data.tables.containers.base import Container, Swap
-from pellucid.data.tables.containers.blocks import Block
 from pellucid.data.tables.containers.of_frames import Pandas, Polars
 from pellucid.errors import DataError, OptionError, format_list, suggestion
 
@@ -154,10 +153,8 @@ class Table:
 
     def blend(self, rows: np.ndarray, donor: int, columns: np.ndarray, masks: np.ndarray) -> Any:
         """For each row and each of the (copies, columns) masks, a copy with the donor's values where it is set."""
-        if isinstance(self.container, Dense):
-            return _blended(self.container.array[np.append(rows, donor)], columns, masks)
-        if block := self._block:
-            return block.as_frame(_blended(block.take(np.append(rows, donor)), columns, masks))
+        if uniform := self.container.uniform:
+            return uniform.as_batch(_blended(uniform.take(np.append(rows, donor)), columns, masks))
         swaps = [
             Swap(column, np.flatnonzero(mask), np.array([[donor]]))
             for column, mask in zip(columns, masks.T, strict=True)
@@ -166,18 +163,14 @@ class Table:
 
     def cross(self, rows: np.ndarray, donors: np.ndarray, is_own: np.ndarray) -> Any:
         """A batch of the rows, with their donors' values wherever the (rows, columns) `is_own` is not set."""
-        if isinstance(self.container, Dense):
-            return np.where(is_own, self.container.array[rows], self.container.array[donors])
-        if block := self._block:
-            return block.as_frame(np.where(is_own, block.take(rows), block.take(donors)))
+        if uniform := self.container.uniform:
+            return uniform.as_batch(np.where(is_own, uniform.take(rows), uniform.take(donors)))
         return self.gather(np.where(is_own, rows[:, None], donors[:, None]))
 
     def gather(self, donors: np.ndarray) -> Any:
         """A batch in the user's form, whose cells have the values of the rows that (rows, columns) `donors` name."""
-        if isinstance(self.container, Dense):
-            return np.take_along_axis(self.container.array, donors, axis=0)
-        if block := self._block:
-            return block.gather(donors)
+        if uniform := self.container.uniform:
+            return uniform.as_batch(uniform.gather(donors))
         rows = np.minimum(donors[:, 0], self.rows - 1)
         others = np.flatnonzero((donors != rows[:, None]).any(axis=0)).tolist()
         return self.mix(rows, 1, [Swap(column, slice(None), donors[:, [column]]) for column in others])
@@ -189,22 +182,14 @@ class Table:
     @property
     def float_dtype(self) -> np.dtype[Any] | None:
         """The dtype of all columns, if it is one of floats."""
-        if isinstance(self.container, Dense):
-            dtype = self.container.array.dtype
-        elif block := self._block:
-            dtype = block.dtype
-        else:
-            return None
-        return dtype if dtype in (np.float32, np.float64) else None
+        uniform = self.container.uniform
+        return uniform.dtype if uniform and uniform.dtype in (np.float32, np.float64) else None
 
     def from_floats(self, values: np.ndarray) -> Any:
         """These values as a batch in the user's form, for a table that has a `float_dtype`."""
-        values = values.astype(self.float_dtype)
-        return block.as_frame(values) if (block := self._block) else values
-
-    @property
-    def _block(self) -> Block | None:
-        return self.container.blocks.whole if isinstance(self.container, Pandas | Polars) else None
+        uniform = self.container.uniform
+        assert uniform is not None
+        return uniform.as_batch(values.astype(uniform.dtype))
 
     @property
     def row_size(self) -> int:

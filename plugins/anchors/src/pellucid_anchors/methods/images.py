@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, OptionError, explains_rows, options
-from pellucid.data import ImageLayout, batches, cast_if_exact, segments
+from pellucid.data import ImageLayout, Picture, batches, cast_if_exact, segments
 from pellucid_anchors.methods.base import AnchorMethod, share
 from pellucid_anchors.neighbourhoods.base import Parts, Rule
 from pellucid_anchors.results.anchors import Anchors, Condition
@@ -91,7 +91,8 @@ class AnchorImage(AnchorMethod):
                 if background is None
                 else (None, background)
             )
-            pictures.append(Picture(image, layout, labels, hidden, self.rate, way))
+            backdrop = segments.like(hidden if hidden.ndim else np.full((1, *layout.shape), hidden), image)
+            pictures.append(_Segments(Picture(image.copy(), layout, backdrop, numbers), labels, self.rate, way))
         return _Images(pictures)
 
     def _background(self, dtype: np.dtype[Any], layout: ImageLayout) -> np.ndarray | None:
@@ -124,47 +125,40 @@ class AnchorImage(AnchorMethod):
         return list(ways.items())[self._first_that_changes(adapter, np.concatenate([image[None], *ways.values()]))]
 
 
-class Picture(Parts):
-    def __init__(
-        self,
-        image: np.ndarray,
-        layout: ImageLayout,
-        labels: np.ndarray,
-        background: np.ndarray,
-        rate: float,
-        way: str | None,
-    ) -> None:
-        self.image = image.copy()
-        self.layout = layout
+class _Segments(Parts):
+    """The images around one. Each sample shows one of the picture's backdrops."""
+
+    def __init__(self, picture: Picture, labels: np.ndarray, rate: float, way: str | None) -> None:
+        super().__init__(picture.count, rate, len(picture.backdrop) > 1)
+        self.picture = picture
+        self.image = picture.image
         self.segments = labels
+        self.labels = np.unique(labels)
         self.way = way
-        self.labels, self.numbers = np.unique(labels, return_inverse=True)
-        self.background = segments.like(
-            background if background.ndim else np.full((1, *layout.shape), background), image
-        )
-        super().__init__(len(self.labels), rate, len(self.background) > 1)
 
     def build(self, plans: np.ndarray) -> np.ndarray:
         kept, seeds = self.unpack(plans)
-        hidden = self.background[seeds % len(self.background)] if self.random_filling else self.background
-        return segments.showing(self.image, self.layout, self.numbers, kept, hidden)
+        if not self.random_filling:
+            return self.picture.showing(kept)
+        backdrops = self.picture.backdrop
+        return attrs.evolve(self.picture, backdrop=backdrops[seeds % len(backdrops)]).showing(kept)
 
     def condition(self, part: Rule) -> Condition:
         label = self.labels[part[0][0]].item()
         return Condition(kind="segment", text=f"segment {label}", value=label)
 
     def fields(self, rule: Rule) -> dict[str, Any]:
-        return {"image": self.image, "segments": self.segments, "layout": self.layout, "hidden_by": self.way}
+        return {"image": self.image, "segments": self.segments, "layout": self.picture.layout, "hidden_by": self.way}
 
 
 class _Images:
-    def __init__(self, pictures: list[Picture]) -> None:
+    def __init__(self, pictures: list[_Segments]) -> None:
         self.pictures = pictures
         self.count = len(pictures)
         self.row_size = pictures[0].image.size
         self.repeats = not pictures[0].random_filling
 
-    def neighbourhoods(self, kept: Any) -> list[Picture]:
+    def neighbourhoods(self, kept: Any) -> list[_Segments]:
         return self.pictures
 
     def fingerprint(self, row: int) -> np.ndarray:

@@ -93,11 +93,10 @@ class AnchorText(AnchorMethod):
         protected = {word.casefold() for word in self.protect}
         form = texts.form_of(X)
         chosen_filler = self._filler()
+        open_part = TextModel.behind(self.adapter).open_part
         passages = []
         for number, text in enumerate(strings):
-            words = list(
-                itertools.islice(texts.word_spans(TextModel.behind(self.adapter).open_part(text)), MAX_WORDS + 1)
-            )
+            words = list(itertools.islice(texts.word_spans(open_part(text)), MAX_WORDS + 1))
             if len(words) > MAX_WORDS:
                 raise DataError(f"Text {number} has over {MAX_WORDS:,} words, which is the limit. Split it.")
             spans = [
@@ -109,7 +108,7 @@ class AnchorText(AnchorMethod):
             if not spans:
                 raise DataError(f"Text {number} {'has only protected words' if words else 'is empty'}. Leave it out.")
             filler = self._blank(adapter or self.adapter, text, spans, form) if chosen_filler is None else chosen_filler
-            passages.append(Passage(text, spans, self.rate, filler))
+            passages.append(_Words(text, spans, self.rate, filler))
         return _Texts(passages, form)
 
     def _blank(self, adapter: Adapter, text: str, spans: list[tuple[int, int]], form: Any) -> fillers.BlankFiller:
@@ -135,7 +134,7 @@ class AnchorText(AnchorMethod):
         )
 
 
-class Passage(Parts):
+class _Words(Parts):
     def __init__(self, text: str, spans: list[tuple[int, int]], rate: float, filler: fillers.Filler) -> None:
         super().__init__(len(spans), rate, not isinstance(filler, fillers.BlankFiller))
         self.filler = filler
@@ -154,7 +153,7 @@ class Passage(Parts):
 
 
 class _Texts:
-    def __init__(self, passages: list[Passage], form: Callable[[list[str]], Any]) -> None:
+    def __init__(self, passages: list[_Words], form: Callable[[list[str]], Any]) -> None:
         self.passages = passages
         self.form = form
         self.count = len(passages)
@@ -164,7 +163,7 @@ class _Texts:
     def part(self, rows: slice) -> "_Texts":
         return _Texts(self.passages[rows], self.form)
 
-    def neighbourhoods(self, kept: Any) -> list[Passage]:
+    def neighbourhoods(self, kept: Any) -> list[_Words]:
         return self.passages
 
     def fingerprint(self, row: int) -> np.ndarray:

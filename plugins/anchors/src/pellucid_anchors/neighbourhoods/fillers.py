@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pellucid import DataError, ModelError, OptionError
-from pellucid.data import batches, texts
+from pellucid.data import Passage, batches, texts
 from pellucid.toolkit import describe_error, require
 
 Spans = Sequence[tuple[int, int]]
@@ -31,10 +31,7 @@ class BlankFiller:
     placeholder: str
 
     def fill(self, text: str, spans: Spans, kept: np.ndarray, seeds: np.ndarray) -> list[str]:
-        return [
-            texts.spliced(text, spans, dict.fromkeys(np.flatnonzero(~sample).tolist(), self.placeholder))
-            for sample in kept
-        ]
+        return Passage(text, spans, self.placeholder).showing(kept)
 
 
 @attrs.frozen

@@ -51,19 +51,14 @@ class Shortcut:
     @classmethod
     def of(cls, adapter: Adapter, predictions: int, grids: int) -> Self | None:
         """`grids` is the number of probes, if each gives all rows the same points."""
-        possible = (
-            "trees" in adapter.capabilities
-            and adapter.returns != "labels"
-            and not TreeModel.behind(adapter).outruns_trees
-        )
+        model = TreeModel.behind(adapter)
+        possible = model.has_trees and adapter.returns != "labels" and not model.outruns_trees
         if not (predictions >= _MIN_PREDICTIONS and possible and importlib.util.find_spec("numba")):
             return None
-        if TreeModel.behind(
-            adapter
-        ).may_predict_otherwise:  # No sample of the changed rows could show that it never does.
+        if model.may_predict_otherwise:  # No sample of the changed rows could show that it never does.
             return None
         try:
-            trees = TreeModel.behind(adapter).trees()
+            trees = model.trees()
         except ModelError:
             return None
         if trees.offset is not None or trees.combined:

@@ -9,7 +9,7 @@ import numpy as np
 import pellucid
 from pellucid import Adapter, Attribution, DataError, Explainer, NetworkAdapter, OptionError, options
 from pellucid.adapters import Targets
-from pellucid.data import Swap, Table, as_array, batches, frames, maps
+from pellucid.data import Passage, Picture, Swap, Table, as_array, batches, frames, maps
 from pellucid.toolkit import format_list, output_positions
 from pellucid_ig.results.faithfulness import Faithfulness
 
@@ -130,12 +130,7 @@ def _features(
         strings = list(X)
 
         def without_words(row: int, hidden: np.ndarray) -> list[str]:
-            text = strings[row]
-            shortened = []
-            for flags in hidden:
-                edges = [0, *spans[row][flags].ravel().tolist(), len(text)]
-                shortened.append(" ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
-            return shortened
+            return Passage(strings[row], spans[row]).showing(~hidden)
 
         return [row_values[: len(words)] for row_values, words in zip(values, spans, strict=True)], without_words
     if result.feature_names is not None:
@@ -146,11 +141,13 @@ def _features(
     if np.shape(baseline) not in ((), x.shape[1:], (1, *x.shape[1:]), x.shape):
         raise DataError(f"The baseline has shape {np.shape(baseline)}: pass a number, one row, or one for each row.")
     starts = np.broadcast_to(as_array(baseline), x.shape)
-    scores = values if layout is None else result.pixel_values(column)[:, None]
+    scores = values if layout is None else result.pixel_values(column)
 
     def without_cells(row: int, hidden: np.ndarray) -> np.ndarray:
-        flags = hidden.reshape(-1, *scores.shape[1:])
-        mixed = np.where(flags if layout is None else layout.from_first(flags), starts[row], x[row])
+        if layout is None:
+            mixed = np.where(hidden.reshape(-1, *x.shape[1:]), starts[row], x[row])
+        else:
+            mixed = Picture(x[row], layout, starts[row : row + 1]).showing(~hidden)
         return mixed.astype(x.dtype) if x.dtype.kind == "f" else mixed
 
     return list(scores.reshape(len(x), -1)), without_cells

@@ -4,7 +4,7 @@ import numpy as np
 
 from pellucid import Adapter, Run
 from pellucid.adapters import Targets, answers
-from pellucid.data import ImageLayout, Inputs, batches, maps, segments
+from pellucid.data import ImageLayout, Inputs, Picture, batches, maps, segments
 
 _HIDDEN_SHARES = np.array([0.1, 0.25, 0.5, 0.75])
 _RANDOM_MAPS = 2
@@ -16,14 +16,14 @@ def deletion_gains(
     """For each image, the area by which its target falls faster along its map than along the random ones."""
     random_cells = np.random.default_rng(seed).random((_RANDOM_MAPS, *cells.shape[1:]))
     random_orders = _hottest_first(random_cells, layout, np.arange(layout.height * layout.width))
-    random_masks = _masks(random_orders, layout)
+    random_masks = _masks(random_orders)
     copies = (1 + _RANDOM_MAPS) * len(_HIDDEN_SHARES)
     images_at_once = max(1, run.adapter.rows_per_call(inputs.row_size) // copies)
     gains = []
     for part in run.steps(list(batches.slices(len(cells), images_at_once))):
-        own_masks = _masks(_hottest_first(cells[part], layout, random_orders[0]), layout)
+        own_masks = _masks(_hottest_first(cells[part], layout, random_orders[0]))
         hidden = [
-            np.where(layout.from_first(np.vstack([own, *random_masks])), segments.mean_colours(image, layout), image)
+            Picture(image, layout, segments.mean_colours(image, layout)).showing(np.vstack([own, *random_masks]))
             for image, own in zip(inputs.arrays[0][part], own_masks, strict=True)
         ]
         rows = np.arange(part.start, part.stop).repeat(copies)
@@ -41,13 +41,12 @@ def _hottest_first(cells: np.ndarray, layout: ImageLayout, among_ties: np.ndarra
     return among_ties[np.argsort(-heat[:, among_ties], axis=1, kind="stable")]
 
 
-def _masks(orders: np.ndarray, layout: ImageLayout) -> np.ndarray:
-    """(maps, shares, 1, height, width): for each share, that many of the first pixels."""
+def _masks(orders: np.ndarray) -> np.ndarray:
+    """(maps, shares, pixels): those that are still shown, once that share of the first ones is hidden."""
     pixels = orders.shape[1]
     ranks = np.empty_like(orders)
     np.put_along_axis(ranks, orders, np.arange(pixels), axis=1)
-    masks = ranks[:, None] < pixels * _HIDDEN_SHARES[:, None]
-    return masks.reshape(len(orders), -1, 1, layout.height, layout.width)
+    return ranks[:, None] >= pixels * _HIDDEN_SHARES[:, None]
 
 
 def _outputs(adapter: Adapter, inputs: Inputs, images: np.ndarray) -> np.ndarray:

@@ -12,27 +12,31 @@ _PROBE_ROWS = 7  # So many that an axis of rows is seldom mistaken for another.
 _MAX_PROBED_CELLS = 2048
 
 
+def names(adapter: NetworkAdapter) -> list[str]:
+    """Those of the layers that look up vectors."""
+    layers = LayerModel.behind(adapter)
+    return [layers.layer_name(layer) for layer in layers.embeddings()]
+
+
 def followed_layers(adapter: NetworkAdapter, inputs: Inputs, chosen: Any) -> str | tuple[str, ...] | None:
     """The layer to attribute to, or None for the inputs. A tuple stands for the inputs and these embeddings."""
     explained = inputs.arrays[: inputs.explained]
-    names = [LayerModel.behind(adapter).layer_name(layer) for layer in LayerModel.behind(adapter).embeddings()]
+    layers = LayerModel.behind(adapter)
+    embeddings = names(adapter)
     if chosen is not None:
-        runs_twice = (
-            chosen in names
-            and [call.name for call in LayerModel.behind(adapter).layer_calls(inputs[:1])].count(chosen) > 1
-        )
+        runs_twice = chosen in embeddings and [call.name for call in layers.layer_calls(inputs[:1])].count(chosen) > 1
         return (chosen,) if runs_twice else chosen
     has_tokens = any(map(adapter.are_tokens, explained))
-    if names and (has_tokens or any(array.ndim == 2 for array in explained)):  # A table of floats may hold codes.
-        calls = LayerModel.behind(adapter).layer_calls(inputs[np.zeros(_PROBE_ROWS, int)])
+    if embeddings and (has_tokens or any(array.ndim == 2 for array in explained)):  # Floats may hold codes.
+        calls = layers.layer_calls(inputs[np.zeros(_PROBE_ROWS, int)])
         not_by_row = {call.name for call in calls if call.shape[:1] != (_PROBE_ROWS,)}
-        followed = tuple(dict.fromkeys(call.name for call in calls if call.name in set(names) - not_by_row))
+        followed = tuple(dict.fromkeys(call.name for call in calls if call.name in set(embeddings) - not_by_row))
         if followed:
             return followed
     if has_tokens:
         raise DataError("Tokens have no gradient. Attribute to the layer that embeds them, with layer=.")
     if len(explained) == 1 and adapter.takes_integers:
-        calls = LayerModel.behind(adapter).layer_calls(inputs[:1])
+        calls = layers.layer_calls(inputs[:1])
         return next((call.name for call in calls if call.shape[1:] == explained[0].shape[1:]), None)
     return None
 

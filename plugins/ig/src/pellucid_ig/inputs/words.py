@@ -7,19 +7,19 @@ import numpy as np
 from pellucid import ModelError, NetworkAdapter, OptionError, options
 from pellucid.adapters import LayerModel, TextModel
 from pellucid.data import Inputs
+from pellucid_ig.inputs import embeddings
 
 
 def texts_of(adapter: NetworkAdapter, X: Any, layer: Any) -> list[str] | None:
     """The strings of `X`, if its words can be credited. A model that splits texts itself may not show how."""
-    strings = TextModel.behind(adapter).as_texts(X)
-    if strings is None or TextModel.behind(adapter).tokenizer is not None:
+    text_model = TextModel.behind(adapter)
+    strings = text_model.as_texts(X)
+    if strings is None or text_model.tokenizer is not None:
         return strings
-    if layer is not None and layer not in map(
-        LayerModel.behind(adapter).layer_name, LayerModel.behind(adapter).embeddings()
-    ):
+    if layer is not None and layer not in embeddings.names(adapter):
         return None
     try:
-        TextModel.behind(adapter).words(strings[0])
+        text_model.words(strings[0])
     except ModelError:
         return None
     return strings
@@ -27,20 +27,20 @@ def texts_of(adapter: NetworkAdapter, X: Any, layer: Any) -> list[str] | None:
 
 def embedding_layer(adapter: NetworkAdapter, layer: Any) -> tuple[str, ...]:
     """The layer to follow, in each of its calls."""
-    if layer is None and LayerModel.behind(adapter).embedding() is None:
+    layers = LayerModel.behind(adapter)
+    if layer is None and layers.embedding() is None:
         raise OptionError("It is not clear which layer embeds the tokens. Name it with layer=...")
-    layer = layer or LayerModel.behind(adapter).layer_name(LayerModel.behind(adapter).embedding())
+    layer = layer or layers.layer_name(layers.embedding())
     return layer if isinstance(layer, tuple) else (layer,)
 
 
 def blanked(adapter: NetworkAdapter, tokens: Inputs, owners: np.ndarray, baseline: Any) -> Inputs:
     """One text's baseline, which has as many tokens as the text."""
-    if TextModel.behind(adapter).tokenizer is not None:
-        return tokens.replaced(
-            [np.where(owners < 0, tokens.arrays[0], _token(TextModel.behind(adapter).tokenizer, baseline))]
-        )
+    text_model = TextModel.behind(adapter)
+    if text_model.tokenizer is not None:
+        return tokens.replaced([np.where(owners < 0, tokens.arrays[0], _token(text_model.tokenizer, baseline))])
     if baseline is None:
-        is_padded = len(TextModel.behind(adapter).words("")[1]) == len(owners)
+        is_padded = len(text_model.words("")[1]) == len(owners)
         baseline = "" if is_padded else " ".join(["[UNK]"] * len(owners))
     return tokens.replaced([np.array(baseline, object).reshape(1)])
 

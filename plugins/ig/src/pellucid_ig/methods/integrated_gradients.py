@@ -35,6 +35,12 @@ _MAX_BLOCK_CELLS = 2**19  # Of the points of one call of the model. On a GPU, ea
 _MIN_POINTS = 16  # A task has so few paths that one call holds this many points of each.
 
 
+@attrs.frozen(eq=False)
+class Fitted:
+    columns: list[Any] | None = None
+    typical: typical_rows.Typical | None = None  # The default baseline.
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class IntegratedGradients(Explainer):
     """Credits each feature with its gradient along the straight path from a baseline.
@@ -80,6 +86,7 @@ class IntegratedGradients(Explainer):
         default=None, validator=options.one_of("probability", "log-probability") | options.none
     )
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
+    fitted: Fitted = attrs.field(init=False, default=Fitted(), repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -99,20 +106,29 @@ class IntegratedGradients(Explainer):
         Args:
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        self.state.clear()
+        columns = None
         categories = []
         if batches.is_frame(X) or categorical is not None:
             table = Table.of(X, self.adapter, categorical)
             categories = np.flatnonzero(np.isin(table.model_positions, list(table.categorical))).tolist()
-            self.state["columns"] = list(table.names) if table.named else None
-        adapter = NetworkAdapter.of(self.matched())
-        if adapter.preprocess is None and TextModel.behind(adapter).tokenizer is None:
-            self.state["typical"] = typical_rows.of(adapter, adapter.read(X), categories)
-        return self
+            columns = list(table.names) if table.named else None
+        adapter = NetworkAdapter.of(self._with_columns(columns))
+        if adapter.preprocess is not None or TextModel.behind(adapter).tokenizer is not None:
+            return self.keep(Fitted(columns))
+        return self.keep(Fitted(columns, typical_rows.of(adapter, adapter.read(X), categories)))
+
+    def dump(self) -> dict[str, Any]:
+        return attrs.asdict(self.fitted, recurse=False)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.keep(Fitted(**saved))
 
     def matched(self) -> Adapter:
-        if self.state.get("columns") and self.adapter.feature_names is None:
-            return attrs.evolve(self.adapter, feature_names=self.state["columns"])
+        return self._with_columns(self.fitted.columns)
+
+    def _with_columns(self, columns: list[Any] | None) -> Adapter:
+        if columns and self.adapter.feature_names is None:
+            return attrs.evolve(self.adapter, feature_names=columns)
         return self.adapter
 
     @explains_rows
@@ -160,7 +176,7 @@ class IntegratedGradients(Explainer):
             columns = baseline_reader.Columns(X, adapter.feature_names)
         baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
         is_given = baseline is not None or baselines is not None
-        typical = None if is_given else self.state.get("typical")
+        typical = None if is_given else self.fitted.typical
         if typical:
             starts = baseline_reader.shared(inputs, typical_rows.baselines(adapter, inputs, typical))
         else:

@@ -2,39 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from pellucid import Adapter, Attribution, Run
 from pellucid.adapters import Targets, TextModel, affordable_passes, answers
-from pellucid.data import batches
-from pellucid_shap.games import of_rows
+from pellucid.data import Passage, Picture, batches, texts
+from pellucid_shap.games import of_rows, passages, pictures
 from pellucid_shap.sampling import pace
 from pellucid_shap.sampling.of_coalitions.kernel_solver import KernelSolver, Solution
 
 _MIN_BUDGET = 128
 
 
-class Parts(Protocol):
-    @property
-    def count(self) -> int: ...
-
-    @property
-    def size(self) -> int:
-        """About how many numbers the whole has."""
-
-    def showing(self, members: np.ndarray) -> Any:
-        """A batch for the model, from (copies, parts) flags of what is not hidden."""
-
-    @staticmethod
-    def fields(rows: Sequence[Any]) -> dict[str, Any]:
-        """What an `Attribution` holds of the parts of all rows."""
+Parts = Picture | Passage
 
 
 class _Task(NamedTuple):
     parts: Parts
+    as_batch: Callable[[Any], Any]  # Puts copies into the user's container.
     target: Targets
     solver: KernelSolver
 
@@ -56,12 +44,14 @@ def explain(
     targets = Targets.of(
         attrs.evolve(adapter, returns="scores") if adapter.returns == "labels" else adapter, outputs, target
     )
+    are_texts = isinstance(rows[0], str)
+    as_batch = texts.form_of(X) if are_texts else np.asarray
     tasks = []
     for number, row in enumerate(rows):
         passes = affordable_passes(adapter, batches.rows_of(X, np.array([number])))
         parts = make(row, _budget(solver, passes, players=0))
         budget = _budget(solver, passes, parts.count)
-        tasks.append(_Task(parts, targets[number : number + 1], attrs.evolve(solver, budget=budget)))
+        tasks.append(_Task(parts, as_batch, targets[number : number + 1], attrs.evolve(solver, budget=budget)))
     _announce(run, tasks)
 
     solved = list(run.map(functools.partial(_solved, space=space), tasks))
@@ -73,7 +63,7 @@ def explain(
         stderr[row, : len(solution.values)] = solution.stderr
     is_exact = all(solution.is_complete for solution in solutions)
     details = of_rows.accuracy_details("kernel", is_exact, stderr)
-    if isinstance(rows[0], str) and any(subjects := list(map(TextModel.behind(adapter).subject_of, rows))):
+    if are_texts and any(subjects := list(map(TextModel.behind(adapter).subject_of, rows))):
         details["subjects"] = np.array(subjects, object)
     if "probabilities" not in adapter.capabilities:
         space = adapter.output_space
@@ -85,7 +75,7 @@ def explain(
         predictions=predictions[:, None],
         converged=np.array([solver.has_converged(solution.values, solution.stderr) for solution in solutions]),
         **attrs.evolve(targets, space=space).fields(),
-        **tasks[0].parts.fields([task.parts for task in tasks]),
+        **(passages if are_texts else pictures).fields([task.parts for task in tasks]),
     )
 
 
@@ -126,7 +116,7 @@ def _solved(adapter: Adapter, task: _Task, space: str) -> tuple[Solution, np.nda
 
     def worth(members: np.ndarray) -> np.ndarray:
         chunks = batches.slices(len(members), adapter.rows_per_call(parts.size))
-        outputs = np.vstack([_answers(adapter, parts.showing(members[chunk])) for chunk in chunks])
+        outputs = np.vstack([_answers(adapter, task.as_batch(parts.showing(members[chunk]))) for chunk in chunks])
         return _worth(adapter, outputs, task.target, space)
 
     def gaps(members: np.ndarray) -> np.ndarray:
@@ -145,6 +135,6 @@ def _announce(run: Run, tasks: Sequence[_Task]) -> None:
     uncounted = run.adapter.metered()
 
     def predict(count: int) -> None:
-        _answers(uncounted, parts.showing(np.ones((count, parts.count), bool)))
+        _answers(uncounted, tasks[0].as_batch(parts.showing(np.ones((count, parts.count), bool))))
 
     pace.announce(run, predict, total, 2, "A smaller budget takes less.")

@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import Adapter, ModelError
+from pellucid import Adapter
 from pellucid.data import Table, batches
-from pellucid.toolkit import evenly_spaced_rows
+from pellucid.toolkit import check_repeatable, evenly_spaced_rows
 
 MIN_SHARE = 1e-9  # Under the logit link, probabilities are kept this far from 0 and 1.
 # Of one batch. Larger ones predict no faster.
@@ -89,20 +89,12 @@ def accuracy_details(algorithm: str, is_exact: bool, stderr: np.ndarray) -> dict
     return {"algorithm": algorithm, "exact": is_exact, "summary": f"{algorithm} algorithm, {accuracy}"}
 
 
-def check_steady(adapter: Adapter, table: Table, outputs: np.ndarray) -> None:
-    """Refuse a model whose answer for a row is not a function of that row alone. `outputs` are those for the table."""
+def check_model(adapter: Adapter, table: Table, outputs: np.ndarray) -> None:
+    """Refuse a model that is not repeatable. `outputs` are those for the table."""
     allowed = _UNSTEADY * np.ptp(outputs) + _ROUNDING * np.abs(outputs).max()
     rows = evenly_spaced_rows(table.rows, _STEADY_ROWS)
-    some = adapter.outputs(table.mix(rows, 1))
-    copies = adapter.outputs(table.mix(rows[:1], 2))
-    if max(np.abs(some - outputs[rows]).max(), np.abs(copies - outputs[0]).max()) <= allowed:
-        return
-    if np.abs(some - adapter.outputs(table.mix(rows, 1))).max() > allowed / 2:
-        raise ModelError(
-            "The model is random: it gave the same rows other answers in a second call, as it does with a random "
-            "transformer or with dropout. Such a prediction has no Shapley values. Make it repeatable."
-        )
-    raise ModelError(
-        "The model's answer for a row depends on the other rows of its batch, as it does with a transformer that ranks "
-        "or centres the batch. A row then has no prediction of its own. Learn such statistics in that step's fit."
-    )
+
+    def answer(positions: np.ndarray) -> np.ndarray:
+        return adapter.outputs(table.mix(positions, 1))
+
+    check_repeatable(answer, outputs, [rows, rows[[0, 0]]], lambda a, b: np.abs(a - b).max() > allowed)

@@ -2,15 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
-import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, NetworkAdapter, options
 from pellucid.adapters import TextModel
-from pellucid.data import texts
+from pellucid.data import Passage, texts
 from pellucid_shap.sampling.of_coalitions.coalitions import SPARE_PAIRS
 
 _COALITIONS_A_PLAYER = 2.5  # Two are the least that can be solved.
@@ -21,49 +20,29 @@ _NO_ABBREVIATION = "".join(
 _SENTENCE_END = re.compile(rf"{_NO_ABBREVIATION}[.!?]\W*\s|[。\uff01\uff1f\n{texts.MARK}]")
 
 
-@attrs.frozen(eq=False)
-class Passage:
-    text: str
-    spans: np.ndarray  # (players, 2)
-    placeholder: str
-    form: Callable[[list[str]], Any]
+def cut(adapter: Adapter, players: str | None, placeholder: Any, text: str, budget: int) -> Passage:
+    """Into words, or into larger parts where the budget is too small for those."""
+    options.Check(lambda value: isinstance(value, str | None), "a string").verify("For texts, hide", placeholder)
+    words = np.array(list(texts.word_spans(TextModel.behind(adapter).open_part(text))), int).reshape(-1, 2)
+    if not len(words):
+        raise DataError(f"The text {text!r} has no words. Leave it out.")
+    if placeholder is None:
+        placeholder = _default_placeholder(adapter)
+    return Passage(text, _players(text, words, players, budget), placeholder)
 
-    @classmethod
-    def of(cls, adapter: Adapter, X: Any, players: str | None, placeholder: Any, text: str, budget: int) -> Self:
-        options.Check(lambda value: isinstance(value, str | None), "a string").verify("For texts, hide", placeholder)
-        words = np.array(list(texts.word_spans(TextModel.behind(adapter).open_part(text))), int).reshape(-1, 2)
-        if not len(words):
-            raise DataError(f"The text {text!r} has no words. Leave it out.")
-        if placeholder is None:
-            placeholder = _default_placeholder(adapter)
-        return cls(text, _players(text, words, players, budget), placeholder, texts.form_of(X))
 
-    @property
-    def count(self) -> int:
-        return len(self.spans)
-
-    @property
-    def size(self) -> int:
-        return len(self.text)
-
-    def showing(self, members: np.ndarray) -> Any:
-        hidden = (dict.fromkeys(np.flatnonzero(~flags).tolist(), self.placeholder) for flags in members)
-        return self.form([texts.spliced(self.text, self.spans.tolist(), replacements) for replacements in hidden])
-
-    @staticmethod
-    def fields(rows: Sequence["Passage"]) -> dict[str, Any]:
-        return {"data": np.array([row.text for row in rows], object), "spans": tuple(row.spans for row in rows)}
+def fields(passages: Sequence[Passage]) -> dict[str, Any]:
+    """What an `Attribution` holds of them."""
+    strings = np.array([passage.text for passage in passages], object)
+    return {"data": strings, "spans": tuple(passage.spans for passage in passages)}
 
 
 def _default_placeholder(adapter: Adapter) -> str:
     """A network that splits its own strings may have no answer for an empty one, so it gets an unknown word."""
     if not isinstance(adapter, NetworkAdapter):
         return ""
-    return (
-        "UNK"
-        if TextModel.behind(adapter).tokenizer is None
-        else getattr(TextModel.behind(adapter).tokenizer, "mask_token", None) or ""
-    )
+    tokenizer = TextModel.behind(adapter).tokenizer
+    return "UNK" if tokenizer is None else getattr(tokenizer, "mask_token", None) or ""
 
 
 def _players(text: str, words: np.ndarray, wanted: str | None, budget: int) -> np.ndarray:

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
-import attrs
 import numpy as np
 
 from pellucid import OptionError
-from pellucid.data import ImageLayout, cast_if_exact, maps, segments
+from pellucid.data import ImageLayout, Picture, cast_if_exact, maps, segments
 
 _COALITIONS_A_SEGMENT = 8
 _MAX_SEGMENTS = 100
@@ -17,38 +16,22 @@ _COMPACTNESS = 80  # With less, small pieces join their neighbours, and segments
 _BLUR = 1 / 12  # Of the longer side.
 
 
-@attrs.frozen(eq=False)
-class Picture:
-    image: np.ndarray
-    layout: ImageLayout
-    numbers: np.ndarray  # (height, width): each pixel's segment.
-    hidden: np.ndarray  # A batch of one: the image with every segment hidden.
-
-    @classmethod
-    def of(cls, layout: ImageLayout, segmenter: Any, hide: Any, image: np.ndarray, budget: int) -> Self:
-        count = min(_MAX_SEGMENTS, budget // _COALITIONS_A_SEGMENT, layout.height * layout.width // _MIN_PIXELS)
-        settings = {"compactness": _COMPACTNESS} if segmenter == "slic" else {}
-        labels = segments.segmented(image, layout, segmenter, settings, max(2, count))
-        return cls(image, layout, np.unique(labels, return_inverse=True)[1], _hidden(image, layout, hide))
-
-    @property
-    def count(self) -> int:
-        return int(self.numbers.max()) + 1
-
-    @property
-    def size(self) -> int:
-        return self.image.size
-
-    def showing(self, members: np.ndarray) -> np.ndarray:
-        return segments.showing(self.image, self.layout, self.numbers, members, self.hidden)
-
-    @staticmethod
-    def fields(rows: Sequence["Picture"]) -> dict[str, Any]:
-        numbers = np.array([row.numbers for row in rows], np.int32)
-        return {"data": np.array([row.image for row in rows]), "layout": rows[0].layout, "segments": numbers}
+def cut(layout: ImageLayout, segmenter: Any, hide: Any, image: np.ndarray, budget: int) -> Picture:
+    """Into as many segments as the budget allows."""
+    count = min(_MAX_SEGMENTS, budget // _COALITIONS_A_SEGMENT, layout.height * layout.width // _MIN_PIXELS)
+    settings = {"compactness": _COMPACTNESS} if segmenter == "slic" else {}
+    labels = segments.segmented(image, layout, segmenter, settings, max(2, count))
+    return Picture(image, layout, _backdrop(image, layout, hide), np.unique(labels, return_inverse=True)[1])
 
 
-def _hidden(image: np.ndarray, layout: ImageLayout, hide: Any) -> np.ndarray:
+def fields(pictures: Sequence[Picture]) -> dict[str, Any]:
+    """What an `Attribution` holds of them."""
+    images = np.array([picture.image for picture in pictures])
+    numbers = np.array([picture.numbers for picture in pictures], np.int32)
+    return {"data": images, "layout": pictures[0].layout, "segments": numbers}
+
+
+def _backdrop(image: np.ndarray, layout: ImageLayout, hide: Any) -> np.ndarray:
     if isinstance(hide, np.ndarray) and hide.shape == image.shape:
         return segments.like(hide[None], image)
     if isinstance(hide, Real) and cast_if_exact(np.array(hide), image.dtype).dtype == image.dtype:

@@ -75,7 +75,7 @@ class Shap(AnyDataMethod):
     def _of_table(self, X: Any, categorical: Any) -> Attribution:
         model = self._model()
         adapter, table = self.read(X, categorical)
-        background = self.state.get("background")
+        background = self.background
         with self.running(adapter, has_followed=True) as run:
             if isinstance(model, str):
                 return self._sampled(run, table, background, model)

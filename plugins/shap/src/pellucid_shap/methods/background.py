@@ -15,9 +15,25 @@ _MAX_LEVELS = 20  # The commonest categories of a column.
 _ROUNDS = 15
 
 
+@attrs.frozen(eq=False)
+class FittedRows:
+    """The background of a table, or of sequences that were flattened to one."""
+
+    background: Background
+    rows: int | None  # How many were fitted, of which the background may keep only some. Not every file says.
+    sequence_shape: tuple[int, ...] | None = None
+
+
+@attrs.frozen(eq=False)
+class FittedImages:
+    mean: np.ndarray
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class BackgroundMethod(TableExplainer):
     """A method that leaves a feature out by giving it the values of background rows."""
+
+    fitted: FittedRows | FittedImages | None = attrs.field(init=False, default=None, repr=False)
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
         """Take the background: the rows whose values stand in for a feature that is left out.
@@ -30,20 +46,34 @@ class BackgroundMethod(TableExplainer):
         background = Background.of(Table.of(X, self.adapter, categorical), sample_weight)
         kept = self._kept(background)
         super().fit(X, categorical=categorical)
-        self.state.update(background=kept, fitted_rows=background.table.rows)
-        self.cache.clear()
-        return self
+        return self.keep(FittedRows(kept, background.table.rows))
+
+    @property
+    def background(self) -> Background | None:
+        return self.fitted.background if isinstance(self.fitted, FittedRows) else None
 
     def _kept(self, background: Background) -> Background:
         return background
 
     def dump(self) -> dict[str, Any]:
-        return {name: value.dump() if name == "background" else value for name, value in self.state.items()}
+        if isinstance(self.fitted, FittedImages):
+            return {"mean_image": self.fitted.mean}
+        if self.fitted is None:
+            return {}
+        return super().dump() | {
+            "background": self.fitted.background.dump(),
+            "fitted_rows": self.fitted.rows,
+            "sequence_shape": self.fitted.sequence_shape,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.state.update(
-            {name: Background.restore(value) if name == "background" else value for name, value in saved.items()}
-        )
+        rest = dict(saved)
+        if "mean_image" in rest:
+            self.keep(FittedImages(rest.pop("mean_image")))
+        elif "background" in rest:
+            background = Background.restore(rest.pop("background"))
+            self.keep(FittedRows(background, rest.pop("fitted_rows", None), rest.pop("sequence_shape", None)))
+        super().restore(rest)
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)  # A class can have only one base that adds slots.

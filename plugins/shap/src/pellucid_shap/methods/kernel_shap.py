@@ -12,7 +12,7 @@ from pellucid import Adapter, Attribution, ModelError, NotFittedError, options
 from pellucid.data import Background, Table
 from pellucid_shap.games import of_rows
 from pellucid_shap.games.players import Players
-from pellucid_shap.methods.background import SummarisingMethod
+from pellucid_shap.methods.background import FittedRows, SummarisingMethod
 from pellucid_shap.methods.other_data import AnyDataMethod
 from pellucid_shap.sampling import black_box, pace
 from pellucid_shap.sampling.effort import Effort
@@ -77,10 +77,9 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
     link: str = attrs.field(default="identity", validator=options.one_of("identity", "logit"))
 
     def _of_table(self, X: Any, categorical: Any) -> Attribution:
-        if not self.state:
+        if (background := self.background) is None:
             raise NotFittedError("kernel-shap needs a background: call fit(X) first, with some typical rows.")
         adapter, table = self.read(X, categorical)
-        background = self.state["background"]
         players = Players(table, self.groups)
         groups = list(players.groups.values())
         with self.running(adapter) as run:
@@ -95,7 +94,7 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
             row_outputs = run.adapter.outputs(table.batch())
             if self.link == "logit":
                 _check_probabilities(background_outputs, row_outputs)
-            of_rows.check_steady(run.adapter, others, background_outputs)
+            of_rows.check_model(run.adapter, others, background_outputs)
             coalition_count = min(2 ** len(groups), self._solver().budget_for(len(groups)))
             advice = "A smaller budget, or fewer rows, take less."
             pace.announce_predictions(run, others, table.rows * coalition_count * others.rows, advice)
@@ -113,7 +112,7 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
             values, stderr, used, converged, is_complete = map(np.array, zip(*solved, strict=True))
             near_an_end = (np.minimum(row_outputs, 1 - row_outputs) < of_rows.MIN_SHARE).any(axis=1)
             clipped = near_an_end & (self.link == "logit")
-            is_exact = bool(is_complete.all()) and not self._is_summarised(background)
+            is_exact = bool(is_complete.all()) and self._kept_share == 1
             details = of_rows.accuracy_details("kernel", is_exact, stderr)
             outputs = of_rows.output_fields(run.adapter, bases.shape[1])
             if self.link == "logit":
@@ -141,14 +140,19 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
             return super()._kept_size(background)
         return self._affordable_rows(len(Players(background.table, self.groups)))
 
-    def _is_summarised(self, background: Background) -> bool:
-        return self.state.get("fitted_rows", math.inf if self.background_size else 0) > background.table.rows
+    @property
+    def _kept_share(self) -> float:
+        """How many of the fitted rows the background holds."""
+        assert isinstance(self.fitted, FittedRows)
+        if self.fitted.rows is None:
+            return 0 if self.background_size else 1
+        return self.fitted.background.table.rows / self.fitted.rows
 
     def _weightings(self, background: Background) -> np.ndarray:
         """The background's weights; and if it stands for more rows, also those with each of its folds left out."""
         weights = background.weights
         folds = min(_FOLDS, len(weights))
-        if not self._is_summarised(background) or folds < 2:
+        if self._kept_share == 1 or folds < 2:
             return weights[None]
         without = weights * (np.arange(len(weights)) % folds != np.arange(folds)[:, None])
         return np.vstack([weights, without / without.sum(axis=1, keepdims=True)])
@@ -190,8 +194,8 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
         without_each = values.reshape(len(values), -1, outputs)[:, 1:]
         folds = without_each.shape[1]
         if not folds:  # A single row does not show how the others differ.
-            return np.full((len(values), outputs), np.nan if self._is_summarised(self.state["background"]) else 0)
-        unseen_share = 1 - self.state["background"].table.rows / self.state.get("fitted_rows", math.inf)
+            return np.full((len(values), outputs), np.nan if self._kept_share < 1 else 0)
+        unseen_share = 1 - self._kept_share
         return np.sqrt(unseen_share * (folds - 1) * without_each.var(axis=1))
 
 

@@ -9,11 +9,9 @@ import numpy as np
 from pellucid import Attribution, DataError, NotFittedError, OptionError, explains_rows, options
 from pellucid.adapters import flattened, variables_of
 from pellucid.data import batches, segments, texts
-from pellucid_shap.games import hidden_parts
-from pellucid_shap.games.passages import Passage
-from pellucid_shap.games.pictures import Picture
+from pellucid_shap.games import hidden_parts, passages, pictures
 from pellucid_shap.games.players import are_groups
-from pellucid_shap.methods.background import BackgroundMethod
+from pellucid_shap.methods.background import BackgroundMethod, FittedImages, FittedRows
 from pellucid_shap.sampling.of_coalitions.kernel_solver import KernelSolver
 
 _PLAYERS = {
@@ -22,7 +20,6 @@ _PLAYERS = {
     "images": ("slic", "quickshift", "felzenszwalb"),
     "tables": (),
 }
-_NOT_OF_TABLES = {"sequence_shape", "mean_image"}  # In the state.
 _are_players = (
     options.one_of(*(name for names in _PLAYERS.values() for name in names)) | options.function | options.none
 )
@@ -58,20 +55,19 @@ class AnyDataMethod(BackgroundMethod):
         """
         X = self.adapter.read(X)
         kind = self._kind_of(X)
-        fitted: dict[str, Any] = {}
         if kind == "tables":
-            super().fit(X, sample_weight=sample_weight, categorical=categorical)
-            fitted = {name: value for name, value in self.state.items() if name not in _NOT_OF_TABLES}
-        elif kind == "sequences":
+            return super().fit(X, sample_weight=sample_weight, categorical=categorical)
+        fitted: FittedRows | FittedImages | None = None
+        if kind == "sequences":
             table = flattened(self.adapter, X)
             of_table = self._for(table.adapter, None).fit(table.table, sample_weight=sample_weight)
-            fitted = of_table.state | {"sequence_shape": table.columns.shape}
+            assert isinstance(of_table.fitted, FittedRows)
+            fitted = attrs.evolve(of_table.fitted, sequence_shape=table.columns.shape)
         elif kind == "images":
             images, _ = segments.read_images(X, self.channels)
-            fitted = {"mean_image": np.average(images, axis=0, weights=sample_weight)}
+            fitted = FittedImages(np.average(images, axis=0, weights=sample_weight))
         self.state.clear()
-        self.state.update(fitted)
-        return self
+        return self.keep(fitted)
 
     @explains_rows
     def explain(self, X: Any, *, target: Any = None, categorical: Any = None) -> Attribution:
@@ -86,7 +82,7 @@ class AnyDataMethod(BackgroundMethod):
         if target is not None and kind in ("tables", "sequences"):
             raise OptionError(f"target is for texts and images. For {kind}, the result holds every output.")
         if kind == "tables":
-            if self.state.keys() & _NOT_OF_TABLES:
+            if isinstance(self.fitted, FittedImages) or self._sequence_shape:
                 raise DataError("This explainer was fitted on sequences or images, and X is a table.")
             return self._of_table(X, categorical)
         if self.groups:
@@ -96,11 +92,12 @@ class AnyDataMethod(BackgroundMethod):
         with self.running() as run:
             if kind == "texts":
                 rows: Any = texts.as_texts(X)
-                make: Any = functools.partial(Passage.of, run.adapter, X, self.players, self.hide)
+                make: Any = functools.partial(passages.cut, run.adapter, self.players, self.hide)
             else:
                 rows, layout = segments.read_images(X, self.channels)
-                hide = self.state.get("mean_image", "blur") if self.hide is None else self.hide
-                make = functools.partial(Picture.of, layout, self.players or "slic", hide)
+                default = self.fitted.mean if isinstance(self.fitted, FittedImages) else "blur"
+                hide = default if self.hide is None else self.hide
+                make = functools.partial(pictures.cut, layout, self.players or "slic", hide)
             return hidden_parts.explain(
                 run, X if kind == "texts" else rows, rows, make, target, self._space_of_parts(), self._solver()
             )
@@ -121,22 +118,25 @@ class AnyDataMethod(BackgroundMethod):
 
     def _of_sequences(self, X: Any) -> Attribution:
         """A sequence is a row of a table whose columns play in groups."""
-        if "sequence_shape" not in self.state:
+        if self._sequence_shape is None:
             raise NotFittedError(f"{self.name} needs a background: call fit(X) first, with some typical sequences.")
         table = flattened(self.adapter, X)
-        if table.columns.shape != tuple(self.state["sequence_shape"]):
+        if table.columns.shape != self._sequence_shape:
             raise DataError(
                 f"These sequences have {table.columns.shape} steps and variables, and those of fit "
-                f"{tuple(self.state['sequence_shape'])}."
+                f"{self._sequence_shape}."
             )
         members = dict(zip(table.variables, table.columns.T, strict=True))
         if self.players == "steps":
             members = dict(zip(table.lags, table.columns, strict=True))
         of_table = self._for(table.adapter, {name: columns.tolist() for name, columns in members.items()})
-        of_table.state.update(self.state)
-        result = of_table._of_table(table.table, None)
+        result = of_table.keep(self.fitted)._of_table(table.table, None)
         info = attrs.evolve(result.info, options=result.info.options | {"groups": None, "players": self.players})
         return attrs.evolve(result, info=info, data=None, made_of=None)
+
+    @property
+    def _sequence_shape(self) -> tuple[int, ...] | None:
+        return self.fitted.sequence_shape if isinstance(self.fitted, FittedRows) else None
 
     def _for(self, adapter: Any, groups: Any) -> Self:
         return attrs.evolve(self, adapter=adapter, groups=groups, players=None)

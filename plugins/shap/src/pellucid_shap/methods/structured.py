@@ -190,9 +190,8 @@ class StructuredModel:
     def _is_plain(self, adapter: Adapter) -> bool:
         """Whether it is a lone sum of trees, whose values are checked against the library's own raw output."""
         is_lone_sum = isinstance(self.space.part, structure.Term) and not self.space.is_loss
-        return (
-            is_lone_sum and TreeModel.behind(adapter).has_trees and not TreeModel.behind(adapter).may_predict_otherwise
-        )
+        model = TreeModel.behind(adapter)
+        return is_lone_sum and model.has_trees and not model.may_predict_otherwise
 
     def _confirm(self, run: Run, plan: Plan, table: Table, background: Background | None) -> None:
         """The checks that the explained rows' own do not make: of a lone sum's link, and of the rows in between."""

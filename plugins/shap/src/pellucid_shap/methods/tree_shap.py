@@ -93,7 +93,7 @@ class TreeShap(SummarisingMethod):
         adapter, table = self.read(X, categorical)
         labels = model.space.labels(adapter, y, table.rows)
         shifts = _shifts(adapter, model.terms[0].model, table.rows, offset, data_offset)
-        background = self.state.get("background")
+        background = self.background
         if background is None and self.space != "raw" and not model.space.is_exact:
             raise NotFittedError(
                 f"space={self.space!r} is no sum over trees, and needs a background: call fit(X) first."

@@ -43,7 +43,7 @@ def explain(
     both = table.stacked(others)
     background_outputs = adapter.outputs(others.batch())
     predictions = adapter.outputs(table.batch())
-    of_rows.check_steady(adapter, others, background_outputs)
+    of_rows.check_model(adapter, others, background_outputs)
     base = background.weights @ background_outputs
     groups = list(players.groups.values())
     algorithm = _algorithm(len(groups), others.rows, effort)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pellucid import ModelError, PellucidError
-from pellucid.adapters.structure import Origin
+from pellucid.adapters import structure
 from pellucid.data import Column, NamedColumns, Table, batches, frames
-from pellucid.toolkit import quietly
+from pellucid.toolkit import check_repeatable, quietly
 
 _WALKS = 64  # From one row to another. A rare dependency that they miss is left to the confirmation.
 _MAX_CELLS = 2**22  # Of one batch of walks.
@@ -42,7 +42,7 @@ class _SparseGroups(NamedTuple):
         return self.form(sparse.hstack(taken, "csr")[:, self.places])
 
 
-def traced(step: Any, origins: Sequence[Origin], batch: Any) -> list[Origin]:
+def traced(step: Any, origins: Sequence[structure.Origin], batch: Any) -> list[structure.Origin]:
     """The origins of the step's output columns."""
     output = _checked_output(step, batch)
     values = _as_matrix(output)
@@ -71,7 +71,7 @@ def traced(step: Any, origins: Sequence[Origin], batch: Any) -> list[Origin]:
             unnamed[name] += 1
             name = name if unnamed[name] == 1 else f"{name} {unnamed[name]}"
         columns = frozenset(column for source in sources for column in source.columns)
-        outputs.append(Origin(columns, name, batches.as_array(values[:, [position]])[:, 0]))
+        outputs.append(structure.Origin(columns, name, batches.as_array(values[:, [position]])[:, 0]))
     return outputs
 
 
@@ -82,17 +82,12 @@ def _checked_output(step: Any, batch: Any) -> Any:
     values = _as_matrix(output)
     if (returned := values.shape[0]) != rows:
         raise ModelError(f"The transformer {_name_of(step)} returned {returned} rows for {rows}. It must keep each.")
-    if not _agree(values, _as_matrix(_transformed(step, batch, np.arange(rows)))):
-        raise ModelError(
-            f"The transformer {_name_of(step)} is random: it gave the same rows other values in a second call. "
-            "A prediction that changes by itself has no Shapley values. Make it repeatable."
-        )
-    for some in (np.arange(1), np.arange(rows)[::-2], np.array([rows - 1] * 3)):
-        if not _agree(values[some], _as_matrix(_transformed(step, batch, some))):
-            raise ModelError(
-                f"The transformer {_name_of(step)} depends on the other rows of its batch, as a rank or a mean of the "
-                "batch does. A row then has no prediction of its own. Learn such statistics in its fit."
-            )
+
+    def answer(positions: np.ndarray) -> Any:
+        return _as_matrix(_transformed(step, batch, positions))
+
+    trials = np.arange(rows), np.arange(1), np.arange(rows)[::-2], np.array([rows - 1] * 3)
+    check_repeatable(answer, values, trials, lambda a, b: not _agree(a, b), f"The transformer {_name_of(step)}")
     return output
 
 

@@ -1,7 +1,7 @@
 """Tables in NumPy arrays and SciPy's sparse matrices."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -35,6 +35,23 @@ class Dense:
     def row_size(self) -> int:
         return row_size(self.array)
 
+    @property
+    def uniform(self) -> Self:
+        return self
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.array.dtype
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.array[rows]
+
+    def gather(self, donors: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(self.array, donors, axis=0)
+
+    def as_batch(self, values: np.ndarray) -> np.ndarray:
+        return values
+
     def read(self, column: int) -> Cells:
         return _cells(self.array[:, column])
 
@@ -59,6 +76,7 @@ class Sparse:
     by_row: Any
     by_column: Any
     form: type
+    uniform: ClassVar[None] = None
 
     @classmethod
     def of(cls, matrix: Any) -> Self:

@@ -19,12 +19,32 @@ class Swap(NamedTuple):
     donors: np.ndarray
 
 
+class Uniform(Protocol):
+    """Columns that all have one NumPy dtype, so that a batch is built as a single array."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of these rows."""
+
+    def gather(self, donors: np.ndarray) -> np.ndarray:
+        """The cells of the rows that (rows, columns) `donors` name."""
+
+    def as_batch(self, values: np.ndarray) -> Any:
+        """An array of these columns in the user's form."""
+
+
 class Container(Protocol):
     """Values only ever move from row to row of a column, so they keep their own types exactly."""
 
     @property
     def row_size(self) -> int:
         """How many numbers a row holds in memory."""
+
+    @property
+    def uniform(self) -> Uniform | None:
+        """All its columns as one array, if they can be."""
 
     def read(self, column: int) -> Cells:
         """One column."""

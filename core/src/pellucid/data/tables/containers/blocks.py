@@ -17,7 +17,7 @@ _MIN_COLUMNS = 32  # Fewer do not repay joining their block to the rest of a fra
 @attrs.frozen(eq=False)
 class Block:
     columns: dict[int, np.ndarray]  # By their positions in the frame, in that order.
-    as_frame: Callable[[np.ndarray], Any]
+    as_batch: Callable[[np.ndarray], Any]
     order: Literal["C", "F"]  # Of the arrays from which a frame is made the soonest.
 
     @property
@@ -29,8 +29,8 @@ class Block:
             return self._copy[rows]
         return np.array([values[rows] for values in self.columns.values()]).T
 
-    def gather(self, donors: np.ndarray) -> Any:
-        return self.as_frame(np.array([values[donors[:, column]] for column, values in self.columns.items()]).T)
+    def gather(self, donors: np.ndarray) -> np.ndarray:
+        return np.array([values[donors[:, column]] for column, values in self.columns.items()]).T
 
     def mix(self, rows: np.ndarray, copies: int, swaps: Sequence[Swap]) -> Any:
         taken = self.take(rows)
@@ -39,7 +39,7 @@ class Block:
         for column, where, donors in swaps:
             if column in self.columns:
                 by_row[:, where, self._places[column]] = self.columns[column][donors]
-        return self.as_frame(batch)
+        return self.as_batch(batch)
 
     @functools.cached_property
     def _places(self) -> dict[int, int]:
@@ -69,7 +69,7 @@ class Blocks(NamedTuple):
         frame_maker: Callable[[list[int]], Callable[[np.ndarray], Any]],
         order: Literal["C", "F"],
     ) -> Self:
-        """`arrays` are the columns that NumPy can hold. `frame_maker` gives `as_frame` for some of them."""
+        """`arrays` are the columns that NumPy can hold. `frame_maker` gives `as_batch` for some of them."""
         by_dtype: dict[Any, dict[int, np.ndarray]] = collections.defaultdict(dict)
         for column, values in arrays.items():
             by_dtype[values.dtype][column] = values

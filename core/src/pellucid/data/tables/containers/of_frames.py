@@ -11,7 +11,7 @@ from pellucid.data.batches import as_array, is_a, is_frame
 from pellucid.data.tables import frames
 from pellucid.data.tables.column import Cells, missing_value_of
 from pellucid.data.tables.containers.base import Swap, cast_if_exact, sources
-from pellucid.data.tables.containers.blocks import MAX_COPIED_CELLS, Blocks
+from pellucid.data.tables.containers.blocks import MAX_COPIED_CELLS, Block, Blocks
 
 
 def _columns(rows: Any, order: list[int]) -> list[Any]:
@@ -87,6 +87,10 @@ class Pandas:
 
         arrays = {column: values for column, values in enumerate(self.columns) if isinstance(values, np.ndarray)}
         return Blocks.of(arrays, len(self.header), frame_maker, "C")
+
+    @property
+    def uniform(self) -> Block | None:
+        return self.blocks.whole
 
     @property
     def row_size(self) -> int:
@@ -202,6 +206,10 @@ class Polars:
             if frames.is_plain_number(series.dtype) and not series.null_count()
         }
         return Blocks.of(arrays, len(self.series), frame_maker, "F")
+
+    @property
+    def uniform(self) -> Block | None:
+        return self.blocks.whole
 
     @property
     def row_size(self) -> int:

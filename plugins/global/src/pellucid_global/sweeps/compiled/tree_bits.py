@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.toolkit import compiled, lowest_bit, transpose_bits
+from pellucid.toolkit import compiled, flip_planes, transpose_bits
 
 SPLIT, LEFT, RIGHT = range(3)  # The columns of `nodes`.
 
@@ -72,8 +72,5 @@ def _number_leaves(root, trees, decisions, slot_of_split, lines, reach, pending,
         top -= 1
         node = pending[top, 0]
         changed = pending[top, 1] ^ count if top >= 0 else 0
-        while changed:
-            for word in range(words):
-                planes[np.uint32(lowest_bit(changed)), word] ^= reach[np.uint32(top), word]
-            changed &= changed - 1
+        flip_planes(planes, changed, reach, top)
     transpose_bits(planes, words)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pellucid.toolkit import compiled, lowest_bit, transpose_bits
+from pellucid.toolkit import compiled, flip_planes, transpose_bits
 from pellucid_shap.trees.compiled.lanes import WORDS, send_left
 from pellucid_shap.trees.compiled.layout import LEFT, PLAYER, RIGHT, SPLIT
 
@@ -99,10 +99,7 @@ def _number_leaves(root, nodes, values, mixes, room):
         top -= 1
         node = pending[top, 0]
         changed = pending[top, 1] ^ count if top >= 0 else 0
-        while changed:
-            for word in range(words):
-                planes[np.uint32(lowest_bit(changed)), word] ^= reach[np.uint32(top), word]
-            changed &= changed - 1
+        flip_planes(planes, changed, reach, top)
 
 
 @compiled
