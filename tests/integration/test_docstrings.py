@@ -72,3 +72,12 @@ def test_fit_and_explain_describe_their_shared_arguments(entry):
     for method in (registry.get(entry.name).fit, registry.get(entry.name).explain):
         for name in {"categorical", "sample_weight"} & set(inspect.signature(method).parameters):
             assert f"{name}: " in inspect.getdoc(method)
+
+
+def test_no_further_method_takes_another_name_for_an_idea_of_the_glossary():
+    table = (ROOT / "docs" / "glossary.md").read_text().partition("## The names of options")[2]
+    exceptions = re.findall(r"`(\w+)` in ([^;|]+)", table)
+    assert exceptions
+    for option, methods in exceptions:
+        takers = {entry.name for entry in registry.list() if option in attrs.fields_dict(registry.get(entry.name))}
+        assert takers == set(re.findall("`(.+?)`", methods)), option

@@ -115,15 +115,7 @@ class _Suite:
             return
         trees = TreeModel.behind(self.adapter).trees()
         batch = batches.aligned(self.X, self.adapter.feature_names, self.adapter.width)
-        left = np.unpackbits(trees.decide(batch).view(np.uint8), axis=1, bitorder="little").astype(bool)
-        rows = np.arange(self.rows)
-        sums = np.tile(trees.base, (self.rows, 1))
-        for root, output in zip(trees.roots, trees.outputs, strict=True):
-            nodes = np.full(self.rows, root)
-            while (inner := trees.left[nodes] >= 0).any():
-                children = np.where(left[trees.split[nodes], rows], trees.left[nodes], trees.right[nodes])
-                nodes = np.where(inner, children, nodes)
-            sums[:, output : output + trees.values.shape[1]] += trees.values[nodes]
+        sums = trees.summed(trees.values.T[:, trees.leaves(batch)])
         if trees.offset is not None:
             sums += trees.offset.values(batch)
         raw_output = batches.as_array(trees.raw_output(batch)).reshape(sums.shape)

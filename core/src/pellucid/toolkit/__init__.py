@@ -1,4 +1,4 @@
-"""Small tools for plugins: messages, printed tables, files, shared settings and compiled code.
+"""Small tools for plugins: messages, printed tables, files, checks, shared settings and compiled code.
 
 Names load on first use, so that a plugin's hook module stays light, and only those that use Numba or torch need them.
 """

@@ -156,6 +156,22 @@ class Trees:
         """(splits, words) of 64 rows each: a row's bit is set where it goes left. The batch is in the model's order."""
         return self.splits.decide(self.encode(self.simplified(batch), self.splits.used))
 
+    def leaves(self, batch: Any) -> np.ndarray:
+        """(rows, trees): the node at which each row ends. This plain walk is what faster ones are checked against."""
+        goes_left = np.unpackbits(self.decide(batch).view(np.uint8), axis=1, bitorder="little")
+        nodes = np.tile(self.roots, (batches.length(batch), 1))
+        while len((inner := np.nonzero(self.left[nodes] >= 0))[0]):
+            at = nodes[inner]
+            nodes[inner] = np.where(goes_left[self.split[at], inner[0]], self.left[at], self.right[at])
+        return nodes
+
+    def summed(self, by_tree: np.ndarray) -> np.ndarray:
+        """From (leaf outputs, rows, trees) values, such as `values.T[:, leaves]`, to the (rows, outputs) raw output."""
+        raw = np.tile(self.base, (by_tree.shape[1], 1))
+        for place, values in enumerate(by_tree):
+            raw += values @ np.eye(len(self.base))[self.outputs + place]
+        return raw
+
     @property
     def rows_at_once(self) -> int:
         """How many rows `decide` and the encoders before it can take in about 100 MB."""

@@ -160,26 +160,15 @@ class KernelShap(AnyDataMethod, SummarisingMethod):
     def _rows(self, adapter: Adapter, task: _Task, weights: np.ndarray, groups: Sequence[list[int]]) -> list[_Row]:
         table, changes, varying = task
         game = of_rows.Games(adapter, table, len(changes), weights, groups, self.link)
+        solver = self._solver()
         solved = []
-        for row, differs in enumerate(varying):
-            values, stderr = np.zeros((2, len(groups), changes.shape[2]))
-            active = np.flatnonzero(differs)
-            of_active = _Row(values[active], stderr[active], 0, True, True)
-            if len(active):
-                of_active = self._solve(game, row, active, changes[row])
-            values[active] = of_active.values
-            stderr[active] = of_active.stderr
-            solved.append(of_active._replace(values=values, stderr=stderr))
+        for row, is_varying in enumerate(varying):
+            solution = solver.solve_row(game, row, is_varying, changes[row])
+            of_background = self._background_stderr(solution.by_weighting, changes.shape[2])
+            stderr = np.hypot(solution.stderr, np.where(is_varying[:, None], of_background, 0))
+            converged = solver.has_converged(solution.values, stderr)
+            solved.append(_Row(solution.values, stderr, solution.coalitions, converged, solution.is_complete))
         return solved
-
-    def _solve(self, game: of_rows.Games, row: int, active: np.ndarray, changes: np.ndarray) -> _Row:
-        """`changes` is (weightings, outputs). The first weighting gives the values."""
-        outputs = changes.shape[1]
-        gaps = functools.partial(game.gaps, row, active, outputs=changes.size)
-        solution = self._solver().solve(gaps, len(active), changes)
-        stderr = np.hypot(solution.stderr, self._background_stderr(solution.by_weighting, outputs))
-        converged = self._solver().has_converged(solution.values, stderr)
-        return _Row(solution.values, stderr, solution.coalitions, converged, solution.is_complete)
 
     def _space_of_parts(self) -> str:
         if self.link == "logit" and "probabilities" not in self.adapter.capabilities:

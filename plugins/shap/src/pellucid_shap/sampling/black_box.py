@@ -107,11 +107,7 @@ def _by_coalitions(
     game = attrs.evolve(game, adapter=adapter)
     estimates = []
     for row, is_varying, change in rows:
-        values, stderr = np.zeros((2, len(is_varying), len(change)))
-        coalitions = 0
-        if len(active := np.flatnonzero(is_varying)):
-            gaps = functools.partial(game.gaps, row, active, outputs=len(change))
-            values[active], stderr[active], _, coalitions, _ = solver.solve(gaps, len(active), change[None])
+        values, stderr, _, coalitions, _ = solver.solve_row(game, row, is_varying, change[None])
         estimates.append(Estimate(values, stderr, coalitions, stderr.max() <= accepted * np.abs(values).max()))
     return estimates
 

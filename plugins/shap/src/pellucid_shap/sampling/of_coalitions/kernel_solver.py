@@ -1,5 +1,6 @@
 """Shapley values of one game, from the values of all its coalitions or of a sample of them."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import OptionError
+from pellucid_shap.games.of_rows import Games
 from pellucid_shap.sampling.effort import ACCEPTED
 from pellucid_shap.sampling.of_coalitions import coalitions, estimation
 
@@ -56,6 +58,19 @@ class KernelSolver:
                 break
         by_weighting = values if len(changes) == 1 else estimation.estimate(players, self.seed, known, False)[0]
         return Solution(values, stderr, by_weighting, 2 * pairs, False)
+
+    def solve_row(self, games: Games, row: int, is_varying: np.ndarray, changes: np.ndarray) -> Solution:
+        """For one row of a table. A player in which it equals every background row gets nothing, and costs nothing."""
+        values, stderr = np.zeros((2, len(is_varying), changes.shape[1]))
+        by_weighting = np.zeros((len(is_varying), changes.size))
+        active = np.flatnonzero(is_varying)
+        if not len(active):
+            return Solution(values, stderr, by_weighting, 0, True)
+        of_active = self.solve(functools.partial(games.gaps, row, active, outputs=changes.size), len(active), changes)
+        values[active] = of_active.values
+        stderr[active] = of_active.stderr
+        by_weighting[active] = of_active.by_weighting
+        return of_active._replace(values=values, stderr=stderr, by_weighting=by_weighting)
 
     def has_converged(self, values: np.ndarray, stderr: np.ndarray) -> bool:
         """For one row. An error that is not known is too large."""
