@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.adapters.offsets import OffsetColumns
+from pellucid.adapters.estimators.offsets import OffsetColumns
 from pellucid.adapters.trees.splits import Splits
 from pellucid.data import batches
 from pellucid.data.tables import frames
@@ -156,6 +156,22 @@ class Trees:
         """(splits, words) of 64 rows each: a row's bit is set where it goes left. The batch is in the model's order."""
         return self.splits.decide(self.encode(self.simplified(batch), self.splits.used))
 
+    def leaves(self, batch: Any) -> np.ndarray:
+        """(rows, trees): the node at which each row ends. This plain walk is what faster ones are checked against."""
+        goes_left = np.unpackbits(self.decide(batch).view(np.uint8), axis=1, bitorder="little")
+        nodes = np.tile(self.roots, (batches.length(batch), 1))
+        while len((inner := np.nonzero(self.left[nodes] >= 0))[0]):
+            at = nodes[inner]
+            nodes[inner] = np.where(goes_left[self.split[at], inner[0]], self.left[at], self.right[at])
+        return nodes
+
+    def summed(self, by_tree: np.ndarray) -> np.ndarray:
+        """From (leaf outputs, rows, trees) values, such as `values.T[:, leaves]`, to the (rows, outputs) raw output."""
+        raw = np.tile(self.base, (by_tree.shape[1], 1))
+        for place, values in enumerate(by_tree):
+            raw += values @ np.eye(len(self.base))[self.outputs + place]
+        return raw
+
     @property
     def rows_at_once(self) -> int:
         """How many rows `decide` and the encoders before it can take in about 100 MB."""
@@ -195,7 +211,7 @@ def _output_with_offset(trees: Trees, offset: OffsetColumns, batch: Any) -> np.n
 
 
 def no_tree_form(what: str) -> ModelError:
-    return ModelError(f"{what}, so it has no exact tree form. Use shap or kernel-shap, which work on any model.")
+    return ModelError.of(what, "Use shap or kernel-shap, which work on any model.", "it has no exact tree form")
 
 
 def numbers(batch: Any, columns: np.ndarray, dtype: type, absent: float = 0) -> np.ndarray:

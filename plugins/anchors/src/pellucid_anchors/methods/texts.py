@@ -9,6 +9,7 @@ import numpy as np
 import regex
 
 from pellucid import Adapter, DataError, OptionError, explains_rows, options
+from pellucid.adapters import TextModel
 from pellucid.data import batches, texts
 from pellucid_anchors.methods.base import AnchorMethod, share
 from pellucid_anchors.neighbourhoods import fillers
@@ -92,9 +93,10 @@ class AnchorText(AnchorMethod):
         protected = {word.casefold() for word in self.protect}
         form = texts.form_of(X)
         chosen_filler = self._filler()
+        open_part = TextModel.behind(self.adapter).open_part
         passages = []
         for number, text in enumerate(strings):
-            words = list(itertools.islice(texts.word_spans(self.adapter.open_part(text)), MAX_WORDS + 1))
+            words = list(itertools.islice(texts.word_spans(open_part(text)), MAX_WORDS + 1))
             if len(words) > MAX_WORDS:
                 raise DataError(f"Text {number} has over {MAX_WORDS:,} words, which is the limit. Split it.")
             spans = [
@@ -106,17 +108,17 @@ class AnchorText(AnchorMethod):
             if not spans:
                 raise DataError(f"Text {number} {'has only protected words' if words else 'is empty'}. Leave it out.")
             filler = self._blank(adapter or self.adapter, text, spans, form) if chosen_filler is None else chosen_filler
-            passages.append(Passage(text, spans, self.rate, filler))
+            passages.append(_Words(text, spans, self.rate, filler))
         return _Texts(passages, form)
 
     def _blank(self, adapter: Adapter, text: str, spans: list[tuple[int, int]], form: Any) -> fillers.BlankFiller:
-        tokenizer = getattr(self.adapter, "tokenizer", None)
+        tokenizer = TextModel.behind(self.adapter).tokenizer
         own = [getattr(tokenizer, "unk_token", None) or "UNK", getattr(tokenizer, "mask_token", None)]
         blanks = [*filter(None, own), *(_SIGN_BLANKS if tokenizer else ()), *_PLAIN_BLANKS]
         candidates = list(map(fillers.BlankFiller, blanks))
         nothing = np.zeros((1, len(spans)), bool)
         blanked = [filler.fill(text, spans, nothing, nothing)[0] for filler in candidates]
-        too_long = adapter.overlong(blanked)
+        too_long = TextModel.behind(adapter).overlong(blanked)
         fitting = [number for number in range(len(blanked)) if number not in too_long] or [0]
         return candidates[fitting[self._first_that_changes(adapter, form([text, *(blanked[i] for i in fitting)]))]]
 
@@ -132,7 +134,7 @@ class AnchorText(AnchorMethod):
         )
 
 
-class Passage(Parts):
+class _Words(Parts):
     def __init__(self, text: str, spans: list[tuple[int, int]], rate: float, filler: fillers.Filler) -> None:
         super().__init__(len(spans), rate, not isinstance(filler, fillers.BlankFiller))
         self.filler = filler
@@ -151,7 +153,7 @@ class Passage(Parts):
 
 
 class _Texts:
-    def __init__(self, passages: list[Passage], form: Callable[[list[str]], Any]) -> None:
+    def __init__(self, passages: list[_Words], form: Callable[[list[str]], Any]) -> None:
         self.passages = passages
         self.form = form
         self.count = len(passages)
@@ -161,7 +163,7 @@ class _Texts:
     def part(self, rows: slice) -> "_Texts":
         return _Texts(self.passages[rows], self.form)
 
-    def neighbourhoods(self, kept: Any) -> list[Passage]:
+    def neighbourhoods(self, kept: Any) -> list[_Words]:
         return self.passages
 
     def fingerprint(self, row: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from pellucid import (
     explains_rows,
     options,
 )
-from pellucid.adapters import Targets, affordable_passes
+from pellucid.adapters import LayerModel, Targets, TextModel, affordable_passes
 from pellucid.data import Inputs, Table, batches
 from pellucid_ig.inputs import baselines as baseline_reader
 from pellucid_ig.inputs import embeddings, forms, typical_rows, words
@@ -33,6 +33,12 @@ _MAX_STEPS = 2**15
 _SMALL_ROW = 2**10  # Numbers. No network for such rows is so slow that its steps must be limited.
 _MAX_BLOCK_CELLS = 2**19  # Of the points of one call of the model. On a GPU, each of a task's paths gets more points.
 _MIN_POINTS = 16  # A task has so few paths that one call holds this many points of each.
+
+
+@attrs.frozen(eq=False)
+class Fitted:
+    columns: list[Any] | None = None
+    typical: typical_rows.Typical | None = None  # The default baseline.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -80,6 +86,7 @@ class IntegratedGradients(Explainer):
         default=None, validator=options.one_of("probability", "log-probability") | options.none
     )
     channels: str | None = attrs.field(default=None, validator=options.channel_axis)
+    fitted: Fitted = attrs.field(init=False, default=Fitted(), repr=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -87,9 +94,9 @@ class IntegratedGradients(Explainer):
             raise OptionError("The trapezoid rule needs at least 2 steps.")
         adapter = NetworkAdapter.of(self.adapter)
         if isinstance(self.layer, list | tuple):  # Kept by name, which a file and a worker's copy can both find.
-            object.__setattr__(self, "layer", tuple(map(adapter.layer_name, self.layer)))
+            object.__setattr__(self, "layer", tuple(map(LayerModel.behind(adapter).layer_name, self.layer)))
         elif self.layer is not None:
-            object.__setattr__(self, "layer", adapter.layer_name(self.layer))
+            object.__setattr__(self, "layer", LayerModel.behind(adapter).layer_name(self.layer))
 
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Take the typical row of a table or of sequences as the baseline. Images and texts need no `fit`.
@@ -99,20 +106,29 @@ class IntegratedGradients(Explainer):
         Args:
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        self.state.clear()
+        columns = None
         categories = []
         if batches.is_frame(X) or categorical is not None:
             table = Table.of(X, self.adapter, categorical)
             categories = np.flatnonzero(np.isin(table.model_positions, list(table.categorical))).tolist()
-            self.state["columns"] = list(table.names) if table.named else None
-        adapter = NetworkAdapter.of(self.matched())
-        if adapter.preprocess is None and adapter.tokenizer is None:
-            self.state["typical"] = typical_rows.of(adapter, adapter.read(X), categories)
-        return self
+            columns = list(table.names) if table.named else None
+        adapter = NetworkAdapter.of(self._with_columns(columns))
+        if adapter.preprocess is not None or TextModel.behind(adapter).tokenizer is not None:
+            return self.keep(Fitted(columns))
+        return self.keep(Fitted(columns, typical_rows.of(adapter, adapter.read(X), categories)))
+
+    def dump(self) -> dict[str, Any]:
+        return attrs.asdict(self.fitted, recurse=False)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.keep(Fitted(**saved))
 
     def matched(self) -> Adapter:
-        if self.state.get("columns") and self.adapter.feature_names is None:
-            return attrs.evolve(self.adapter, feature_names=self.state["columns"])
+        return self._with_columns(self.fitted.columns)
+
+    def _with_columns(self, columns: list[Any] | None) -> Adapter:
+        if columns and self.adapter.feature_names is None:
+            return attrs.evolve(self.adapter, feature_names=columns)
         return self.adapter
 
     @explains_rows
@@ -160,7 +176,7 @@ class IntegratedGradients(Explainer):
             columns = baseline_reader.Columns(X, adapter.feature_names)
         baseline_reader.refuse_labels(baseline, explained[0], adapter.returns != "values")
         is_given = baseline is not None or baselines is not None
-        typical = None if is_given else self.state.get("typical")
+        typical = None if is_given else self.fitted.typical
         if typical:
             starts = baseline_reader.shared(inputs, typical_rows.baselines(adapter, inputs, typical))
         else:
@@ -196,7 +212,7 @@ class IntegratedGradients(Explainer):
     def _of_texts(self, run: Run, strings: list[str], targets: Targets, baseline: Any) -> dict[str, Any]:
         adapter = NetworkAdapter.of(run.adapter)
         layer = words.embedding_layer(adapter, self.layer)
-        spans, owners = zip(*map(adapter.words, strings), strict=True)
+        spans, owners = zip(*map(TextModel.behind(adapter).words, strings), strict=True)
         max_words = max(1, *map(len, spans))
 
         def task(row: int) -> Task:
@@ -208,7 +224,7 @@ class IntegratedGradients(Explainer):
             return Task(rows, tokens, starts, targets[rows], self._step_limit(limit), members)
 
         fields, _ = self._integrate(run, range(len(strings)), task, len(strings), 1, layer)
-        if any(subjects := list(map(adapter.subject_of, strings))):
+        if any(subjects := list(map(TextModel.behind(adapter).subject_of, strings))):
             fields["info"].details["subjects"] = np.array(subjects, object)
         return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
 
