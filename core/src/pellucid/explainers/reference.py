@@ -16,6 +16,8 @@ from pellucid.explainers.model_cache import evenly_spaced_rows
 class ReferenceExplainer(TableExplainer):
     """`fit` keeps the rows as a `Reference`. What `query_model` finds out is kept too, but never saved."""
 
+    fitted: Reference | None = attrs.field(init=False, default=None, repr=False)
+
     def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
         """Take rows like those that the model was trained on. Their labels are not needed.
 
@@ -23,22 +25,22 @@ class ReferenceExplainer(TableExplainer):
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
         self.state.clear()
-        self.cache.clear()
+        self.keep(None)
         X = self.adapter.read(X)
         super().fit(X, categorical=categorical)
         table = self.read(X)[1]
         if coded_columns := _hidden_codes(self.adapter, table):
             table = table.with_categorical(coded_columns)
-            self.state["categorical"] |= {name: {} for name in coded_columns}
-        self.state["reference"] = reference = Reference.of(table, self.seed)
-        self.follow_model(reference.background.table)
+            super().fit(X, categorical=_categories(table))
+        self.keep(Reference.of(table, self.seed))
+        self.follow_model(self.reference.background.table)
         return self
 
-    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        """Ask the model about the fitted rows, which `table` holds in a form that it takes."""
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> Any:
+        """Ask the model about the fitted rows, which `table` holds in a form that it takes. Return any record."""
         return {}
 
-    def model_facts(self, like: Table) -> dict[str, Any]:
+    def model_facts(self, like: Table) -> Any:
         """The outcome of `query_model`. After `load`, the rows of `like` show which form the model takes."""
         if "model_facts" not in self.cache:
             self.cache["model_facts"] = self.query_model(self.matched(), self.reference, self.fitted_like(like))
@@ -46,17 +48,21 @@ class ReferenceExplainer(TableExplainer):
 
     def follow_model(self, like: Table) -> None:
         """Learn again if the model has changed. `explain` calls this before it uses what was learnt."""
+        self.cache.follow(self.matched(), self.probe_rows(like))
+        self.model_facts(like)
+
+    def probe_rows(self, like: Table) -> Any:
+        """A batch of fitted rows that is the same in every call, for `cache.follow`."""
         background = self.reference.background
         sample = background.take(evenly_spaced_rows(background.table.rows))
-        probe_rows = sample.like(like) if background.restored else sample.table
-        self.cache.follow(self.matched(), probe_rows.batch())
-        self.model_facts(like)
+        table = sample.like(like) if background.restored else sample.table
+        return table.batch()
 
     @property
     def reference(self) -> Reference:
-        if "reference" not in self.state:
+        if self.fitted is None:
             raise NotFittedError(f"{self.name} needs data: call fit(X) first, with rows like those of training.")
-        return self.state["reference"]
+        return self.fitted
 
     def fitted_like(self, table: Table) -> Table:
         """The fitted rows in the container, dtypes and column order of `table`."""
@@ -66,18 +72,21 @@ class ReferenceExplainer(TableExplainer):
     def with_categories(self, X: Any, categorical: Any) -> Self:
         """A copy that was fitted with these columns of `X` as categories too."""
         rows = self.fitted_like(self.read(X, categorical)[1])
-        categories = {rows.names[position]: labels for position, labels in rows.categorical.items()}
-        return attrs.evolve(self).fit(rows.batch(), categorical=categories)
+        return attrs.evolve(self).fit(rows.batch(), categorical=_categories(rows))
 
     def dump(self) -> dict[str, Any]:
-        if "reference" not in self.state:
-            return dict(self.state)
-        return self.state | {"reference": self.reference.dump()}
+        rows = {} if self.fitted is None else {"reference": self.fitted.dump()}
+        return super().dump() | rows
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.state.update(saved)
+        super().restore({key: value for key, value in saved.items() if key != "reference"})
         if "reference" in saved:
-            self.state["reference"] = Reference.restore(saved["reference"])
+            self.keep(Reference.restore(saved["reference"]))
+
+
+def _categories(table: Table) -> dict[Any, Any]:
+    """Those of the table, as the argument `categorical`."""
+    return {table.names[position]: labels for position, labels in table.categorical.items()}
 
 
 def _hidden_codes(adapter: Adapter, table: Table) -> list[Any]:

@@ -1,7 +1,7 @@
 """Anchors for tables."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -26,6 +26,14 @@ _percentiles = options.Check(
     ),
     "a list of at most 50 numbers from 0 to 100",
 )
+
+
+class ModelFacts(NamedTuple):
+    """The samples that all searches start from, and what the model says of them."""
+
+    population: Population
+    fitted_answers: np.ndarray  # For the fitted rows.
+    sample_answers: np.ndarray  # For the population's samples.
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -55,13 +63,13 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
     percentiles: Any = attrs.field(default=(2, *range(5, 100, 5), 98), validator=_percentiles)
     noise: float = attrs.field(default=0.3, validator=options.Check(lambda v: v == 1, "1") | options.between(0, 1))
 
-    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
+    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> ModelFacts:
         population = Population.of(reference, np.array(self.percentiles), self.noise, self.seed)
         plans = population.plans[:, np.argsort(reference.places(table))]
-        answers = [
-            Outcomes(output=self.output).answers(adapter, batch) for batch in (table.batch(), table.gather(plans))
-        ]
-        return {"population": population, "answers": answers}
+        outcomes = Outcomes(output=self.output)
+        fitted_answers = outcomes.answers(adapter, table.batch())
+        sample_answers = outcomes.answers(adapter, table.gather(plans))
+        return ModelFacts(population, fitted_answers, sample_answers)
 
     @explains_rows
     def explain(self, X: Any, *, categorical: Any = None) -> Anchors:
@@ -78,7 +86,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
             fitted_rows = self.fitted_like(table)
             outcomes = self._outcomes_for(table)
             rows = evenly_spaced_rows(fitted_rows.rows)
-            fitted = self.model_facts(table)["answers"][0]
+            fitted = self.model_facts(table).fitted_answers
             outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, fitted_rows.mix(rows, 1)))
             cells_per_search = (fitted_rows.rows + _USUAL_SAMPLES) * len(table.names)
             size = int(np.clip(_MAX_CELLS_TOGETHER // cells_per_search, 1, _MAX_ROWS_TOGETHER))
@@ -88,7 +96,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
 
     def _outcomes_for(self, table: Table) -> Outcomes:
         if self.adapter.returns == "values" and self.within is None:
-            return Outcomes(float(self.model_facts(table)["answers"][0].std() / 2) or 1e-9, self.output)
+            return Outcomes(float(self.model_facts(table).fitted_answers.std() / 2) or 1e-9, self.output)
         return self._outcomes()
 
     def _as_batch(self, X: Any) -> "_Rows":
@@ -97,7 +105,6 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
         return self._batch(table, self.fitted_like(table))
 
     def _batch(self, table: Table, fitted_rows: Table) -> "_Rows":
-        facts = self.model_facts(table)
         reference = self.reference
         places = reference.places(table)
         in_model = np.argsort(table.model_positions)
@@ -108,8 +115,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
             table.plain()[:, places],
             names,
             np.argsort(places),
-            facts["population"],
-            facts["answers"],
+            self.model_facts(table),
         )
 
 
@@ -123,15 +129,13 @@ class _Rows:
         cells: np.ndarray,
         places: list[tuple[Any, int]],
         columns: np.ndarray,  # The feature in each column of the table.
-        population: Population,
-        answers: list[np.ndarray],
+        facts: ModelFacts,
     ) -> None:
         self.table = table
         self.points = points
         self.cells = cells
         self.places = places
-        self.population = population
-        self.answers = answers
+        self.facts = facts
         self.count = table.rows
         self.row_size = len(places)
         self.columns = columns
@@ -139,12 +143,12 @@ class _Rows:
     def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
         return [
             RowNeighbourhood(
-                self.population,
+                self.facts.population,
                 point,
                 self.cells[row],
                 self.places,
-                kept(self.answers[0], row),
-                kept(self.answers[1], row),
+                kept(self.facts.fitted_answers, row),
+                kept(self.facts.sample_answers, row),
             )
             for row, point in enumerate(self.points)
         ]
@@ -159,4 +163,5 @@ class _Rows:
         if not len(rows):
             return batches.take(self.table.mix(np.zeros(1, int), 1), slice(0, 0))
         plans = plans[:, self.columns]
-        return self.table.gather(np.where(plans == self.population.order.shape[1], rows[:, None], plans + self.count))
+        is_own = plans == self.facts.population.order.shape[1]
+        return self.table.gather(np.where(is_own, rows[:, None], plans + self.count))
