@@ -245,3 +245,42 @@ def test_count_gives_answers_in_different_columns(name):
     model = pellucid.adapt(lambda x: x @ [3, 2, 1.5] - 2, returns="logits")
     (row,) = method(name, model, count=3).fit(rng.normal(size=(300, 3))).explain(np.full((1, 3), 0.2))
     assert len({frozenset(change.feature for change in answer) for answer in row.changes}) == 3
+
+
+@every
+def test_a_missing_column_is_refused(name):
+    with pytest.raises(pellucid.DataError, match="income"):
+        fitted(name).explain(REFUSED.drop(columns="income"))
+
+
+def test_a_dict_becomes_a_row_of_polars_after_a_fit_on_polars(tmp_path):
+    table = pl.DataFrame({"a": np.arange(40), "b": np.arange(40) % 3})
+    model = pellucid.adapt(lambda rows: rows.select(pl.col("a") > 20).to_series().to_numpy(), returns="labels")
+    method("recourse", model, stability=0).fit(table).save(tmp_path / "explainer")
+    (row,) = pellucid.load(tmp_path / "explainer", model).explain(table.row(5, named=True))
+    assert row.instances.rows() == [(21, 2)]
+
+
+@pytest.mark.parametrize("name", ["counterfactual", "cem"])
+def test_a_method_that_takes_no_trees_has_no_option_to_prove(name, tmp_path):
+    with pytest.raises(OptionError, match="no option 'prove'"):
+        method(name, BANK, prove=1)
+    with pytest.raises(OptionError, match="not 'prove'"):
+        fitted(name).explain(REFUSED, prove=1)
+    fitted(name).save(tmp_path / "explainer")
+    kind, content = pellucid.toolkit.read_file(tmp_path / "explainer")
+    content["options"]["prove"] = 0  # As in the files of version 0.1.
+    pellucid.toolkit.write_file(tmp_path / "explainer", kind, content)
+    assert pellucid.load(tmp_path / "explainer", BANK).explain(REFUSED[:1]).found.all()
+
+
+@pytest.mark.parametrize("option", ["probability", "count", "stability", "models", "prove"])
+def test_pertinent_positives_take_no_request_about_another_outcome(option):
+    with pytest.raises(OptionError, match=f"'margin', not '{option}'"):
+        fitted("pertinent-positive").explain(REFUSED, **{option: 1})
+
+
+def test_images_have_no_categories():
+    model = pellucid.adapt(lambda images: images.sum(axis=2), returns="logits")
+    with pytest.raises(OptionError, match="no columns for categorical"):
+        method("counterfactual", model).explain(rng.random((2, 4, 4)), categorical=[0])

@@ -13,6 +13,9 @@ from pellucid_counterfactuals.search.goals import Predictions
 from pellucid_counterfactuals.search.problem import Answers, Problem
 from pellucid_counterfactuals.search.spaces import differ
 
+# From a row and its answers to how plausible each of these is.
+Plausibility = Callable[[Problem, int, np.ndarray], np.ndarray]
+
 UNCONFIRMED = "The model did not confirm the answer when asked again. If it has a tuned threshold, call fit first."
 
 
@@ -34,7 +37,7 @@ def confirmed(
     problem: Problem,
     findings: Findings,
     reader: ChangeReader | None,
-    plausibility: Callable[[int, np.ndarray], np.ndarray | None],
+    plausibility: Plausibility | None,
 ) -> list[Counterfactual]:
     """`reader` is None for images."""
     source = problem.source
@@ -95,7 +98,7 @@ def confirmed(
                 distances=space.distances(points[part]),
                 reason=reason,
                 changes=tuple(changes),
-                plausibility=plausibility(row, points[part]),
+                plausibility=None if plausibility is None else plausibility(problem, row, points[part]),
                 stability=None if stability is None else stability[part],
                 proven=row in findings.proven and not has_lost_best,
                 has_costs=bool((space.costs != 1).any()),

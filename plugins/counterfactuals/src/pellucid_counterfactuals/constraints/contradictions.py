@@ -29,28 +29,28 @@ def as_links(linked: Any) -> tuple[tuple[Any, ...], ...]:
     return links
 
 
-def limits_of(source: EncodedRows, wishes: Constraints, relations: Relations) -> Limits:
+def limits_of(source: EncodedRows, constraints: Constraints, relations: Relations) -> Limits:
     """The limits of constraints that may also name one-hot groups."""
 
     def columns_of(key: Any) -> list[Any]:
         one_hot = relations.one_hot_named(key)
         return [key] if one_hot is None else [source.table.names[place] for place in source.places[one_hot.columns]]
 
-    for key in (*wishes.increase, *wishes.decrease, *wishes.max_change):
+    for key in (*constraints.increase, *constraints.decrease, *constraints.max_change):
         if relations.one_hot_named(key) is not None:
             raise OptionError(f"The categories of {key!r} have no order. List those that it may take in ranges.")
     combinations = {}
-    for key, labels in wishes.ranges.items():
+    for key, labels in constraints.ranges.items():
         if (one_hot := relations.one_hot_named(key)) is not None:
             group = relations.group_of(one_hot.columns[0])
-            if group is None or key in wishes.frozen:
+            if group is None or key in constraints.frozen:
                 raise OptionError(f"{key!r} cannot have a range, since it is frozen or follows from another column.")
             combinations[group.carrier] = _having(group, one_hot, labels, len(source.features))
     by_column = attrs.evolve(
-        wishes,
-        frozen=tuple(column for key in wishes.frozen for column in columns_of(key)),
-        ranges={key: ends for key, ends in wishes.ranges.items() if relations.one_hot_named(key) is None},
-        costs={column: cost for key, cost in wishes.costs.items() for column in columns_of(key)},
+        constraints,
+        frozen=tuple(column for key in constraints.frozen for column in columns_of(key)),
+        ranges={key: ends for key, ends in constraints.ranges.items() if relations.one_hot_named(key) is None},
+        costs={column: cost for key, cost in constraints.costs.items() for column in columns_of(key)},
     )
     limits = attrs.evolve(Limits.of(source, by_column), combinations=combinations)
     _check_derived(limits, relations)

@@ -29,15 +29,15 @@ class Constraints:
         """The columns that each constraint names."""
         return {name: list(getattr(self, name)) for name in NAMES}
 
-    def without(self, lifted: Collection[tuple[str, Any]]) -> dict[str, Any]:
-        """As options, less each column that is named with its constraint."""
-        kept: dict[str, Any] = {
-            name: [column for column in columns if (name, column) not in lifted]
-            for name, columns in self.columns().items()
-        }
-        kept["ranges"] = {column: self.ranges[column] for column in kept["ranges"]}
-        kept["max_change"] = {column: self.max_change[column] for column in kept["max_change"]}
-        return kept
+    def without(self, lifted: Collection[tuple[str, Any]]) -> "Constraints":
+        """Less each column that is named with its constraint."""
+
+        def kept(name: str) -> tuple[Any, ...]:
+            return tuple(column for column in getattr(self, name) if (name, column) not in lifted)
+
+        ranges = {column: self.ranges[column] for column in kept("ranges")}
+        max_change = {column: self.max_change[column] for column in kept("max_change")}
+        return Constraints(kept("frozen"), kept("increase"), kept("decrease"), ranges, max_change, self.costs)
 
     def joined_with(self, added: "Constraints") -> dict[str, Any]:
         """Both as one set of options. A column that `added` freezes loses its other constraints."""

@@ -7,44 +7,35 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import attrs
-import numpy as np
 
 from pellucid import (
     Adapter,
-    Counterfactual,
     Counterfactuals,
-    DataError,
     ModelError,
     NotFittedError,
     OptionError,
     explains_rows,
     options,
 )
-from pellucid.adapters import retraining
-from pellucid.data import EncodedRows, Reference, Table, batches
-from pellucid.toolkit import evenly_spaced_rows, format_list
-from pellucid_counterfactuals.answers.changes import ChangeReader
-from pellucid_counterfactuals.answers.confirmation import Findings, confirmed
-from pellucid_counterfactuals.constraints import contradictions, declared, obstacles
-from pellucid_counterfactuals.constraints.limits import ColumnStatistics, Limits
-from pellucid_counterfactuals.constraints.obstacles import Obstacle
-from pellucid_counterfactuals.methods.base import ConstrainedMethod, Task, needs_probabilities, predict_source
+from pellucid.data import EncodedRows, Reference, Table
+from pellucid.toolkit import format_list
+from pellucid_counterfactuals.answers.advice import advise
+from pellucid_counterfactuals.constraints import contradictions, declared
+from pellucid_counterfactuals.fitting.model_facts import ModelFacts
+from pellucid_counterfactuals.fitting.records import FittedRows, Labels
+from pellucid_counterfactuals.methods.base import ConstrainedMethod, needs_probabilities
 from pellucid_counterfactuals.proofs.agreement import reproduces_model
 from pellucid_counterfactuals.proofs.bounds import check_provable
 from pellucid_counterfactuals.proofs.prover import Prover
 from pellucid_counterfactuals.relations.learnt import Relations
-from pellucid_counterfactuals.search import solving
-from pellucid_counterfactuals.search.breakpoints import breakpoints
 from pellucid_counterfactuals.search.goals import ClassGoal, Goal, Predictions, RangeGoal
-from pellucid_counterfactuals.search.problem import Answers, Problem
-from pellucid_counterfactuals.search.real_rows import RealRows
+from pellucid_counterfactuals.search.setting import Setting, TableSetting
+from pellucid_counterfactuals.search.solving import Solver
 from pellucid_counterfactuals.search.spaces import Pixels
-from pellucid_counterfactuals.stability.margins import Jitter, Spread, needed_safety
+from pellucid_counterfactuals.search.tasks import Task, predict_source
 from pellucid_counterfactuals.stability.other_models import OtherModel, as_models
-from pellucid_counterfactuals.stability.requirements import Judge, Lasting
 from pellucid_counterfactuals.stability.retrains import Retrains, Train, Trainer
 
-_SPREAD_ROWS = 1000  # Of the fitted rows, from which the spread of a model's margins is taken.
 _TABLE_OPTIONS = "linked", "derived", "unlinked", "stability", "models", "prove"
 
 _probability = options.between(0, 1) | options.Check(
@@ -77,11 +68,10 @@ class CounterfactualMethod(ConstrainedMethod):
         unlinked: Columns that take no part in learnt relations.
         linked: Lists of columns that only take the combinations of values that the fitted rows have.
         derived: For a column, the function that computes it from a batch of rows.
-        prove: For a tree ensemble, the most seconds to spend on each row to prove that no answer changes fewer columns,
-            or that there is none.
     """
 
     default_stability: ClassVar[float] = 0.9
+    rounded: ClassVar[bool] = False  # Whether every number of an answer has its column's own precision.
 
     probability: Any = attrs.field(default=None, validator=_probability | options.none)
     count: int = attrs.field(default=1, validator=options.whole(1, 100))
@@ -95,7 +85,7 @@ class CounterfactualMethod(ConstrainedMethod):
     derived: Mapping[Any, Callable[[Any], Any]] = attrs.field(
         factory=dict, converter=declared.or_empty, validator=_functions
     )
-    prove: float = attrs.field(default=0, validator=options.number(0))
+    prove: float = attrs.field(default=0, init=False, repr=False)  # An option only of the methods that take trees.
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -109,28 +99,8 @@ class CounterfactualMethod(ConstrainedMethod):
         """How the columns of the fitted table hang together. Print it to read them."""
         return self._relations(self.unlinked if self.learns_relations else None)
 
-    def _relations(self, unlinked: tuple[Any, ...] | None) -> Relations:
-        """With None, only those that are declared."""
-        key = "relations", unlinked
-        if key not in self.cache:
-            scale = ColumnStatistics.of(self.reference.matrix, self.reference.features).scale
-            with self.running(has_followed=True) as run:
-                self.cache[key] = Relations.of(
-                    self.reference, scale, linked=self.linked, derived=self.derived, unlinked=unlinked, run=run
-                )
-        return self.cache[key]
-
-    def query_model(self, adapter: Adapter, reference: Reference, table: Table) -> dict[str, Any]:
-        amounts = [column for column, is_amount in enumerate(self.relations.is_amount) if is_amount]
-        facts = super().query_model(adapter, reference, table)
-        return facts | {
-            "breakpoints": breakpoints(adapter, reference, table, facts["statistics"], self.relations.folding.inputs),
-            "real_rows": RealRows.of(reference, self.relations.folding, facts["predictions"], self.seed),
-            "jitter": Jitter.of(reference, amounts, self.seed),
-        }
-
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
-        """Take inputs like those of training: they give each column's scale and range, and the columns' relations.
+        """Take rows or images like those of training: they give each column's scale and range, and the relations.
 
         Args:
             y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
@@ -139,52 +109,15 @@ class CounterfactualMethod(ConstrainedMethod):
         """
         if sample_weight is not None and y is None:
             raise OptionError("sample_weight serves to train the model again, so it needs the labels too.")
-        super().fit(X, categorical=categorical)
-        if "reference" not in self.state:
-            return self
-        self._other_models(self.reference.background.table)  # Refuses those that do not suit.
-        if y is not None:
-            kept = Reference.kept_rows(self.read(self.adapter.read(X))[1], self.seed)
-            self.state["labels"] = self._kept_labels(y, kept)
-            self.state["sample_weight"] = None if sample_weight is None else _kept_weights(sample_weight, kept)
-            self._retrain(self.reference.background.table)
+        fitted = self._keep_data(self._read_data(X, categorical))
+        if isinstance(rows := fitted.data, FittedRows):
+            self._other_models(rows.table)  # Refuses those that do not suit.
+            if y is not None:
+                kept = Reference.kept_rows(rows.reader.read(self.adapter.read(X))[1], self.seed)
+                fitted.labels = Labels.of(self.adapter, y, sample_weight, kept)
+                self._retrain(rows.table)
+        self._train(fitted)
         return self
-
-    def _kept_labels(self, y: Any, kept: np.ndarray) -> np.ndarray:
-        labels = batches.as_array(y)
-        if labels.shape[:1] != kept.shape:
-            raise DataError(f"y must hold a label for each of the {len(kept):,} rows, not shape {labels.shape}.")
-        retraining.own_labels(self.adapter, labels)  # Refuses those that the model does not know.
-        return labels[kept]
-
-    def _retrain(self, like: Table) -> None:
-        """Models are never saved, and are stale once the explained one changes, so `explain` may come here too."""
-        if "retrains" in self.cache or not self.retrains:
-            return
-        if "labels" not in self.state:
-            if self.train is not None:
-                raise NotFittedError("train needs the labels: call fit(X, y) first.")
-            return
-        retrains = Retrains()
-        try:
-            if self.train is None and not retraining.can_retrain(self.adapter):
-                raise ModelError("The model cannot be cloned and trained anew.")
-            rows = self.fitted_like(like)
-            weights = self.state.get("sample_weight")
-            trainer = Trainer(self.reference, rows, self.state["labels"], weights, self._sample(like), self.train)
-            with self.running(self.matched()) as run:
-                retrains = Retrains.of(run, trainer, self.retrains, self.seed)
-        except ModelError as error:
-            remedy = "train= takes a function that trains the model as you did."
-            warnings.warn(f"Stability will not be measured. {error}\n{remedy}", stacklevel=3)
-        self.cache["retrains"] = retrains
-
-    def with_categories(self, X: Any, categorical: Any) -> Self:
-        if "labels" in self.state:
-            self._source(X)  # Brings the retrains up to date, which serve the copy too.
-        copy = super().with_categories(X, categorical)
-        copy.cache["retrains"] = self.cache.get("retrains", Retrains())
-        return copy
 
     @explains_rows
     def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
@@ -194,31 +127,90 @@ class CounterfactualMethod(ConstrainedMethod):
             target: A class, a set of classes of which any will do, or one of these for each row; by default any
                 class but the row's own. For regression, a range (low, high), of which one end may be None.
             request: More constraints for this call, or another `margin`, `probability`, `count`, `stability`,
-                `models` or `prove`.
+                `models` or, if the method has it, `prove`.
             categorical: More columns to treat as categories, or a dict from each to names for its codes.
         """
-        explainer = self._for_call(X, categorical, request)
-        adapter, source = explainer._source(X, categorical)
-        with explainer.running(adapter) as run:
-            predicted = predict_source(run.adapter, source)
-            goal = explainer._goal(adapter, target, predicted)
-            others = explainer._other_models(source.table) if isinstance(source, EncodedRows) else []
-            work = functools.partial(explainer._explain_task, others)
-            rows = tuple(row for part in explainer._map_tasks(run, source, goal, predicted, work) for row in part)
-            return Counterfactuals(info=run.info(), rows=rows, **explainer._plot_fields(source))
+        return self._for_call(X, categorical, request)._explain(X, target, categorical)
 
-    def _check_provable(self) -> None:
+    def _explain(self, X: Any, target: Any, categorical: Any) -> Counterfactuals:
+        adapter, source = self._source(X, categorical)
+        with self.running(adapter) as run:
+            predicted = predict_source(run.adapter, source)
+            goal = self._goal(adapter, target, predicted)
+            others = self._other_models(source.table) if isinstance(source, EncodedRows) else []
+            setting = self._setting(others)
+            task = Task(source, goal, predicted, setting.limits(source))
+            work = functools.partial(advise, setting, self._solver(), self._prover(run.adapter, source))
+            parts = task.map(run, work, self.rows_at_once, self.cells_at_once)
+            rows = tuple(row for part in parts for row in part)
+            return Counterfactuals(info=run.info(), rows=rows, **self._plot_fields(source))
+
+    def _solver(self) -> Solver:
+        """The method's own search."""
+        raise NotImplementedError
+
+    def _relations(self, unlinked: tuple[Any, ...] | None) -> Relations:
+        """With None, only those that are declared."""
+        rows = self._rows
+
+        def learn() -> Relations:
+            scale = rows.statistics.scale
+            with self.running(has_followed=True) as run:
+                return Relations.of(
+                    rows.reference, scale, linked=self.linked, derived=self.derived, unlinked=unlinked, run=run
+                )
+
+        return self._cached(("relations", unlinked), learn)
+
+    def _check_constraints(self, source: EncodedRows) -> None:
+        self._wishes.limits(source, self.relations)
+
+    def _follow_model(self, rows: FittedRows, like: Table) -> None:
+        super()._follow_model(rows, like)
+        predictions = self._fitted_predictions
+        assert predictions is not None
+        self._cached("model_facts", lambda: ModelFacts.of(rows, like, predictions, self.relations, self.seed))
+
+    @property
+    def _facts(self) -> ModelFacts:
+        return self.cache["model_facts"]
+
+    @property
+    def _labels(self) -> Labels | None:
+        return None if self.fitted is None else self.fitted.labels
+
+    def _retrain(self, like: Table) -> None:
+        """Models are never saved, and are stale once the explained one changes, so `explain` may come here too."""
+        if not self.retrains or (self.fitted is not None and self._facts.retrains is not None):
+            return
+        if self._labels is None:
+            if self.train is not None:
+                raise NotFittedError("train needs the labels: call fit(X, y) first.")
+            return
+        rows = self._rows
+        labels, weights = self._labels
+        trainer = Trainer(rows.reference, rows.reader.fitted_like(like), labels, weights, rows.sample(like), self.train)
         try:
-            trees = self.adapter.trees()
+            with self.running(self.matched()) as run:
+                self._facts.retrains = Retrains.of(run, trainer, self.retrains, self.seed)
         except ModelError as error:
-            raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
-        check_provable(trees)
+            remedy = "train= takes a function that trains the model as you did."
+            warnings.warn(f"Stability will not be measured. {error}\n{remedy}", stacklevel=3)
+            self._facts.retrains = Retrains()
+
+    def _with_categories(self, X: Any, categorical: Any) -> Self:
+        copy = super()._with_categories(X, categorical)
+        if self._labels is not None:
+            self._source(X)  # Brings the retrains up to date, which serve the copy too.
+            copy._facts.retrains = self._facts.retrains
+        return copy
 
     def _source(self, X: Any, categorical: Any = None) -> tuple[Adapter, EncodedRows | Pixels]:
         adapter, source = super()._source(X, categorical)
-        if "reference" not in self.state and (used := [name for name in _TABLE_OPTIONS if getattr(self, name)]):
-            if isinstance(source, Pixels):
-                raise OptionError(f"{format_list(used)} is for tables. For images, use probability or margin.")
+        used = [name for name in _TABLE_OPTIONS if getattr(self, name)]
+        if used and isinstance(source, Pixels):
+            raise OptionError(f"{format_list(used)} is for tables. For images, use probability or margin.")
+        if used and self.fitted is None:
             raise NotFittedError(
                 f"{format_list(used)} needs data: call fit(X) first, with rows like those of training."
             )
@@ -229,170 +221,50 @@ class CounterfactualMethod(ConstrainedMethod):
     def _other_models(self, like: Table) -> list[OtherModel]:
         if not self.models:
             return []
-        sample = self._sample(like)
+        sample = self._rows.sample(like)
         return [OtherModel.of(model, f"models[{i}]", self.matched(), sample) for i, model in enumerate(self.models)]
-
-    def _sample(self, like: Table) -> Table:
-        background = self.reference.background
-        return background.take(evenly_spaced_rows(background.table.rows, _SPREAD_ROWS)).like(like)
 
     def _goal(self, adapter: Adapter, target: Any, predicted: Predictions) -> Goal:
         goal: Goal
         if adapter.returns == "values":
             goal = RangeGoal.of(adapter, target, predicted)
         else:
-            goal = ClassGoal.of(adapter, target, predicted, self.fitted_predictions, self.margin, self.probability)
+            goal = ClassGoal.of(adapter, target, predicted, self._fitted_predictions, self.margin, self.probability)
         offered = adapter.capabilities
         return attrs.evolve(goal, exact="smooth" not in offered or (self.rounded and "gradient" not in offered))
 
-    @property
-    def _wanted_stability(self) -> float:
-        if self.stability is not None:
-            return self.stability
+    def _setting(self, others: Sequence[OtherModel] = ()) -> Setting:
+        if not isinstance(self._data, FittedRows):
+            return Setting(wishes=self._wishes, data=self._data, count=self.count)
         has_own_margin = self.probability is not None or self.margin
-        return 0 if has_own_margin or "reference" not in self.state else self.default_stability
-
-    def _limits_of(self, source: EncodedRows, wishes: declared.Constraints) -> Limits:
-        if not self.state:
-            return super()._limits_of(source, wishes)
-        return contradictions.limits_of(source, wishes, self.relations)
-
-    @property
-    def _rounded_columns(self) -> bool | np.ndarray:
-        """A value that comes from a group or a formula need not lie on its column's grid."""
-        if not self.rounded:
-            return False
-        return ~np.isin(np.arange(len(self.reference.features)), self.relations.folding.bound)
-
-    def _problem(
-        self, adapter: Adapter, task: Task, others: Sequence[OtherModel] = ()
-    ) -> tuple[Problem, list[str | None]]:
-        problem, reasons = super()._problem(adapter, task)
-        if "reference" not in self.state:
-            return problem, reasons
-        assert isinstance(task.source, EncodedRows) and task.limits is not None
-        folding = self.relations.folding
-        space, is_stuck = folding.space(problem.space, task.limits.combinations)
-        for row, group in zip(*is_stuck.nonzero(), strict=True):
-            names = format_list(self.relations.names_in(folding.groups[group]))
-            reasons[row] = reasons[row] or f"No values of {names} that occur together meet all of the constraints."
-        lasting = self._lasting(adapter, task, others)
-        real_rows = self.cache["model_facts"]["real_rows"]
-        return attrs.evolve(problem, space=space, folding=folding, lasting=lasting, real_rows=real_rows), reasons
-
-    def _lasting(self, adapter: Adapter, task: Task, others: Sequence[OtherModel]) -> Lasting:
-        assert isinstance(task.source, EncodedRows) and self.fitted_predictions is not None
-        row_count = len(self.reference.matrix)
-        fitted = self.fitted_predictions.take(evenly_spaced_rows(row_count, _SPREAD_ROWS))
-        boundary = task.goal.at_boundary()
-        retrains = self.cache.get("retrains", Retrains())
-
-        def judge(model: OtherModel) -> Judge:
-            return Judge(model.adapter, boundary.for_model(model.adapter, model.predictions))
-
-        def goal_and_predictions(model: OtherModel) -> tuple[Goal, Predictions]:
-            return judge(model).goal, model.predictions
-
-        return Lasting(
-            source=task.source,
-            model=Judge(adapter, boundary),
-            spread=Spread.of(boundary, fitted, row_count, list(map(goal_and_predictions, retrains.guides))),
-            others=tuple((judge(other), Spread.of(*goal_and_predictions(other), row_count)) for other in others),
-            guides=tuple(map(judge, retrains.guides)),
-            held_out=tuple(map(judge, retrains.held_out)),
-            jitter=self.cache["model_facts"]["jitter"],
-            safety=np.full(len(task.source.matrix), needed_safety(self._wanted_stability, len(retrains.guides))),
+        default = 0 if has_own_margin else self.default_stability
+        return TableSetting(
+            wishes=self._wishes,
+            data=self._data,
+            count=self.count,
+            relations=self.relations,
+            facts=self._facts,
+            others=others,
+            stability=default if self.stability is None else self.stability,
+            rounded=self.rounded,
         )
 
-    def _explain_task(self, others: Sequence[OtherModel], adapter: Adapter, task: Task) -> list[Counterfactual]:
-        problem, reasons = self._problem(adapter, task, others)
-        settled = solving.without_search(problem, reasons)
-        searched = [row for row in range(len(reasons)) if row not in settled]
-        problem, findings = self._search(problem, searched)
-        findings = attrs.evolve(findings, answers=settled | findings.answers)
-        if self.prove:
-            assert isinstance(task.source, EncodedRows) and task.limits is not None
-            unrounded, _ = task.limits.space(task.source, self.statistics, rounded=False)
-            findings = self._prover(adapter, task.source).with_proofs(problem, unrounded, findings, searched)
-        if self._wanted_stability:
-            findings = solving.with_ranges(problem, findings, searched, self._breakpoints, self._may_round)
-        findings = self._with_obstacles(adapter, task, others, findings)
-        reader = None
-        if isinstance(task.source, EncodedRows):
-            relations = self.relations if self.state else Relations(task.source.features)
-            reader = ChangeReader(task.source, relations, self.statistics)
-        return confirmed(problem, findings, reader, functools.partial(self._plausibility, problem))
+    def _check_provable(self) -> None:
+        try:
+            trees = self.adapter.trees()
+        except ModelError as error:
+            raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
+        check_provable(trees)
 
-    def _search(self, problem: Problem, rows: list[int]) -> tuple[Problem, Findings]:
-        return solving.with_fallback(self._solve, self._fallback, self._prepared(problem), rows)
-
-    def _prover(self, adapter: Adapter, source: EncodedRows) -> Prover:
-        trees = adapter.trees()
-        if "trees_agree" not in self.cache:
-            fitted = self.reference.coded(self.fitted_like(source.table))
-            self.cache["trees_agree"] = reproduces_model(adapter, trees, fitted, self.seed)
-        return Prover(
-            trees if self.cache["trees_agree"] else None, self.reference.matrix, self.prove, self._max_columns
-        )
+    def _prover(self, adapter: Adapter, source: EncodedRows | Pixels) -> Prover | None:
+        if not self.prove or isinstance(source, Pixels):
+            return None
+        facts = self._facts
+        if facts.trees_agree is None:
+            fitted = self._rows.encoded(source.table)
+            facts.trees_agree = reproduces_model(adapter, adapter.trees(), fitted, self.seed)
+        return Prover(facts.trees_agree, self._rows.points, self.prove, self._max_columns)
 
     @property
     def _max_columns(self) -> int:
-        return len(self.reference.features)
-
-    def _with_obstacles(
-        self, adapter: Adapter, task: Task, others: Sequence[OtherModel], findings: Findings
-    ) -> Findings:
-        """The findings with, for each row without an answer, what would have to be lifted for one."""
-
-        def solvable(lifted: Sequence[Obstacle], rows: list[int]) -> list[int]:
-            freer = self._variant(lifted, stability=0, count=1)
-            freer_task = task._replace(limits=freer._limits(task.source))
-            problem, reasons = freer._problem(adapter, freer_task, () if Obstacle("models") in lifted else others)
-            if Obstacle("relations") in lifted:
-                problem = problem.without_pairs()
-            answers = solving.without_search(problem, reasons)
-            searched = [row for row in rows if row not in answers]
-            answers |= freer._search(problem, searched)[1].answers
-            return [row for row in rows if not isinstance(answers[row], str)]
-
-        failed = {row: answer for row, answer in findings.answers.items() if isinstance(answer, str)}
-        if not failed:
-            return findings
-        asked = self._obstacles()
-        if others:
-            asked.append(Obstacle("models"))
-        if "reference" in self.state and self.relations.folding.pairs is not None:
-            asked.append(Obstacle("relations"))
-        found = obstacles.find_obstacles(asked, sorted(failed), solvable)
-        reasons = {row: failed[row] + obstacles.in_words(lifted) for row, lifted in found.items()}
-        names = {row: list(map(str, lifted)) for row, lifted in found.items()}
-        return attrs.evolve(findings, answers=findings.answers | reasons, obstacles=names)
-
-    @property
-    def _breakpoints(self) -> Any:
-        return self.cache["model_facts"]["breakpoints"]
-
-    @property
-    def _may_round(self) -> bool:
-        return True
-
-    def _prepared(self, problem: Problem) -> Problem:
-        return problem
-
-    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        raise NotImplementedError
-
-    @property
-    def _fallback(self) -> solving.Fallback | None:
-        return None
-
-    def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray | None:
-        return None
-
-
-def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray:
-    weights = batches.as_array(sample_weight)
-    is_numbers = weights.shape == kept.shape and weights.dtype.kind in "biuf"
-    if not (is_numbers and np.isfinite(weights).all() and (weights >= 0).all()):
-        raise DataError(f"sample_weight must hold a number of at least 0 for each of the {len(kept):,} rows.")
-    return weights[kept]
+        return len(self._rows.reference.features)

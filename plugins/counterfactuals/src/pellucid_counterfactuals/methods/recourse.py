@@ -10,10 +10,12 @@ import numpy as np
 from pellucid import DataError, options
 from pellucid_counterfactuals.constraints import declared
 from pellucid_counterfactuals.constraints.declared import Constraints
+from pellucid_counterfactuals.methods import shared_options
 from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
 from pellucid_counterfactuals.search.greedy.moves import Moves
 from pellucid_counterfactuals.search.greedy.search import Search
 from pellucid_counterfactuals.search.problem import Answers, Problem
+from pellucid_counterfactuals.search.solving import Solver
 from pellucid_counterfactuals.search.spaces import Pixels
 
 _NEARBY_ROWS = 5  # The values of so many real rows with the target are tried too.
@@ -49,6 +51,7 @@ class Recourse(CounterfactualMethod):
     costs: Mapping[Any, float] = attrs.field(factory=dict, converter=declared.or_empty, validator=declared.by_column)
     max_columns: int = attrs.field(default=10, validator=options.whole(1, 60))
     budget: int = attrs.field(default=20_000, validator=options.whole(100))
+    prove: float = shared_options.prove()
     channels: None = attrs.field(default=None, init=False, repr=False)  # No option here, since it takes no images.
 
     def _constraints(self) -> Constraints:
@@ -61,14 +64,17 @@ class Recourse(CounterfactualMethod):
     def _pixels(self, X: Any) -> Pixels:
         raise DataError("recourse takes a table. For images, use counterfactual-proto or dive.")
 
+    def _solver(self) -> Solver:
+        return Solver(self._solve, plausibility=self._plausibility)
+
     def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        assert problem.real_rows is not None
+        facts = self._facts
         searches = {}
         for row in rows:
             space = problem.space[row]
             nearby = problem.target_rows(row).nearest(space.start, _NEARBY_ROWS)
-            moves = Moves.of(space, self._breakpoints, problem.real_rows.statistics.counts, nearby)
-            searches[row] = Search(problem, row, moves, self.count, self.budget, self.max_columns).run()
+            moves = Moves.of(space, facts.breakpoints, facts.real_rows.statistics.counts, nearby)
+            searches[row] = Search(problem, row, moves, problem.count, self.budget, self.max_columns).run()
         return problem.run(searches)
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray:

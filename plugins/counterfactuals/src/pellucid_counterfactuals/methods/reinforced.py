@@ -1,32 +1,32 @@
 """A trained policy that proposes counterfactuals for whole batches."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 import torch
 from torch import nn
 
-from pellucid import Counterfactuals, DataError, ModelError, NotFittedError, OptionError, Run, explains_rows, options
-from pellucid_counterfactuals.methods.base import Task
+from pellucid import DataError, ModelError, NotFittedError, OptionError, Run, options
+from pellucid_counterfactuals.fitting.records import Fitted, FittedRows, TrainedActor
+from pellucid_counterfactuals.methods import shared_options
 from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
 from pellucid_counterfactuals.search import autoencoders, solving
 from pellucid_counterfactuals.search.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.search.goals import ClassGoal
 from pellucid_counterfactuals.search.problem import Answers, Problem
 from pellucid_counterfactuals.search.rl.ddpg import Learner
-from pellucid_counterfactuals.search.rl.policy import Policy, narrowed
+from pellucid_counterfactuals.search.rl.policy import Policy
 from pellucid_counterfactuals.search.rl.proposals import Proposer
-from pellucid_counterfactuals.search.rl.training import Episodes, Training
+from pellucid_counterfactuals.search.rl.rounds import Episodes, Rounds
+from pellucid_counterfactuals.search.rl.training import Training
+from pellucid_counterfactuals.search.solving import Solver
 
 _HIDDEN = 256  # Units in each of the two hidden layers, as in the paper.
 _LEARNING_RATE = 1e-3
 _MIN_ROWS = 10  # Of the fitted data, of which a fifth is held out.
-# A round of exploring takes as many rows as these allow.
-_MIN_ROUND_ROWS = 16
-_MAX_ROUND_ROWS = 1024
-_MAX_ROUND_CELLS = 2**18
 _MIN_CODE_SPREAD = 0.1  # Of the widest code's deviation, so that an unused code is not blown up.
 _MAX_CHANGED_LABELS = 0.01  # Rounding may tip a few.
 
@@ -34,6 +34,8 @@ _MAX_CHANGED_LABELS = 0.01  # Rounding may tip a few.
 @attrs.frozen(eq=False, kw_only=True)
 class Reinforced(CounterfactualMethod):
     """Learns in `fit` which step in an autoencoder's space reaches a class, under any constraints.
+
+    It trains until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state.
 
     Args:
         autoencoder: Your own (encoder, decoder). By default `fit` trains a small one.
@@ -69,7 +71,7 @@ class Reinforced(CounterfactualMethod):
     cells_at_once: ClassVar[int] = 2**17
     rounded: ClassVar[bool] = True
 
-    autoencoder: Any = attrs.field(default=None, validator=autoencoders.choice)
+    autoencoder: Any = attrs.field(default=None, validator=shared_options.autoencoder_choice)
     sparsity: Any = attrs.field(
         default=0.5,
         validator=options.number(0) | options.Check(lambda v: isinstance(v, tuple) and len(v) == 2, "a pair of them"),
@@ -86,8 +88,7 @@ class Reinforced(CounterfactualMethod):
     conditions: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     postprocess: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
     callback: Callable[..., Any] | None = attrs.field(default=None, validator=options.function | options.none)
-    # The model's labels for the fitted rows during training. A file does not keep them, as it may serve another model.
-    trained_labels: list[Any] = attrs.field(init=False, factory=list, repr=False)
+    prove: float = shared_options.prove()
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -95,62 +96,82 @@ class Reinforced(CounterfactualMethod):
         if self.autoencoder not in (None, True) and not has_decoder:
             raise OptionError("counterfactual-rl needs both halves: pass autoencoder=(encoder, decoder).")
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, categorical: Any = None) -> Self:
-        """Train until validity on held-out rows stops rising. If interrupted, the explainer keeps its best state.
+    def dump(self) -> dict[str, Any]:
+        history = {"history": self.state["history"]} if "history" in self.state else {}
+        return super().dump() | history
 
-        Args:
-            y: The labels that the model was trained on. With them it is trained again, to measure `stability`.
-            sample_weight: The weights that it was trained with, if any.
-            categorical: More columns to treat as categories, or a dict from each to names for its codes.
-        """
-        super().fit(X, y, sample_weight=sample_weight, categorical=categorical)
-        points = self.fitted_data.points
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore({key: value for key, value in saved.items() if key != "history"})
+        if "history" in saved:
+            self.state["history"] = saved["history"]
+
+    def _train(self, fitted: Fitted) -> None:
+        points = fitted.data.points
         if len(points) < _MIN_ROWS:
             raise DataError(f"counterfactual-rl learns from data, and {len(points)} rows are too few. Pass hundreds.")
-        with (
-            self.running(self.adapter if "images" in self.state else self.matched()) as run,
-            torch.inference_mode(False),
-            torch.enable_grad(),
-        ):
+        with self.running(self.matched()) as run, torch.inference_mode(False), torch.enable_grad():
             if self.autoencoder in (None, True):
-                autoencoders.train_small(self, run)
-            codes = Autoencoder.of(self, self.autoencoder).codes(Encoding.of(self.fitted_data), points)
+                fitted.autoencoder = autoencoders.train_small(fitted.data, self.seed, run)
+            codes = Autoencoder.of(fitted, self.autoencoder).codes(Encoding.of(fitted.data), points)
             deviations = codes.std(axis=0)
-            self.state["codes"] = codes.mean(axis=0), deviations.clip(_MIN_CODE_SPREAD * deviations.max() + 1e-12)
-            self._train(run)
-        return self
+            deviations = deviations.clip(_MIN_CODE_SPREAD * deviations.max() + 1e-12)
+            self._train_actor(fitted, (codes.mean(axis=0), deviations), run)
 
-    @explains_rows
-    def explain(self, X: Any, target: Any = None, *, categorical: Any = None, **request: Any) -> Counterfactuals:
-        """Counterfactuals for each row or image, with the arguments that all counterfactual methods take.
+    def _train_actor(self, fitted: Fitted, codes: tuple[np.ndarray, np.ndarray], run: Run) -> None:
+        rng = np.random.default_rng(self.seed)
+        predictions = self._fitted_predictions
+        assert predictions is not None
+        data = fitted.data
+        source = data.encoded(data.table) if isinstance(data, FittedRows) else self._pixels(data.images)
+        classes = ClassGoal.of(run.adapter, None, predictions, None, 0, None).classes
+        policy = self._policy(fitted, codes, classes)
+        rounds = Rounds(run.adapter, source, predictions, policy, self.margin, self.probability, rng)
+        setting = self._setting()
 
-        Args:
-            categorical: More columns to treat as categories, or a dict from each to names for its codes.
-        """
-        if self.trained_labels:
-            self._source(X)
-            self._refuse_other_model()
-        return super().explain(X, target, categorical=categorical, **request)
+        def next_round() -> Episodes:
+            rows = rounds.draw()
+            if self.conditions is None:
+                return rounds.episodes(rows, setting, narrow=isinstance(data, FittedRows))
+            return rounds.episodes(rows, self._for_call(None, None, self.conditions(rng))._setting())
 
-    def _refuse_other_model(self) -> None:
-        assert self.fitted_predictions is not None and self.fitted_predictions.labels is not None
-        changed = np.mean(self.fitted_predictions.labels != np.array(self.trained_labels, object))
-        if changed > _MAX_CHANGED_LABELS:
-            raise ModelError(
-                f"The model has changed since fit: it now gives {changed:.0%} of the fitted rows another class. "
-                "The policy was trained for the old one, so call fit again."
-            )
-
-    @property
-    def _may_round(self) -> bool:
-        return self.postprocess is None
-
-    def _policy(self) -> Policy:
-        centre, deviations = map(torch.tensor, self.state["codes"])
-        autoencoder = Autoencoder.of(self, self.autoencoder)
-        return Policy(
-            Encoding.of(self.fitted_data), autoencoder, centre, deviations, self.state["classes"], self.postprocess
+        validation = rounds.episodes(rounds.held_out, setting)
+        learner = self._learner(policy)
+        training = Training(
+            learner=learner,
+            next_round=next_round,
+            validation=validation,
+            reward=self.reward,
+            max_steps=self.max_steps,
+            patience=self.patience,
         )
+        fitted.actor = TrainedActor(autoencoders.weights_of(learner.actor), codes, classes, predictions.labels)
+        history = self.state["history"] = []
+        for record, best in training.checks(run, rng):
+            history.append(record)
+            if best:
+                fitted.actor = fitted.actor._replace(weights=autoencoders.weights_of(learner.actor))
+            if self.callback:
+                self.callback(record)
+
+    def _learner(self, policy: Policy) -> Learner:
+        latent = len(policy.centre)
+        actor = self._network(self.actor, policy.width, latent)
+        critic = self._network(self.critic, policy.width + latent, 1)
+        make_optimiser = self.optimiser or (lambda parameters: torch.optim.Adam(parameters, _LEARNING_RATE))
+        return Learner(
+            policy=policy,
+            actor=actor,
+            critic=critic,
+            actor_optimiser=make_optimiser(actor.parameters()),
+            critic_optimiser=make_optimiser(critic.parameters()),
+            sparsity=self.sparsity if isinstance(self.sparsity, tuple) else (self.sparsity, self.sparsity),
+            consistency=self.consistency,
+        )
+
+    def _policy(self, fitted: Fitted, codes: tuple[np.ndarray, np.ndarray], classes: tuple[Any, ...]) -> Policy:
+        centre, deviations = map(torch.tensor, codes)
+        autoencoder = Autoencoder.of(fitted, self.autoencoder)
+        return Policy(Encoding.of(fitted.data), autoencoder, centre, deviations, classes, self.postprocess)
 
     def _network(self, factory: Callable[[int, int], nn.Module] | None, inputs: int, outputs: int) -> nn.Module:
         if factory is None:
@@ -161,76 +182,24 @@ class Reinforced(CounterfactualMethod):
             torch.manual_seed(self.seed)
             return factory(inputs, outputs)
 
-    def _train(self, run: Run) -> None:
-        rng = np.random.default_rng(self.seed)
-        fitted = self.fitted_predictions
-        images = self.state.get("images")
-        assert fitted is not None and fitted.labels is not None
-        self.trained_labels[:] = fitted.labels.tolist()
-        source = self.reference.coded(self.reference.background.table) if images is None else self._pixels(images)
-        self.state["classes"] = classes = ClassGoal.of(run.adapter, None, fitted, None, 0, None).classes
-        policy = self._policy()
-        row_classes = np.array([classes.index(label) for label in fitted.labels.tolist()])
-        width = self.fitted_data.points.shape[1]
-        round_rows = int(np.clip(_MAX_ROUND_CELLS // width, _MIN_ROUND_ROWS, _MAX_ROUND_ROWS))
-        held_out_count = min(round_rows, len(row_classes) // 5)
-        held_out, training_rows = np.split(rng.permutation(len(row_classes)), [held_out_count])
-
-        def with_random_targets(rows: np.ndarray, explainer: Self, narrow: bool) -> Episodes:
-            targets = (row_classes[rows] + rng.integers(1, max(2, len(classes)), len(rows))) % len(classes)
-            labels = [classes[target] for target in targets]
-            part = source.take(rows)
-            predicted = fitted.take(rows)
-            adapter = attrs.evolve(run.adapter, classes=classes)
-            goal = ClassGoal.of(adapter, labels, predicted, fitted, self.margin, self.probability)
-            problem, _ = explainer._problem(run.adapter, Task(part, goal, predicted, explainer._limits(part)))
-            problem = problem.with_safety(1)
-            if narrow:
-                problem = attrs.evolve(problem, unfolded_space=narrowed(problem.unfolded_space, rng))
-            return Episodes(problem, policy.view(problem.unfolded_space, row_classes[rows], targets), np.array(labels))
-
-        def next_round() -> Episodes:
-            rows = rng.choice(training_rows, round_rows)
-            if self.conditions is None:
-                return with_random_targets(rows, self, narrow=images is None)
-            return with_random_targets(rows, self._for_call(None, None, self.conditions(rng)), narrow=False)
-
-        validation = with_random_targets(held_out, self, narrow=False)
-        latent = len(policy.centre)
-        actor = self._network(self.actor, policy.width, latent)
-        critic = self._network(self.critic, policy.width + latent, 1)
-        make_optimiser = self.optimiser or (lambda parameters: torch.optim.Adam(parameters, _LEARNING_RATE))
-        learner = Learner(
-            policy=policy,
-            actor=actor,
-            critic=critic,
-            actor_optimiser=make_optimiser(actor.parameters()),
-            critic_optimiser=make_optimiser(critic.parameters()),
-            sparsity=self.sparsity if isinstance(self.sparsity, tuple) else (self.sparsity, self.sparsity),
-            consistency=self.consistency,
-        )
-        training = Training(
-            learner=learner,
-            next_round=next_round,
-            validation=validation,
-            reward=self.reward,
-            max_steps=self.max_steps,
-            patience=self.patience,
-        )
-        self.state.update(actor=autoencoders.weights_of(actor), history=[])
-        for record, best in training.checks(run, rng):
-            self.state["history"].append(record)
-            if best:
-                self.state["actor"] = autoencoders.weights_of(actor)
-            if self.callback:
-                self.callback(record)
-
-    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        if "actor" not in self.state:
+    def _solver(self) -> Solver:
+        assert self.fitted is not None and self._fitted_predictions is not None
+        trained = self.fitted.actor
+        if trained is None:
             raise NotFittedError("counterfactual-rl was interrupted before it learnt anything. Call fit again.")
-        policy = self._policy()
+        if trained.trained_labels is not None:
+            changed = np.mean(self._fitted_predictions.labels != trained.trained_labels.astype(object))
+            if changed > _MAX_CHANGED_LABELS:
+                raise ModelError(
+                    f"The model has changed since fit: it now gives {changed:.0%} of the fitted rows another class. "
+                    "The policy was trained for the old one, so call fit again."
+                )
+        return Solver(functools.partial(self._solve, self.fitted, trained), may_round=self.postprocess is None)
+
+    def _solve(self, fitted: Fitted, trained: TrainedActor, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
+        policy = self._policy(fitted, trained.codes, trained.classes)
         actor = self._network(self.actor, policy.width, len(policy.centre)).eval()
-        autoencoders.load_weights(actor, self.state["actor"])
-        answers = Proposer(problem, policy, actor, self.count, self.row_random).run(rows)
+        autoencoders.load_weights(actor, trained.weights)
+        answers = Proposer(problem, policy, actor, self.row_random).run(rows)
         failed = [row for row in rows if isinstance(answers[row], str) and self.postprocess is None]
         return answers | solving.from_real_rows(problem, failed)

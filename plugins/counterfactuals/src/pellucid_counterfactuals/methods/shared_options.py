@@ -1,16 +1,27 @@
-"""The options that several gradient methods have. Each function makes the field of one, with its description."""
+"""The options that several methods have. Each function makes the field of one, with its description."""
 
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 from pellucid import options
-from pellucid_counterfactuals.search import autoencoders
 
+autoencoder_choice = options.Check(
+    lambda v: v is None or v is True or callable(v) or (isinstance(v, tuple) and len(v) == 2 and callable(v[0])),
+    "True, a network, or a pair (encoder, decoder)",
+)
 _values = options.Check(
     lambda value: isinstance(value, Real | Mapping | list) or hasattr(value, "shape"),
     "a number, an array, or a dict of columns",
 )
+
+
+def prove() -> Any:
+    description = (
+        "For a tree ensemble, the most seconds to spend on each row to prove that no answer changes fewer columns, or "
+        "that there is none."
+    )
+    return options.field(0, options.number(0), description)
 
 
 def steps() -> Any:
@@ -24,7 +35,7 @@ def l2() -> Any:
 
 def autoencoder() -> Any:
     description = "True to train a small one in `fit`; or your own, as one network or as (encoder, decoder)."
-    return options.field(None, autoencoders.choice, description)
+    return options.field(None, autoencoder_choice, description)
 
 
 def realism() -> Any:

@@ -1,6 +1,5 @@
 """The nearest input with the wanted outcome (Wachter, Mittelstadt and Russell, 2017)."""
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 import attrs
@@ -9,7 +8,7 @@ from pellucid_counterfactuals.methods import shared_options
 from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
 from pellucid_counterfactuals.search.gradient.descent import Descent
 from pellucid_counterfactuals.search.gradient.optimiser import Optimiser
-from pellucid_counterfactuals.search.problem import Answers, Problem
+from pellucid_counterfactuals.search.solving import Solver
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -34,5 +33,5 @@ class Wachter(CounterfactualMethod):
 
     steps: int = shared_options.steps()
 
-    def _solve(self, problem: Problem, rows: list[int]) -> Mapping[int, Answers]:
-        return Descent(optimiser=Optimiser(l1=1, l2=0, steps=self.steps)).solve(problem, rows, self.count)
+    def _solver(self) -> Solver:
+        return Solver(Descent(optimiser=Optimiser(l1=1, l2=0, steps=self.steps)).solve)

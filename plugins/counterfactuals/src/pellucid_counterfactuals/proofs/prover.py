@@ -19,7 +19,7 @@ _NOT_TRIED = "No proof was tried, since the trees could not be shown to reproduc
 
 
 class Prover(NamedTuple):
-    trees: Trees | None  # None if they do not reproduce the model.
+    trees_agree: bool  # Whether the model's trees reproduce it.
     fitted: np.ndarray  # (rows, features)
     seconds: float  # For each row.
     max_columns: int
@@ -29,16 +29,17 @@ class Prover(NamedTuple):
 
         `unrounded` has the bounds as the data and the user give them, since a fitted value may lie off the grid.
         """
-        agreeing = self._agreeing(problem, rows)
+        trees = problem.adapter.trees()
+        agreeing = _agreeing(problem, trees, rows) if self.trees_agree else []
         findings = findings.with_note(_NOT_TRIED, [row for row in rows if row not in agreeing])
-        if self.trees is None or not agreeing:
+        if not agreeing:
             return findings
         problem = _widened(problem, unrounded)
         assert isinstance(problem.source, EncodedRows)
         low, high = np.fmin.reduce(problem.space.low), np.fmax.reduce(problem.space.high)
         low[problem.folding.bound] = np.nan  # What a folded point holds there is no value of the column.
-        cells = find_cells(problem.adapter, self.trees, problem.source, self.fitted, low, high)
-        bounds = TreeBounds.of(problem, self.trees, cells)
+        cells = find_cells(problem.adapter, trees, problem.source, self.fitted, low, high)
+        bounds = TreeBounds.of(problem, trees, cells)
         answers = dict(findings.answers)
         proven = []
         for row in agreeing:
@@ -55,19 +56,18 @@ class Prover(NamedTuple):
                 proven.append(row)
         return attrs.evolve(findings, answers=answers, proven=proven)
 
-    def _agreeing(self, problem: Problem, rows: list[int]) -> list[int]:
-        """A row may hold what no fitted row does, such as a new category."""
-        if self.trees is None:
-            return []
-        assert isinstance(problem.source, EncodedRows)
-        owners = np.array(rows, int)
-        agrees = agrees_at(problem.adapter, self.trees, problem.source, problem.source.matrix[owners], owners)
-        return owners[agrees].tolist()
-
     def _none_exists(self, problem: Problem) -> str:
         is_limited = self.max_columns < len(problem.space.costs)
         limit = f" with max_columns={self.max_columns}" if is_limited else ""
         return f"It is proven that no answer exists within the constraints and the relations{limit}."
+
+
+def _agreeing(problem: Problem, trees: Trees, rows: list[int]) -> list[int]:
+    """A row may hold what no fitted row does, such as a new category."""
+    assert isinstance(problem.source, EncodedRows)
+    owners = np.array(rows, int)
+    agrees = agrees_at(problem.adapter, trees, problem.source, problem.source.matrix[owners], owners)
+    return owners[agrees].tolist()
 
 
 def _widened(problem: Problem, unrounded: SearchSpace) -> Problem:

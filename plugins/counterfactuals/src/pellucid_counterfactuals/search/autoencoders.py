@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pellucid import NetworkAdapter, NotFittedError, OptionError, Run, adapt, options
+from pellucid import NetworkAdapter, NotFittedError, OptionError, Run, adapt
 from pellucid.data import ImageLayout
-from pellucid_counterfactuals.methods.base import ConstrainedMethod, FittedData
+from pellucid_counterfactuals.fitting.records import Fitted, FittedData, FittedImages, Weights
 
 # The small autoencoder trains in seconds on a CPU.
 _STEPS = 1500
@@ -24,11 +24,6 @@ _MAX_LATENT = 32
 _CODE_NOISE = 0.2  # In training. It keeps the space between the codes smooth.
 _CODE_PENALTY = 0.02  # Without it, the codes would grow until the noise did not matter.
 _MAX_CELLS = 2**20  # Encoded at once.
-
-choice = options.Check(
-    lambda v: v is None or v is True or callable(v) or (isinstance(v, tuple) and len(v) == 2 and callable(v[0])),
-    "True, a network, or a pair (encoder, decoder)",
-)
 
 
 def perceptron(sizes: Sequence[int], random: torch.Generator) -> nn.Sequential:
@@ -42,11 +37,11 @@ def perceptron(sizes: Sequence[int], random: torch.Generator) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
+def weights_of(module: nn.Module) -> Weights:
     return {name: tensor.detach().numpy().copy() for name, tensor in module.state_dict().items()}
 
 
-def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
+def load_weights(module: nn.Module, weights: Weights) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
 
@@ -63,12 +58,12 @@ class Encoding:
 
     @classmethod
     def of(cls, fitted: FittedData) -> Self:
-        if fitted.value_range is not None:
+        if isinstance(fitted, FittedImages):
             low, high = fitted.value_range
             ones = np.ones(fitted.points.shape[1])
             return cls(np.arange(len(ones)), {}, low * ones, (high - low or 1) * ones, fitted.shape, fitted.layout)
-        features, statistics = fitted.features, fitted.statistics
-        assert statistics is not None
+        features = fitted.reference.features
+        statistics = fitted.statistics
         levels = {i: len(feature.levels) for i, feature in enumerate(features) if feature.levels}
         numeric = np.array([i for i, feature in enumerate(features) if feature.kind != "category"], int)
         width = len(numeric) + sum(levels.values())
@@ -135,12 +130,11 @@ class SmallAutoencoder(nn.Module):
         return torch.cat([numbers, *(logits.softmax(1) for logits in categories)], 1)
 
 
-def train_small(explainer: ConstrainedMethod, run: Run) -> None:
-    """Train a small autoencoder on the fitted data, and keep its weights in the explainer's state."""
-    fitted = explainer.fitted_data
+def train_small(fitted: FittedData, seed: int, run: Run) -> Weights:
+    """The weights of a small autoencoder of the fitted data."""
     encoding = Encoding.of(fitted)
-    network = SmallAutoencoder(encoding, explainer.seed)
-    rng = np.random.default_rng(explainer.seed)
+    network = SmallAutoencoder(encoding, seed)
+    rng = np.random.default_rng(seed)
     optimiser = torch.optim.Adam(network.parameters(), _LEARNING_RATE)
     with torch.inference_mode(False), torch.enable_grad():
         for step in run.steps(range(_STEPS), "autoencoder"):
@@ -157,7 +151,7 @@ def train_small(explainer: ConstrainedMethod, run: Run) -> None:
             optimiser.zero_grad()
             (loss / _BATCH).backward()
             optimiser.step()
-    explainer.state["autoencoder"] = weights_of(network)
+    return weights_of(network)
 
 
 @attrs.frozen(eq=False)
@@ -169,18 +163,17 @@ class Autoencoder:
     rebuild: Callable[[Tensor], Tensor] | None
 
     @classmethod
-    def of(cls, explainer: ConstrainedMethod, choice: Any) -> Self:
+    def of(cls, fitted: Fitted | None, choice: Any) -> Self:
         """The one that `fit` has trained, or else the user's `choice`."""
-        weights = explainer.state.get("autoencoder")
-        if choice is None and weights is None:
+        if choice is None and (fitted is None or fitted.autoencoder is None):
             return cls(None, None, None)
-        if not explainer.state:
-            raise NotFittedError(f"With an autoencoder, {explainer.name} needs data: call fit(X) first.")
-        encoding = Encoding.of(explainer.fitted_data)
-        if weights is None:
+        if fitted is None:
+            raise NotFittedError("With an autoencoder, this method needs data: call fit(X) first.")
+        encoding = Encoding.of(fitted.data)
+        if fitted.autoencoder is None:
             return cls._of_networks(choice, encoding)
         network = SmallAutoencoder(encoding, 0).requires_grad_(False)
-        load_weights(network, weights)
+        load_weights(network, fitted.autoencoder)
         return cls(network.encode, network.decode, lambda standard: network.decode(network.encode(standard)))
 
     @classmethod

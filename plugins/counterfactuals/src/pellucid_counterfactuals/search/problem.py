@@ -38,6 +38,7 @@ class Problem:
     goal: Goal
     predicted: Predictions  # Of the rows as they are.
     rule: Callable[..., Any] | None
+    count: int = 1  # The most answers for a row.
     folding: Folding = attrs.Factory(Folding)
     lasting: Lasting | None = None
     real_rows: RealRows | None = None

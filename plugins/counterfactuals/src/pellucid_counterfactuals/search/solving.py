@@ -8,7 +8,7 @@ import numpy as np
 
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals.answers import working_ranges
-from pellucid_counterfactuals.answers.confirmation import Findings
+from pellucid_counterfactuals.answers.confirmation import Findings, Plausibility
 from pellucid_counterfactuals.search import pruning
 from pellucid_counterfactuals.search.breakpoints import Breakpoints
 from pellucid_counterfactuals.search.goals import RangeGoal
@@ -27,6 +27,34 @@ class Fallback(NamedTuple):
 
     solve: Solve
     note: str
+
+
+@attrs.frozen
+class Solver:
+    """A method's own part in finding answers."""
+
+    solve: Solve
+    fallback: Fallback | None = None
+    prepare: Callable[[Problem], Problem] | None = None  # Adds what must hold in the steps after the search too.
+    plausibility: Plausibility | None = None
+    may_round: bool = True  # Whether the numbers of its answers may be made round.
+    at_boundary: "Solver | None" = None  # A plainer one, for when any answer will do.
+
+    def run(self, problem: Problem, rows: list[int]) -> tuple[Problem, Findings]:
+        """The most lasting answers of `solve`, or else of the fallback. The problem asks what each row could meet."""
+        if self.prepare is not None:
+            problem = self.prepare(problem)
+        lowered, answers = _most_lasting(self.solve, problem, rows)
+        failed = [row for row in rows if isinstance(answers[row], str)]
+        if self.fallback is None or not failed:
+            return lowered, Findings(answers)
+        if problem.lasting is not None and lowered.lasting is not None:
+            safety = lowered.lasting.safety.copy()
+            safety[failed] = problem.lasting.safety[failed]
+            problem = attrs.evolve(problem, lasting=attrs.evolve(problem.lasting, safety=safety))
+        lowered, more = _most_lasting(self.fallback.solve, problem, failed)
+        answered = [row for row in failed if not isinstance(more[row], str)]
+        return lowered, Findings(answers | more).with_note(self.fallback.note, answered)
 
 
 def without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Answers]:
@@ -51,23 +79,6 @@ def without_search(problem: Problem, reasons: list[str | None]) -> dict[int, Ans
         elif not can_change[row]:
             answers[row] = "The constraints and the range of the data leave nothing that may change."
     return answers
-
-
-def with_fallback(
-    solve: Solve, fallback: Fallback | None, problem: Problem, rows: list[int]
-) -> tuple[Problem, Findings]:
-    """The most lasting answers of `solve`, or else of the fallback. The problem asks what each row could meet."""
-    lowered, answers = _most_lasting(solve, problem, rows)
-    failed = [row for row in rows if isinstance(answers[row], str)]
-    if fallback is None or not failed:
-        return lowered, Findings(answers)
-    if problem.lasting is not None and lowered.lasting is not None:
-        safety = lowered.lasting.safety.copy()
-        safety[failed] = problem.lasting.safety[failed]
-        problem = attrs.evolve(problem, lasting=attrs.evolve(problem.lasting, safety=safety))
-    lowered, more = _most_lasting(fallback.solve, problem, failed)
-    answered = [row for row in failed if not isinstance(more[row], str)]
-    return lowered, Findings(answers | more).with_note(fallback.note, answered)
 
 
 def _most_lasting(solve: Solve, problem: Problem, rows: list[int]) -> tuple[Problem, dict[int, Answers]]:

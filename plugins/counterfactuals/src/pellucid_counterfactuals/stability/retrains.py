@@ -34,6 +34,8 @@ class Retrains(NamedTuple):
     @classmethod
     def of(cls, run: Run, trainer: "Trainer", count: int, seed: int) -> Self:
         """Raises a `ModelError` if they cannot be trained, or cannot stand for the model."""
+        if trainer.train is None and not retraining.can_retrain(run.adapter):
+            raise ModelError("The model cannot be cloned and trained anew.")
         seeds = np.random.SeedSequence(seed).generate_state(count) >> 1  # Libraries take signed 32-bit seeds.
         models = tuple(run.map(trainer.retrained, seeds.tolist()))
         own = OtherModel(run.adapter, Predictions.of(run.adapter, trainer.sample.batch()))

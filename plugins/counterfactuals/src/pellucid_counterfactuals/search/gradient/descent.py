@@ -38,26 +38,30 @@ class Attempt(NamedTuple):
     shortfall: float = 0  # The margin that the optimiser's point lacked to last.
 
 
+def _no_penalty(starts: np.ndarray, owners: np.ndarray) -> None:
+    return None
+
+
 @attrs.frozen(kw_only=True)
 class Descent:
     """`examples` holds a real input with the target for some rows: a source of categories, and a last resort."""
 
     optimiser: Optimiser
-    penalty: Penalty = lambda starts, owners: None
+    penalty: Penalty = _no_penalty
     guided: bool = True
     examples: Mapping[int, np.ndarray] = attrs.Factory(dict)
     slack: float = 0.005
 
-    def solve(self, problem: Problem, rows: list[int], count: int) -> dict[int, Answers]:
+    def solve(self, problem: Problem, rows: list[int]) -> dict[int, Answers]:
         answers = self._attempts(problem, rows)
         found = _successes(answers)
         latest = found
         narrower = problem
-        for _ in range(count - 1):
+        for _ in range(problem.count - 1):
             narrower = restarts.without_largest(narrower, {row: points[0] for row, points in latest.items()})
             latest = _successes(self._attempts(narrower, list(latest)))
             found |= {row: np.vstack([found[row], points]) for row, points in latest.items()}
-        return answers | self._ranked(problem, found, count)
+        return answers | self._ranked(problem, found, problem.count)
 
     def _attempts(self, problem: Problem, rows: list[int]) -> dict[int, Answers]:
         """Each row's valid points in no order, or why it has none."""

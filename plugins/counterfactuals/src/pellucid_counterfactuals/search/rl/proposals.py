@@ -24,7 +24,6 @@ class Proposer:
     problem: Problem
     policy: Policy
     actor: nn.Module
-    count: int
     random: Callable[[np.ndarray], np.random.Generator]  # For a row.
     rngs: dict[int, np.random.Generator] = attrs.Factory(dict)
 
@@ -44,7 +43,7 @@ class Proposer:
         refused = set()
         found: dict[int, dict[bytes, np.ndarray]] = {row: {} for row in rows}
         for attempt, draws in enumerate(_DRAWS):
-            waiting = [row for row in rows if len(found[row]) < self.count and choices[row]]
+            waiting = [row for row in rows if len(found[row]) < self.problem.count and choices[row]]
             for part in batches.slices(len(waiting), max(1, _MAX_CELLS // (draws * problem.space.start.shape[1]))):
                 owners = np.repeat(waiting[part], draws)
                 targets = np.array([choices[row][i % len(choices[row])] for row in waiting[part] for i in range(draws)])
@@ -96,12 +95,12 @@ class Proposer:
     def _gather(self, space: SearchSpace, points: np.ndarray, found: dict[bytes, np.ndarray]) -> SearchSteps[None]:
         """Add the nearest valid proposals to a row's answers, without their needless changes."""
         if len(points) > 1:
-            points = points[np.argsort(space.distances(points), kind="stable")][: 3 * self.count]
+            points = points[np.argsort(space.distances(points), kind="stable")][: 3 * self.problem.count]
         for point in points:
             if self.policy.postprocess is None:  # Undoing a change could undo what the user's function has set right.
                 point = yield from pruning.prune_changes(space, point)
             found.setdefault(differ(point, space.origin).tobytes(), point)
-            if len(found) >= self.count:
+            if len(found) >= self.problem.count:
                 return
 
 

@@ -1,7 +1,7 @@
 """The training loop: rounds of tries, steps of learning, and checks on held-out rows."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -9,9 +9,9 @@ import torch
 
 from pellucid import OptionError, Run
 from pellucid.data import batches
-from pellucid_counterfactuals.search.problem import REFUSED, Problem
+from pellucid_counterfactuals.search.problem import REFUSED
 from pellucid_counterfactuals.search.rl.ddpg import Learner
-from pellucid_counterfactuals.search.rl.policy import View
+from pellucid_counterfactuals.search.rl.rounds import Episodes
 
 _BATCH = 128
 _STEPS_A_ROUND = 10  # Steps of learning between two rounds of tries.
@@ -20,14 +20,6 @@ _WARM_UP = 200  # Steps in which only the critic learns, from wide tries.
 _WARM_UP_NOISE = 0.3
 _NOISE = 0.1
 _MIN_RISE = 0.002  # Of validity, for a check to count as progress.
-
-
-class Episodes(NamedTuple):
-    """Some fitted rows, each with another class as its target."""
-
-    problem: Problem
-    view: View
-    targets: np.ndarray
 
 
 @attrs.frozen(kw_only=True)

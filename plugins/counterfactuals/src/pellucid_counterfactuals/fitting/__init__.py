@@ -1,0 +1,1 @@
+"""What `fit` learns from the data, and what is computed from the model."""
