@@ -50,7 +50,7 @@ def exaggeration(model=MODEL, **options):
 
 
 def weights(explainer):
-    return nn.utils.parameters_to_vector(explainer.state["redrawer"].parameters())
+    return nn.utils.parameters_to_vector(explainer.fitted.redrawer.parameters())
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +109,7 @@ def test_a_walk_reaches_the_wanted_probabilities(fitted):
 
 def test_each_stop_of_a_walk_is_drawn_once(fitted):
     drawn = []
-    with fitted.state["redrawer"].paint.register_forward_hook(lambda layer, given, change: drawn.append(len(change))):
+    with fitted.fitted.redrawer.paint.register_forward_hook(lambda layer, given, change: drawn.append(len(change))):
         fitted.walk(NEW)
     assert sum(drawn) == 5 * len(NEW)
 

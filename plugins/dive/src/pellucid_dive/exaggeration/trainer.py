@@ -12,8 +12,8 @@ from torch.nn import functional
 from pellucid.data import batches
 from pellucid_dive.exaggeration.networks import BINS, Discriminator, Redrawer, hinge_loss
 from pellucid_dive.generator.design import NetworkDesign
-from pellucid_dive.methods.base import TrainingImages
 from pellucid_dive.training import loop
+from pellucid_dive.training.images import TrainingImages
 from pellucid_dive.training.weights import initialised
 
 # The weights of the generator's losses, beside the discriminator's score.

@@ -3,12 +3,11 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 import torch
-from torch import Tensor
 
 from pellucid import DataError, Explainer, NetworkAdapter, Run, options
 from pellucid.data import ImageLayout, as_array, batches
@@ -43,35 +42,9 @@ def _is_range(value: Any) -> bool:
         return False
 
 
-@attrs.frozen(eq=False)
-class TrainingImages:
-    """The images of `fit`, which have all been read once."""
-
-    source: ImageSource
-    pixels: Pixels  # Of the images as they are stored. Pictures from files need not be as the model takes them.
-    digest: str | None  # None for a Dataset, which may augment its images at random.
-
-    @classmethod
-    def surveyed(cls, source: ImageSource, value_range: Any, device: str) -> Self:
-        if len(source) < 2:
-            raise DataError("fit needs at least two images, and does well with a few thousand.")
-        low, high, digest = source.survey()
-        pixels = Pixels.of(source.layout, (0, 1) if source.from_files else value_range or (low, high), device)
-        pixels.check(low, high)
-        is_repeatable = hasattr(source.items, "shape") or source.from_files
-        return cls(source, pixels, digest if is_repeatable else None)
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    def read(self, numbers: np.ndarray) -> Tensor:
-        """These images, from -1 to 1 and on the model's device."""
-        return self.pixels.to_unit(torch.from_numpy(self.source.read(numbers)).to(self.pixels.low.device))
-
-
 @attrs.frozen(eq=False, kw_only=True)
 class ImageMethod(Explainer):
-    """An explainer that redraws images.
+    """An explainer that redraws images. Its record `fitted` has the `channels` of the fitted images.
 
     Args:
         channels: "first" or "last", where the shape of the images leaves that open.
@@ -91,12 +64,13 @@ class ImageMethod(Explainer):
     @property
     def known_range(self) -> Any:
         """The model's range of pixel values, if it was given or `fit` has seen it."""
-        return self.value_range or self.state.get("value_range")
+        raise NotImplementedError
 
     @property
     def axis_for_files(self) -> str:
         """Where the model takes the channels of pictures from files, as far as the options or `fit` have shown it."""
-        return self.channels or ("last" if self.state.get("channels") == "last" else "first")
+        is_last = self.fitted is not None and self.fitted.channels == "last"
+        return self.channels or ("last" if is_last else "first")
 
     def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
         """How the model takes images of this layout, whose pixels may be whole numbers."""

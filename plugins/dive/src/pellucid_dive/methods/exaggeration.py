@@ -10,13 +10,11 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-import torch
 
 from pellucid import (
     Counterfactual,
     Counterfactuals,
     DataError,
-    ModelError,
     NetworkAdapter,
     NotFittedError,
     Run,
@@ -25,7 +23,7 @@ from pellucid import (
 from pellucid.data import as_array, batches
 from pellucid.toolkit import format_list
 from pellucid_dive.exaggeration.answers import Batch, odds_of
-from pellucid_dive.exaggeration.networks import Redrawer
+from pellucid_dive.exaggeration.fitted import Fitted, fingerprint
 from pellucid_dive.exaggeration.sides import Sides
 from pellucid_dive.exaggeration.trainer import GANTrainer
 from pellucid_dive.generator.design import NetworkDesign, batch_capacity, shrink_for
@@ -35,7 +33,6 @@ from pellucid_dive.images.queries import Queries
 from pellucid_dive.methods.base import (
     STOPS,
     ImageMethod,
-    TrainingImages,
     check_sides,
     checked_stops,
     image_call,
@@ -44,13 +41,12 @@ from pellucid_dive.methods.base import (
 )
 from pellucid_dive.results.walk import Walk
 from pellucid_dive.training import loop
+from pellucid_dive.training.images import TrainingImages
 from pellucid_dive.training.sources import ImageSource
-from pellucid_dive.training.weights import restored
 
 _STEPS = 2000
 _CONDITION = 64  # The numbers that steer the generator's blocks.
 _READ_AT_ONCE = 256
-_ROUNDING = 0.03  # By this share a model's log-probabilities may differ on another device or in half precision.
 _POOR_ERROR = 0.5  # As a share of the error that a generator has if it changes nothing.
 
 
@@ -93,6 +89,7 @@ class ProgressiveExaggeration(ImageMethod):
     filters: int = attrs.field(default=16, validator=options.whole(1, 256))
     batch_size: int = attrs.field(default=32, validator=options.whole(2))
     learning_rate: float = attrs.field(default=1.5e-3, validator=options.positive)
+    fitted: Fitted | None = attrs.field(init=False, default=None, repr=False)
 
     @image_call
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
@@ -115,22 +112,22 @@ class ProgressiveExaggeration(ImageMethod):
             identity["classifier"] = images.digest and hashlib.sha256((trainer.odds > 0).tobytes()).hexdigest()
             checkpoints = loop.Checkpoints(identity, self.cache.setdefault("training", {}), checkpoint)
             outcome = loop.train(run, trainer, checkpoints)
-            if outcome.failure and (self.state or not outcome.step):
+            if outcome.failure and (self.fitted is not None or not outcome.step):
                 raise outcome.failure
             error = trainer.error(STOPS)
-            fingerprint = _fingerprint(classifier.adapter, classifier.pixels)
-        self.state.update(
-            redrawer=trainer.redrawer.eval().requires_grad_(False),
-            position=sides.position,
-            fingerprint=fingerprint,
-            channels=classifier.pixels.layout.axis,
-            value_range=classifier.pixels.value_range,
-            history=outcome.history,
-            error=error,
-        )
+            fitted = Fitted(
+                redrawer=trainer.redrawer.eval().requires_grad_(False),
+                position=sides.position,
+                fingerprint=fingerprint(classifier.adapter, classifier.pixels),
+                channels=classifier.pixels.layout.axis,
+                value_range=classifier.pixels.value_range,
+                history=outcome.history,
+                error=error,
+            )
+        self.keep(fitted)
         if outcome.failure:
+            self.cache["training"] = checkpoints.memory  # The next `fit` goes on from there.
             raise outcome.failure
-        self.cache.clear()
         if error > _POOR_ERROR * trainer.idle_error(STOPS):
             warnings.warn(
                 f"The generator has learnt little: it misses the wanted probability by {error:.2f} on average. "
@@ -142,12 +139,12 @@ class ProgressiveExaggeration(ImageMethod):
     @property
     def error(self) -> float:
         """By how much the generator misses the wanted probability, on average over images that `fit` held back."""
-        return self._fitted("error")
+        return self._learnt.error
 
     @property
     def history(self) -> np.ndarray:
         """(epochs, 3): the discriminator's loss, and the generator's errors in the probability and on its way back."""
-        return self._fitted("history")
+        return self._learnt.history
 
     @image_call
     def explain(self, X: Any, target: Any = None) -> Counterfactuals:
@@ -179,21 +176,21 @@ class ProgressiveExaggeration(ImageMethod):
             return walk_result(run, queries, pixels, wanted, parts)
 
     def dump(self) -> dict[str, Any]:
-        if not self.state:
-            return {}
-        redrawer = self.state["redrawer"]
-        return self.state | {
-            "redrawer": {"design": attrs.asdict(redrawer.design), "weights": {**redrawer.state_dict()}}
-        }
+        return {} if self.fitted is None else self.fitted.dump()
 
     def restore(self, saved: dict[str, Any]) -> None:
         if saved:
-            self.state.update(saved, redrawer=restored(Redrawer, saved.get("redrawer")))
+            self.keep(Fitted.restore(saved))
 
-    def _fitted(self, name: str) -> Any:
-        if not self.state:
+    @property
+    def known_range(self) -> Any:
+        return self.value_range or (None if self.fitted is None else self.fitted.value_range)
+
+    @property
+    def _learnt(self) -> Fitted:
+        if self.fitted is None:
             raise NotFittedError("progressive-exaggeration needs a generator: call fit(images) first.")
-        return self.state[name]
+        return self.fitted
 
     def _classifier(self, run: Run, images: TrainingImages) -> Classifier:
         source = images.source
@@ -226,19 +223,13 @@ class ProgressiveExaggeration(ImageMethod):
 
     def _prepare(self, run: Run, X: Any, target: Any) -> tuple[Queries, Pixels, functools.partial[Batch]]:
         """The images with their sides as targets, how the model takes them, and what makes a batch of some."""
-        redrawer = self._fitted("redrawer")
+        redrawer = self._learnt.redrawer
         X, source, pixels = self.batch_of(X)
         redrawer.design.check(source.layout)
         pixels.check(*source.survey()[:2])
-        then = self.state["fingerprint"]
-        now = _fingerprint(NetworkAdapter.of(run.adapter), pixels)
-        if now.shape != then.shape or np.abs(now - then).max() > _ROUNDING * (1 + np.abs(then).max()):
-            raise ModelError(
-                "The generator was trained against another model, or this one has changed since, so it would show "
-                "what the old one went by. Call fit again."
-            )
+        self._learnt.check_model(NetworkAdapter.of(run.adapter), pixels)
         queries = Queries.of(X, run, None)
-        sides = Sides(queries.classes, self.state["position"])
+        sides = Sides(queries.classes, self._learnt.position)
         targets = sides.targets(run.adapter, target, queries.probabilities)
         queries = attrs.evolve(queries, targets=targets, classes=sides.names)
         on_device = frozen(redrawer, pixels.low.device)
@@ -250,12 +241,3 @@ class ProgressiveExaggeration(ImageMethod):
 
     def _capacity(self, pixels: Pixels) -> int:
         return batch_capacity(10 * self.filters, pixels.layout, pixels.low.device)
-
-
-@torch.no_grad()
-def _fingerprint(model: NetworkAdapter, pixels: Pixels) -> np.ndarray:
-    """The model's log-probabilities for two fixed images of noise. Real ones would end up in saved files."""
-    layout = pixels.layout
-    noise = np.random.default_rng(0).uniform(-1, 1, (2, layout.channels, layout.height, layout.width))
-    images = pixels.to_model(torch.from_numpy(noise.astype(np.float32)).to(pixels.low.device))
-    return as_array(model.log_probabilities(images).float())

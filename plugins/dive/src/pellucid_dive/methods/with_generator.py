@@ -13,15 +13,17 @@ from pellucid import NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, batches
 from pellucid_dive.generator import latent_space, perceptual
 from pellucid_dive.generator.design import NetworkDesign, shrink_for
+from pellucid_dive.generator.fitted import Fitted, Survey
 from pellucid_dive.generator.latent_space import LatentSpace, Pixels
 from pellucid_dive.generator.networks import Autoencoder
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.generator.vae_trainer import VAETrainer
 from pellucid_dive.images.classifier import Classifier
-from pellucid_dive.methods.base import ImageMethod, TrainingImages, check_sides, image_call
+from pellucid_dive.methods.base import ImageMethod, check_sides, image_call
 from pellucid_dive.search import stand_ins
 from pellucid_dive.search.donors import Donors
 from pellucid_dive.training import loop
+from pellucid_dive.training.images import TrainingImages
 from pellucid_dive.training.sources import ImageSource
 from pellucid_dive.training.weights import initialised
 
@@ -76,16 +78,17 @@ class GeneratorMethod(ImageMethod):
     architecture: str = attrs.field(default="residual", validator=options.one_of("residual", "plain"))
     batch_size: int = attrs.field(default=32, validator=options.whole(2))
     learning_rate: float = attrs.field(default=2e-3, validator=options.positive)
+    fitted: Fitted | None = attrs.field(init=False, default=None, repr=False)
 
     @property
     def has_generator(self) -> bool:
-        return "generator" in self.state or self.generator is not None
+        return self.fitted is not None or self.generator is not None
 
     @property
     def trained(self) -> Any:
         """The generator in use: the one that `fit` trained, or the one given."""
-        if "generator" in self.state:
-            return self.state["generator"]
+        if self.fitted is not None and self.fitted.generator is not None:
+            return self.fitted.generator
         if self.generator is None:
             raise NotFittedError("dive needs a generator: call fit(images) first, or pass generator=...")
         if "generator" not in self.cache:
@@ -116,27 +119,23 @@ class GeneratorMethod(ImageMethod):
             mean, log_variance, error = _encode_sample(LatentSpace.of(generator, pixels), images, sample)
         if not self.keep_images:
             mean, log_variance = _shuffled_by_dimension(mean, log_variance, self.seed)
-        learnt = self._to_borrow_from(images, shuffled)
-        learnt |= {"mean": mean, "log_variance": log_variance}
+        survey = Survey(value_range, mean, log_variance, *self._to_borrow_from(images, shuffled))
+        channels = None if source.from_files else source.layout.axis
         if self.generator is None:
-            generator = attrs.evolve(generator, error=error, **learnt)
-            state: dict[str, Any] = {"generator": generator}
-        else:
-            state = {"value_range": value_range, "donors": None} | {name: kept.numpy() for name, kept in learnt.items()}
-        self.cache.clear()
-        self.cache["generator"] = generator
-        self.state.clear()
-        self.state.update(state, channels=None if source.from_files else source.layout.axis)
+            return self.keep(Fitted(attrs.evolve(generator, error=error, **survey._asdict()), None, channels))
+        self.keep(Fitted(None, survey, channels))
+        self.cache["generator"] = generator  # So that it is not read again.
         return self
 
-    def _to_borrow_from(self, images: TrainingImages, shuffled: np.ndarray) -> dict[str, Any]:
+    def _to_borrow_from(self, images: TrainingImages, shuffled: np.ndarray) -> tuple[Tensor | None, Tensor | None]:
+        """The real images and the stand-ins, of which at most one kind is kept."""
         if not (self.donors and self.residual):
-            return {}
+            return None, None
         real = images.read(shuffled[: max(1, _DONOR_VALUES // math.prod(images.source.layout.shape))]).cpu()
         if self.keep_images:
-            return {"donors": real.half()}
+            return real.half(), None
         made_up = stand_ins.of(real, self.seed)
-        return {} if made_up is None else {"stand_ins": made_up.half()}
+        return None, None if made_up is None else made_up.half()
 
     def _train(
         self, run: Run, images: TrainingImages, sample: np.ndarray, checkpoint: Any
@@ -170,13 +169,19 @@ class GeneratorMethod(ImageMethod):
         return network.eval().requires_grad_(False), outcome.history
 
     @property
+    def _survey(self) -> Survey | None:
+        """Of the fitted images, or else of those that the generator was trained on."""
+        if self.fitted is not None and self.fitted.survey is not None:
+            return self.fitted.survey
+        return Survey.of(self.trained) if self.has_generator and isinstance(self.trained, Generator) else None
+
+    @property
     def known_range(self) -> Any:
-        generator = self.trained if self.has_generator else None
-        fitted = self.state.get("value_range", generator.value_range if isinstance(generator, Generator) else None)
-        return self.value_range or fitted
+        survey = self._survey
+        return self.value_range or (None if survey is None else survey.value_range)
 
     def pixels(self, layout: ImageLayout, whole: bool) -> Pixels:
-        if not isinstance(self.trained, Generator) and self.value_range is None and not self.state:
+        if not isinstance(self.trained, Generator) and self.value_range is None and self.fitted is None:
             raise NotFittedError("dive needs the images' range: call fit(images), or pass value_range=(low, high).")
         return super().pixels(layout, whole)
 
@@ -191,35 +196,39 @@ class GeneratorMethod(ImageMethod):
 
     def posteriors(self) -> tuple[Tensor, Tensor] | None:
         """The means and log-variances of the codes of a sample of the data, if any was seen."""
-        if "mean" in self.state:
-            return torch.tensor(self.state["mean"]), torch.tensor(self.state["log_variance"])
-        return (self.trained.mean, self.trained.log_variance) if isinstance(self.trained, Generator) else None
+        survey = self._survey
+        return None if survey is None else (survey.mean, survey.log_variance)
 
     def donors_for(self, classifier: Classifier) -> Donors | None:
         """The real images or the stand-ins that `fit` kept, if any, sorted by this classifier."""
-        kept = self.state
-        if "donors" not in kept and isinstance(self.trained, Generator):
-            kept = {"donors": self.trained.donors, "stand_ins": self.trained.stand_ins}
-        for name, sort in (("donors", Donors.of), ("stand_ins", Donors.of_stand_ins)):
-            if self.donors and kept.get(name) is not None:
-                return sort(torch.as_tensor(kept[name]).to(self.network.device).float(), classifier)
+        survey = self._survey
+        if survey is None or not self.donors:
+            return None
+        for images, sort in ((survey.donors, Donors.of), (survey.stand_ins, Donors.of_stand_ins)):
+            if images is not None:
+                return sort(images.to(self.network.device).float(), classifier)
         return None
 
     def dump(self) -> dict[str, Any]:
+        saved: dict[str, Any] = {}
+        if self.fitted is not None:
+            saved["channels"] = self.fitted.channels
+            if self.fitted.survey is not None:
+                saved |= self.fitted.survey.dump()
         # A generator given as a file may be moved or overwritten, so the explainer's file keeps its own copy.
-        saves_generator = "generator" in self.state or (
-            self.generator is not None and isinstance(self.trained, Generator)
-        )
-        return self.state | ({"generator": self.trained.dump()} if saves_generator else {})
+        if self.has_generator and isinstance(self.trained, Generator):
+            saved["generator"] = self.trained.dump()
+        return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
-        if not isinstance(self.generator, str | os.PathLike | None):
-            if "generator" in saved and not isinstance(self.generator, Generator):
+        generator = None
+        if "generator" in saved and not isinstance(self.generator, Generator):
+            if not isinstance(self.generator, str | os.PathLike | None):
                 raise OptionError("This explainer was saved with a generator of Pellucid's, and cannot take another.")
-            saved = {name: value for name, value in saved.items() if name != "generator"}
-        elif "generator" in saved:
-            saved = saved | {"generator": Generator.restore(saved["generator"])}
-        self.state.update(saved)
+            generator = Generator.restore(saved["generator"])
+        if saved:
+            survey = Survey.restore(saved) if "mean" in saved else None
+            self.keep(Fitted(generator, survey, saved.get("channels")))
 
 
 def _shuffled_by_dimension(mean: Tensor, log_variance: Tensor, seed: int) -> tuple[Tensor, Tensor]:
