@@ -9,7 +9,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 from helpers import method
-from pellucid import adapt
+from pellucid import FileError, adapt
 from pellucid_report import open_model
 
 rng = np.random.default_rng(0)
@@ -130,3 +130,10 @@ def test_catboost(kind, target, loss, tmp_path):
         assert_opens_alike(model, exported)
         (blend := catboost.sum_models([model, model])).save_model(path)
         assert_opens_alike(blend, path)
+
+
+@pytest.mark.parametrize(("module", "message"), [("__main__", "script or notebook"), ("json", "Cannot open")])
+def test_a_pickle_that_names_code_which_is_gone(module, message, tmp_path):
+    (tmp_path / "model.pkl").write_text(f"c{module}\nStepOf__main__\n.")
+    with pytest.raises(FileError, match=message):
+        open_model(tmp_path / "model.pkl", trust=True)

@@ -330,3 +330,16 @@ def test_numbers_as_labels_are_positions_only_where_that_is_clear(classes, label
     assert read_table(path, model, label="y")[1].tolist() == [classes[position] for position in positions]
     page = report(model, pd.concat([X] * 3), labels * 3, include_rows=False)
     assert "right on 100.0%" in page.summary[0]
+
+
+def test_a_function_can_take_the_place_of_the_warning(file):
+    said = []
+    read_table(file("name,a,b\nAda,1,2\nTotal,1,2\n"), LINEAR, warn=said.append)
+    assert len(said) == 1 and "line 3: Row 1 of the column 'name' holds 'Total'" in said[0]
+
+
+@pytest.mark.parametrize(("row", "cause"), [("7", "has 1 fields"), ("x,1", "no number"), ('"', "never closed")])
+def test_lines_are_counted_through_a_long_file(row, cause, file):
+    text = '"A title\nof two lines"\na,b\n' + '2.5, "1\n"\n\n,,\n' * 40_000 + f"{row}\n"
+    with pytest.raises(DataError, match=f"line 160004: .*{cause}"):
+        read_table(file(text), LINEAR)

@@ -7,7 +7,7 @@ from pellucid.toolkit import lazy_exports
 
 if TYPE_CHECKING:
     from pellucid_report.pages.page import Report
-    from pellucid_report.readers.models import open_model
+    from pellucid_report.readers.models.opening import open_model
     from pellucid_report.readers.tables import read_table
     from pellucid_report.reporting import report
 
@@ -17,7 +17,12 @@ __all__ = ["Report", "UnseenDataWarning", "open_model", "read_table", "report"]
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
     __getattr__ = lazy_exports(
         __name__,
-        {"Report": "pages.page", "open_model": "readers.models", "read_table": "readers.tables", "report": "reporting"},
+        {
+            "Report": "pages.page",
+            "open_model": "readers.models.opening",
+            "read_table": "readers.tables",
+            "report": "reporting",
+        },
     )
 
 

@@ -15,7 +15,7 @@ from pellucid_report.pages import image_report, text_report
 from pellucid_report.pages.page import Draft, Report
 from pellucid_report.pages.table_report import Advice, TableReport
 from pellucid_report.readers.class_labels import classes_by_number
-from pellucid_report.readers.models import open_model
+from pellucid_report.readers.models.opening import open_model
 
 
 def report(

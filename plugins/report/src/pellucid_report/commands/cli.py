@@ -25,7 +25,7 @@ def _names(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
 
 
 def _model(context: Any, parameter: Any, path: Path | None) -> Path | None:
-    from pellucid_report.readers.models import is_of_hugging_face
+    from pellucid_report.readers.models.opening import is_of_hugging_face
 
     if path is not None and not (path.exists() or is_of_hugging_face(path)):
         raise click.BadParameter(f"the file {path} does not exist.")

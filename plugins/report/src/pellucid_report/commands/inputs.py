@@ -1,7 +1,6 @@
 """The model and the data that a command names."""
 
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +10,11 @@ import click
 import pandas as pd
 
 import pellucid
-from pellucid import Adapter, DataError, ModelError, OptionError, UnseenDataWarning
+from pellucid import Adapter, DataError, ModelError, OptionError
 from pellucid.data import photos
 from pellucid.toolkit import format_list
 from pellucid_report.readers.files import headers
-from pellucid_report.readers.models import open_model
+from pellucid_report.readers.models.opening import open_model
 from pellucid_report.readers.tables import read_table
 
 _FILE_SETTINGS = "label", "text", "numbers", "dates", "decimal", "encoding", "sheet"
@@ -108,12 +107,12 @@ def adapted(model: Path, flags: Mapping[str, Any]) -> Adapter:
 
 def _read(path: Path, adapter: Adapter, flags: Mapping[str, Any], **more: Any) -> tuple[Any, Any]:
     """`read_table`, which says on standard error what the model never saw, even when all else is quiet."""
-    with warnings.catch_warnings(record=True, action="always", category=UnseenDataWarning) as caught:
-        table = read_table(path, adapter, **{name: flags[name] for name in _FILE_SETTINGS}, **more)
-    for warning in caught:
-        if warning.category is UnseenDataWarning:
-            click.echo(textwrap.indent(str(warning.message), "Warning: "), err=True)
-    return table
+    settings = {name: flags[name] for name in _FILE_SETTINGS}
+    return read_table(path, adapter, warn=_print_warning, **settings, **more)
+
+
+def _print_warning(text: str) -> None:
+    click.echo(textwrap.indent(text, "Warning: "), err=True)
 
 
 def _column_of_texts(X: pd.DataFrame, named: Sequence[str]) -> pd.Series:

@@ -2,42 +2,32 @@
 
 import os
 import warnings
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pyarrow import parquet
 
 from pellucid import (
     Adapter,
     DataError,
-    FileError,
     ModelError,
     OptionError,
-    PellucidError,
     UnseenDataWarning,
     adapt,
     options,
 )
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
-from pellucid.toolkit import describe_error, format_list, suggestion
-from pellucid_report.readers import class_labels
-from pellucid_report.readers.files import csv_files, headers, sheets
+from pellucid.toolkit import format_list, suggestion
+from pellucid_report.readers import class_labels, doubtful_rows
+from pellucid_report.readers.files import formats, headers
 from pellucid_report.readers.files.sheets import Sheet
 from pellucid_report.readers.values import categories, cells, hashed_categories
 from pellucid_report.readers.values.numerals import GAPS
 
-_WORKBOOKS = (".xlsx", ".xlsm")
-_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_TOTALS = {"total", "totals", "grand total", "sum"}
 _PLAIN_NUMBER = r"0|[1-9][0-9]{0,14}"  # An ID that stays as it is written, even in a spreadsheet.
 _TRIED_ROWS = 20  # Enough to see whether the model takes the table at all.
-_MIN_SUMMED_ROWS = 6  # In fewer, the last may be their sum by chance.
-_MAX_NAMED_CATEGORIES = 10
 
 
 def read_table(
@@ -53,6 +43,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The model's columns from a CSV, Parquet or xlsx file, in the types that it was trained on; and the labels.
 
@@ -70,6 +61,7 @@ def read_table(
         decimal: "." or ",", where the file leaves that open.
         encoding: Of a CSV file, such as "cp1252" or "utf-16".
         sheet: Of a workbook with several.
+        warn: A function that gets the text of the `UnseenDataWarning`, in its place.
     """
     (options.one_of(".", ",") | options.none).verify("decimal", decimal)
     adapter = adapt(model)
@@ -77,13 +69,12 @@ def read_table(
     labels = [label] if label else []
     ids = [id_column] if id_column else []
     is_text = _text_columns(adapter, [*text, *dates, *ids, *(labels if adapter.classes else ())])
-    table = _opened(path, encoding, sheet, [*(adapter.feature_names or ()), *labels], decimal, is_text)
+    table = formats.open_sheet(path, encoding, sheet, [*(adapter.feature_names or ()), *labels], decimal, is_text)
     text, numbers, dates = ([_column_named(table, name) for name in names] for names in (text, numbers, dates))
     labels = [_column_named(table, name) for name in labels]
     ids = [_column_named(table, name) for name in ids]
     features = _features(table, adapter, [*labels, *ids])
-    if path.suffix.lower() in _WORKBOOKS:
-        _refuse_uncomputed(table, [*features, *labels, *ids])
+    formats.refuse_uncomputed(table, [*features, *labels, *ids])
 
     vocabularies_by_name = dict.fromkeys(text, Vocabulary(None)) | _vocabularies(table, adapter, features)
     answers = [name for name in labels if name not in features and adapter.classes]
@@ -113,7 +104,11 @@ def read_table(
             and vocabularies_by_name[name].missing_value != ""
         ):
             X[name] = hashed_categories.respelled(adapter, table, X, name)
-    _report_unseen(table, X, vocabularies_by_name)
+    if doubts := doubtful_rows.describe(table, X, vocabularies_by_name):
+        if warn is None:
+            warnings.warn(doubts, UnseenDataWarning, stacklevel=2)
+        else:
+            warn(doubts)
     _refuse_empty_categories(table, X, vocabularies_by_name, adapter)
     y = _labels(reader, adapter, labels[0]) if labels else None
     for name in (_column_named(table, name) for name in keep):
@@ -143,42 +138,6 @@ def _text_columns(adapter: Adapter, named: Sequence[Any]) -> Callable[[Any], boo
     return lambda name: bool(keys) and headers.key(name) in keys
 
 
-def _opened(
-    path: Path,
-    encoding: str,
-    title: str | None,
-    wanted: Sequence[Any],
-    decimal: str | None,
-    is_text: Callable[[Any], bool],
-) -> Sheet:
-    ending = path.suffix.lower()
-    if ending in _OTHER_SPREADSHEETS:
-        raise FileError(
-            f"{path.name} is in the spreadsheet format {ending}, which is not read. Save it as .xlsx or CSV."
-        )
-    try:
-        sheets.check_size(path, path.stat().st_size, sheets.MAX_BYTES, "bytes")
-        if ending == ".parquet":
-            return _parquet(path, wanted)
-        if ending in _WORKBOOKS:
-            from pellucid_report.readers.files import workbooks  # Slow to import.
-
-            return workbooks.read(path, title, wanted)
-        return csv_files.read(path, encoding, wanted, decimal, is_text)
-    except PellucidError:
-        raise
-    except (OSError, EOFError, ValueError, LookupError, SyntaxError, zipfile.BadZipFile) as error:
-        raise FileError(f"Cannot read {path}. {describe_error(error)}") from error
-
-
-def _parquet(path: Path, wanted: Sequence[Any]) -> Sheet:
-    about = parquet.read_metadata(path)
-    sheets.check_size(path, about.num_rows * about.num_columns, sheets.MAX_CELLS, "cells")
-    frame = pd.read_parquet(path)
-    frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
-    return Sheet(path, frame.set_axis(headers.matched(frame.columns, wanted, path), axis=1))
-
-
 def _column_named(table: Sheet, name: str) -> Any:
     """The column that an option names."""
     names = list(table.cells.columns)
@@ -197,17 +156,6 @@ def _features(table: Sheet, adapter: Adapter, others: Sequence[Any]) -> list[Any
     if names.has_duplicates:
         raise DataError(f"{table.path.name} has more than one column named {format_list(names[names.duplicated()])}.")
     return list(names)
-
-
-def _refuse_uncomputed(table: Sheet, names: Sequence[Any]) -> None:
-    from pellucid_report.readers.files.workbooks import UNCOMPUTED
-
-    for name in names:
-        if (uncomputed := table.cells[name].eq(UNCOMPUTED)).any():
-            raise DataError(
-                f"{table.place(uncomputed.argmax(), name)} is among formulas that were never computed, in {name!r}. "
-                "Open the file in a spreadsheet, recalculate, and save it."
-            )
 
 
 def _vocabularies(table: Sheet, adapter: Adapter, features: Sequence[Any]) -> dict[Any, Vocabulary]:
@@ -245,38 +193,6 @@ def _takes(adapter: Adapter, X: pd.DataFrame) -> bool:
     except (DataError, ModelError):
         return False
     return True
-
-
-def _report_unseen(table: Sheet, X: pd.DataFrame, vocabularies_by_name: Mapping[Any, Vocabulary]) -> None:
-    """A new category may be a true one, which the model has a rule for. It may also be a misspelling, or no data."""
-    lines = []
-    last = len(X) - 1
-    for name in (name for name in X if name in vocabularies_by_name):
-        unseen = X[name].iloc[categories.unseen(X[name], vocabularies_by_name[name])]
-        counts = unseen.value_counts()
-        firsts = unseen.drop_duplicates()
-        for row, value in firsts[:_MAX_NAMED_CATEGORIES].items():
-            more = f" So do {counts[value] - 1} more rows." if counts[value] > 1 else ""
-            lines.append(f"{table.place(row, name)} holds {value!r}, which the model never saw.{more}")
-        if len(firsts) > _MAX_NAMED_CATEGORIES:
-            lines.append(f"The column {name!r} holds {len(firsts) - _MAX_NAMED_CATEGORIES} more such categories.")
-    others = table.cells.loc[:, ~table.cells.columns.isin(X.columns)]
-    for name, cell in others.iloc[last].items():
-        if isinstance(cell, str) and cell.strip(" :").casefold() in _TOTALS:
-            lines.append(f"{table.place(last, name)} holds {cell!r}. If that row adds up the others, delete it.")
-    if _ends_in_sums(X):
-        lines.append(f"{table.place(last, X.columns[0])} and its neighbours add up the rows above. Delete that row.")
-    if lines:
-        warnings.warn("\n".join(lines), UnseenDataWarning, stacklevel=3)
-
-
-def _ends_in_sums(X: pd.DataFrame) -> bool:
-    if len(X) < _MIN_SUMMED_ROWS:
-        return False
-    numbers = X.select_dtypes("number").to_numpy(float, na_value=np.nan)
-    sums = np.nansum(numbers[:-1], axis=0)
-    is_filled = ~np.isnan(numbers[-1])
-    return bool(sums[is_filled].any() and np.allclose(numbers[-1, is_filled], sums[is_filled], rtol=1e-4, atol=0))
 
 
 def _refuse_empty_categories(

@@ -1,12 +1,11 @@
-"""Splits a CSV file into its cells. Arrow does that for a regular file, and the csv module for any other."""
+"""Reads a CSV file into a sheet: finds its delimiter and its header, and leaves out its empty rows."""
 
 import codecs
-import csv
+import functools
 import gzip
-import io
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,21 +16,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pellucid import DataError, FileError
-from pellucid_report.readers.files import headers, regular_csv, sheets
+from pellucid_report.readers.files import csv_numbers, csv_parser, headers, sheets
 from pellucid_report.readers.files.sheets import Sheet
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # For a file of one column, whose commas belong to its cells.
-_END = "\x1e"  # Put after the last line. A quote that is never closed swallows it.
+_END = "\x1e"  # White space, put after the last line. A quote that is never closed swallows it.
+_NEVER_CLOSED = "A quote opens here and is never closed."
+# The header is sought within both of these.
 _HEAD_BYTES = 2**18
+_HEAD_LINES = 1000
 
 
-class Record(NamedTuple):
-    """A row, which a quoted cell may spread over several lines. Lines count from 1."""
-
+class Header(NamedTuple):
+    delimiter: str
     cells: list[str]
-    first_line: int
-    last_line: int
+    last_line: int  # Lines count from 1.
+    rows_below: list[list[str]]  # The first few.
 
 
 def read(
@@ -39,33 +40,33 @@ def read(
 ) -> Sheet:
     """Columns of plain numbers come as numbers, unless their name `is_text`. All others come as text."""
     content = _in_utf8(path, encoding)
-    delimiter, header, first_rows = _header(content, wanted, path)
+    header = _header(content, wanted, path)
     body = b"".join(content.split(b"\n", header.last_line)[header.last_line :])
     names = headers.names_of(header.cells, wanted, path)
     has_name = [name != "" for name in names]
     free = [position for position, name in enumerate(names) if has_name[position] and not is_text(name)]
-    plan = regular_csv.Plan.of(delimiter, len(names), free, first_rows, decimal)
+    plan = csv_numbers.Plan.of(header.delimiter, len(names), free, header.rows_below, decimal)
     table = plan.split(body)
     if table is not None and plan.numeric and len(_empty_rows(table, has_name)):
         table = attrs.evolve(plan, numeric=frozenset()).split(body)  # Only its text tells an empty row from one of NA.
     if table is None:
-        table = _split_any(body.decode(), delimiter, header, path)
+        table, _ = _split_any(body, header, path)
     sheets.check_size(path, table.num_rows * len(names), sheets.MAX_CELLS, "cells")
     if len(empty := _empty_rows(table, has_name)):
         table = table.filter(~np.isin(np.arange(table.num_rows), empty))
-    if _is_spaced(body[:_HEAD_BYTES].decode(errors="ignore"), delimiter):
+    if _is_spaced(body[:_HEAD_BYTES].decode(errors="ignore"), header.delimiter):
         columns = [pc.utf8_trim(cells, " ") if cells.type == pa.string() else cells for cells in table.columns]
         table = pa.table(columns, table.column_names)
     table = table.select(np.flatnonzero(has_name).tolist())
     cells = table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get, use_threads=False)
     cells.columns = pd.Index(list(itertools.compress(names, has_name)), dtype=object)
 
-    def line_of(row: int) -> int:
-        records = _records(body.decode(), delimiter, header.last_line)
-        filled = (record for record in records if any(map(str.strip, itertools.compress(record.cells, has_name))))
-        return next(itertools.islice(filled, row, None)).first_line
+    @functools.cache
+    def lines() -> np.ndarray:
+        texts, all_lines = _split_any(body, header, path)
+        return np.delete(all_lines, _empty_rows(texts, has_name))
 
-    return Sheet(path, cells, line_of, plan.decimal)
+    return Sheet(path, cells, lambda row: int(lines()[row]), plan.decimal)
 
 
 def _in_utf8(path: Path, encoding: str) -> bytes:
@@ -88,31 +89,24 @@ def _in_utf8(path: Path, encoding: str) -> bytes:
     return content.removeprefix(codecs.BOM_UTF8)
 
 
-def _records(text: str, delimiter: str, lines_before: int = 0) -> Iterator[Record]:
-    csv.field_size_limit(sheets.MAX_BYTES)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    last_line = lines_before
-    for cells in reader:
-        first_line = last_line + 1
-        last_line = lines_before + reader.line_num
-        yield Record(cells, first_line, last_line)
-
-
-def _header(content: bytes, wanted: Sequence[Any], path: Path) -> tuple[str, Record, list[list[str]]]:
-    """The delimiter, and the header and the first rows below it as they split by that."""
+def _header(content: bytes, wanted: Sequence[Any], path: Path) -> Header:
+    """By the delimiter that gives the likeliest one."""
     head_end = content.find(b"\n", _HEAD_BYTES)
-    head = (content if head_end < 0 else content[:head_end]).decode()
-    if not head.strip():
+    head = content if head_end < 0 else content[:head_end]
+    head = b"\n".join(head.split(b"\n", _HEAD_LINES)[:_HEAD_LINES])
+    if not head.decode().strip():
         raise DataError(f"{path.name} is empty.")
     candidates = []
-    for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in head] or _DELIMITERS[0]:
-        records = list(itertools.islice(_records(head, delimiter), 2 * headers.SEARCHED_ROWS))
-        candidates.append((headers.best([record.cells for record in records], wanted), delimiter, records))
-    score, delimiter, records = max(candidates, key=lambda candidate: candidate[0])
-    header, *below = records[score.place :]
-    if len(header.cells) == 1:
-        return _NO_DELIMITER, header, [[delimiter.join(record.cells)] for record in below]
-    return delimiter, header, [record.cells for record in below]
+    for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter.encode() in head] or _DELIMITERS[0]:
+        by_line = csv_parser.first_rows(head, delimiter, 2 * headers.SEARCHED_ROWS) or {1: []}
+        rows = [[cell.lstrip(" ") for cell in row] for row in by_line.values()]
+        candidates.append((headers.best(rows, wanted), delimiter, rows, list(by_line)))
+    score, delimiter, rows, lines = max(candidates, key=lambda candidate: candidate[0])
+    cells, *below = rows[score.place :]
+    last_line = lines[score.place] + sum(cell.count("\n") for cell in cells)
+    if len(cells) == 1:
+        return Header(_NO_DELIMITER, cells, last_line, [[delimiter.join(row)] for row in below])
+    return Header(delimiter, cells, last_line, below)
 
 
 def _is_spaced(rows: str, delimiter: str) -> bool:
@@ -122,26 +116,27 @@ def _is_spaced(rows: str, delimiter: str) -> bool:
     return following == {" "}
 
 
-def _split_any(body: str, delimiter: str, header: Record, path: Path) -> pa.Table:
-    """The slow way, which skips empty rows of any length, and knows the line of a fault."""
+def _split_any(body: bytes, header: Header, path: Path) -> tuple[pa.Table, np.ndarray]:
+    """The rows as text, and the line of each. It skips empty rows of other lengths, and names the line of a fault."""
     width = len(header.cells)
-    rows = []
-    for record in _records(f"{body}\n{_END}", delimiter, header.last_line):
-        cells = record.cells
-        if cells and cells[-1].endswith(f"\n{_END}"):
-            raise DataError(f"{path.name}, line {record.first_line}: A quote opens here and is never closed.")
-        if cells == [_END] or not any(map(str.strip, cells)):
-            continue
-        if len(cells) != width:
-            raise DataError(
-                f"{path.name}, line {record.first_line}: The row has {len(cells)} fields, and the header {width}. All "
-                f"rows need the same number of fields, and a cell with {delimiter!r} in it needs quotes."
-            )
-        rows.append(cells)
-        sheets.check_size(path, len(rows) * width, sheets.MAX_CELLS, "cells")
-    return pa.table(
-        {str(position): pa.array([row[position] for row in rows], pa.string()) for position in range(width)}
-    )
+    ending = f"\n{_END}"
+    table, lines, misfits = csv_parser.split_numbered(body + ending.encode(), header.delimiter, width)
+
+    def fault(line: int, why: str) -> DataError:
+        return DataError(f"{path.name}, line {header.last_line + line}: {why}")
+
+    if misfits:
+        (misfit,) = misfits
+        if misfit.text.endswith(ending):
+            raise fault(misfit.line, _NEVER_CLOSED)
+        raise fault(
+            misfit.line,
+            f"The row has {misfit.width} fields, and the header {width}. All rows need the same number of fields, "
+            f"and a cell with {header.delimiter!r} in it needs quotes.",
+        )
+    if table.num_rows and table.columns[-1][-1].as_py().endswith(ending):
+        raise fault(lines[-1], _NEVER_CLOSED)
+    return table, header.last_line + lines
 
 
 def _empty_rows(table: pa.Table, counted: Sequence[bool]) -> np.ndarray:

@@ -15,6 +15,14 @@ MAX_XLSX_BYTES = 2**27  # Unpacked.
 MAX_CELLS = 20_000_000
 
 
+class CellError(Exception):
+    """A cell cannot be converted. Whoever knows its row makes a `Sheet.fault` of this."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        self.why = why
+
+
 @attrs.frozen(eq=False)
 class Sheet:
     """Rows count from 0, without the header and empty rows. `line_of` finds one in the file, as an editor counts."""

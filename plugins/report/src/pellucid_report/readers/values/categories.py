@@ -10,6 +10,7 @@ import pandas as pd
 
 from pellucid.adapters import Vocabulary
 from pellucid.data import canonical_text
+from pellucid_report.readers.files.sheets import CellError
 from pellucid_report.readers.values.numerals import GAPS
 
 
@@ -36,13 +37,13 @@ class Matcher:
             if len(matches := levels.get(spell(text), [])) == 1:
                 return matches[0]
             if matches:
-                raise ValueError(f"which may be {matches[0]!r} or {matches[1]!r}. Write it as the model knows it.")
+                raise CellError(f"which may be {matches[0]!r} or {matches[1]!r}. Write it as the model knows it.")
         if not text.strip() or (self.lookalikes and text.strip() in GAPS):
             return self.missing_value
         if self.lookalikes and (level := self.lookalikes.get(_retyped(text))) is not None:
             if self.lenient:
                 return level
-            raise ValueError(
+            raise CellError(
                 f"where the model knows {level!r}. A spreadsheet may have retyped it: write it as the model knows it."
             )
         return text

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pellucid.adapters import Vocabulary
-from pellucid_report.readers.files.sheets import Sheet
+from pellucid_report.readers.files.sheets import CellError, Sheet
 from pellucid_report.readers.values import numerals
 from pellucid_report.readers.values.categories import Matcher
 from pellucid_report.readers.values.numerals import GAPS, Numerals
@@ -69,8 +69,8 @@ class Reader:
         for code, cell in enumerate(cells.tolist()):
             try:
                 converted.append(convert(cell))
-            except ValueError as error:
-                raise self.sheet.fault(int(np.argmax(codes == code)), name, error.args[0]) from error
+            except CellError as error:
+                raise self.sheet.fault(int(np.argmax(codes == code)), name, error.why) from error
         if (codes < 0).any():
             converted.append(convert(""))
         return pd.Series(converted).take(codes).reset_index(drop=True)
@@ -115,7 +115,7 @@ def _truth(cell: Any) -> Any:
     if (text := str(cell).strip()) in GAPS:
         return np.nan
     if text.lower() not in (truths := _TRUTHS | {"1": True, "0": False}):
-        raise ValueError("but the model takes True or False there.")
+        raise CellError("but the model takes True or False there.")
     return truths[text.lower()]
 
 
@@ -123,4 +123,4 @@ def _date(cell: Any) -> Any:
     try:
         return pd.to_datetime(cell.strip() if isinstance(cell, str) else cell, format="ISO8601")
     except (ValueError, TypeError) as error:
-        raise ValueError("which is no date of the form 2024-12-31.") from error
+        raise CellError("which is no date of the form 2024-12-31.") from error

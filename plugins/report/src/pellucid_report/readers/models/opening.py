@@ -1,6 +1,5 @@
 """Opens model files, and Hugging Face models. A file that could run code opens only if it is trusted."""
 
-import json
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ from typing import Any
 
 from pellucid import FileError, PellucidError
 from pellucid.toolkit import describe_error, format_list, quietly, require
+from pellucid_report.readers.models import hugging_face, xgboost_internals
 
 _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
 
@@ -25,12 +25,17 @@ def _pickled(path: Path, trust: bool) -> Any:
             f"{path} needs the module {error.name!r}. Install it, or run the command in the folder that holds it."
         ) from error
     except AttributeError as error:
-        if "__main__" not in str(error):
+        if not _is_missing_from_main(error):
             raise
         raise FileError(
             f"{path} needs code from the script or notebook that saved it. Move that code into a module, import it "
             f"from there, and save the model again. {describe_error(error)}"
         ) from error
+
+
+def _is_missing_from_main(error: AttributeError) -> bool:
+    """Some versions of pickle raise the failed lookup itself, and others a new error while they handle it."""
+    return any(getattr(lookup, "obj", None) is sys.modules["__main__"] for lookup in (error, error.__context__))
 
 
 def _skops(path: Path, trust: bool) -> Any:
@@ -50,7 +55,7 @@ def _xgboost(path: Path, trust: bool) -> Any:
     xgboost = require("xgboost", "An XGBoost file")
     booster = xgboost.Booster(model_file=path)
     kinds = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor, "ranker": xgboost.XGBRanker}
-    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+    kind = xgboost_internals.estimator_kind(booster)
     if kind not in kinds:
         return booster
     estimator = kinds[kind](enable_categorical=True)
@@ -103,15 +108,6 @@ _FORMATS: dict[str, tuple[Callable[[Path, bool], Any], bool]] = {
     ".keras": (_keras, True),
     ".pt2": (_exported, True),
 }
-
-
-_TASKS = {
-    "ForImageClassification": "image-classification",
-    "ForSequenceClassification": "text-classification",
-    "ForTokenClassification": "token-classification",
-    "ForCausalLM": "text-generation",
-    "LMHeadModel": "text-generation",
-}
 _HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+|[\w-]+")
 
 
@@ -123,22 +119,6 @@ def is_of_hugging_face(path: Path) -> bool:
     return bool(_HUB_NAME.fullmatch(path.as_posix())) and path.suffix.lower() not in _FORMATS and not is_in_a_folder
 
 
-def _pipeline(name: str) -> Any:
-    """Code that comes with the model is never run."""
-    transformers = require("transformers", "A Hugging Face model")
-    try:
-        kinds = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).architectures or ["unknown kind"]
-        task = next((task for ending, task in _TASKS.items() if ending in kinds[0]), None)
-        if task is None:
-            raise FileError(
-                f"{name} is a {kinds[0]}. A classifier of images, texts or tokens is needed, or a generator."
-            )
-        return transformers.pipeline(task, name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        why = describe_error(error).splitlines()[0]
-        raise FileError(f"{name} is no model file, and cannot be opened as a Hugging Face model. {why}") from error
-
-
 def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     """The model in a file, whose ending says what it is; or the pipeline of a Hugging Face model's name or folder.
 
@@ -146,7 +126,7 @@ def open_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     """
     path = Path(path).expanduser()
     if is_of_hugging_face(path):
-        return _pipeline(path.as_posix())
+        return hugging_face.pipeline(path.as_posix())
     if path.suffix.lower() not in _FORMATS:
         raise FileError(f"Cannot tell the format of {path.name}. A model's file ends in {format_list(_FORMATS)}.")
     if not path.is_file():

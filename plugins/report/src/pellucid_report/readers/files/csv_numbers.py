@@ -1,4 +1,4 @@
-"""Has Arrow split a regular CSV file, and parse the columns whose numbers can be read in only one way."""
+"""Chooses the columns of a CSV file that Arrow may parse as numbers: those that can be read in only one way."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,10 @@ import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
+from pellucid_report.readers.files import csv_parser
 from pellucid_report.readers.values.numerals import GAPS
 
-_BLOCK_BYTES = 2**24  # Arrow needs the longest row to fit into one.
 _TELLING_ROWS = 5  # The first rows, from which the columns of numbers are guessed. The guess is checked afterwards.
 _PLAIN = re.compile(r"-?\d+(?:([.,])\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}(?:[eE].*)?")
@@ -44,31 +43,11 @@ class Plan:
         return cls(delimiter, width, frozenset(numeric), decimal or (marks.pop() if len(marks) == 1 else None))
 
     def split(self, content: bytes) -> pa.Table | None:
-        """None unless every row has the header's width, every quote is closed, and none comes after a space."""
-        quotes = content.count(b'"') if b'"' in content else 0
-        if quotes and (quotes % 2 or f'{self.delimiter} "'.encode() in content):
-            return None
-        try:
-            table = self._parsed(content, quoted=quotes > 0)
-            if doubtful := self._doubtful(table, content):
-                table = attrs.evolve(self, numeric=self.numeric - doubtful)._parsed(content, quoted=quotes > 0)
-        except pa.ArrowInvalid:
-            return None
+        """None unless the file is regular."""
+        table = csv_parser.split_regular(content, self.delimiter, self.width, self.numeric, self.decimal)
+        if table is not None and (doubtful := self._doubtful(table, content)):
+            return csv_parser.split_regular(content, self.delimiter, self.width, self.numeric - doubtful, self.decimal)
         return table
-
-    def _parsed(self, content: bytes, quoted: bool) -> pa.Table:
-        names = [str(position) for position in range(self.width)]
-        texts = {name: pa.string() for position, name in enumerate(names) if position not in self.numeric}
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=_BLOCK_BYTES, use_threads=len(content) > _BLOCK_BYTES
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quoted),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=texts, null_values=GAPS, decimal_point=self.decimal or "."
-            ),
-        )
 
     def _doubtful(self, table: pa.Table, content: bytes) -> set[int]:
         """The columns that Arrow took for something that they may not be. Their text must decide."""

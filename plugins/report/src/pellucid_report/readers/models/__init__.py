@@ -1,0 +1,1 @@
+"""Opens the model that a command names."""
