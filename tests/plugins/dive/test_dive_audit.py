@@ -238,7 +238,7 @@ def test_a_phrase_gets_siglips_own_score(marked, tmp_path):
 
     from pellucid.data import ImageLayout
     from pellucid_dive.auditing.attributes import Attributes
-    from pellucid_dive.generator.latent_space import Pixels
+    from pellucid_dive.images.pixels import Pixels
 
     size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     text = size | {"vocab_size": 4, "max_position_embeddings": 4, "bos_token_id": 0, "eos_token_id": 0}

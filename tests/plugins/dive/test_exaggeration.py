@@ -15,8 +15,8 @@ from pellucid.data import ImageLayout
 from pellucid_dive import measures
 from pellucid_dive.exaggeration.networks import BINS, Redrawer
 from pellucid_dive.exaggeration.trainer import real_images_by_bin
-from pellucid_dive.generator.latent_space import Pixels
 from pellucid_dive.images.classifier import Classifier
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.search.pruning import without_ignored
 
 pytestmark = pytest.mark.filterwarnings("ignore:The generator has learnt little")

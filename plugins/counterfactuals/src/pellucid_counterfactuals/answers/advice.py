@@ -11,7 +11,7 @@ from pellucid_counterfactuals.answers.confirmation import Findings, confirmed
 from pellucid_counterfactuals.constraints import obstacles
 from pellucid_counterfactuals.constraints.obstacles import Obstacle
 from pellucid_counterfactuals.proofs.prover import Prover
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search import solving
 from pellucid_counterfactuals.search.setting import Setting, TableSetting
 from pellucid_counterfactuals.search.solving import Solver

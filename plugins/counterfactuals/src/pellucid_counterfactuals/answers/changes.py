@@ -8,8 +8,8 @@ import numpy as np
 
 from pellucid import Change
 from pellucid.data import EncodedRows, frames
-from pellucid_counterfactuals.constraints.limits import ColumnStatistics
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.spaces import differ
 
 

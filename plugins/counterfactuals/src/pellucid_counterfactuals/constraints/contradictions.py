@@ -8,12 +8,12 @@ import numpy as np
 from pellucid import OptionError
 from pellucid.data import EncodedRows
 from pellucid.toolkit import format_list, suggestion
+from pellucid_counterfactuals.constraints.column_limits import Limits
 from pellucid_counterfactuals.constraints.declared import Constraints, as_columns
-from pellucid_counterfactuals.constraints.limits import Limits
-from pellucid_counterfactuals.relations.derived import Declared
+from pellucid_counterfactuals.relations.derivations import Declared
 from pellucid_counterfactuals.relations.groups import Group
-from pellucid_counterfactuals.relations.learnt import Relations
 from pellucid_counterfactuals.relations.one_hot import OneHot
+from pellucid_counterfactuals.relations.table_relations import Relations
 
 
 def as_links(linked: Any) -> tuple[tuple[Any, ...], ...]:

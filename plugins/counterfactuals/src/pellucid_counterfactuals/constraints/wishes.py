@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals.constraints import contradictions
+from pellucid_counterfactuals.constraints.column_limits import Limits
 from pellucid_counterfactuals.constraints.declared import Constraints
-from pellucid_counterfactuals.constraints.limits import Limits
 from pellucid_counterfactuals.constraints.obstacles import Obstacle
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.spaces import Pixels
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pellucid.data import Table
 from pellucid_counterfactuals.fitting.records import FittedRows
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.breakpoints import Breakpoints, breakpoints
 from pellucid_counterfactuals.search.goals import Predictions
 from pellucid_counterfactuals.search.real_rows import RealRows

@@ -10,7 +10,7 @@ from pellucid import Adapter, DataError, ReferenceExplainer
 from pellucid.adapters import retraining
 from pellucid.data import EncodedRows, ImageLayout, Reference, Table, batches
 from pellucid.toolkit import evenly_spaced_rows
-from pellucid_counterfactuals.constraints.limits import ColumnStatistics
+from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
 
 Weights = dict[str, np.ndarray]
 

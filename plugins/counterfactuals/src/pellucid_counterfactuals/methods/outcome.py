@@ -27,7 +27,7 @@ from pellucid_counterfactuals.methods.base import ConstrainedMethod, needs_proba
 from pellucid_counterfactuals.proofs.agreement import reproduces_model
 from pellucid_counterfactuals.proofs.bounds import check_provable
 from pellucid_counterfactuals.proofs.prover import Prover
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.goals import ClassGoal, Goal, Predictions, RangeGoal
 from pellucid_counterfactuals.search.setting import Setting, TableSetting
 from pellucid_counterfactuals.search.solving import Solver

@@ -10,7 +10,7 @@ from pellucid.data import EncodedRows
 from pellucid_counterfactuals.answers.confirmation import Findings
 from pellucid_counterfactuals.proofs.agreement import agrees_at
 from pellucid_counterfactuals.proofs.bounds import TreeBounds
-from pellucid_counterfactuals.proofs.search import Proof
+from pellucid_counterfactuals.proofs.branch_and_bound import Proof
 from pellucid_counterfactuals.search.cells import find_cells
 from pellucid_counterfactuals.search.problem import Problem
 from pellucid_counterfactuals.search.spaces import SearchSpace

@@ -7,7 +7,7 @@ import numpy as np
 
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence
-from pellucid_counterfactuals.relations.derived import Bands
+from pellucid_counterfactuals.relations.derivations import Bands
 from pellucid_counterfactuals.relations.groups import Group
 
 _MAX_BANDS = 30

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from pellucid.data import EncodedRows, Feature
-from pellucid_counterfactuals.relations.derived import Derivation
+from pellucid_counterfactuals.relations.derivations import Derivation
 from pellucid_counterfactuals.relations.groups import Group
 from pellucid_counterfactuals.relations.pairs import ForbiddenPairs
 from pellucid_counterfactuals.search.spaces import SearchSpace, differ

@@ -17,7 +17,7 @@ from pellucid import Run
 from pellucid.data import Feature
 from pellucid.toolkit import evenly_spaced_rows
 from pellucid_counterfactuals.relations.chance import least_evidence
-from pellucid_counterfactuals.relations.derived import MIN_AGREEMENT, Formula, Term, agreement, rounding_of
+from pellucid_counterfactuals.relations.derivations import MIN_AGREEMENT, Formula, Term, agreement, rounding_of
 
 _SAMPLE_ROWS = 600
 _MIN_ROWS = 20

@@ -7,7 +7,7 @@ import numpy as np
 
 from pellucid import Adapter, ModelError
 from pellucid.data import Reference, Table
-from pellucid_counterfactuals.constraints.limits import ColumnStatistics
+from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
 from pellucid_counterfactuals.search.cells import Cells, find_cells
 from pellucid_counterfactuals.search.spaces import on_grid
 

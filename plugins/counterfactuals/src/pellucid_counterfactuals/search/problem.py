@@ -15,7 +15,7 @@ from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.real_rows import RealRows, TargetRows
 from pellucid_counterfactuals.search.spaces import Pixels, SearchSpace
-from pellucid_counterfactuals.stability.requirements import Lasting
+from pellucid_counterfactuals.stability.lasting import Lasting
 
 Value = TypeVar("Value")
 # One row's search. It yields (points, features), and is sent their margins. Through `in_step` it can ask for several.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pellucid.data import Reference
-from pellucid_counterfactuals.constraints.limits import ColumnStatistics
+from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
 from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.spaces import SearchSpace

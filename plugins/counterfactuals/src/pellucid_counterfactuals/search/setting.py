@@ -8,19 +8,19 @@ import numpy as np
 from pellucid import Adapter
 from pellucid.data import EncodedRows
 from pellucid.toolkit import format_list
-from pellucid_counterfactuals.constraints.limits import Limits
+from pellucid_counterfactuals.constraints.column_limits import Limits
 from pellucid_counterfactuals.constraints.obstacles import Obstacle
 from pellucid_counterfactuals.constraints.wishes import Wishes
 from pellucid_counterfactuals.fitting.model_facts import ModelFacts
 from pellucid_counterfactuals.fitting.records import FittedData, FittedRows
-from pellucid_counterfactuals.relations.learnt import Relations
+from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.problem import Problem
 from pellucid_counterfactuals.search.spaces import Pixels
 from pellucid_counterfactuals.search.tasks import Task
+from pellucid_counterfactuals.stability.lasting import Judge, Lasting
 from pellucid_counterfactuals.stability.margins import Spread, needed_safety
 from pellucid_counterfactuals.stability.other_models import OtherModel
-from pellucid_counterfactuals.stability.requirements import Judge, Lasting
 from pellucid_counterfactuals.stability.retrains import Retrains
 
 

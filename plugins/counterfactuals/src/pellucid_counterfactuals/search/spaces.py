@@ -137,3 +137,28 @@ def places_among_equals(values: np.ndarray) -> np.ndarray:
     places = np.empty(len(values), int)
     places[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
     return places
+
+
+def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> SearchSpace:
+    """Values stay in the fitted range, or without one in each image's own."""
+    origin, dtype = pixels.matrix, pixels.array.dtype
+    low = origin.min(axis=1, keepdims=True)
+    high = origin.max(axis=1, keepdims=True)
+    span = high - low if seen is None else np.array([[seen[1] - seen[0]]])
+    if seen is not None:
+        low = np.minimum(low, seen[0])
+        high = np.maximum(high, seen[1])
+    low, high, scale = (np.broadcast_to(array, origin.shape) for array in (low, high, np.where(span > 0, span, 1)))
+    size = origin.shape[1]
+    return SearchSpace(
+        origin=origin,
+        start=origin,
+        low=low,
+        high=high,
+        scale=scale,
+        allowed={},
+        step=np.full(size, 0.0 if dtype.kind == "f" else 1.0),
+        is_float32=np.full(size, dtype == np.float32),
+        costs=np.ones(size),
+        may_be_blank=np.zeros(size, bool),
+    )

@@ -7,11 +7,11 @@ import numpy as np
 
 from pellucid import Adapter, Run
 from pellucid.data import EncodedRows, batches
-from pellucid_counterfactuals.constraints.limits import Limits, pixel_space
+from pellucid_counterfactuals.constraints.column_limits import Limits
 from pellucid_counterfactuals.fitting.records import FittedData, FittedImages, FittedRows
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.problem import Problem
-from pellucid_counterfactuals.search.spaces import Pixels
+from pellucid_counterfactuals.search.spaces import Pixels, pixel_space
 
 
 class Task(NamedTuple):

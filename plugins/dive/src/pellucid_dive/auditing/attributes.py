@@ -10,8 +10,8 @@ import numpy as np
 import pellucid
 from pellucid import OptionError, PellucidError
 from pellucid.toolkit import describe_error
-from pellucid_dive.auditing.phrases import Phrases
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.auditing.phrase_scores import Phrases
+from pellucid_dive.images.pixels import Pixels
 
 
 @attrs.frozen(eq=False)

@@ -9,10 +9,10 @@ import numpy as np
 from pellucid import Counterfactuals, OptionError, options
 from pellucid.toolkit import without_autocast
 from pellucid_dive.auditing.attributes import Attributes
-from pellucid_dive.auditing.phrases import SIGLIP
+from pellucid_dive.auditing.phrase_scores import SIGLIP
 from pellucid_dive.auditing.shifts import MIN_IMAGES, AttributeChanges
 from pellucid_dive.evaluation.pairs import Pairs
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.results.audit import Audit, Direction
 
 _EXAMPLES = 3  # The pairs of pictures that a direction shows.

@@ -150,8 +150,8 @@ def frechet_split(result: Counterfactuals, model: Any, real: Any, features: Any,
 def _pretrained(name: str, result: Counterfactuals) -> Any:
     import torch
 
-    from pellucid_dive.generator.latent_space import Pixels
     from pellucid_dive.generator.perceptual import Pretrained
+    from pellucid_dive.images.pixels import Pixels
 
     pairs = Pairs.of(result)
     network = Pretrained(name, pooled=True)

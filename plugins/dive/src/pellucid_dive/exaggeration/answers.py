@@ -12,8 +12,8 @@ from pellucid import Counterfactual, NetworkAdapter
 from pellucid.data import as_array
 from pellucid_dive.exaggeration.networks import Redrawer
 from pellucid_dive.exaggeration.sides import Sides
-from pellucid_dive.generator.latent_space import Pixels
 from pellucid_dive.images.classifier import Classifier, log_odds
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.images.queries import Queries
 from pellucid_dive.images.visibility import is_plain_to_see
 from pellucid_dive.search.answers import ALREADY_THERE

@@ -10,6 +10,8 @@ from torch.nn import functional
 from pellucid import DataError
 from pellucid.data import ImageLayout
 
+_MIN_SIDE = 8  # A generator halves an image until no side is over 4, and needs at least one level.
+_MAX_SIDE = 512
 _MAX_WORKING_SIDE = 64  # Where the image supplies its own detail, a generator need not be finer.
 
 
@@ -73,3 +75,12 @@ def batch_capacity(cost: int, layout: ImageLayout, device: torch.device) -> int:
     """How many images to draw at once, if that holds about `cost` numbers in memory for each pixel."""
     numbers = 2**26 if device.type == "cpu" else 2**30
     return max(1, numbers // (cost * layout.height * layout.width))
+
+
+def check_sides(layout: ImageLayout, advice: str) -> None:
+    """Refuse images that no generator of ours can be built for."""
+    if not all(_MIN_SIDE <= side <= _MAX_SIDE for side in (layout.height, layout.width)):
+        raise DataError(
+            f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_MIN_SIDE} to "
+            f"{_MAX_SIDE}. {advice}"
+        )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pellucid import NetworkAdapter
 from pellucid.data import batches
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.images.steady_batches import in_steady_batches
 
 SAFETY = 1e-3  # In log-odds: keeps an answer valid when the model rounds otherwise in another batch.

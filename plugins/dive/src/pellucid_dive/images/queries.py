@@ -1,6 +1,8 @@
 """The images to explain, with what the model says of them and what it should say."""
 
-from typing import Any, Self
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -9,6 +11,8 @@ from torch import Tensor
 
 from pellucid import Run
 from pellucid.data import as_array, batches
+
+Answer = TypeVar("Answer")
 
 _VALUES_A_STEP = 2**21  # Of the progress bar.
 
@@ -60,3 +64,14 @@ class Queries:
     def returned(self, images: np.ndarray) -> Any:
         """An array as the input's kind of container."""
         return images if self.tensor is None else torch.from_numpy(images).to(self.tensor)
+
+
+def in_tasks(run: Run, work: Callable[[Any, Queries], Answer], queries: Queries, size: int) -> Iterator[Answer]:
+    """`work(adapter, part)` for parts of at most `size` images, or smaller ones if those do not fit in memory."""
+
+    def in_parts(adapter: Any, task: Queries) -> list[Answer]:
+        batcher = batches.Batcher(len(task))
+        return list(batcher.each(len(task), lambda part: work(adapter, task[part])))
+
+    tasks = [queries[part] for part in batches.slices(len(queries), max(1, size))]
+    return itertools.chain.from_iterable(run.map(in_parts, tasks))

@@ -1,27 +1,17 @@
-"""What DiVE and Progressive Exaggeration share: how they take images, and how they hand out their work."""
+"""What DiVE and Progressive Exaggeration share: how they take images."""
 
-import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
 import torch
 
-from pellucid import DataError, Explainer, NetworkAdapter, Run, options
+from pellucid import Explainer, NetworkAdapter, options
 from pellucid.data import ImageLayout, as_array, batches
 from pellucid.toolkit import without_autocast
-from pellucid_dive.generator.latent_space import Pixels
-from pellucid_dive.images.queries import Queries
-from pellucid_dive.results.walk import Walk
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.training.sources import ImageFolder, ImageSource, Method, reads_photos
-
-Answer = TypeVar("Answer")
-
-STOPS = 0.1, 0.3, 0.5, 0.7, 0.9  # The probabilities of a walk, by default.
-_MIN_SIDE = 8  # A generator halves an image until no side is over 4, and needs at least one level.
-_MAX_SIDE = 512
 
 
 def image_call(method: Method) -> Method:
@@ -96,48 +86,3 @@ class ImageMethod(Explainer):
         images = as_array(X)
         source = ImageSource.of(images, self.channels)
         return X, source, self.pixels(source.layout, whole=images.dtype.kind != "f")
-
-
-def check_sides(layout: ImageLayout, advice: str) -> None:
-    """Refuse images that no generator of ours can be built for."""
-    if not all(_MIN_SIDE <= side <= _MAX_SIDE for side in (layout.height, layout.width)):
-        raise DataError(
-            f"The images are {layout.height} x {layout.width}, and the generator takes sides from {_MIN_SIDE} to "
-            f"{_MAX_SIDE}. {advice}"
-        )
-
-
-def in_tasks(run: Run, work: Callable[[Any, Queries], Answer], queries: Queries, size: int) -> Iterator[Answer]:
-    """`work(adapter, part)` for parts of at most `size` images, or smaller ones if those do not fit in memory."""
-
-    def in_parts(adapter: Any, task: Queries) -> list[Answer]:
-        batcher = batches.Batcher(len(task))
-        return list(batcher.each(len(task), lambda part: work(adapter, task[part])))
-
-    tasks = [queries[part] for part in batches.slices(len(queries), max(1, size))]
-    return itertools.chain.from_iterable(run.map(in_parts, tasks))
-
-
-def checked_stops(probabilities: Sequence[float]) -> np.ndarray:
-    is_list = options.Check(lambda values: np.ndim(values) == 1 and len(values) > 0, "a list")
-    is_list.verify("probabilities", probabilities)
-    for probability in probabilities:
-        options.between(0, 1).verify("each probability", probability)
-    return np.array(probabilities, float)
-
-
-def walk_result(
-    run: Run, queries: Queries, pixels: Pixels, wanted: np.ndarray, parts: Iterator[tuple[np.ndarray, np.ndarray]]
-) -> Walk:
-    """Each part has the images at all stops of some walks, one walk after another, and their probabilities."""
-    images, reached = map(np.concatenate, zip(*parts, strict=True))
-    return Walk(
-        info=run.info(),
-        originals=queries.images.copy(),
-        targets=tuple(queries.classes[target] for target in queries.targets),
-        wanted=wanted,
-        instances=images.reshape(len(queries), len(wanted), *images.shape[1:]),
-        probabilities=reached.reshape(len(queries), len(wanted)),
-        layout=pixels.layout,
-        value_range=pixels.value_range,
-    )

@@ -18,12 +18,14 @@ from pellucid_dive import kernels
 from pellucid_dive.auditing.attributes import Attributes
 from pellucid_dive.auditing.of_images import Budget, ImageAudit
 from pellucid_dive.auditing.of_results import check_options
-from pellucid_dive.auditing.phrases import SIGLIP
-from pellucid_dive.generator.latent_space import LatentSpace, Pixels
+from pellucid_dive.auditing.phrase_scores import SIGLIP
+from pellucid_dive.generator.latent_space import LatentSpace
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.images.classifier import Classifier
-from pellucid_dive.images.queries import Queries
-from pellucid_dive.methods.base import STOPS, checked_stops, image_call, in_tasks, walk_result
+from pellucid_dive.images.pixels import Pixels
+from pellucid_dive.images.queries import Queries, in_tasks
+from pellucid_dive.images.walks import STOPS, checked_stops, walk_result
+from pellucid_dive.methods.base import image_call
 from pellucid_dive.methods.with_generator import GeneratorMethod
 from pellucid_dive.results.audit import Audit
 from pellucid_dive.results.walk import Walk

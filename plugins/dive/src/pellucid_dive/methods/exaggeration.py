@@ -23,22 +23,16 @@ from pellucid import (
 from pellucid.data import as_array, batches
 from pellucid.toolkit import format_list
 from pellucid_dive.exaggeration.answers import Batch, odds_of
-from pellucid_dive.exaggeration.fitted import Fitted, fingerprint
+from pellucid_dive.exaggeration.fit_record import Fitted, fingerprint
 from pellucid_dive.exaggeration.sides import Sides
 from pellucid_dive.exaggeration.trainer import GANTrainer
-from pellucid_dive.generator.design import NetworkDesign, batch_capacity, shrink_for
-from pellucid_dive.generator.latent_space import Pixels, frozen
+from pellucid_dive.generator.design import NetworkDesign, batch_capacity, check_sides, shrink_for
+from pellucid_dive.generator.latent_space import frozen
 from pellucid_dive.images.classifier import Classifier
-from pellucid_dive.images.queries import Queries
-from pellucid_dive.methods.base import (
-    STOPS,
-    ImageMethod,
-    check_sides,
-    checked_stops,
-    image_call,
-    in_tasks,
-    walk_result,
-)
+from pellucid_dive.images.pixels import Pixels
+from pellucid_dive.images.queries import Queries, in_tasks
+from pellucid_dive.images.walks import STOPS, checked_stops, walk_result
+from pellucid_dive.methods.base import ImageMethod, image_call
 from pellucid_dive.results.walk import Walk
 from pellucid_dive.training import loop
 from pellucid_dive.training.images import TrainingImages

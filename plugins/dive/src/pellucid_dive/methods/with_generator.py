@@ -12,14 +12,15 @@ from torch import Tensor
 from pellucid import NotFittedError, OptionError, Run, options
 from pellucid.data import ImageLayout, batches
 from pellucid_dive.generator import latent_space, perceptual
-from pellucid_dive.generator.design import NetworkDesign, shrink_for
-from pellucid_dive.generator.fitted import Fitted, Survey
-from pellucid_dive.generator.latent_space import LatentSpace, Pixels
+from pellucid_dive.generator.design import NetworkDesign, check_sides, shrink_for
+from pellucid_dive.generator.fit_record import Fitted, Survey
+from pellucid_dive.generator.latent_space import LatentSpace
 from pellucid_dive.generator.networks import Autoencoder
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.generator.vae_trainer import VAETrainer
 from pellucid_dive.images.classifier import Classifier
-from pellucid_dive.methods.base import ImageMethod, check_sides, image_call
+from pellucid_dive.images.pixels import Pixels
+from pellucid_dive.methods.base import ImageMethod, image_call
 from pellucid_dive.search import stand_ins
 from pellucid_dive.search.donors import Donors
 from pellucid_dive.training import loop

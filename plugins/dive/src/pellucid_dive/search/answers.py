@@ -8,7 +8,7 @@ import torch
 
 from pellucid import Counterfactual
 from pellucid.data import as_array
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.images.queries import Queries
 from pellucid_dive.search.candidates import KINDS, Candidates
 from pellucid_dive.search.descent import SearchOutcome, SearchProblem

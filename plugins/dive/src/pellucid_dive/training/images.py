@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pellucid import DataError
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.training.sources import ImageSource
 
 

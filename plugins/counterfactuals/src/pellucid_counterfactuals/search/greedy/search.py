@@ -13,7 +13,7 @@ from pellucid_counterfactuals.search import pruning
 from pellucid_counterfactuals.search.greedy.moves import Moves
 from pellucid_counterfactuals.search.problem import REFUSED, Problem, SearchSteps
 from pellucid_counterfactuals.search.spaces import differ, places_among_equals
-from pellucid_counterfactuals.stability.requirements import UNCHECKED
+from pellucid_counterfactuals.stability.lasting import UNCHECKED
 
 _SIMILAR = 1.03  # Within this factor of distance, the more plausible answer comes first.
 _MAX_CHILDREN = 60_000  # Nodes that are held at once.

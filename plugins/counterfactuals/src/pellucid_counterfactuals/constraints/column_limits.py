@@ -1,8 +1,7 @@
 """The user's constraints, checked against the columns and turned into each row's search space."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -11,36 +10,8 @@ from pellucid import OptionError, options
 from pellucid.data import EncodedRows, Feature, level_key
 from pellucid.toolkit import suggestion
 from pellucid_counterfactuals.constraints.declared import Constraints, as_columns, check_consistent
-from pellucid_counterfactuals.search.spaces import Pixels, SearchSpace, on_grid
-
-
-class ColumnStatistics(NamedTuple):
-    """What the fitted rows show of each feature."""
-
-    low: np.ndarray
-    high: np.ndarray
-    scale: np.ndarray
-    typical: np.ndarray  # The median, or the commonest category.
-    counts: dict[int, np.ndarray]  # Of each category.
-    has_gaps: np.ndarray
-
-    @classmethod
-    def of(cls, matrix: np.ndarray, features: Sequence[Feature]) -> Self:
-        lines = list[tuple[Any, ...]]()
-        counts = {}
-        for position, (feature, values) in enumerate(zip(features, matrix.T, strict=True)):
-            present = values[~np.isnan(values)]
-            if not len(present):
-                lines.append((np.inf, -np.inf, 1.0, np.nan))
-            elif feature.kind == "category":
-                counts[position] = np.bincount(present.astype(int))
-                lines.append((0, len(feature.levels), 1.0, counts[position].argmax()))
-            else:
-                varies = np.ptp(present) > 0
-                typical = np.percentile(present, 50, method="nearest")
-                lines.append((present.min(), present.max(), present.std() if varies else 1.0, typical))
-        low, high, scale, typical = np.array(lines).T
-        return cls(low, high, scale, typical, counts, np.isnan(matrix).any(axis=0))
+from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
+from pellucid_counterfactuals.search.spaces import SearchSpace, on_grid
 
 
 @attrs.frozen(eq=False)
@@ -197,31 +168,6 @@ class Limits:
 
 def _both(first: dict[int, np.ndarray], second: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
     return second | {column: allowed & second.get(column, True) for column, allowed in first.items()}
-
-
-def pixel_space(pixels: Pixels, seen: tuple[float, float] | None) -> SearchSpace:
-    """Values stay in the fitted range, or without one in each image's own."""
-    origin, dtype = pixels.matrix, pixels.array.dtype
-    low = origin.min(axis=1, keepdims=True)
-    high = origin.max(axis=1, keepdims=True)
-    span = high - low if seen is None else np.array([[seen[1] - seen[0]]])
-    if seen is not None:
-        low = np.minimum(low, seen[0])
-        high = np.maximum(high, seen[1])
-    low, high, scale = (np.broadcast_to(array, origin.shape) for array in (low, high, np.where(span > 0, span, 1)))
-    size = origin.shape[1]
-    return SearchSpace(
-        origin=origin,
-        start=origin,
-        low=low,
-        high=high,
-        scale=scale,
-        allowed={},
-        step=np.full(size, 0.0 if dtype.kind == "f" else 1.0),
-        is_float32=np.full(size, dtype == np.float32),
-        costs=np.ones(size),
-        may_be_blank=np.zeros(size, bool),
-    )
 
 
 def _inward(

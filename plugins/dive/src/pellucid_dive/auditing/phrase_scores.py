@@ -12,8 +12,8 @@ from torch.nn import functional
 from pellucid import OptionError
 from pellucid.data import batches
 from pellucid.toolkit import describe_error, require
-from pellucid_dive.generator.latent_space import Pixels
 from pellucid_dive.generator.perceptual import rgb
+from pellucid_dive.images.pixels import Pixels
 
 SIGLIP = "google/siglip-base-patch16-224"
 _IMAGES_AT_ONCE = 16

@@ -9,7 +9,7 @@ import torch
 from pellucid import ModelError, NetworkAdapter
 from pellucid.data import as_array
 from pellucid_dive.exaggeration.networks import Redrawer
-from pellucid_dive.generator.latent_space import Pixels
+from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.training.weights import restored
 
 _ROUNDING = 0.03  # By this share a model's log-probabilities may differ on another device or in half precision.
@@ -40,7 +40,8 @@ class Fitted(NamedTuple):
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved | {"redrawer": restored(Redrawer, saved.get("redrawer"))})
+        fields: dict[str, Any] = saved | {"redrawer": restored(Redrawer, saved.get("redrawer"))}
+        return cls(**fields)
 
 
 @torch.no_grad()

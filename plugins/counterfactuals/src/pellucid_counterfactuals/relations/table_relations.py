@@ -13,7 +13,7 @@ from pellucid.data import Feature, Reference
 from pellucid.toolkit import format_list, format_value
 from pellucid_counterfactuals.relations.band_search import find_bands
 from pellucid_counterfactuals.relations.chance import without_copies
-from pellucid_counterfactuals.relations.derived import Declared, Decode, Derivation, agreement, rounding_of
+from pellucid_counterfactuals.relations.derivations import Declared, Decode, Derivation, agreement, rounding_of
 from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.relations.formula_search import find_formulas
 from pellucid_counterfactuals.relations.groups import MAX_COMBINATIONS, Group, find_twins, has_set_levels
