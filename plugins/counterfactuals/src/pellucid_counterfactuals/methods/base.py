@@ -11,9 +11,9 @@ from pellucid.data import EncodedRows, ImageLayout, Reference, Table, batches
 from pellucid.toolkit import format_list
 from pellucid_counterfactuals.constraints import declared
 from pellucid_counterfactuals.constraints.declared import Constraints
-from pellucid_counterfactuals.constraints.wishes import Wishes
 from pellucid_counterfactuals.fitting.records import Fitted, FittedData, FittedImages, FittedRows
 from pellucid_counterfactuals.search.goals import Predictions
+from pellucid_counterfactuals.search.setting import Setting
 from pellucid_counterfactuals.search.spaces import Pixels
 
 Value = TypeVar("Value")
@@ -98,11 +98,8 @@ class ConstrainedMethod(Explainer):
         self.keep(fitted)
         if isinstance(data, FittedRows):
             self._follow_model(data, data.table)
-            self._check_constraints(data.reference.coded(data.table.part(slice(1))))
+            self._setting().limits(data.reference.coded(data.table.part(slice(1))))
         return fitted
-
-    def _check_constraints(self, source: EncodedRows) -> None:
-        self._wishes.limits(source)
 
     def _train(self, fitted: Fitted) -> None:
         """The last step of `fit`, in which a method adds its own networks to the record."""
@@ -140,9 +137,8 @@ class ConstrainedMethod(Explainer):
     def _constraints(self) -> Constraints:
         return Constraints(self.frozen, self.increase, self.decrease, self.ranges, self.max_change)
 
-    @property
-    def _wishes(self) -> Wishes:
-        return Wishes((self._constraints(), *self.standing), self.rule)
+    def _setting(self) -> Setting:
+        return Setting(constraints=(self._constraints(), *self.standing), rule=self.rule, data=self._data)
 
     def _for_call(self, X: Any, categorical: Any, request: Mapping[str, Any]) -> Self:
         """This explainer with a call's own options. Its constraints are added to the explainer's."""

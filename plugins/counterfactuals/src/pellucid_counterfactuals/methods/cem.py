@@ -52,12 +52,5 @@ class PertinentNegative(CounterfactualMethod):
                 fitted.autoencoder = autoencoders.train_small(fitted.data, self.seed, run)
 
     def _solver(self) -> Solver:
-        contrast = Contrast(
-            fitted=self.fitted,
-            uninformative=self.uninformative,
-            l2=self.l2,
-            autoencoder=self.autoencoder,
-            realism=self.realism,
-            steps=self.steps,
-        )
+        contrast = shared_options.as_record(Contrast, self)
         return negatives.solver(contrast, self.only_add)

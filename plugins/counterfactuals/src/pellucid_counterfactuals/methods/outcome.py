@@ -162,9 +162,6 @@ class CounterfactualMethod(ConstrainedMethod):
 
         return self._cached(("relations", unlinked), learn)
 
-    def _check_constraints(self, source: EncodedRows) -> None:
-        self._wishes.limits(source, self.relations)
-
     def _follow_model(self, rows: FittedRows, like: Table) -> None:
         super()._follow_model(rows, like)
         predictions = self._fitted_predictions
@@ -234,14 +231,13 @@ class CounterfactualMethod(ConstrainedMethod):
         return attrs.evolve(goal, exact="smooth" not in offered or (self.rounded and "gradient" not in offered))
 
     def _setting(self, others: Sequence[OtherModel] = ()) -> Setting:
+        plain = attrs.evolve(super()._setting(), count=self.count)
         if not isinstance(self._data, FittedRows):
-            return Setting(wishes=self._wishes, data=self._data, count=self.count)
+            return plain
         has_own_margin = self.probability is not None or self.margin
         default = 0 if has_own_margin else self.default_stability
         return TableSetting(
-            wishes=self._wishes,
-            data=self._data,
-            count=self.count,
+            **attrs.asdict(plain, recurse=False),
             relations=self.relations,
             facts=self._facts,
             others=others,

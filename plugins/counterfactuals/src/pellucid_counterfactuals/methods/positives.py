@@ -16,7 +16,6 @@ from pellucid_counterfactuals.search import autoencoders
 from pellucid_counterfactuals.search.goals import ClassGoal, Predictions
 from pellucid_counterfactuals.search.gradient import positives
 from pellucid_counterfactuals.search.gradient.contrastive import Contrast
-from pellucid_counterfactuals.search.setting import Setting
 from pellucid_counterfactuals.search.tasks import Task, predict_source
 
 
@@ -68,15 +67,8 @@ class PertinentPositive(ConstrainedMethod):
 
     def _explain(self, X: Any, categorical: Any) -> Essentials:
         adapter, source = self._source(X, categorical)
-        setting = Setting(wishes=self._wishes, data=self._data, count=1)
-        contrast = Contrast(
-            fitted=self.fitted,
-            uninformative=self.uninformative,
-            l2=self.l2,
-            autoencoder=self.autoencoder,
-            realism=self.realism,
-            steps=self.steps,
-        )
+        setting = self._setting()
+        contrast = shared_options.as_record(Contrast, self)
         with self.running(adapter) as run:
             before = predict_source(run.adapter, source)
             goal = ClassGoal.of(adapter, before.labels, before, self._fitted_predictions, self.margin or 0, None)

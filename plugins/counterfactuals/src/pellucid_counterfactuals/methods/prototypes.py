@@ -79,17 +79,8 @@ class Prototypes(CounterfactualMethod):
                 fitted.autoencoder = autoencoders.train_small(fitted.data, self.seed, run)
 
     def _solver(self) -> Solver:
-        search = PrototypeSearch(
-            inputs=self._cached("prototypes", self._embedded_inputs),
-            neighbours=self.neighbours,
-            prototype=self.prototype,
-            pull=self.pull,
-            trust=self.trust,
-            prediction_term=self.prediction_term,
-            l2=self.l2,
-            realism=self.realism,
-            steps=self.steps,
-        )
+        inputs = self._cached("prototypes", self._embedded_inputs)
+        search = shared_options.as_record(PrototypeSearch, self, inputs=inputs)
         return search.solver(seeks_realism=self.trust is None and self.stability != 0)
 
     def _embedded_inputs(self) -> EmbeddedInputs:

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
-from pellucid import options
+import attrs
+
+from pellucid import Explainer, options
+
+Record = TypeVar("Record", bound=attrs.AttrsInstance)
 
 autoencoder_choice = options.Check(
     lambda v: v is None or v is True or callable(v) or (isinstance(v, tuple) and len(v) == 2 and callable(v[0])),
@@ -48,3 +52,9 @@ def uninformative() -> Any:
         "columns to their values. For categories it is the commonest, unless the dict names another."
     )
     return options.field("median", options.one_of("median", "mean") | _values, description)
+
+
+def as_record(kind: type[Record], explainer: Explainer, **given: Any) -> Record:
+    """An attrs record, whose other fields take the explainer's values of the same names."""
+    names = attrs.fields_dict(kind).keys() - given.keys()
+    return kind(**given, **{name: getattr(explainer, name) for name in names})

@@ -1,6 +1,9 @@
-"""All that shapes a problem, apart from its rows: the wishes, the relations, and the stability that is asked for."""
+"""All that shapes a problem, apart from its rows: the constraints, the relations, and the wanted stability."""
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -8,15 +11,16 @@ import numpy as np
 from pellucid import Adapter
 from pellucid.data import EncodedRows
 from pellucid.toolkit import format_list
+from pellucid_counterfactuals.constraints import contradictions
 from pellucid_counterfactuals.constraints.column_limits import Limits
+from pellucid_counterfactuals.constraints.declared import Constraints
 from pellucid_counterfactuals.constraints.obstacles import Obstacle
-from pellucid_counterfactuals.constraints.wishes import Wishes
 from pellucid_counterfactuals.fitting.model_facts import ModelFacts
-from pellucid_counterfactuals.fitting.records import FittedData, FittedRows
+from pellucid_counterfactuals.fitting.records import FittedData, FittedImages, FittedRows
 from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.problem import Problem
-from pellucid_counterfactuals.search.spaces import Pixels
+from pellucid_counterfactuals.search.spaces import Pixels, pixel_space
 from pellucid_counterfactuals.search.tasks import Task
 from pellucid_counterfactuals.stability.lasting import Judge, Lasting
 from pellucid_counterfactuals.stability.margins import Spread, needed_safety
@@ -26,27 +30,58 @@ from pellucid_counterfactuals.stability.retrains import Retrains
 
 @attrs.frozen(eq=False, kw_only=True)
 class Setting:
-    """For images, and without `fit`, there are only wishes."""
+    """For images, and without `fit`, there are only constraints."""
 
-    wishes: Wishes
+    constraints: tuple[Constraints, ...]  # Where several name a column, all hold. The first has the costs.
+    rule: Callable[..., Any] | None
     data: FittedData | None
-    count: int
+    count: int = 1
 
     def limits(self, source: EncodedRows | Pixels) -> Limits | None:
-        return self.wishes.limits(source)
+        """None for images. Refuses constraints that do not suit the columns."""
+        if isinstance(source, Pixels):
+            return None
+        return functools.reduce(operator.and_, [self._limits_of(source, each) for each in self.constraints])
+
+    def _limits_of(self, source: EncodedRows, constraints: Constraints) -> Limits:
+        return Limits.of(source, constraints)
 
     def problem(self, adapter: Adapter, task: Task) -> tuple[Problem, list[str | None]]:
         """The problem, and for each row why it is impossible."""
-        problem, reasons = task.problem(adapter, self.data, self.wishes.rule, rounded=False)
-        return attrs.evolve(problem, count=self.count), reasons
+        reasons: list[str | None] = [None] * len(task.predicted.scores)
+        if isinstance(task.source, Pixels):
+            space = pixel_space(task.source, self.data.value_range if isinstance(self.data, FittedImages) else None)
+        else:
+            assert task.limits is not None
+            statistics = self.data.statistics if isinstance(self.data, FittedRows) else None
+            space, reasons = task.limits.space(task.source, statistics, self._rounded_columns)
+        problem = Problem(
+            adapter=adapter,
+            source=task.source,
+            space=space,
+            unfolded_space=space,
+            goal=task.goal,
+            predicted=task.predicted,
+            rule=self.rule,
+            count=self.count,
+        )
+        return problem.with_rounding_margin(), reasons
+
+    @property
+    def _rounded_columns(self) -> bool | np.ndarray:
+        return False
 
     def obstacles(self) -> list[Obstacle]:
         """All that could be lifted."""
-        return self.wishes.obstacles()
+        named = [each.columns() for each in self.constraints]
+        pairs = [(name, column) for by_name in named for name, columns in by_name.items() for column in columns]
+        return [Obstacle(*pair) for pair in dict.fromkeys(pairs)] + ([Obstacle("rule")] if self.rule else [])
 
-    def without(self, lifted: Sequence[Obstacle]) -> "Setting":
+    def without(self, lifted: Sequence[Obstacle]) -> Self:
         """The setting that asks only for any one answer, and without these."""
-        return attrs.evolve(self, wishes=self.wishes.without(lifted), count=1)
+        constraints = tuple(each.without(lifted) for each in self.constraints)
+        rule = None if Obstacle("rule") in lifted else self.rule
+        return attrs.evolve(self, constraints=constraints, rule=rule, count=1)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -61,27 +96,24 @@ class TableSetting(Setting):
     rounded: bool  # Whether every number of an answer has its column's own precision.
     keeps_pairs: bool = True  # Whether the pairs of values that the data rules out are ruled out in answers too.
 
-    def limits(self, source: EncodedRows | Pixels) -> Limits | None:
-        return self.wishes.limits(source, self.relations)
+    def _limits_of(self, source: EncodedRows, constraints: Constraints) -> Limits:
+        return contradictions.limits_of(source, constraints, self.relations)
+
+    @property
+    def _rounded_columns(self) -> bool | np.ndarray:
+        """A value that comes from a group or a formula need not lie on its column's grid."""
+        return self.rounded and ~np.isin(np.arange(len(self.relations.features)), self.relations.folding.bound)
 
     def problem(self, adapter: Adapter, task: Task) -> tuple[Problem, list[str | None]]:
         assert task.limits is not None
+        problem, reasons = super().problem(adapter, task)
         folding = self.relations.folding
-        # A value that comes from a group or a formula need not lie on its column's grid.
-        is_free = ~np.isin(np.arange(len(self.relations.features)), folding.bound)
-        problem, reasons = task.problem(adapter, self.data, self.wishes.rule, is_free & self.rounded)
         space, is_stuck = folding.space(problem.space, task.limits.combinations)
         for row, group in zip(*is_stuck.nonzero(), strict=True):
             names = format_list(self.relations.names_in(folding.groups[group]))
             reasons[row] = reasons[row] or f"No values of {names} that occur together meet all of the constraints."
-        problem = attrs.evolve(
-            problem,
-            space=space,
-            count=self.count,
-            folding=folding,
-            lasting=self._lasting(adapter, task),
-            real_rows=self.facts.real_rows,
-        )
+        lasting = self._lasting(adapter, task)
+        problem = attrs.evolve(problem, space=space, folding=folding, lasting=lasting, real_rows=self.facts.real_rows)
         return (problem if self.keeps_pairs else problem.without_pairs()), reasons
 
     def obstacles(self) -> list[Obstacle]:
@@ -92,15 +124,10 @@ class TableSetting(Setting):
             asked.append(Obstacle("relations"))
         return asked
 
-    def without(self, lifted: Sequence[Obstacle]) -> "TableSetting":
-        return attrs.evolve(
-            self,
-            wishes=self.wishes.without(lifted),
-            count=1,
-            stability=0,
-            others=() if Obstacle("models") in lifted else self.others,
-            keeps_pairs=Obstacle("relations") not in lifted,
-        )
+    def without(self, lifted: Sequence[Obstacle]) -> Self:
+        others = () if Obstacle("models") in lifted else self.others
+        keeps_pairs = Obstacle("relations") not in lifted
+        return attrs.evolve(super().without(lifted), stability=0, others=others, keeps_pairs=keeps_pairs)
 
     def _lasting(self, adapter: Adapter, task: Task) -> Lasting:
         assert isinstance(task.source, EncodedRows)

@@ -1,4 +1,4 @@
-"""The way from the user's rows to problems: batches for the workers, each with its goal and its space."""
+"""The rows of a call with their goals, and their split into batches for the workers."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -8,10 +8,8 @@ import numpy as np
 from pellucid import Adapter, Run
 from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals.constraints.column_limits import Limits
-from pellucid_counterfactuals.fitting.records import FittedData, FittedImages, FittedRows
 from pellucid_counterfactuals.search.goals import Goal, Predictions
-from pellucid_counterfactuals.search.problem import Problem
-from pellucid_counterfactuals.search.spaces import Pixels, pixel_space
+from pellucid_counterfactuals.search.spaces import Pixels
 
 
 class Task(NamedTuple):
@@ -31,28 +29,6 @@ class Task(NamedTuple):
 
         size = min(max_rows, max_cells // row_size(self.source))
         return run.map(work, run.split_rows(len(self.predicted.scores), size), batch)
-
-    def problem(
-        self, adapter: Adapter, data: FittedData | None, rule: Callable[..., Any] | None, rounded: bool | np.ndarray
-    ) -> tuple[Problem, list[str | None]]:
-        """The problem without relations or stability, and for each row why it is impossible."""
-        reasons: list[str | None] = [None] * len(self.predicted.scores)
-        if isinstance(self.source, Pixels):
-            space = pixel_space(self.source, data.value_range if isinstance(data, FittedImages) else None)
-        else:
-            assert self.limits is not None
-            statistics = data.statistics if isinstance(data, FittedRows) else None
-            space, reasons = self.limits.space(self.source, statistics, rounded)
-        problem = Problem(
-            adapter=adapter,
-            source=self.source,
-            space=space,
-            unfolded_space=space,
-            goal=self.goal,
-            predicted=self.predicted,
-            rule=rule,
-        )
-        return problem.with_rounding_margin(), reasons
 
 
 def predict_source(adapter: Adapter, source: EncodedRows | Pixels) -> Predictions:

@@ -24,7 +24,7 @@ _AVERAGED_IMAGES = 1000  # Plenty for one typical pixel value.
 
 @attrs.frozen(eq=False, kw_only=True)
 class Contrast:
-    """All but `fitted` are the explainer's options of these names."""
+    """Each field is the explainer's own of that name."""
 
     fitted: Fitted | None
     uninformative: Any
