@@ -15,7 +15,7 @@ from pellucid_counterfactuals.relations.folding import Folding
 from pellucid_counterfactuals.search.goals import Goal, Predictions
 from pellucid_counterfactuals.search.real_rows import RealRows, TargetRows
 from pellucid_counterfactuals.search.spaces import Pixels, SearchSpace
-from pellucid_counterfactuals.stability.requirements import Lasting
+from pellucid_counterfactuals.stability.lasting import Lasting
 
 Value = TypeVar("Value")
 # One row's search. It yields (points, features), and is sent their margins. Through `in_step` it can ask for several.
@@ -38,6 +38,7 @@ class Problem:
     goal: Goal
     predicted: Predictions  # Of the rows as they are.
     rule: Callable[..., Any] | None
+    count: int = 1  # The most answers for a row.
     folding: Folding = attrs.Factory(Folding)
     lasting: Lasting | None = None
     real_rows: RealRows | None = None
