@@ -15,11 +15,11 @@ class Table(NamedTuple):
     @classmethod
     def from_columns(cls, name, corner, columns):
         """From {heading: {a line's label: cell}}. `corner` is the heading of the labels."""
-        lines = {}
-        for heading, cells in columns.items():
-            for label, cell in cells.items():
-                lines.setdefault(label, {corner: label})[heading] = cell
-        return cls(name, list(lines.values()))
+        labels = dict.fromkeys(label for cells in columns.values() for label in cells)
+        lines = [
+            {corner: label} | {heading: cells.get(label) for heading, cells in columns.items()} for label in labels
+        ]
+        return cls(name, lines)
 
     def grid(self):
         return _grid(self.lines, digits=2)

@@ -139,6 +139,12 @@ def test_a_figure_has_two_significant_digits(value, text):
     assert figure(value) == text
 
 
+def test_columns_keep_their_order_where_a_cell_is_missing():
+    columns = {"ours": {"proof": "yes", "time": "1"}, "peer's": {"time": "2"}, "ours again": {"proof": "no"}}
+    table = Table.from_columns("races", "", columns)
+    assert table.grid() == [["", "ours", "peer's", "ours again"], ["proof", "yes", "", "no"], ["time", "1", "2", ""]]
+
+
 def test_a_new_process_gives_its_result_or_its_error():
     assert in_new_process(operator.truediv, 1, 4) == 0.25
     with pytest.raises(ProcessError, match="ZeroDivisionError"):
