@@ -18,6 +18,7 @@ import pellucid
 from helpers import ROOT, method, python
 from pellucid import FileError, OptionError
 from pellucid.storage import archive
+from pellucid.toolkit import first_difference
 from pellucid_global import Metric
 
 X = pd.DataFrame({"a": [1, 2, 3, 4], "town": ["x", None, "y", "x"], "day": pd.date_range("2020-01-01", periods=4)})
@@ -123,7 +124,7 @@ def test_an_explainer_is_saved_without_its_model_and_asks_for_its_code(tmp_path)
     with pytest.raises(OptionError, match="'metrics'"):
         pellucid.load(path, model)
     loaded = pellucid.load(path, model, metrics=metric)
-    assert loaded.state == explainer.state
+    assert first_difference(loaded.state, explainer.state) is None
     assert_allclose(loaded.explain(X, model(X)).values, explainer.explain(X, model(X)).values)
 
 

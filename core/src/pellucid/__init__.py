@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from pellucid.adapters.base import Adapter
     from pellucid.adapters.dispatch import adapt
     from pellucid.adapters.networks.adapter import NetworkAdapter
-    from pellucid.explainers.base import Explainer, TableExplainer
+    from pellucid.explainers.base import Explainer
     from pellucid.explainers.reference import ReferenceExplainer
     from pellucid.explainers.rows import explains_rows
     from pellucid.explainers.run import Run
+    from pellucid.explainers.tables import TableExplainer
     from pellucid.results import (
         Attribution,
         Change,
@@ -99,7 +100,7 @@ _HOMES = {
     "NetworkAdapter": "adapters.networks.adapter",
     "adapt": "adapters.dispatch",
     "Explainer": "explainers.base",
-    "TableExplainer": "explainers.base",
+    "TableExplainer": "explainers.tables",
     "ReferenceExplainer": "explainers.reference",
     "Run": "explainers.run",
     "explains_rows": "explainers.rows",

@@ -1,4 +1,4 @@
-"""The base classes of all methods."""
+"""The base class of all methods."""
 
 import contextlib
 import hashlib
@@ -13,15 +13,12 @@ import numpy as np
 from pellucid import options, registry
 from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
-from pellucid.data import Table
-from pellucid.data.tables import frames
+from pellucid.data.tables.fitted_columns import FittedColumns
 from pellucid.discovery import plugins
 from pellucid.errors import FileError, ModelError, OptionError, suggestion
 from pellucid.explainers import docstrings
-from pellucid.explainers.index_use import refuse_use_of_index
 from pellucid.explainers.model_cache import ModelCache
 from pellucid.explainers.run import PRESENT_RUN, Run, thread_limits
-from pellucid.explainers.unseen_categories import warn_of_unseen_categories
 from pellucid.storage import archive, codec
 from pellucid.toolkit.autocast import without_autocast
 
@@ -99,6 +96,11 @@ class Explainer:
         """Explain a batch."""
         raise NotImplementedError(f"{type(self).__name__} must define explain")
 
+    @property
+    def fitted_columns(self) -> FittedColumns | None:
+        """Those of the table that it was fitted on, if any."""
+        return self.state.get("fitted_columns")
+
     def matched(self) -> Adapter:
         """The adapter, with all that `fit` has found out about the model's columns. By default that is nothing."""
         return self.adapter
@@ -159,42 +161,3 @@ class Explainer:
 
 def _code_name(value: Any) -> str:
     return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class TableExplainer(Explainer):
-    """A method on tables. `fit` notes the columns, and later data is matched to them by name."""
-
-    def fit(self, X: Any, y: Any = None, *, categorical: Any = None) -> Self:
-        """Note the order of the columns and which of them are categories.
-
-        Args:
-            categorical: More columns to treat as categories, or a dict from each to names for its codes.
-        """
-        table = Table.of(X, self.adapter, categorical)
-        self.state.update(
-            columns=list(table.names) if table.named else None,
-            width=len(table.names),
-            categorical={table.names[position]: labels for position, labels in table.categorical.items()},
-        )
-        self.state.pop("polars_columns", None)
-        if frames.is_frame(X) and not frames.is_pandas(X):  # A row that comes as a dict is put into this form.
-            self.state["polars_columns"] = X[:0]
-        return self
-
-    def matched(self) -> Adapter:
-        """The adapter, told the columns of `fit` if the model does not know its own."""
-        if self.state and self.adapter.feature_names is None:
-            return attrs.evolve(self.adapter, feature_names=self.state["columns"], width=self.state["width"])
-        return self.adapter
-
-    def read(self, X: Any, categorical: Any = None) -> tuple[Adapter, Table]:
-        """`X` as a table, and the adapter that gives the model its columns in the right order."""
-        adapter = self.matched()
-        table = Table.of(X, adapter, categorical)
-        refuse_use_of_index(adapter, X)
-        warn_of_unseen_categories(adapter, table)
-        known = self.state.get("categorical", {})
-        if self.state and self.state["columns"] is None:  # Fitted on an array, whose columns have only positions.
-            known = {table.names[int(name[1:])]: labels for name, labels in known.items()}
-        return adapter, table.with_categorical(known)

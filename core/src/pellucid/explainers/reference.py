@@ -8,8 +8,8 @@ from pellucid.adapters.base import Adapter
 from pellucid.data import Table
 from pellucid.data.tables.reference import Reference
 from pellucid.errors import DataError, NotFittedError
-from pellucid.explainers.base import TableExplainer
 from pellucid.explainers.model_cache import evenly_spaced_rows
+from pellucid.explainers.tables import TableExplainer
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -31,7 +31,7 @@ class ReferenceExplainer(TableExplainer):
         table = self.read(X)[1]
         if coded_columns := _hidden_codes(self.adapter, table):
             table = table.with_categorical(coded_columns)
-            super().fit(X, categorical=_categories(table))
+            super().fit(X, categorical=table.categories)
         self.keep(Reference.of(table, self.seed))
         self.follow_model(self.reference.background.table)
         return self
@@ -72,7 +72,7 @@ class ReferenceExplainer(TableExplainer):
     def with_categories(self, X: Any, categorical: Any) -> Self:
         """A copy that was fitted with these columns of `X` as categories too."""
         rows = self.fitted_like(self.read(X, categorical)[1])
-        return attrs.evolve(self).fit(rows.batch(), categorical=_categories(rows))
+        return attrs.evolve(self).fit(rows.batch(), categorical=rows.categories)
 
     def dump(self) -> dict[str, Any]:
         rows = {} if self.fitted is None else {"reference": self.fitted.dump()}
@@ -82,11 +82,6 @@ class ReferenceExplainer(TableExplainer):
         super().restore({key: value for key, value in saved.items() if key != "reference"})
         if "reference" in saved:
             self.keep(Reference.restore(saved["reference"]))
-
-
-def _categories(table: Table) -> dict[Any, Any]:
-    """Those of the table, as the argument `categorical`."""
-    return {table.names[position]: labels for position, labels in table.categorical.items()}
 
 
 def _hidden_codes(adapter: Adapter, table: Table) -> list[Any]:

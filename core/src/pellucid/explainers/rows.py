@@ -29,7 +29,7 @@ def explains_rows(explain: Explain) -> Explain:
     @functools.wraps(explain)
     def with_ids(self: Explainer, X: Any, *arguments: Any, **keywords: Any) -> Any:
         if _is_one_row(X, self):
-            like = self.state.get("polars_columns")
+            like = self.fitted_columns and self.fitted_columns.polars_form
             X = _as_frame(X, self.matched()) if like is None else frames.of_one_row_in_polars(X, like)
         ids = frames.row_ids(X)
         X = self.adapter.read(X)

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from pellucid import registry
+from pellucid.data.tables.fitted_columns import FittedColumns
 from pellucid.discovery import OWN_PLUGINS, plugins
 from pellucid.errors import FileError, OptionError, PluginError, describe_error, format_list
 from pellucid.results import Result
@@ -44,12 +45,21 @@ def load(
         fixed = {field.alias for field in attrs.fields(explainer_class) if not field.init}
         saved = {name: value for name, value in saved.items() if name not in fixed}
         explainer = explainer_class(adapter, **(saved | options))
-        explainer.restore(state)
+        explainer.restore(_with_column_record(state))
     except (KeyError, TypeError) as error:
         if isinstance(error, OptionError):
             raise
         raise FileError(f"The explainer in {path} is damaged ({describe_error(error)}). Save it again.") from error
     return explainer
+
+
+def _with_column_record(state: dict[str, Any]) -> dict[str, Any]:
+    """Files of 0.1 have a key for each field of `FittedColumns`."""
+    if not {"columns", "width", "categorical"} <= state.keys():
+        return state
+    rest = dict(state)
+    fields = [rest.pop(key, None) for key in ("columns", "width", "categorical", "polars_columns")]
+    return rest | {"fitted_columns": FittedColumns(*fields)}
 
 
 def from_json(text: str) -> Any:

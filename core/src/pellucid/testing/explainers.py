@@ -15,7 +15,8 @@ from pellucid import registry
 from pellucid.adapters.dispatch import adapt
 from pellucid.data import batches
 from pellucid.errors import OptionError, PellucidError
-from pellucid.explainers.base import Explainer, TableExplainer
+from pellucid.explainers.base import Explainer
+from pellucid.explainers.tables import TableExplainer
 from pellucid.results import Result
 from pellucid.storage import archive, codec
 from pellucid.storage.loading import from_json, load
@@ -163,7 +164,11 @@ class _Suite:
         expect_refusal(lambda: self.kind(self.adapter, **self.options, no_such_option=1), "an unknown option")  # type: ignore[call-arg]
         expect_refusal(lambda: self.fresh(seed=-1), "a negative seed")
         expect_refusal(lambda: self.explain(self.explainer, slice(0, 0)), "an empty batch")
-        if batches.is_frame(X) and X.shape[1] > 1 and isinstance(self.explainer, TableExplainer):
+        if (
+            batches.is_frame(X)
+            and X.shape[1] > 1
+            and (isinstance(self.explainer, TableExplainer) or self.explainer.fitted_columns)
+        ):
             fewer = batches.select(X, list(range(1, X.shape[1])))
             expect_refusal(lambda: self.explainer.explain(fewer, **self.arguments), "a missing column")
 

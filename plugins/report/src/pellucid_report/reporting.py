@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pellucid import Adapter, DataError, OptionError, adapt, options
+from pellucid.adapters import TextModel
 from pellucid.data import batches, frames, texts
 from pellucid.toolkit import format_list, suggestion
 from pellucid_report.analysis.disclosure import SHARED_ROWS, Disclosure
@@ -134,7 +135,7 @@ def _texts_of(adapter: Adapter, X: Any) -> list[str] | None:
     """A frame counts as texts only for a model with a tokenizer."""
     if not batches.is_frame(X):
         return texts.as_texts(X)
-    if getattr(adapter, "tokenizer", None) is None:
+    if TextModel.behind(adapter).tokenizer is None:
         return None
     if X.shape[1] != 1:
         raise DataError(

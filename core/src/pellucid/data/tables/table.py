@@ -82,6 +82,11 @@ class Table:
         }
         return attrs.evolve(self, categorical={**more, **self.categorical})
 
+    @property
+    def categories(self) -> dict[Any, Any]:
+        """The columns that are marked as categories, in the form that `with_categorical` takes."""
+        return {self.names[position]: labels for position, labels in self.categorical.items()}
+
     def position(self, feature: Any) -> int:
         """Where a feature stands, given its name or its position."""
         return position_of(feature, self.names)

@@ -20,7 +20,7 @@ from pellucid_anchors.search.frugal import FrugalSearch
 from pellucid_anchors.search.model_queries import Batch, ModelQueries
 from pellucid_anchors.search.outcomes import Outcomes
 
-_REPEATS = 4  # How often a row is sent again, to see that the model is steady.
+_REPEATS = 4  # How often a row is sent again, to see that the model is repeatable.
 _MAX_SAMPLES = 20_000
 _FEW_PASSES = 4000  # The beam search would often need more.
 _MIN_PASSES = 300
@@ -122,8 +122,7 @@ class AnchorMethod(Explainer):
         rows = np.arange(batch.count)
         predictions = outcomes.answers(adapter, batch.originals(rows))
         if time.time() < deadline:
-            again = outcomes.answers(adapter, batch.originals(rows.repeat(_REPEATS)))
-            outcomes.check_steady(predictions.repeat(_REPEATS), again)
+            outcomes.check_model(adapter, batch.originals, predictions, rows.repeat(_REPEATS))
 
         def kept(answers: np.ndarray, row: int) -> np.ndarray:
             return outcomes.kept(answers, predictions[row])

@@ -87,7 +87,7 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
             outcomes = self._outcomes_for(table)
             rows = evenly_spaced_rows(fitted_rows.rows)
             fitted = self.model_facts(table).fitted_answers
-            outcomes.check_steady(fitted[rows], outcomes.answers(run.adapter, fitted_rows.mix(rows, 1)))
+            outcomes.check_model(run.adapter, lambda some: fitted_rows.mix(some, 1), fitted, rows)
             cells_per_search = (fitted_rows.rows + _USUAL_SAMPLES) * len(table.names)
             size = int(np.clip(_MAX_CELLS_TOGETHER // cells_per_search, 1, _MAX_ROWS_TOGETHER))
             return self._search(

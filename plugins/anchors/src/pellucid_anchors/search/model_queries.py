@@ -9,8 +9,9 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter
+from pellucid.toolkit import random_model_error
 from pellucid_anchors.neighbourhoods.base import Neighbourhood
-from pellucid_anchors.search.outcomes import Outcomes, refuse_unsteady
+from pellucid_anchors.search.outcomes import Outcomes, are_too_many
 
 _FIRST_TIMED_BATCH = 8  # Under a deadline, batches start small and double while they are quick.
 _QUICK_SHARE = 1 / 8  # Of the time that is left.
@@ -65,7 +66,8 @@ class ModelQueries:
             for place, hit in zip(places, hits.tolist(), strict=True):
                 self._remember(row_keys[place], hit)
             all_hits.append(np.array([self.memory[key] for key in row_keys]))
-        refuse_unsteady(np.array(self.repeated))
+        if are_too_many(np.array(self.repeated)):
+            raise random_model_error()
         return all_hits
 
     def _remember(self, key: tuple[int, bytes], hit: bool) -> None:
@@ -74,7 +76,7 @@ class ModelQueries:
         self.memory[key] = hit
 
     def _to_send(self, keys: list[tuple[int, bytes]]) -> list[int]:
-        """The new samples, and some repeats: remembered answers count only if the model is steady."""
+        """The new samples, and some repeats: remembered answers count only if the model is repeatable."""
         new = set({key: place for place, key in enumerate(keys) if key not in self.memory}.values())
         repeats = [place for place in range(len(keys)) if place not in new]
         return sorted(new) + repeats[: min(_REPEATS, int(_REPEATED_SHARE * len(keys)))]

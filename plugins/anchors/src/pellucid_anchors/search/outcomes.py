@@ -1,12 +1,13 @@
 """What it means for a sample to keep a row's prediction."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import numpy as np
 
 from pellucid import Adapter, ModelError, OptionError
-from pellucid.toolkit import format_list, suggestion
+from pellucid.toolkit import check_repeatable, format_list, suggestion
 
 _ROUNDING = 1e-3  # Of the width of a range.
 _MAX_CHANGED_SHARE = 0.01  # Rounding may tip a few answers, but no more.
@@ -54,19 +55,19 @@ class Outcomes:
         ends = self.range_of(prediction)
         return answers == prediction if ends is None else (answers >= ends[0]) & (answers <= ends[1])
 
-    def check_steady(self, first: np.ndarray, again: np.ndarray) -> None:
-        """Refuse a model that gave two answers for the same inputs."""
+    def check_model(
+        self, adapter: Adapter, batch_of: Callable[[np.ndarray], Any], first: np.ndarray, rows: np.ndarray
+    ) -> None:
+        """Refuse a model that does not repeat its `first` answers for these rows."""
+        check_repeatable(lambda some: self.answers(adapter, batch_of(some)), first, [rows], self._differ)
+
+    def _differ(self, first: np.ndarray, again: np.ndarray) -> bool:
         if self.within is None:
-            differ = first != again
-        else:
-            width = np.ptp(np.nan_to_num(self.within)) if np.ndim(self.within) else self.within
-            differ = np.abs(first - again) > _ROUNDING * min(width, np.abs(first).max())
-        refuse_unsteady(differ)
+            return are_too_many(first != again)
+        width = np.ptp(np.nan_to_num(self.within)) if np.ndim(self.within) else self.within
+        return are_too_many(np.abs(first - again) > _ROUNDING * min(width, np.abs(first).max()))
 
 
-def refuse_unsteady(differ: np.ndarray) -> None:
-    if differ.sum() > _MAX_CHANGED_SHARE * len(differ):
-        raise ModelError(
-            f"The model's answer changed between calls for {differ.sum()} of {len(differ)} inputs. Anchors need "
-            "a steady model: turn off its randomness."
-        )
+def are_too_many(has_changed: np.ndarray) -> bool:
+    """Whether more answers have changed than rounding at the model's boundary explains."""
+    return has_changed.sum() > _MAX_CHANGED_SHARE * len(has_changed)

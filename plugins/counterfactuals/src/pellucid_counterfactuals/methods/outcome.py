@@ -17,6 +17,7 @@ from pellucid import (
     explains_rows,
     options,
 )
+from pellucid.adapters import TreeModel
 from pellucid.data import EncodedRows, Reference, Table
 from pellucid.toolkit import format_list
 from pellucid_counterfactuals.answers.advice import advise
@@ -247,7 +248,7 @@ class CounterfactualMethod(ConstrainedMethod):
 
     def _check_provable(self) -> None:
         try:
-            trees = self.adapter.trees()
+            trees = TreeModel.behind(self.adapter).trees()
         except ModelError as error:
             raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
         check_provable(trees)
@@ -258,7 +259,7 @@ class CounterfactualMethod(ConstrainedMethod):
         facts = self._facts
         if facts.trees_agree is None:
             fitted = self._rows.encoded(source.table)
-            facts.trees_agree = reproduces_model(adapter, adapter.trees(), fitted, self.seed)
+            facts.trees_agree = reproduces_model(adapter, TreeModel.behind(adapter).trees(), fitted, self.seed)
         return Prover(facts.trees_agree, self._rows.points, self.prove, self._max_columns)
 
     @property

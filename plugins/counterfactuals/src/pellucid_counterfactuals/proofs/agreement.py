@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Adapter
-from pellucid.adapters import Trees, answers
+from pellucid.adapters import TreeModel, Trees, answers
 from pellucid.data import EncodedRows, batches
 from pellucid.toolkit import evenly_spaced_rows
 
@@ -15,7 +15,7 @@ _MAX_WALKS = 2**21  # Rows times trees that are followed at once.
 
 def reproduces_model(adapter: Adapter, trees: Trees, fitted: EncodedRows, seed: int) -> bool:
     """On fitted rows, and on mixtures of them, since those are what a proof ranges over."""
-    if adapter.may_predict_otherwise:  # It may act on rows that no sample would hit.
+    if TreeModel.behind(adapter).may_predict_otherwise:  # It may act on rows that no sample would hit.
         return False
     rows = evenly_spaced_rows(len(fitted.matrix), _PROBED_ROWS)
     mixtures = np.random.default_rng(seed).permuted(fitted.matrix[rows], axis=0)
@@ -28,7 +28,8 @@ def agrees_at(adapter: Adapter, trees: Trees, source: EncodedRows, points: np.nd
     agrees = np.empty(len(points), bool)
     for part in batches.slices(len(points), max(1, _MAX_WALKS // len(trees.roots))):
         batch = source.decode(points[part], rows[part])
-        raw = _raw_output(trees, batches.select(batch, source.table.model_positions.tolist()), part.stop - part.start)
+        leaves = trees.leaves(batches.select(batch, source.table.model_positions.tolist()))
+        raw = trees.summed(trees.values.T[:, leaves])
         agrees[part] = _agrees(adapter, trees, batch, raw)
     return agrees
 
@@ -65,22 +66,3 @@ def _agrees(adapter: Adapter, trees: Trees, batch: Any, raw: np.ndarray) -> np.n
         return agrees
     labelled = answers.positions(adapter.labels(batch), adapter.class_labels(predicted.shape[1]))
     return agrees & (highest[np.arange(len(raw)), labelled] >= lowest.max(axis=1))
-
-
-def _raw_output(trees: Trees, batch: Any, count: int) -> np.ndarray:
-    """(rows, outputs), from the leaves that each row reaches."""
-    decisions = trees.decide(batch)
-    nodes = np.tile(trees.roots, (count, 1))
-    while len((inner := np.nonzero(trees.left[nodes] >= 0))[0]):
-        rows = inner[0].astype(np.uint64)
-        goes_left = (decisions[trees.split[nodes[inner]], rows // 64] >> (rows % 64)) & 1
-        nodes[inner] = np.where(goes_left, trees.left[nodes[inner]], trees.right[nodes[inner]])
-    return summed(trees, trees.values.T[:, nodes])
-
-
-def summed(trees: Trees, by_tree: np.ndarray) -> np.ndarray:
-    """From (leaf outputs, rows, trees) values to the (rows, outputs) raw output."""
-    raw = np.tile(trees.base, (by_tree.shape[1], 1))
-    for place, values in enumerate(by_tree):
-        raw += values @ np.eye(len(trees.base))[trees.outputs + place]
-    return raw

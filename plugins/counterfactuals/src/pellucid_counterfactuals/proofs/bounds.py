@@ -9,7 +9,7 @@ import numpy as np
 from pellucid import ModelError
 from pellucid.adapters import Trees
 from pellucid.data import EncodedRows, batches
-from pellucid_counterfactuals.proofs.agreement import rounding, summed
+from pellucid_counterfactuals.proofs.agreement import rounding
 from pellucid_counterfactuals.search.cells import Cells
 from pellucid_counterfactuals.search.problem import Problem
 
@@ -117,8 +117,8 @@ class TreeBounds:
             walk = np.concatenate([walk[left], walk[right]])
             node = np.concatenate([trees.left[node[left]], trees.right[node[right]]])
         return Reach(
-            summed(trees, lowest.reshape(len(lowest), count, -1)) - rounding(trees),
-            summed(trees, highest.reshape(len(highest), count, -1)) + rounding(trees),
+            trees.summed(lowest.reshape(len(lowest), count, -1)) - rounding(trees),
+            trees.summed(highest.reshape(len(highest), count, -1)) + rounding(trees),
             undecided.reshape(count, width),
         )
 

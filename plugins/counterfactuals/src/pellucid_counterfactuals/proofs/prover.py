@@ -5,7 +5,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from pellucid.adapters import Trees
+from pellucid.adapters import TreeModel, Trees
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals.answers.confirmation import Findings
 from pellucid_counterfactuals.proofs.agreement import agrees_at
@@ -29,7 +29,7 @@ class Prover(NamedTuple):
 
         `unrounded` has the bounds as the data and the user give them, since a fitted value may lie off the grid.
         """
-        trees = problem.adapter.trees()
+        trees = TreeModel.behind(problem.adapter).trees()
         agreeing = _agreeing(problem, trees, rows) if self.trees_agree else []
         findings = findings.with_note(_NOT_TRIED, [row for row in rows if row not in agreeing])
         if not agreeing:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pellucid import Adapter, ModelError
+from pellucid.adapters import TreeModel
 from pellucid.data import Reference, Table
 from pellucid_counterfactuals.fitting.column_statistics import ColumnStatistics
 from pellucid_counterfactuals.search.cells import Cells, find_cells
@@ -50,7 +51,7 @@ def breakpoints(
 
 def _tree_cells(adapter: Adapter, reference: Reference, table: Table, statistics: ColumnStatistics) -> dict[int, Cells]:
     try:
-        trees = adapter.trees()
+        trees = TreeModel.behind(adapter).trees()
     except ModelError:
         return {}
     if trees.combined:  # A number then also acts inside the statistics of combined columns.

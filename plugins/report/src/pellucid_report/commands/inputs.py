@@ -11,6 +11,7 @@ import pandas as pd
 
 import pellucid
 from pellucid import Adapter, DataError, ModelError, OptionError
+from pellucid.adapters import TextModel
 from pellucid.data import photos
 from pellucid.toolkit import format_list
 from pellucid_report.readers.files import headers
@@ -42,7 +43,7 @@ class Inputs:
         X, y = _read(data, adapter, flags, id_column=flags["id_column"], keep=keep)
         y = None if y is None else y.rename(flags["label"])
         ids = X.index if flags["id_column"] else None
-        if getattr(adapter, "tokenizer", None) is not None:
+        if TextModel.behind(adapter).tokenizer is not None:
             return cls(adapter, _column_of_texts(X, flags["text"]), y, ids, flags)
         if adapter.feature_names is not None or not all(dtype.kind in "biuf" for dtype in X.dtypes):
             return cls(adapter, X, y, ids, flags, X)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pellucid import Adapter, Attribution, DataError, registry
+from pellucid.adapters import TextModel
 from pellucid.toolkit import format_list, format_value
 from pellucid_report.analysis import examples
 from pellucid_report.analysis.quality import Answers
@@ -28,7 +29,7 @@ def made(
     truth: np.ndarray | None,
     shared_options: Mapping[str, Any],
 ) -> Report:
-    size = 0 if getattr(adapter, "tokenizer", None) is not None else 1
+    size = 0 if TextModel.behind(adapter).tokenizer is not None else 1
     rows = np.random.default_rng(shared_options["seed"]).permutation(len(strings))[: _MAX_SCORED[size]]
     rows = _readable(draft, adapter, strings, rows)
     texts = [strings[row] for row in rows]
@@ -52,7 +53,7 @@ def made(
 
 def _readable(draft: Draft, adapter: Adapter, strings: Sequence[str], rows: np.ndarray) -> np.ndarray:
     """The rows without those whose text is empty, or too long for the model."""
-    too_long = adapter.overlong([strings[row] for row in rows])
+    too_long = TextModel.behind(adapter).overlong([strings[row] for row in rows])
     is_kept = np.array([place not in too_long and bool(strings[row].strip()) for place, row in enumerate(rows)])
     if not is_kept.any():
         raise DataError("Every text is empty, or too long for the model.")

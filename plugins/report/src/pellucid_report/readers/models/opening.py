@@ -9,7 +9,7 @@ from typing import Any
 
 from pellucid import FileError, PellucidError
 from pellucid.toolkit import describe_error, format_list, quietly, require
-from pellucid_report.readers.models import hugging_face, xgboost_internals
+from pellucid_report.readers.models import hugging_face, xgboost_private
 
 _TRUST = "If you trust where it came from, pass --trust (in Python, trust=True)."
 
@@ -55,7 +55,7 @@ def _xgboost(path: Path, trust: bool) -> Any:
     xgboost = require("xgboost", "An XGBoost file")
     booster = xgboost.Booster(model_file=path)
     kinds = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor, "ranker": xgboost.XGBRanker}
-    kind = xgboost_internals.estimator_kind(booster)
+    kind = xgboost_private.estimator_kind(booster)
     if kind not in kinds:
         return booster
     estimator = kinds[kind](enable_categorical=True)

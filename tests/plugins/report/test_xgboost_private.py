@@ -1,9 +1,9 @@
-"""If one of these fails, XGBoost has changed a private name that `xgboost_internals` reads."""
+"""If one of these fails, XGBoost has changed a private name that `xgboost_private` reads."""
 
 import pytest
 import xgboost
 
-from pellucid_report.readers.models.xgboost_internals import estimator_kind
+from pellucid_report.readers.models.xgboost_private import estimator_kind
 
 X = [[0], [1], [2], [3]]
 Y = [0, 0, 1, 1]
