@@ -18,7 +18,7 @@ from benchmarks.runner import Benchmark, Details, Table, Target, options
 from benchmarks.runner.cells import figures, in_seconds
 from benchmarks.support.ensembles import table, trained, untrained
 from benchmarks.support.files import kept
-from benchmarks.support.processes import ProcessError, in_new_process
+from benchmarks.support.processes import ONE_THREAD, ProcessError, in_new_process
 from benchmarks.support.tables import adult_codes
 from benchmarks.support.timing import peak_megabytes, seconds_by_row, timed, timed_warm
 from pellucid import registry
@@ -263,7 +263,7 @@ def memory():
         ("1,000,000 rows, beyond input and values", million_rows, 1000),
         ("100,000 sparse rows", many_sparse_rows, 2000),
     ):
-        seconds, megabytes = in_new_process(measure)
+        seconds, megabytes = in_new_process(measure, variables=ONE_THREAD)
         lines.append({"work": work, "seconds": seconds, "peak MB": megabytes})
         yield Target(f"peak MB: {work}", megabytes, most=most)
     yield Details("In new processes", lines)
@@ -277,7 +277,8 @@ def first_call_seconds():
 @benchmark.part
 def first_call():
     with tempfile.TemporaryDirectory() as cache:
-        compiling = in_new_process(first_call_seconds, variables={"NUMBA_CACHE_DIR": cache})
-        later = in_new_process(first_call_seconds, variables={"NUMBA_CACHE_DIR": cache})
+        variables = ONE_THREAD | {"NUMBA_CACHE_DIR": cache}
+        compiling = in_new_process(first_call_seconds, variables=variables)
+        later = in_new_process(first_call_seconds, variables=variables)
     yield Details("Seconds of the first call", [{"on a machine": compiling, "in a later process": later}])
     yield Target("seconds of the first call on a machine", compiling, most=4)

@@ -1,4 +1,4 @@
-"""Short runs of the judges of Shapley values, effects and intervals. `benchmarks/claims_long.py` has long ones."""
+"""Short runs of the judges of Shapley values, effects and intervals. The benchmark `quality/claims` has long ones."""
 
 import numpy as np
 import pytest
