@@ -6,8 +6,7 @@ import pandas as pd
 import polars as pl
 import polars.testing
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from scipy import sparse

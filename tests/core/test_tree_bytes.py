@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import xgboost
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 

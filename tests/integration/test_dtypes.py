@@ -10,8 +10,7 @@ import polars as pl
 import polars.testing
 import pyarrow as pa
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings, strategies as st
 
 import pellucid
 from helpers import method

@@ -4,7 +4,8 @@ import click
 
 from pellucid import __version__, registry
 from pellucid.discovery import plugins
-from pellucid.errors import OptionError, PellucidError, PluginError, describe_error
+from pellucid.errors import OptionError, PellucidError, PluginError
+from pellucid.toolkit.messages import describe_error
 
 _EXITS = "Exit codes: 0 done; 1 a file, the data or the model is at fault; 2 the command or an option is."
 

@@ -11,8 +11,8 @@ import importlib_metadata
 import pluggy
 
 from pellucid import hookspecs
-from pellucid.errors import describe_error, format_list
 from pellucid.hookspecs import ExplainerSpec
+from pellucid.toolkit.messages import describe_error, format_list
 
 
 @attrs.define

@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from pellucid.errors import OptionError, format_list
+from pellucid.errors import OptionError
+from pellucid.toolkit.messages import format_list
 
 
 @attrs.frozen

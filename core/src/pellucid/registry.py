@@ -8,9 +8,10 @@ from typing import Any
 import attrs
 
 from pellucid.discovery import OWN_PLUGINS, plugins
-from pellucid.errors import PellucidError, PluginError, describe_error, suggestion
+from pellucid.errors import PellucidError, PluginError
 from pellucid.hookspecs import ExplainerSpec
 from pellucid.toolkit.formatting import html_table, text_table
+from pellucid.toolkit.messages import describe_error, suggestion
 
 
 @attrs.frozen

@@ -15,11 +15,12 @@ import attrs
 from pellucid import options
 from pellucid.data import batches
 from pellucid.data.tables import frames
-from pellucid.errors import DataError, FileError, OptionError, describe_error, require
+from pellucid.errors import DataError, FileError, OptionError
 from pellucid.explainers.base import Explainer
 from pellucid.storage import archive
 from pellucid.storage.loading import load
 from pellucid.toolkit.differences import first_difference
+from pellucid.toolkit.messages import describe_error, require
 
 _PROBED_ROWS = 4  # Explained at every start, and compared with the results of the run in the folder.
 _PLAN = "plan.pellucid"

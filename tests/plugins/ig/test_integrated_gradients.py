@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from captum import attr as captum
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn

@@ -6,8 +6,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import special
 from sklearn import metrics
 from sklearn.datasets import load_breast_cancer, load_iris

@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 import shap
 import xgboost
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, metrics, tree

@@ -7,7 +7,8 @@ import numpy as np
 
 from pellucid import options
 from pellucid.data.batches import as_array
-from pellucid.errors import ModelError, describe_error, format_list
+from pellucid.errors import ModelError
+from pellucid.toolkit.messages import describe_error, format_list
 
 _SUM_TOLERANCE = 2e-2  # How far probabilities may be from adding up to 1. It leaves room for bfloat16.
 _RANGE_TOLERANCE = 1e-6  # How far rounding in float32 may take a probability outside 0 to 1.

@@ -14,7 +14,8 @@ from pellucid.adapters.protocols.trees import TreeModel
 from pellucid.adapters.snapshots import Snapshot, snapshot
 from pellucid.data import batches, loaders
 from pellucid.data.images import photos
-from pellucid.errors import ModelError, OptionError, PellucidError, describe_error, format_list, suggestion
+from pellucid.errors import ModelError, OptionError, PellucidError
+from pellucid.toolkit.messages import describe_error, format_list, suggestion
 
 RETURNS = ("values", "logits", "probabilities", "scores", "labels")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from pellucid.adapters.base import Adapter
 from pellucid.discovery import plugins
-from pellucid.errors import ModelError, PellucidError, describe_error
+from pellucid.errors import ModelError, PellucidError
+from pellucid.toolkit.messages import describe_error
 
 
 def adapt(

@@ -8,7 +8,8 @@ import numpy as np
 from pellucid.adapters import answers
 from pellucid.adapters.base import Adapter
 from pellucid.data import as_array
-from pellucid.errors import OptionError, suggestion
+from pellucid.errors import OptionError
+from pellucid.toolkit.messages import suggestion
 
 _SPACES = {"values": "prediction", "logits": "logit", "probabilities": "probability", "scores": "score"}
 

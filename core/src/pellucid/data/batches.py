@@ -12,8 +12,9 @@ import numpy as np
 from pellucid.data.inputs import Inputs
 from pellucid.data.tables import frames
 from pellucid.data.tables.frames import is_frame
-from pellucid.errors import DataError, ModelError, describe_error, format_list
+from pellucid.errors import DataError, ModelError
 from pellucid.toolkit.lazy import is_a
+from pellucid.toolkit.messages import describe_error, format_list
 
 __all__ = [
     "Batcher",

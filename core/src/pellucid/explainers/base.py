@@ -15,12 +15,13 @@ from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.data.tables.fitted_columns import FittedColumns
 from pellucid.discovery import plugins
-from pellucid.errors import FileError, ModelError, OptionError, suggestion
+from pellucid.errors import FileError, ModelError, OptionError
 from pellucid.explainers import docstrings
-from pellucid.explainers.model_cache import ModelCache
 from pellucid.explainers.run import PRESENT_RUN, Run, thread_limits
 from pellucid.storage import archive, codec
 from pellucid.toolkit.autocast import without_autocast
+from pellucid.toolkit.messages import suggestion
+from pellucid.toolkit.model_cache import ModelCache
 
 
 def _adapted(model: Any) -> Adapter:

@@ -7,8 +7,8 @@ import numpy as np
 from pellucid.adapters.base import Adapter
 from pellucid.data.tables import frames
 from pellucid.errors import ModelError, PellucidError
-from pellucid.explainers.model_cache import evenly_spaced_rows
 from pellucid.toolkit.differences import first_difference
+from pellucid.toolkit.model_cache import evenly_spaced_rows
 
 _TRIED_ROWS = 16
 _ROUNDING = 1e-6

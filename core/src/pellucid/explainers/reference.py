@@ -8,8 +8,8 @@ from pellucid.adapters.base import Adapter
 from pellucid.data import Table
 from pellucid.data.tables.reference import Reference
 from pellucid.errors import DataError, NotFittedError
-from pellucid.explainers.model_cache import evenly_spaced_rows
 from pellucid.explainers.tables import TableExplainer
+from pellucid.toolkit.model_cache import evenly_spaced_rows
 
 
 @attrs.frozen(eq=False, kw_only=True)

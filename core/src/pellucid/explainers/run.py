@@ -18,8 +18,9 @@ from tqdm import tqdm
 from pellucid import __version__
 from pellucid.adapters.base import Adapter
 from pellucid.data import Table, batches
-from pellucid.errors import PellucidError, WorkerError, describe_error
+from pellucid.errors import PellucidError, WorkerError
 from pellucid.results.base import Info
+from pellucid.toolkit.messages import describe_error
 from pellucid.toolkit.shared_settings import shared_setting
 
 Task = TypeVar("Task")

@@ -8,8 +8,9 @@ from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimators import overrides
 from pellucid.adapters.estimators.libraries import library_of
 from pellucid.data import Column, Table, batches
-from pellucid.errors import DataError, UnseenDataWarning, format_list
+from pellucid.errors import DataError, UnseenDataWarning
 from pellucid.toolkit.lazy import is_a
+from pellucid.toolkit.messages import format_list
 
 
 def warn_of_unseen_categories(adapter: Adapter, table: Table) -> None:

@@ -2,23 +2,19 @@
 
 import html
 import os
-from collections.abc import Iterator, KeysView, Sequence
+from collections.abc import Iterator, KeysView
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
-import numpy as np
 
 from pellucid import options
 from pellucid.data.tables import frames
-from pellucid.errors import OptionError, suggestion
 from pellucid.storage import archive
 from pellucid.storage.records import record
 from pellucid.toolkit.formatting import html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Rows = int | Sequence[int]  # How many, or which.
 
 _PRINTED_ROWS = 30
 
@@ -139,27 +135,3 @@ class Result:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{head}</b></p>{table}<p><small>{foot}</small></p></div>'
         )
-
-
-def chosen_rows(rows: Rows, count: int) -> list[int]:
-    """The rows to draw, given how many or which."""
-    chosen = list(range(count)[:rows] if isinstance(rows, int | np.integer) else rows)
-    for row in chosen:
-        options.whole(-count, count - 1).verify("each row", row)
-    return [int(row) for row in chosen]
-
-
-def to_columns(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
-    """Rows as named columns."""
-    return {name: [row[position] for row in rows] for position, name in enumerate(names)}
-
-
-def output_positions(wanted: Sequence[Any] | None, names: Sequence[Any]) -> list[int]:
-    """Where the wanted outputs stand; by default all."""
-    if wanted is None:
-        wanted = list(names)
-    chosen = [wanted] if isinstance(wanted, str | int | np.integer) else list(wanted)
-    for name in chosen:
-        if name not in names:
-            raise OptionError(f"The result has no output {name!r}. {suggestion(name, names)}")
-    return [names.index(name) for name in chosen]

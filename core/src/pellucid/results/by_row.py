@@ -10,8 +10,9 @@ import numpy as np
 
 from pellucid.data import batches
 from pellucid.data.tables import frames
-from pellucid.errors import DataError, OptionError, format_list
+from pellucid.errors import DataError, OptionError
 from pellucid.results.base import Result
+from pellucid.toolkit.messages import format_list
 
 Row = TypeVar("Row")
 

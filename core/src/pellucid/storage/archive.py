@@ -15,8 +15,9 @@ from typing import IO, Any
 import numpy as np
 
 from pellucid import __version__
-from pellucid.errors import FileError, describe_error
+from pellucid.errors import FileError
 from pellucid.storage import codec
+from pellucid.toolkit.messages import describe_error
 
 FORMAT = 1
 MAX_BYTES = 2**32  # By default, the most that a file may unpack to.

@@ -8,9 +8,10 @@ import attrs
 from pellucid import registry
 from pellucid.data.tables.fitted_columns import FittedColumns
 from pellucid.discovery import OWN_PLUGINS, plugins
-from pellucid.errors import FileError, OptionError, PluginError, describe_error, format_list
+from pellucid.errors import FileError, OptionError, PluginError
 from pellucid.results import Result
 from pellucid.storage import archive
+from pellucid.toolkit.messages import describe_error, format_list
 
 
 def load(

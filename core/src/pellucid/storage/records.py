@@ -5,7 +5,8 @@ import sys
 from typing import Any, TypeVar
 
 from pellucid.discovery import OWN_PLUGINS, plugins
-from pellucid.errors import FileError, describe_error, format_list
+from pellucid.errors import FileError
+from pellucid.toolkit.messages import describe_error, format_list
 
 Record = TypeVar("Record", bound=type)
 # A plugin's name and its class's. The core's classes, and in files of 0.1 all of Pellucid's own, have just the latter.

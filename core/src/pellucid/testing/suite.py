@@ -10,8 +10,9 @@ import joblib
 import numpy as np
 
 from pellucid.data import batches
-from pellucid.errors import OptionError, PellucidError, describe_error, suggestion
+from pellucid.errors import OptionError, PellucidError
 from pellucid.toolkit.differences import first_difference
+from pellucid.toolkit.messages import describe_error, suggestion
 
 
 def run_all(subject: str, suite: Any, skip: Collection[str]) -> None:

@@ -74,3 +74,8 @@ def html_table(columns: Columns, most: int | None = None) -> str:
     # The classes keep MathJax from reading a "$" in users' text as a formula.
     table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", list(columns))}</thead>'
     return f"{table}<tbody>{body}</tbody></table>" + (f"<p>{rest}</p>" if rest else "")
+
+
+def to_columns(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+    """Rows as named columns."""
+    return {name: [row[position] for row in rows] for position, name in enumerate(names)}

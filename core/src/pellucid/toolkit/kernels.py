@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from pellucid.errors import describe_error
+from pellucid.toolkit.messages import describe_error
 
 _DTYPES = ("torch.float32", "torch.float16", "torch.bfloat16")
 _TOLERANCE = 2e-3  # Between a kernel and its twin. Triton's exponentials are approximate.

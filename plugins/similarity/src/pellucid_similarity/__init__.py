@@ -1,23 +1,6 @@
 """Similar training examples for Pellucid."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from pellucid.toolkit import lazy_exports
-
-if TYPE_CHECKING:
-    from pellucid_similarity.explainer import GradientSimilarity
-    from pellucid_similarity.results.neighbours import Neighbours
-    from pellucid_similarity.results.suspects import Suspects
-
-__version__ = "0.1.0"
-__all__ = ["GradientSimilarity", "Neighbours", "Suspects"]
-
-if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
-    __getattr__ = lazy_exports(
-        __name__,
-        {"GradientSimilarity": "explainer", "Neighbours": "results.neighbours", "Suspects": "results.suspects"},
-    )
-
-
-def __dir__() -> list[str]:
-    return __all__
+__version__ = "0.2.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,7 +17,8 @@ from pellucid.adapters.protocols.trees import TreeModel
 from pellucid.adapters.snapshots import Snapshot
 from pellucid.adapters.structure import Part
 from pellucid.adapters.trees import Trees
-from pellucid.errors import ModelError, OptionError, format_list
+from pellucid.errors import ModelError, OptionError
+from pellucid.toolkit.messages import format_list
 
 
 @attrs.define

@@ -11,7 +11,8 @@ import numpy as np
 
 from pellucid.data import batches
 from pellucid.data.tables import frames
-from pellucid.errors import DataError, OptionError, format_list
+from pellucid.errors import DataError, OptionError
+from pellucid.toolkit.messages import format_list
 
 
 @attrs.frozen

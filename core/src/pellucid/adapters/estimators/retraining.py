@@ -9,7 +9,8 @@ from pellucid.adapters.base import Adapter
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.estimators.libraries import library_of
 from pellucid.adapters.estimators.parameters import estimators_in
-from pellucid.errors import DataError, ModelError, describe_error, format_list
+from pellucid.errors import DataError, ModelError
+from pellucid.toolkit.messages import describe_error, format_list
 
 _SEEDS = "random_state", "random_seed"
 

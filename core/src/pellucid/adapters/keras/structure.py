@@ -7,7 +7,8 @@ from typing import Any
 import keras
 
 from pellucid.data import batches
-from pellucid.errors import DataError, format_list
+from pellucid.errors import DataError
+from pellucid.toolkit.messages import format_list
 
 
 def layers(model: Any) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import lightgbm
 
 from pellucid.adapters.base import CellsOf, Vocabulary
 from pellucid.data.texts.spelling import canonical_text
-from pellucid.errors import DataError, format_list
+from pellucid.errors import DataError
+from pellucid.toolkit.messages import format_list
 
 
 def read(model: Any, cells_of: CellsOf | None) -> dict[int, Vocabulary]:

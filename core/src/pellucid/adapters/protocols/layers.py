@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from pellucid.adapters.protocols.base import AdapterProtocol
 from pellucid.data.inputs import Inputs
-from pellucid.errors import OptionError, suggestion
+from pellucid.errors import OptionError
+from pellucid.toolkit.messages import suggestion
 
 _SEQUENCE_LAYERS = re.compile("LSTM|GRU|RNN|Conv1[dD]|TransformerEncoder")
 

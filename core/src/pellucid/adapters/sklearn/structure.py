@@ -18,8 +18,15 @@ from sklearn.pipeline import Pipeline
 
 from pellucid.adapters.dispatch import adapt
 from pellucid.adapters.protocols.trees import TreeModel
-from pellucid.adapters.sklearn import calibration, linear, private, tracing, tree_ensembles, wrappers
-from pellucid.adapters.sklearn import trees as tree_readers
+from pellucid.adapters.sklearn import (
+    calibration,
+    linear,
+    private,
+    tracing,
+    tree_ensembles,
+    trees as tree_readers,
+    wrappers,
+)
 from pellucid.adapters.structure.links import Elementwise, Normalisation
 from pellucid.adapters.structure.parts import Linear, Link, Part, Sum, Term, of_trees
 from pellucid.adapters.trees.ensemble import no_tree_form

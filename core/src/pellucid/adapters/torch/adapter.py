@@ -16,8 +16,7 @@ from pellucid.adapters.networks.sites import Layers, Site
 from pellucid.adapters.networks.tokenizing import TokenizingAdapter
 from pellucid.adapters.protocols.layers import LayerCall, LayerModel
 from pellucid.adapters.protocols.parameters import Cotangent, Factors, ParameterModel
-from pellucid.adapters.torch import example_gradients, private
-from pellucid.adapters.torch import layers as layer_probes
+from pellucid.adapters.torch import example_gradients, layers as layer_probes, private
 from pellucid.adapters.torch.devices import tensor_like, to_device
 from pellucid.adapters.torch.modes import (
     LastActivation,

@@ -20,7 +20,8 @@ from pellucid.adapters.base import CellsOf, Vocabulary
 from pellucid.adapters.snapshots import snapshot
 from pellucid.data.tables import frames
 from pellucid.data.texts.spelling import canonical_text
-from pellucid.errors import DataError, format_list
+from pellucid.errors import DataError
+from pellucid.toolkit.messages import format_list
 
 # The names are taken to be sorted if those that survive would be in that order by chance less than once in this many.
 _SORTED_ODDS = 100

@@ -10,8 +10,7 @@ import numpy as np
 import xgboost
 
 from pellucid.adapters.trees.ensemble import Tree, Trees, no_tree_form, numbers
-from pellucid.adapters.xgboost import categories as xgboost_categories
-from pellucid.adapters.xgboost import ubjson
+from pellucid.adapters.xgboost import categories as xgboost_categories, ubjson
 from pellucid.data import batches
 from pellucid.data.tables import frames
 

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from pellucid.data import batches
-from pellucid.errors import DataError, describe_error, format_list
+from pellucid.errors import DataError
+from pellucid.toolkit.messages import describe_error, format_list
 
 _UNREADABLE = OSError, ValueError, SyntaxError, Image.DecompressionBombError
 _WHITE_IS_ZERO = 0  # A TIFF's photometric interpretation.

@@ -9,7 +9,8 @@ import numpy as np
 from pellucid import options
 from pellucid.data import batches
 from pellucid.data.images.layout import ImageLayout
-from pellucid.errors import DataError, OptionError, describe_error, require
+from pellucid.errors import DataError, OptionError
+from pellucid.toolkit.messages import describe_error, require
 
 is_segmenter = options.one_of("slic", "quickshift", "felzenszwalb") | options.function
 

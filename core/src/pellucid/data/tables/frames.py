@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from pellucid.errors import DataError, describe_error, require
+from pellucid.errors import DataError
 from pellucid.toolkit.lazy import is_a
+from pellucid.toolkit.messages import describe_error, require
 
 MAX_EXACT_INTEGER = 2**53  # In a float.
 _POLARS_NUMBERS = {"Float32", "Float64", *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))}

@@ -14,7 +14,8 @@ from pellucid.data.tables.column import Column
 from pellucid.data.tables.containers.arrays import Dense, Sparse
 from pellucid.data.tables.containers.base import Container, Swap
 from pellucid.data.tables.containers.of_frames import Pandas, Polars
-from pellucid.errors import DataError, OptionError, format_list, suggestion
+from pellucid.errors import DataError, OptionError
+from pellucid.toolkit.messages import format_list, suggestion
 
 
 class KnownColumns(Protocol):

@@ -9,7 +9,8 @@ import numpy as np
 
 from pellucid.data import batches
 from pellucid.data.tables import frames
-from pellucid.errors import DataError, require
+from pellucid.errors import DataError
+from pellucid.toolkit.messages import require
 
 MARK = "\x1e"  # The record separator. It joins the parts of a text, so that all code can handle one plain string.
 # Scripts that are written without spaces are split into characters.

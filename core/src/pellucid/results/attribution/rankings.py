@@ -9,13 +9,14 @@ import numpy as np
 
 from pellucid.data.tables.column import Column
 from pellucid.data.tables.table import position_of
-from pellucid.errors import OptionError, format_list
-from pellucid.results.base import output_positions
+from pellucid.errors import OptionError
 from pellucid.results.importance.comparison import Comparison
 from pellucid.results.importance.result import Importance
 from pellucid.toolkit import intervals
+from pellucid.toolkit.choices import output_positions
 from pellucid.toolkit.differences import first_difference
 from pellucid.toolkit.formatting import format_value
+from pellucid.toolkit.messages import format_list
 
 if TYPE_CHECKING:
     from pellucid.results.attribution.result import Attribution

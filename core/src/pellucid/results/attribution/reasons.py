@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pellucid import options
-from pellucid.errors import OptionError, describe_error, suggestion
+from pellucid.errors import OptionError
 from pellucid.results.attribution.tables import Columns, row_cells
-from pellucid.results.base import to_columns
-from pellucid.toolkit.formatting import format_exact
+from pellucid.toolkit.formatting import format_exact, to_columns
+from pellucid.toolkit.messages import describe_error, suggestion
 
 if TYPE_CHECKING:
     from pellucid.results.attribution.result import Attribution

@@ -9,16 +9,17 @@ import attrs
 import numpy as np
 
 from pellucid.data.tables.table import position_of
-from pellucid.errors import OptionError, require
+from pellucid.errors import OptionError
 from pellucid.plots import draw
 from pellucid.results.attribution import rankings, reasons, tables
 from pellucid.results.attribution.interactions import strongest_partner
-from pellucid.results.base import output_positions
 from pellucid.results.by_row import ResultByRow
 from pellucid.results.importance.comparison import Comparison
 from pellucid.results.importance.result import Importance
 from pellucid.storage.records import record
+from pellucid.toolkit.choices import output_positions
 from pellucid.toolkit.formatting import format_rows, format_value, scale_name
+from pellucid.toolkit.messages import require
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pellucid.errors import OptionError
-from pellucid.results.base import to_columns
-from pellucid.toolkit.formatting import format_value
+from pellucid.toolkit.formatting import format_value, to_columns
 
 if TYPE_CHECKING:
     from pellucid.results.attribution.result import Attribution

@@ -10,11 +10,11 @@ from pellucid.data.tables import frames
 from pellucid.discovery import plugins, result_type
 from pellucid.errors import OptionError, PluginError
 from pellucid.plots import draw
-from pellucid.results.base import Rows, chosen_rows, to_columns
 from pellucid.results.by_row import RowResults
 from pellucid.results.counterfactuals.changes import Change, Counterfactual
 from pellucid.storage.records import record
-from pellucid.toolkit.formatting import format_rows
+from pellucid.toolkit.choices import Rows, chosen_rows
+from pellucid.toolkit.formatting import format_rows, to_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

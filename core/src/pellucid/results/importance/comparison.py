@@ -7,9 +7,10 @@ import numpy as np
 
 from pellucid import options
 from pellucid.plots import draw
-from pellucid.results.base import Result, output_positions, to_columns
+from pellucid.results.base import Result
 from pellucid.storage.records import record
-from pellucid.toolkit.formatting import format_value, scale_name
+from pellucid.toolkit.choices import output_positions
+from pellucid.toolkit.formatting import format_value, scale_name, to_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

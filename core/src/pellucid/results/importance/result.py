@@ -7,12 +7,14 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid.errors import OptionError, suggestion
+from pellucid.errors import OptionError
 from pellucid.plots import draw
-from pellucid.results.base import Result, output_positions, to_columns
+from pellucid.results.base import Result
 from pellucid.storage.records import record
 from pellucid.toolkit import intervals
-from pellucid.toolkit.formatting import format_value
+from pellucid.toolkit.choices import output_positions
+from pellucid.toolkit.formatting import format_value, to_columns
+from pellucid.toolkit.messages import suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

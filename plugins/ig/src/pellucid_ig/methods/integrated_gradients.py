@@ -22,8 +22,7 @@ from pellucid import (
 )
 from pellucid.adapters import LayerModel, Targets, TextModel, affordable_passes
 from pellucid.data import Inputs, Table, batches
-from pellucid_ig.inputs import baselines as baseline_reader
-from pellucid_ig.inputs import embeddings, forms, typical_rows, words
+from pellucid_ig.inputs import baselines as baseline_reader, embeddings, forms, typical_rows, words
 from pellucid_ig.integration import quadrature
 from pellucid_ig.integration.solver import Solver, Task
 

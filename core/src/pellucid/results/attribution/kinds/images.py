@@ -7,10 +7,10 @@ import numpy as np
 
 from pellucid.data import maps
 from pellucid.data.images.layout import ImageLayout, value_range_of
-from pellucid.errors import require
 from pellucid.results.attribution.result import Attribution
 from pellucid.storage.records import record
 from pellucid.toolkit.formatting import format_value
+from pellucid.toolkit.messages import require
 
 
 @record

@@ -8,9 +8,10 @@ import attrs
 import numpy as np
 
 from pellucid.data.images.layout import ImageLayout
-from pellucid.errors import OptionError, suggestion
+from pellucid.errors import OptionError
 from pellucid.results.attribution.result import Attribution
 from pellucid.storage.records import record
+from pellucid.toolkit.messages import suggestion
 
 
 @record

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 from pellucid.data.texts import MARK
-from pellucid.errors import require
 from pellucid.results.attribution.result import Attribution
 from pellucid.storage.records import record
+from pellucid.toolkit.messages import require
 
 _SHOWN_TEXTS = 30
 

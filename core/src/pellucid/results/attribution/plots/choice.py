@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 
 from pellucid import options
 from pellucid.results import Attribution, ImageAttribution, InputsAttribution, SequenceAttribution, TextAttribution
-from pellucid.results.attribution.plots import dependence, overview, sequences
-from pellucid.results.attribution.plots import rows as of_rows
-from pellucid.results.base import chosen_rows, output_positions
+from pellucid.results.attribution.plots import dependence, overview, rows as of_rows, sequences
+from pellucid.toolkit.choices import chosen_rows, output_positions
 
 _DRAWN_ROWS = 4
 _OWN_PLOTS: dict[type, tuple[str, Callable[..., Figure]]] = {

@@ -1,0 +1,13 @@
+from .auditing.of_results import audit as audit
+from .evaluation import measures as measures
+from .evaluation.plots import plot_success as plot_success
+from .generator.perceptual import IMAGENET_RANGE as IMAGENET_RANGE
+from .generator.trained import Generator as Generator
+from .methods.dive import DiVE as DiVE
+from .methods.exaggeration import ProgressiveExaggeration as ProgressiveExaggeration
+from .methods.paper_variants import BASELINES as BASELINES
+from .results.audit import Audit as Audit, Direction as Direction, Shift as Shift
+from .results.walk import Walk as Walk
+from .training.sources import ImageFolder as ImageFolder
+
+__version__: str
