@@ -20,8 +20,7 @@ from benchmarks.runner import Benchmark, Details, Table, options
 from benchmarks.runner.cells import span
 from benchmarks.support.files import output, remembered
 from benchmarks.support.processes import ONE_THREAD, on_one_thread
-from benchmarks.support.survey import ours
-from benchmarks.support.survey import workloads as work
+from benchmarks.support.survey import ours, workloads as work
 from benchmarks.support.timing import timed
 
 benchmark = Benchmark(
