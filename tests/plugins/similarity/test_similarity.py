@@ -146,7 +146,7 @@ def test_a_confident_model_still_has_directions():
 @pytest.mark.parametrize("options", [{"max_bytes": 10_000}, {"n_jobs": 2}, {"projection": 256}])
 def test_streaming_workers_and_a_projection_find_the_same(options, monkeypatch):
     expected = similarity(LOGITS).fit(X, Y).explain(X[:9])
-    monkeypatch.setattr("pellucid_similarity.explainer._QUERY_BYTES", 500)
+    monkeypatch.setattr("pellucid_similarity.methods.similarity._QUERY_BYTES", 500)
     result = similarity(adapt(LOGITS, batch_size=7), **options).fit(X, Y).explain(X[:9])
     assert result.info["streamed"] == ("max_bytes" in options)
     assert_array_equal(result.indices, expected.indices)

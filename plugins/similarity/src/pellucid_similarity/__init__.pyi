@@ -1,4 +1,4 @@
-from .explainer import GradientSimilarity as GradientSimilarity
+from .methods.similarity import GradientSimilarity as GradientSimilarity
 from .results.neighbours import Neighbours as Neighbours
 from .results.suspects import Suspects as Suspects
 

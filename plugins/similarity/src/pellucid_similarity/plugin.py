@@ -8,7 +8,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
             "similarity",
-            "pellucid_similarity.explainer:GradientSimilarity",
+            "pellucid_similarity.methods.similarity:GradientSimilarity",
             question="Which training examples does the model see as most like this one?",
             data={"table", "image", "text"},
             needs={"parameters"},

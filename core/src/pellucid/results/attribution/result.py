@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
 _SHOWN_ROWS = 30
 _LISTED_ROWS = 20  # More rows of a table are printed as a ranking of the features.
-
-
-_KINDS: list[type["Attribution"]] = []
+_KINDS: list[type["Attribution"]] = []  # Its subclasses for other data than tables.
 
 
 @functools.cache
@@ -39,6 +37,8 @@ def _fields_of_kinds() -> dict[str, Any]:
 
 
 class _MakesItsKind(type):
+    """Lets `Attribution(...)`, and so a file that names that class, give the subclass whose fields are set."""
+
     def __call__(cls, **fields: Any) -> Any:
         if cls is Attribution and not (defaults := _fields_of_kinds()).keys().isdisjoint(fields):
             given = {
@@ -109,7 +109,7 @@ class Attribution(ResultByRow, metaclass=_MakesItsKind):
         if name in (defaults := _fields_of_kinds()):
             return defaults[name]
         owners = [kind.__name__ for kind in _KINDS if hasattr(kind, name)]
-        hint = f" Only the kind {owners[0]} has." if owners else ""
+        hint = f" That belongs to {owners[0]}." if owners else ""
         raise AttributeError(f"This {type(self).__name__} has no {name!r}.{hint}")
 
     def _as_other_kind(self, **changes: Any) -> "Attribution":
