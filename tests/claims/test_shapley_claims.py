@@ -5,7 +5,7 @@ import pytest
 
 from claims import games, verdicts
 from claims.judges import backgrounds, effects, intervals, many_players, shapley
-from shapley import brute_force
+from support.shapley import brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import pellucid
-from helpers import python
 from pellucid import registry
+from support.helpers import python
 
 HOOK = "from pellucid import ExplainerSpec, hookimpl\n@hookimpl\n"
 BROKEN = {

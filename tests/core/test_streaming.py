@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
 import pellucid
-from helpers import Spy, method
 from pellucid import DataError, FileError, OptionError, toolkit
+from support.helpers import Spy, method
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=list("abc"))
 MODEL = DecisionTreeRegressor(max_depth=4).fit(X, X["a"] * X["b"])

@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
-import planted
-from helpers import method, pytest_apart, python
 from pellucid.data import ImageLayout
 from pellucid.toolkit.kernels import Kernel
 from pellucid_dive.generator.latent_space import LatentSpace, Pixels
 from pellucid_dive.images.classifier import Classifier as PixelClassifier
 from pellucid_dive.search import descent, step_loops
+from support import planted
+from support.helpers import method, pytest_apart, python
 
 needs_triton = pytest.mark.skipif(
     importlib.util.find_spec("triton") is None and not os.environ.get("CI"), reason="Triton is not installed"

@@ -11,7 +11,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from claims import tables
 from claims.judges.shapley import CONVERGED_ERROR
 from claims.verdicts import Verdict
-from helpers import method
+from support.helpers import method
 
 ROUTES = "behind a link", "black box", "summarised background", "black box of skewed columns"
 ROWS = 3

@@ -5,7 +5,7 @@ import numpy as np
 from claims import models
 from claims.judges.shapley import ROUNDING, own_answer
 from claims.verdicts import Verdict
-from helpers import method
+from support.helpers import method
 
 GRID = np.linspace(-2, 2, 50)
 ROWS = 2200  # With the grid, enough predictions for the trees to be read.

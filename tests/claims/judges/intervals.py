@@ -8,9 +8,9 @@ import torch
 from sklearn.tree import DecisionTreeClassifier
 
 from claims.verdicts import Verdict
-from helpers import method
 from pellucid_dive.auditing.confirmation import interval
 from pellucid_dive.auditing.shifts import AttributeChanges
+from support.helpers import method
 
 POPULATION = 20_000
 GRID = {"normal": np.linspace(-1.5, 1.5, 7), "skewed": np.linspace(0.3, 3, 7)}

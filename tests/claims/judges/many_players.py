@@ -7,7 +7,7 @@ import numpy as np
 from claims import games
 from claims.judges.shapley import CONVERGED_ERROR
 from claims.verdicts import Verdict
-from helpers import method
+from support.helpers import method
 
 ROUTES = ("text", "kernel-shap", "shap")
 ROUNDING = 1e-9

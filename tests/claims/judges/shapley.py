@@ -8,8 +8,8 @@ from scipy import special
 import pellucid
 from claims import models
 from claims.verdicts import Verdict
-from helpers import method
-from shapley import interventional
+from support.helpers import method
+from support.shapley import interventional
 
 ROUNDING = 1e-4  # Of the outputs' size. Some libraries predict in float32, and a calibration magnifies that.
 CONVERGED_ERROR = 4 * 0.05  # Four of the largest standard errors that count as converged.

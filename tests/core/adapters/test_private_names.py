@@ -13,13 +13,13 @@ from sklearn import compose, ensemble, linear_model, preprocessing
 from torch import nn
 from torch.nn import functional
 
-from helpers import ROOT, python
-from networks import text_classifier
 from pellucid.adapters.sklearn import private as of_sklearn
 from pellucid.adapters.torch import private as of_torch
 from pellucid.adapters.transformers import private as of_transformers
 from pellucid.data import tf_private
 from pellucid.toolkit import numba_private
+from support.helpers import ROOT, python
+from support.networks import text_classifier
 
 X = np.column_stack([np.arange(60.0), np.arange(60) % 3])
 y = 1 + X[:, 0] + 20 * X[:, 1]

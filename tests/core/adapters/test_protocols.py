@@ -6,8 +6,8 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import pellucid
-from helpers import python
 from pellucid.adapters import LayerModel, TextModel, TreeModel
+from support.helpers import python
 
 X = np.arange(8.0).reshape(4, 2)
 

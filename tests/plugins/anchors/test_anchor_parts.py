@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import pellucid
-from helpers import Spy, drawn_texts, method
 from pellucid import DataError, OptionError
+from support.helpers import Spy, drawn_texts, method
 
 rng = np.random.default_rng(0)
 

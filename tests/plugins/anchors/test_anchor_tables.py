@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 import pellucid
-from helpers import Spy, drawn_texts, method
 from pellucid import DataError, ModelError, NotFittedError, OptionError
 from pellucid_anchors.search import confidence_bounds
+from support.helpers import Spy, drawn_texts, method
 
 rng = np.random.default_rng(0)
 UNIFORM = rng.random((3000, 4))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pellucid
-from helpers import method
+from support.helpers import method
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pellucid
-from helpers import Spy, drawn_texts, method
 from loans import BANK, LOANS, REFUSED, score
 from pellucid import OptionError
+from support.helpers import Spy, drawn_texts, method
 
 SEARCHES = ["counterfactual", "cem", "counterfactual-proto", "recourse"]
 every = pytest.mark.parametrize("name", [*SEARCHES, "counterfactual-rl"])

@@ -12,10 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import pellucid
-from helpers import Spy, drawn_texts, method
 from loans import BANK, LOANS, REFUSED, score
 from pellucid import ModelError, NotFittedError, OptionError, registry
 from pellucid_counterfactuals.search.gradient import categories
+from support.helpers import Spy, drawn_texts, method
 
 rng = np.random.default_rng(0)
 DATA = rng.normal(size=(500, 4))

@@ -15,9 +15,9 @@ from sklearn.svm import LinearSVC
 
 import pellucid
 from customers import answers
-from helpers import method
 from loans import BANK, LOANS, REFUSED, score
 from pellucid import DataError, ModelError, NotFittedError, OptionError
+from support.helpers import method
 
 X, Y = make_classification(1500, 5, n_informative=4, n_redundant=0, flip_y=0.1, random_state=0)
 X = pd.DataFrame(X, columns=list("abcde"))

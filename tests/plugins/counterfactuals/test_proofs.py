@@ -16,9 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import pellucid
-from helpers import method
 from loans import BANK
 from pellucid import ModelError
+from support.helpers import method
 
 VALUES = {"a": range(6), "b": range(6), "c": range(6), "d": range(4), "kind": list("uvw")}
 EVERY_ROW = pd.DataFrame(itertools.product(*VALUES.values()), columns=list(VALUES))

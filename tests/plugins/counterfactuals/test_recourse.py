@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import adult_models
 import pellucid
 from benchmarks.peers.exhaustive_search import optimum
-from helpers import drawn_texts, method, python
 from loans import BANK, LOANS, REFUSED, score
+from support.helpers import drawn_texts, method, python
 
 rng = np.random.default_rng(0)
 GRID = rng.integers(100, size=(1000, 4)).astype(float)

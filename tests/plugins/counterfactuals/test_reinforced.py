@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import pellucid
-from helpers import Spy, method
+from support.helpers import Spy, method
 
 DATA = np.random.default_rng(0).normal(size=(1000, 4))
 ADAPTER = pellucid.adapt(lambda x: np.array(list("abc"))[x[:, :3].argmax(axis=1)], returns="labels")

@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pellucid
 from customers import CUSTOMERS, LEAVING, SHOP, answers, is_possible, score
-from helpers import method
 from pellucid import OptionError
+from support.helpers import method
 
 METHODS = {"recourse": {}, "counterfactual": {}, "cem": {}, "counterfactual-proto": {}}
 METHODS["counterfactual-rl"] = {"max_steps": 400}

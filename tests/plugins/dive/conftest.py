@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 import pellucid
-from helpers import method
+from support.helpers import method
 
 
 @pytest.fixture(scope="session")

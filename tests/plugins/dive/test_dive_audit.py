@@ -8,10 +8,10 @@ from scipy import stats
 from torch import nn
 
 import pellucid
-import planted
-from helpers import drawn_texts, method
 from pellucid import DataError, OptionError
 from pellucid_dive import IMAGENET_RANGE, ImageFolder, audit
+from support import planted
+from support.helpers import drawn_texts, method
 
 ATTRIBUTES = {"mark": planted.markedness, "red": planted.redness, "grain": planted.graininess}
 

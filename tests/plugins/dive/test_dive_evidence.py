@@ -9,10 +9,10 @@ from torch import nn
 
 import pellucid
 from benchmarks.quality.dive import celeba
-from helpers import drawn_texts, method
 from pellucid import Counterfactual, Counterfactuals, OptionError
 from pellucid.data import ImageLayout
 from pellucid_dive import audit, measures, plot_success
+from support.helpers import drawn_texts, method
 
 rng = np.random.default_rng(0)
 

@@ -6,11 +6,11 @@ import torch
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
-import planted
-from helpers import method
 from pellucid_dive.auditing import confirmation, edits
 from pellucid_dive.images import regions, visibility
 from pellucid_dive.search import pruning
+from support import planted
+from support.helpers import method
 
 seeds = st.integers(0, 2**16)
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method, python
 from pellucid import DataError, NotFittedError, OptionError
 from pellucid_dive import BASELINES, Generator
+from support.helpers import drawn_texts, method, python
 
 
 def confirm(result, model, least=0.8):

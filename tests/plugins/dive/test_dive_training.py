@@ -6,9 +6,9 @@ from PIL import Image
 from torch import nn
 
 import pellucid
-from helpers import method
 from pellucid import DataError, FileError, OptionError
 from pellucid_dive import ImageFolder
+from support.helpers import method
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 9, 13, 3), np.uint8)
 FLOATS = PIXELS.astype(np.float32) / 255

@@ -8,7 +8,6 @@ from scipy import special
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method
 from pellucid import DataError, FileError, ModelError, NotFittedError, OptionError
 from pellucid.data import ImageLayout
 from pellucid_dive import measures
@@ -17,6 +16,7 @@ from pellucid_dive.exaggeration.trainer import real_images_by_bin
 from pellucid_dive.images.classifier import Classifier
 from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.search.pruning import without_ignored
+from support.helpers import drawn_texts, method
 
 pytestmark = pytest.mark.filterwarnings("ignore:The generator has learnt little")
 

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import pellucid
-import planted
-from helpers import method
 from pellucid_dive import Generator
 from pellucid_dive.search import stand_ins
+from support import planted
+from support.helpers import method
 
 IMAGES = planted.with_traits(planted.add_mark)
 MODEL = planted.model_of(planted.sees_mark)

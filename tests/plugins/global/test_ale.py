@@ -7,8 +7,8 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from helpers import Spy, method
 from pellucid import DataError, adapt
+from support.helpers import Spy, method
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(600, 3))

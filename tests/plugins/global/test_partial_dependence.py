@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.inspection import partial_dependence
 
-from helpers import Spy, method
 from pellucid import DataError, ModelError, OptionError, adapt
 from pellucid.data import as_array
+from support.helpers import Spy, method
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(150, 3))

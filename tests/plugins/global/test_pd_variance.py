@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from helpers import Spy, method
 from pellucid import OptionError
+from support.helpers import Spy, method
 
 rng = np.random.default_rng(0)
 

@@ -8,10 +8,10 @@ from sklearn import metrics as peer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression
 
-from helpers import method
 from pellucid import DataError, OptionError, adapt
 from pellucid_global import Metric
 from pellucid_global.metrics.named import NAMED
+from support.helpers import method
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(203, 3))

@@ -10,8 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from helpers import method
 from pellucid import adapt
+from support.helpers import method
 
 rng = np.random.default_rng(0)
 a = rng.normal(size=200)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method
-from networks import Function
+from support.helpers import drawn_texts, method
+from support.networks import Function
 
 rng = np.random.default_rng(0)
 

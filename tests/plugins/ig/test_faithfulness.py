@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pellucid
-from helpers import Spy, drawn_texts, method
-from networks import Function, text_classifier
 from pellucid_ig import faithfulness
+from support.helpers import Spy, drawn_texts, method
+from support.networks import Function, text_classifier
 
 
 def test_the_curves_of_a_sum_are_its_partial_sums(tmp_path):

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
-from helpers import method
-from networks import Function
 from pellucid import DataError
 from pellucid_ig import faithfulness
+from support.helpers import method
+from support.networks import Function
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"age": rng.normal(40, 5, 50), "town": rng.choice([1.0, 2, 2, 2, 4], 50), "pay": rng.normal(9, 1, 50)})

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method
-from networks import Function
 from pellucid import ModelError
 from pellucid_ig import faithfulness
+from support.helpers import drawn_texts, method
+from support.networks import Function
 
 rng = np.random.default_rng(0)
 IMAGES = rng.random((3, 3, 20, 28), dtype="float32")

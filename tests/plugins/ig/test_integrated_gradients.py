@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method, python
-from networks import Function, keras_twin, perceptron
 from pellucid import DataError, ModelError, OptionError, adapt
 from pellucid_ig.integration.quadrature import RULES
+from support.helpers import drawn_texts, method, python
+from support.networks import Function, keras_twin, perceptron
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
 NETWORK = perceptron(4, 6, 5, 3)

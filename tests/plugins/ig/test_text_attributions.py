@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method
-from networks import Function, text_classifier
 from pellucid import DataError, adapt
+from support.helpers import drawn_texts, method
+from support.networks import Function, text_classifier
 
 MODEL, TOKENIZER = text_classifier()
 ADAPTER = adapt(MODEL.eval(), returns="logits", tokenizer=TOKENIZER)

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import pellucid
-from helpers import method
+from support.helpers import method
 
 INPUTS = "model.joblib", "data.csv", "--trust"
 

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import pellucid
-from networks import WORDS, text_classifier
 from pellucid_report import report
 from pellucid_report.readers.photo_folders import class_of
+from support.networks import WORDS, text_classifier
 
 
 def photo_folder(folder, in_a_corner):

@@ -8,9 +8,9 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
-from helpers import method
 from pellucid import FileError, adapt
 from pellucid_report import open_model
+from support.helpers import method
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc")).mask(rng.random((300, 3)) < 0.05)

@@ -18,9 +18,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from helpers import method
 from pellucid import DataError, FileError, adapt
 from pellucid_report import UnseenDataWarning, open_model, read_table, report
+from support.helpers import method
 
 pytestmark = pytest.mark.filterwarnings("error::pellucid_report.UnseenDataWarning")
 TOWNS = pd.DataFrame({"Home town": ["Köln", "New York", "Oslo", "Bern"] * 25, "n": np.arange(100) % 3})

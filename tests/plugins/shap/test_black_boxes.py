@@ -10,8 +10,8 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pellucid
-from helpers import Spy, method
-from shapley import interventional
+from support.helpers import Spy, method
+from support.shapley import interventional
 
 rng = np.random.default_rng(0)
 X = np.c_[rng.normal(size=(3000, 5)), rng.integers(3, size=(3000, 4)), rng.random(3000) < 0.06]

@@ -8,10 +8,10 @@ from scipy import sparse, special
 from sklearn.ensemble import ExtraTreesRegressor
 
 import pellucid
-from helpers import Spy, method
 from pellucid import DataError, NotFittedError, OptionError, adapt
 from pellucid_shap.sampling.of_coalitions import coalitions
-from shapley import brute_force, interventional
+from support.helpers import Spy, method
+from support.shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 14))

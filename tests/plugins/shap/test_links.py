@@ -10,8 +10,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from helpers import method
-from shapley import interventional
+from support.helpers import method
+from support.shapley import interventional
 
 rng = np.random.default_rng(0)
 X = np.c_[rng.normal(size=(2000, 5)), rng.integers(3, size=(2000, 3))]

@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import pellucid
-from helpers import drawn_texts, method
 from pellucid import NotFittedError, OptionError
-from shapley import brute_force
+from support.helpers import drawn_texts, method
+from support.shapley import brute_force
 
 rng = np.random.default_rng(0)
 BOTH = pytest.mark.parametrize("name", ["shap", "kernel-shap"])

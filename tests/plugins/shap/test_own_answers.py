@@ -25,9 +25,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from helpers import method
 from pellucid import DataError, ModelError
-from shapley import interventional
+from support.helpers import method
+from support.shapley import interventional
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(600, 3)), columns=[*"abc"])

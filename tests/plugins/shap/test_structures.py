@@ -24,9 +24,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 import pellucid
-from helpers import drawn_texts, method
 from pellucid import ModelError, NotFittedError, OptionError, registry
-from shapley import brute_force, interventional
+from support.helpers import drawn_texts, method
+from support.shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(600, 4)).round(2), columns=[*"abcd"])

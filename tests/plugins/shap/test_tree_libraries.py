@@ -19,9 +19,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import pellucid
-from helpers import method
 from pellucid import ModelError
-from shapley import interventional
+from support.helpers import method
+from support.shapley import interventional
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 4)).round(2)

@@ -17,11 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pellucid
-from helpers import drawn_texts, method, python
 from pellucid import DataError, ModelError, NotFittedError, OptionError
 from pellucid.toolkit import compiled
 from pellucid_shap.trees.compiled import layout
-from shapley import brute_force, interventional
+from support.helpers import drawn_texts, method, python
+from support.shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 5))

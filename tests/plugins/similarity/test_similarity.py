@@ -11,9 +11,9 @@ from torch import nn
 from torch.nn import functional
 
 import pellucid
-from helpers import drawn_texts, method
-from networks import Function, keras_twin, perceptron, text_classifier
 from pellucid import DataError, ModelError, NotFittedError, OptionError, adapt
+from support.helpers import drawn_texts, method
+from support.networks import Function, keras_twin, perceptron, text_classifier
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(150, 4)).astype(np.float32), rng.integers(0, 3, 150)

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 import pellucid
-from helpers import drawn_texts, method
+from support.helpers import drawn_texts, method
 
 DIGITS = load_digits()
 X = DIGITS.images.astype("float32") / 16
