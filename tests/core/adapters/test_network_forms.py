@@ -90,15 +90,16 @@ def shrunk(photo):
     return np.asarray(Image.fromarray(np.asarray(photo)).resize((8, 8)), "float32").transpose(2, 0, 1) / 255
 
 
-@pytest.mark.parametrize("name", ["integrated-gradients", "grad-cam", "shap", "dive"])
+@pytest.mark.parametrize("name", ["integrated-gradients", "grad-cam", "shap", "dive", "progressive-exaggeration"])
 def test_raw_photos_are_preprocessed_once(name):
     network = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Tanh(), nn.Flatten(), nn.Linear(72, 2))
     photos = rng.integers(256, size=(16, 12, 12, 3), dtype=np.uint8)
     inputs = np.stack(list(map(shrunk, photos)))
+    network[-1].bias.data -= network(torch.tensor(inputs)).median(0).values  # Both classes occur.
     plain = pellucid.adapt(network, returns="logits")
     raw = pellucid.adapt(plain, preprocess=shrunk)
     assert_array_equal(raw.predict(photos), plain.predict(inputs))
-    options = {"epochs": 1} if name == "dive" else {}
+    options = {"epochs": 1} if name in ("dive", "progressive-exaggeration") else {}
     expected = method(name, plain, **options).fit(inputs).explain(inputs[:2]).to_frame()
     for given in (photos, list(map(Image.fromarray, photos))):
         assert method(name, raw, **options).fit(given).explain(given[:2]).to_frame().equals(expected)

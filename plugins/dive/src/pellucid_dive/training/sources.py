@@ -155,10 +155,15 @@ def reads_photos(method: Method) -> Method:
         if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
             images = ImageFolder(images, colour=True)
         call.arguments[name] = self.adapter.read(images.files if isinstance(images, ImageFolder) else images)
-        # Methods call each other, and must not preprocess twice. The copy shares what was fitted.
-        call.arguments["self"] = copy.copy(self)
-        object.__setattr__(call.arguments["self"], "adapter", attrs.evolve(self.adapter, preprocess=None))
-        answer = method(*call.args, **call.kwargs)
-        return self if answer is call.arguments["self"] else answer
+        # Methods call each other, and must not preprocess twice. The copy shares the cache.
+        twin = call.arguments["self"] = copy.copy(self)
+        object.__setattr__(twin, "adapter", attrs.evolve(self.adapter, preprocess=None))
+        fitted = twin.fitted
+        try:
+            answer = method(*call.args, **call.kwargs)
+        finally:  # Even an interrupted training may have kept something.
+            if twin.fitted is not fitted:
+                object.__setattr__(self, "fitted", twin.fitted)
+        return self if answer is twin else answer
 
     return cast(Method, on_prepared)

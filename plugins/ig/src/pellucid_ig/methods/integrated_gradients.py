@@ -120,7 +120,8 @@ class IntegratedGradients(Explainer):
         return attrs.asdict(self.fitted, recurse=False)
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.keep(Fitted(**saved))
+        table = saved.get("fitted_columns")  # The first files have what a method for tables keeps.
+        self.keep(Fitted(table.names if table else saved.get("columns"), saved.get("typical")))
 
     def matched(self) -> Adapter:
         return self._with_columns(self.fitted.columns)
