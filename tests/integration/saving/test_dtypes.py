@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import math
 import zoneinfo
 
 import numpy as np
@@ -147,20 +148,31 @@ POLARS = {
     pl.Struct({"a": pl.String}): st.fixed_dictionaries({"a": TEXTS}),
 }
 DTYPES = [*PANDAS, *POLARS]
+CONTAINERS = [
+    dtype
+    for dtype in DTYPES
+    if (dtype.startswith(("arrow list", "arrow struct")) if isinstance(dtype, str) else dtype.is_nested())
+]
+LONG_INTEGERS = [
+    *(f"{kind}{name}" for kind in ("", "nullable ", "arrow ") for name in ("int64", "uint64")),
+    *(pl.Int64, pl.UInt64, pl.Int128),
+]
+METHODS = {"recourse": {}, "kernel-shap": {}, "ale": {}, "anchor-tabular": {"max_samples": 100, "samples": 10}}
+
+
+def frame_of(dtype, cells):
+    """A column `c` of the dtype that repeats the cells, beside a plain one."""
+    cells, plain = (cells * ROWS)[:ROWS], np.linspace(-1, 1, ROWS)
+    if isinstance(dtype, str):
+        return pd.DataFrame({"plain": plain, "c": PANDAS[dtype][1](cells)})
+    return pl.DataFrame({"plain": plain, "c": pl.Series(cells, dtype=dtype)})
 
 
 @st.composite
 def frames(draw, dtype):
-    """A column `c` of the dtype, beside a plain one."""
-    values, make, gaps = PANDAS[dtype] if isinstance(dtype, str) else (POLARS[dtype], None, True)
-    cells = [
-        *draw(st.lists(values, min_size=3, max_size=3)),
-        *draw(st.lists(st.none() if gaps else values, max_size=1)),
-    ]
-    cells, plain = (cells * ROWS)[:ROWS], np.linspace(-1, 1, ROWS)
-    if make is None:
-        return pl.DataFrame({"plain": plain, "c": pl.Series(cells, dtype=dtype)})
-    return pd.DataFrame({"plain": plain, "c": make(cells)})
+    values, _, gaps = PANDAS[dtype] if isinstance(dtype, str) else (POLARS[dtype], None, True)
+    cells = draw(st.lists(values, min_size=3, max_size=3))
+    return frame_of(dtype, cells + draw(st.lists(st.none() if gaps else values, max_size=1)))
 
 
 def assert_same_frame(opened, saved):
@@ -185,11 +197,22 @@ def test_a_frame_opens_equal(dtype, data, tmp_path_factory):
         assert_same_frame(archive.from_json(archive.to_json("result", rows))[1], rows)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@settings(max_examples=2, phases=[Phase.generate])
-@given(data=st.data())
-def test_results_and_explainers_open_equal(dtype, data, tmp_path_factory):
-    frame, folder = data.draw(frames(dtype)), tmp_path_factory.mktemp("results")
+def refusal(name, dtype, frame):
+    """The words with which a method must refuse the frame, if it must."""
+    if dtype in CONTAINERS:
+        return "holds lists or other containers"
+    if dtype not in LONG_INTEGERS or name not in ("recourse", "anchor-tabular"):
+        return None
+    # These two compute in floats, counted from the least value if all then fit, and otherwise rounded up.
+    present = frame["c"].dropna() if isinstance(frame, pd.DataFrame) else frame["c"].drop_nulls()
+    values = {int(value) for value in present.to_list()}
+    if not any(bounds.min <= min(values) and max(values) <= bounds.max for bounds in INTEGERS.values()):
+        return None  # Still longer ones are categories.
+    floats = {float(value) if float(value) >= value else math.nextafter(value, math.inf) for value in values}
+    return "too close together" if max(values) - min(values) > 2**53 and len(floats) < len(values) else None
+
+
+def check_every_method(dtype, frame, folder):
     first = str(frame["c"][0])
 
     def probability(rows):
@@ -198,18 +221,13 @@ def test_results_and_explainers_open_equal(dtype, data, tmp_path_factory):
         return 0.1 + 0.45 * (rows["plain"].to_numpy() > 0) + 0.3 * same
 
     model = pellucid.adapt(probability, returns="probabilities")
-    for name, options in {
-        "recourse": {},
-        "kernel-shap": {},
-        "ale": {},
-        "anchor-tabular": {"max_samples": 100, "samples": 10},
-    }.items():
-        try:
-            explainer = method(name, model, **options).fit(frame)
-            result = explainer.explain(frame[:4])
-        except pellucid.DataError as error:
-            assert "lists or other containers" in str(error) or "too close" in str(error)
+    for name, options in METHODS.items():
+        explainer = method(name, model, **options)
+        if cause := refusal(name, dtype, frame):
+            with pytest.raises(pellucid.DataError, match=cause):
+                explainer.fit(frame).explain(frame[:4])
             continue
+        result = explainer.fit(frame).explain(frame[:4])
         opened = through_file(result, folder)
         assert first_difference(opened, result) is None and str(opened) == str(result)
         if name == "recourse":
@@ -217,10 +235,22 @@ def test_results_and_explainers_open_equal(dtype, data, tmp_path_factory):
         result.to_frame().to_parquet(io.BytesIO())
         result.to_frame("polars").write_parquet(io.BytesIO())
         explainer.save(folder / "explainer.pellucid")
-        assert (
-            first_difference(pellucid.load(folder / "explainer.pellucid", model).explain(frame[:4]), result, 1e-12)
-            is None
-        )
+        again = pellucid.load(folder / "explainer.pellucid", model).explain(frame[:4])
+        assert first_difference(again, result, 1e-12) is None
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=2, phases=[Phase.generate])
+@given(data=st.data())
+def test_results_and_explainers_open_equal(dtype, data, tmp_path_factory):
+    check_every_method(dtype, data.draw(frames(dtype)), tmp_path_factory.mktemp("results"))
+
+
+@pytest.mark.parametrize("dtype", LONG_INTEGERS, ids=str)
+def test_integers_that_floats_would_merge_are_refused_only_by_the_methods_that_compute_in_floats(dtype, tmp_path):
+    frame = frame_of(dtype, [2**62 + 1, 2**62 + 2, 0])
+    assert refusal("recourse", dtype, frame)
+    check_every_method(dtype, frame, tmp_path)
 
 
 def test_long_columns_of_numbers_open_equal(tmp_path):

@@ -262,12 +262,20 @@ def test_bad_input_is_refused(model, options, arguments, error, cause):
         ig(model, **options).explain(X, **arguments)
 
 
-def test_half_precision_is_no_excuse_and_inference_mode_no_obstacle():
-    model = nn.Sequential(perceptron(4, 6, 3), nn.Softmax(1)).bfloat16()
+@pytest.mark.parametrize(("tolerance", "least", "most"), [(0.005, 0, 20), (0.05, 30, 40), (0.5, 40, 40)])
+def test_half_precision_is_no_excuse_and_inference_mode_no_obstacle(tolerance, least, most):
+    """The outputs have two or three digits, so most rows can meet only a wide tolerance."""
+    model, rows = (
+        nn.Sequential(perceptron(4, 6, 3), nn.Softmax(1)).bfloat16(),
+        np.random.default_rng(0).normal(size=(40, 4)),
+    )
     with torch.inference_mode():
-        result = ig(adapt(model, returns="probabilities")).explain(np.random.default_rng(0).normal(0, 0.1, (40, 4)))
-    within = np.abs(result.residual[:, 0]) <= 0.005 * np.abs(result.values).sum(axis=(1, 2)) + 1e-6
-    assert not within.all() and within[result.converged].all()
+        result = ig(adapt(model, returns="probabilities"), tolerance=tolerance).explain(rows)
+    adds_up = np.abs(result.residual) <= tolerance * np.abs(result.predictions - result.base_values)
+    assert_array_equal(result.converged, adds_up[:, 0])
+    assert least <= result.converged.sum() <= most
+    truth = captum.IntegratedGradients(model.double()).attribute(torch.tensor(rows), target=result.targets.tolist())
+    assert_allclose(result.values[..., 0], truth.detach(), atol=0.02 * truth.abs().max().item())
 
 
 def test_a_colour_as_baseline_and_a_keras_input_for_each_column():
@@ -287,25 +295,54 @@ def test_a_colour_as_baseline_and_a_keras_input_for_each_column():
         assert_allclose(result.values[..., 0], [[-10, -1], [10, 1]], atol=1e-5)
 
 
-@pytest.mark.parametrize("steps", [None, 32])
-@pytest.mark.parametrize("places", [(30, 60), (25_400, 25_430), (49_940, 49_970)])
-@pytest.mark.parametrize("columns", [(0, 1), (2, 6), (3, 11)])
-def test_steep_stretches_that_cancel_are_found_or_not_converged(steps, places, columns):
+def steep_stretches(end, places, columns, steps):
+    """Two columns each move the output by 1, in opposite ways and within a few units of a path from 0 to `end`."""
+
     def model(x):
         up, down = (torch.sigmoid(2 * (x[:, column] - place)) for column, place in zip(columns, places, strict=True))
-        return up - down + x[:, 5] / 5e4
+        return up - down + x[:, 5] / end
 
-    result = method("integrated-gradients", Function(model), steps=steps).explain(np.full((1, 12), 5e4))
-    assert not result.converged[0] or np.allclose(result.values[0, columns, 0], [1, -1], atol=0.05)
+    truth = np.zeros(12)
+    truth[[*columns, 5]] = 1, -1, 1
+    result = ig(model, steps=steps).explain(np.full((1, 12), float(end)))
+    return result, np.abs(result.values[0, :, 0] - truth).max()
 
 
-def test_steep_stretches_are_integrated_once_they_are_noticed():
-    def model(x):
-        return torch.sigmoid(2 * (x[:, 0] - 30)) - torch.sigmoid(2 * (x[:, 1] - 60)) + x[:, 2] / 1000
+pairs_of_columns = pytest.mark.parametrize("columns", [(0, 1), (2, 6), (3, 11)])
 
-    result = method("integrated-gradients", Function(model)).explain(np.full((1, 3), 1000.0))
-    assert result.converged.all()
-    assert_allclose(result.values[0, :, 0], [1, -1, 1], atol=0.01)
+
+@pairs_of_columns
+@pytest.mark.parametrize(
+    ("end", "places", "steps"),
+    [
+        (300, (140, 170), None),
+        (1000, (30, 60), None),
+        (1000, (30, 60), 1024),
+        (3000, (30, 60), None),  # The first points miss both stretches, here and in the next case.
+        (3000, (2940, 2970), None),
+    ],
+)
+def test_steep_stretches_that_cancel_converge_to_the_truth_where_the_steps_suffice(end, places, steps, columns):
+    result, error = steep_stretches(end, places, columns, steps)
+    assert result.converged[0] and error < 1e-3
+
+
+@pairs_of_columns
+@pytest.mark.parametrize(
+    ("places", "steps", "adds_up"),
+    [
+        ((30, 60), 32, True),
+        ((25_400, 25_430), 32, True),
+        ((25_400, 25_430), None, True),
+        ((49_940, 49_970), 32, True),
+        ((30, 60), None, False),
+        ((49_940, 49_970), None, False),
+    ],
+)
+def test_steep_stretches_that_the_steps_miss_are_not_converged_even_if_they_add_up(places, steps, adds_up, columns):
+    result, error = steep_stretches(50_000, places, columns, steps)
+    assert error > 0.1 and (abs(result.residual[0, 0]) < 1e-3) == adds_up
+    assert not result.converged[0]
 
 
 @pytest.mark.parametrize("baselines", [None, np.random.default_rng(1).normal(size=(3, 20))])

@@ -1,5 +1,9 @@
 """`shap` on wrappers, ensembles and pipelines, against brute force on each model's own output."""
 
+import json
+import tempfile
+from pathlib import Path
+
 import catboost
 import lightgbm
 import numpy as np
@@ -26,6 +30,7 @@ from sklearn.svm import LinearSVC
 import pellucid
 from pellucid import ModelError, NotFittedError, OptionError, registry
 from support.helpers import drawn_texts, method
+from support.rescaled import rescaled_values
 from support.shapley import brute_force, interventional
 
 rng = np.random.default_rng(0)
@@ -119,6 +124,11 @@ EXACT = {
     "projected": (make_pipeline(StandardScaler(), PCA(2, whiten=True), StandardScaler(), logistic()), "three", score),
     "own step": (make_pipeline(FunctionTransformer(lambda rows: rows.clip(-1, 1)), booster()), "two", log_odds),
 }
+ALGORITHMS = {  # The others are read as trees.
+    **dict.fromkeys(["voting", "stacking"], "tree and linear"),
+    **dict.fromkeys(["bagged ridges", "calibrated scores", "calibrated logistic", "logistic"], "linear"),
+    **dict.fromkeys(["poisson", "splines", "projected"], "linear"),
+}
 LINKED = {
     "booster": (booster(), "three"),
     "logistic": (logistic(), "two"),
@@ -149,17 +159,13 @@ def suited(model):
     return {entry.name for entry in registry.list(model) if entry.reason is None}
 
 
-def relative_error(values, truth):
-    return np.linalg.norm(values - truth) / np.linalg.norm(truth)
-
-
 @pytest.mark.parametrize("name", EXACT)
 def test_what_is_called_exact_equals_brute_force(name):
     model, target, output = EXACT[name]
     model = clone(model).fit(X, TARGETS[target])
     result = method("shap", model).fit(BACKGROUND).explain(ROWS)
     assert result.info["exact"]
-    assert result.info["algorithm"] in ("tree", "linear", "tree and linear")
+    assert result.info["algorithm"] == ALGORITHMS.get(name, "tree")
     assert f"{result.info['algorithm']} algorithm, interventional, exact" in str(result)
     assert_allclose(result.values[:3], true_values(lambda batch: output(model, batch), ROWS[:3]), atol=1e-6)
     assert_allclose(result.predictions, np.reshape(output(model, ROWS), (len(ROWS), -1)), atol=1e-6)
@@ -189,7 +195,7 @@ def test_values_behind_a_link_are_the_true_ones_unless_rescaling_is_asked_for(na
     rescaled = method("shap", model, space=space, rescale=True).fit(BACKGROUND).explain(ROWS)
     assert not rescaled.info["exact"]
     assert "rescaled" in str(rescaled)
-    assert relative_error(rescaled.values[:8], truth) < 0.3
+    assert_allclose(rescaled.values, rescaled_values(model, ROWS, BACKGROUND), atol=1e-6)
 
     for result in (exact, sampled, rescaled):
         answers = np.reshape(output(model, ROWS[: len(result)]), (len(result), -1))
@@ -335,6 +341,36 @@ def test_one_hot_columns_are_credited_to_their_category():
     assert_allclose(result.values, true_values(model.decision_function, PEOPLE[40:43], PEOPLE[:30]), atol=1e-9)
 
 
+def shared_among_categories(model):
+    """The values of rows 40 to 47 against the first 30, in which each combination of categories plays by itself.
+
+    A row's `town` and `job` make three players: each alone, and the pair. CatBoost says which leaf each tree reaches,
+    a bit a split, so the bits of a coalition's splits can be taken from the row and the others from the background.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(path := Path(folder, "model.json"), "json")
+        saved = json.loads(path.read_text())
+    features = saved["features_info"]
+    # The splits are numbered by their borders: first those of the numbers, and then those of the categories' counts.
+    players = [0 for number in features["float_features"] for _ in number["borders"]]
+    for counts in features["ctrs"]:
+        parts = [part for part in counts["elements"] if part["combination_element"] == "cat_feature_value"]
+        categories = {part["cat_feature_index"] for part in parts}
+        players += [1 + categories.pop() if len(categories) == 1 else 3] * len(counts["borders"])
+    own, others = (model.calc_leaf_indexes(rows) for rows in (PEOPLE[40:48], PEOPLE[:30]))
+
+    def value(members):
+        total = 0
+        for number, tree in enumerate(saved["oblivious_trees"]):
+            taken = members[:, [players[split["split_index"]] for split in tree["splits"] or ()]]
+            bits = (taken @ 2 ** np.arange(taken.shape[1]))[:, None, None]
+            total += np.take(tree["leaf_values"], own[:, number, None] & bits | others[:, number] & ~bits).mean(axis=2)
+        return total
+
+    a, town, job, pair = brute_force(value, 4)[0]
+    return np.c_[a, town + pair / 2, job + pair / 2][..., None]
+
+
 @pytest.mark.parametrize("combines", [True, False])
 def test_catboost_with_categories(combines):
     options = {"iterations": 40, "verbose": 0, "allow_writing_files": False, "max_ctr_complexity": 1 + 3 * combines}
@@ -349,7 +385,7 @@ def test_catboost_with_categories(combines):
     shared = method("tree-shap", model).fit(PEOPLE[:30]).explain(PEOPLE[40:48])
     assert shared.is_rescaled == combines
     assert_allclose(shared.values.sum(axis=1), truth.sum(axis=1), atol=1e-9)
-    assert relative_error(shared.values, truth) < (0.5 if combines else 1e-9)
+    assert_allclose(shared.values, shared_among_categories(model) if combines else truth, atol=1e-9)
 
     own = model.get_feature_importance(catboost.Pool(PEOPLE, cat_features=["town", "job"]), type="ShapValues")
     assert_allclose(method("shap", model).explain(PEOPLE).values[..., 0], own[:, :-1], atol=1e-9)
