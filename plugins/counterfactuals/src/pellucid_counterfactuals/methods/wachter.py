@@ -34,4 +34,4 @@ class Wachter(CounterfactualMethod):
     steps: int = shared_options.steps()
 
     def _solver(self) -> Solver:
-        return Solver(Descent(optimiser=Optimiser(l1=1, l2=0, steps=self.steps)).solve)
+        return Solver(Descent(optimiser=Optimiser(l2=0, steps=self.steps)).solve)

@@ -35,7 +35,7 @@ class Contrast:
 
     def descent(self, problem: Problem) -> Descent:
         """Weighs a change by its L1 norm, its squared L2 norm, and how badly an autoencoder rebuilds the outcome."""
-        elastic_net = Descent(optimiser=Optimiser(l1=1, l2=self.l2, steps=self.steps), slack=_SLACK)
+        elastic_net = Descent(optimiser=Optimiser(l2=self.l2, steps=self.steps), slack=_SLACK)
         terms = penalties.realism_terms(Autoencoder.of(self.fitted, self.autoencoder), self.realism)
         if not terms or self.fitted is None:
             return elastic_net

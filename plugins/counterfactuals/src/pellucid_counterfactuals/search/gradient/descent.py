@@ -23,7 +23,7 @@ _OVERSHOOT = 2  # Times what a point that met the optimiser's aim lacked to last
 _MAX_SURCHARGED = 12  # Changed columns. Without a cap, the count would decide everything on images.
 
 # From the lanes' starting points and rows to their smooth penalty.
-Penalty = Callable[[np.ndarray, np.ndarray], ValueAndGradient | None]
+Penalty = Callable[[np.ndarray, np.ndarray], ValueAndGradient]
 
 
 class Candidates(NamedTuple):
@@ -38,16 +38,12 @@ class Attempt(NamedTuple):
     shortfall: float = 0  # The margin that the optimiser's point lacked to last.
 
 
-def _no_penalty(starts: np.ndarray, owners: np.ndarray) -> None:
-    return None
-
-
 @attrs.frozen(kw_only=True)
 class Descent:
     """`examples` holds a real input with the target for some rows: a source of categories, and a last resort."""
 
     optimiser: Optimiser
-    penalty: Penalty = _no_penalty
+    penalty: Penalty | None = None
     guided: bool = True
     examples: Mapping[int, np.ndarray] = attrs.Factory(dict)
     slack: float = 0.005
@@ -61,7 +57,7 @@ class Descent:
             narrower = restarts.without_largest(narrower, {row: points[0] for row, points in latest.items()})
             latest = _successes(self._attempts(narrower, list(latest)))
             found |= {row: np.vstack([found[row], points]) for row, points in latest.items()}
-        return answers | self._ranked(problem, found, problem.count)
+        return answers | self._ranked(problem, found)
 
     def _attempts(self, problem: Problem, rows: list[int]) -> dict[int, Answers]:
         """Each row's valid points in no order, or why it has none."""
@@ -99,11 +95,8 @@ class Descent:
         free = (space.low < space.high) & has_number
         flat = np.zeros(len(free), bool)
         with torch.inference_mode(False):
-            margin = (
-                gradients.of_network(problem, points, owners)
-                if self.guided
-                else gradients.unguided(problem, points, owners)
-            )
+            follow = gradients.of_network if self.guided else gradients.unguided
+            margin = follow(problem, points, owners)
             has_gradients = self.guided and margin is not None
             if margin is None:
                 flat[rows] = gradients.is_flat(problem, np.array(rows), free[rows])
@@ -114,13 +107,14 @@ class Descent:
             low = _tensor(np.where(free, (space.low - space.start) / space.scale, 0)[owners])
             high = _tensor(np.where(free, (space.high - space.start) / space.scale, 0)[owners])
             weights = _tensor(np.resize(_WEIGHTS, len(owners)))
-            outcome = self.optimiser.run(margin, self.penalty(points, owners), low, high, weights, self.guided)
+            penalty = None if self.penalty is None else self.penalty(points, owners)
+            outcome = self.optimiser.run(margin, penalty, low, high, weights, self.guided)
         ends = points + outcome.shifts.numpy() * space.scale[owners]
         losses = outcome.losses.numpy()
         reached = {}
         for row in rows:
             lanes = np.flatnonzero(owners == row)
-            total = losses[lanes] + self.optimiser.l1 * space[row].distances(points[lanes])
+            total = losses[lanes] + space[row].distances(points[lanes])
             order = lanes[np.argsort(total, kind="stable")]
             is_flat = flat[row] or (has_gradients and bool(outcome.flat[lanes].all()))
             reached[row] = Candidates(ends[order], np.isfinite(losses[order]), is_flat)
@@ -134,16 +128,16 @@ class Descent:
             chosen[row] = starts.unique([*chosen.get(row, ()), *more])
         return chosen
 
-    def _ranked(self, problem: Problem, found: dict[int, np.ndarray], count: int) -> dict[int, np.ndarray]:
+    def _ranked(self, problem: Problem, found: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
         """Each row's best points by the method's own loss, with a surcharge of `slack` for each changed column."""
         counts = [len(points) for points in found.values()]
         penalties = np.zeros(sum(counts))
-        if found and self.guided:
+        if found and self.guided and self.penalty is not None:
             all_points = np.concatenate(list(found.values()))
             with torch.inference_mode(False):
-                if penalty := self.penalty(all_points, np.repeat(list(found), counts)):
-                    no_shift = _tensor(np.zeros(all_points.shape))
-                    penalties = penalty(no_shift, torch.arange(len(all_points)))[0].numpy()
+                penalty = self.penalty(all_points, np.repeat(list(found), counts))
+                no_shift = _tensor(np.zeros(all_points.shape))
+                penalties = penalty(no_shift, torch.arange(len(all_points)))[0].numpy()
         ranked = {}
         by_row = np.split(penalties, np.cumsum(counts)[:-1])
         for (row, points), row_penalties in zip(found.items(), by_row, strict=False):
@@ -151,7 +145,7 @@ class Descent:
             elastic_net = (sizes + self.optimiser.l2 * sizes**2).sum(axis=1)
             surcharge = 1 + self.slack * (sizes > 0).sum(axis=1).clip(max=_MAX_SURCHARGED)
             losses = elastic_net * surcharge + row_penalties
-            ranked[row] = pruning.distinct(problem.space[row], points, losses, count)
+            ranked[row] = pruning.distinct(problem.space[row], points, losses, problem.count)
         return ranked
 
     def _finish(self, space: SearchSpace, reached: Candidates, row: int) -> SearchSteps[Attempt]:

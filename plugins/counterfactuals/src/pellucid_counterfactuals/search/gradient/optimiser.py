@@ -1,6 +1,6 @@
 """One optimiser for many lanes at once: rows, starts, and weights of the prediction's loss.
 
-A lane minimises `weight * max(0, -margin) + l1 * |shift| + l2 * |shift|^2 + penalty` within a box, by FISTA. The hinge
+A lane minimises `weight * max(0, -margin) + |shift| + l2 * |shift|^2 + penalty` within a box, by FISTA. The hinge
 is linearised inside the proximal step rather than outside it, so a step ends on the boundary instead of across it, and
 needs no learning rate from the user. A weight grows for as long as its lane has not met the goal.
 """
@@ -58,8 +58,7 @@ class _Lanes:
 
 @attrs.frozen(kw_only=True)
 class Optimiser:
-    l1: float
-    l2: float
+    l2: float  # The weight of the squared L2 norm, where that of the L1 norm is 1.
     steps: int
 
     def run(
@@ -69,7 +68,7 @@ class Optimiser:
         low: Tensor,
         high: Tensor,
         weights: Tensor,
-        guided: bool = True,
+        guided: bool,
     ) -> Outcome:
         """`weights` are relative to the least that moves a lane at all. Unless `guided`, they weigh the penalty."""
         numbers = torch.arange(len(low))
@@ -87,7 +86,7 @@ class Optimiser:
                 penalties = torch.zeros_like(lanes.step)
                 pull = torch.zeros_like(point)
             met = margins >= 0
-            loss = self.l1 * point.abs().sum(1) + self.l2 * point.square().sum(1) + penalties * guided
+            loss = point.abs().sum(1) + self.l2 * point.square().sum(1) + penalties * guided
             loss = loss.where(met, torch.inf)
             better = (loss < losses[numbers]) | (losses[numbers].isinf() & (margins > nearest[numbers]))
             best[numbers[better]] = point[better]
@@ -100,7 +99,7 @@ class Optimiser:
                 pull = pull * lanes.weights[:, None]
             still = self._advance(lanes, margins, slopes, penalties, pull, guided)
 
-            cold = lanes.step * self.l1 < _COLD * lanes.length
+            cold = lanes.step < _COLD * lanes.length
             converged = ever_met & (cold | (still & met)) if guided else ever_met
             stuck = still & (lanes.weights >= lanes.max_weights)
             cannot_move = ~(slopes.any(1) | pull.any(1)) | (lanes.reach == 0)
@@ -122,12 +121,11 @@ class Optimiser:
             steepest = (slopes.abs() * has_room).amax(1).clamp_min(_TINY)
             longest = reach.clamp_max(_MAX_FIRST_LENGTH).where(reach.isfinite(), reach)
             length = torch.minimum(margins.abs() / steepest, longest).clamp(1e-9, 1e9)
-            step = length * (weights.sqrt() / 4) / self.l1
-            weights = weights * self.l1 / steepest
+            step = length * (weights.sqrt() / 4)
+            weights = weights / steepest
         else:
             length = reach.clamp(1e-9, 1e9)
-            step = length / self.l1
-            weights = weights * self.l1
+            step = length
         no_shift = torch.zeros_like(low)
         return _Lanes(
             numbers=torch.arange(len(low)),
@@ -153,7 +151,7 @@ class Optimiser:
         rate = torch.minimum(lanes.step, longest).where(pull.any(1), lanes.step)[:, None]
         radius = 2 * lanes.length[:, None]  # The slope is trusted only this far.
         box = torch.maximum(lanes.low, point - radius), torch.minimum(lanes.high, point + radius)
-        need = _OVERSHOOT * lanes.step * self.l1 * slopes.abs().amax(1) - margins + (slopes * point).sum(1)
+        need = _OVERSHOOT * lanes.step * slopes.abs().amax(1) - margins + (slopes * point).sum(1)
         moved = self._proximal(point - rate * pull, rate, slopes, need, lanes.weights * guided, box)
 
         change = moved - lanes.previous
@@ -169,18 +167,17 @@ class Optimiser:
     ) -> Tensor:
         """Shrink towards no shift, with just enough of the weight on the slope that `slopes @ shift` reaches `need`."""
         push = rate * slopes
-        shrink = rate * self.l1
         damping = 1 + 2 * rate * self.l2
 
         def moved(share: Tensor) -> tuple[Tensor, Tensor]:
             pushed = torch.addcmul(start, share[:, None], push)
-            shift = ((pushed - pushed.clamp(-shrink, shrink)) / damping).clamp(*box)
+            shift = ((pushed - pushed.clamp(-rate, rate)) / damping).clamp(*box)
             return shift, (shift * slopes).sum(1)
 
         if not weights.any():
             return moved(weights)[0]
         # Bisection on the logarithm, since the weight may be far larger than what is needed.
-        low = torch.minimum(weights, 1e-2 * self.l1 / slopes.abs().amax(1).clamp_min(_TINY))
+        low = torch.minimum(weights, 1e-2 / slopes.abs().amax(1).clamp_min(_TINY))
         high = weights
         for _ in range(_HALVINGS):
             middle = (low * high).sqrt()

@@ -118,7 +118,7 @@ class PrototypeSearch:
         autoencoder = self.inputs.autoencoder()
         prototypes, examples = self._prototypes(problem, autoencoder, rows)
         descent = Descent(
-            optimiser=Optimiser(l1=1, l2=self.l2, steps=self.steps),
+            optimiser=Optimiser(l2=self.l2, steps=self.steps),
             penalty=self._penalty(problem, autoencoder, prototypes),
             guided=self.prediction_term,
             examples=examples,
@@ -181,7 +181,6 @@ class PrototypeSearch:
             _, gradient = unscaled(torch.zeros(starts.shape, dtype=torch.float64), torch.arange(len(starts)))
             steepest = gradient.abs().amax(1)
             weights = (pull / steepest).where(steepest > 0, 0).float()
-        terms = [lambda standard, rows: weights[rows] * squared_distance(standard, rows)]
-        return functools.partial(
-            penalties.total, problem, encoding, [*terms, *penalties.realism_terms(autoencoder, self.realism)]
-        )
+        terms: list[penalties.Term] = [lambda standard, rows: weights[rows] * squared_distance(standard, rows)]
+        terms += penalties.realism_terms(autoencoder, self.realism)
+        return functools.partial(penalties.total, problem, encoding, terms)

@@ -22,18 +22,18 @@ def _largest_changes(space: SearchSpace, point: np.ndarray) -> np.ndarray:
     return np.argsort(-sizes, kind="stable")[: min(_MAX_SUSPECTS, int(np.count_nonzero(sizes)))]
 
 
-def _freeze(space: SearchSpace, column: int) -> None:
-    space.low[column] = space.high[column] = space.start[column]
-    if column in space.allowed:
-        space.allowed[column][:] = False
+def _freeze_largest(space: SearchSpace, point: np.ndarray) -> None:
+    for column in _largest_changes(space, point)[:1]:
+        space.low[column] = space.high[column] = space.start[column]
+        if column in space.allowed:
+            space.allowed[column][:] = False
 
 
 def without_largest(problem: Problem, answers: Mapping[int, np.ndarray]) -> Problem:
     """The problem with the column frozen that each of these answers changes most."""
     space = _copied(problem.space)
     for row, point in answers.items():
-        for column in _largest_changes(space[row], point)[:1]:
-            _freeze(space[row], column)
+        _freeze_largest(space[row], point)
     return attrs.evolve(problem, space=space)
 
 
@@ -44,8 +44,7 @@ def within_rule(problem: Problem, refused: Mapping[int, np.ndarray]) -> Problem:
         row_space = space[row]  # A view.
         repair = _repair(problem, row_space, row, point) if problem.rule or problem.folding.computed else None
         if repair is None:
-            for column in _largest_changes(row_space, point)[:1]:
-                _freeze(row_space, column)
+            _freeze_largest(row_space, point)
         else:
             _require(row_space, point, *repair)
     return attrs.evolve(problem, space=space)
