@@ -8,8 +8,7 @@ from pellucid import Adapter, Counterfactual
 from pellucid.data import EncodedRows
 from pellucid_counterfactuals.answers.changes import ChangeReader
 from pellucid_counterfactuals.answers.confirmation import Findings, confirmed
-from pellucid_counterfactuals.constraints import obstacles
-from pellucid_counterfactuals.constraints.obstacles import Obstacle
+from pellucid_counterfactuals.constraints.obstacles import Obstacle, find_obstacles
 from pellucid_counterfactuals.proofs.prover import Prover
 from pellucid_counterfactuals.relations.table_relations import Relations
 from pellucid_counterfactuals.search import solving
@@ -57,7 +56,7 @@ def _with_obstacles(setting: Setting, solver: Solver, adapter: Adapter, task: Ta
     failed = {row: answer for row, answer in findings.answers.items() if isinstance(answer, str)}
     if not failed:
         return findings
-    found = obstacles.find_obstacles(setting.obstacles(), sorted(failed), solvable)
-    reasons = {row: failed[row] + obstacles.in_words(lifted) for row, lifted in found.items()}
+    found = find_obstacles(setting.obstacles(), sorted(failed), solvable)
     names = {row: list(map(str, lifted)) for row, lifted in found.items()}
+    reasons = {row: f"{failed[row]} There is an answer if you lift {' and '.join(names[row])}." for row in names}
     return attrs.evolve(findings, answers=findings.answers | reasons, obstacles=names)

@@ -33,7 +33,7 @@ class ChangeReader:
         carriers = set()
         changed = np.flatnonzero(differ(new, self.source.matrix[row]))
         for column in sorted(changed.tolist(), key=self.source.places.__getitem__):
-            group = relations.group_of(column)
+            group = relations.group_by_column.get(column)
             carrier = column if group is None else group.carrier
             follows = column in relations.folding.computed or carrier in carriers
             carriers.add(carrier)
@@ -48,7 +48,7 @@ class ChangeReader:
 
     def _change(self, row: int, column: int, new: np.ndarray, size: float) -> Change:
         origin = self.source.matrix[row]
-        if (one_hot := self.relations.one_hot_of(column)) is not None:
+        if (one_hot := self.relations.one_hot_by_column.get(column)) is not None:
             return Change(one_hot.name, one_hot.label(origin), one_hot.label(new), size, False)
         feature = self.source.features[column]
         place = self.source.places[column]

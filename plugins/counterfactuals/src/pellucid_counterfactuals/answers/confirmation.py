@@ -11,7 +11,7 @@ from pellucid.data import EncodedRows, batches, frames
 from pellucid_counterfactuals.answers.changes import ChangeReader
 from pellucid_counterfactuals.search.goals import Predictions
 from pellucid_counterfactuals.search.problem import Answers, Problem
-from pellucid_counterfactuals.search.spaces import differ
+from pellucid_counterfactuals.search.spaces import differ, places_among_equals
 
 # From a row and its answers to how plausible each of these is.
 Plausibility = Callable[[Problem, int, np.ndarray], np.ndarray]
@@ -34,10 +34,7 @@ class Findings:
 
 
 def confirmed(
-    problem: Problem,
-    findings: Findings,
-    reader: ChangeReader | None,
-    plausibility: Plausibility | None,
+    problem: Problem, findings: Findings, reader: ChangeReader | None, plausibility: Plausibility | None
 ) -> list[Counterfactual]:
     """`reader` is None for images."""
     source = problem.source
@@ -49,7 +46,7 @@ def confirmed(
     offered = [origin[:0] if isinstance(answer, str) else answer for answer in answers]
     points = np.concatenate(offered)
     owners = rows.repeat([len(row_points) for row_points in offered])
-    numbers = np.arange(len(owners)) - owners.searchsorted(owners)  # Of each answer among those offered for its row.
+    numbers = places_among_equals(owners)  # Of each answer among those offered for its row.
     predicted = before.take(rows[:0])
     if len(points):
         predicted = Predictions.of(problem.adapter, problem.decode(points, owners))
@@ -61,8 +58,7 @@ def confirmed(
     # One batch holds the originals and the answers, so that they have the same dtypes.
     batch: Any = source.decode(np.vstack([problem.unfolded_space.origin, unfolded]), np.append(rows, owners))
     # Each slice is numbered from 0, without the cost of a new index.
-    answer_numbers = np.arange(len(owners)) - owners.searchsorted(owners)
-    frames.set_index(batch, np.append(np.zeros_like(rows), answer_numbers))
+    frames.set_index(batch, np.append(np.zeros_like(rows), places_among_equals(owners)))
     sliced = batch.tocsr() if batches.is_sparse(batch) else frames.by_position(batch)
     starts = owners.searchsorted([*rows, len(answers)])
     predictions = goal.predictions(predicted)

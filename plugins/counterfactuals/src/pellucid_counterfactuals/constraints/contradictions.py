@@ -42,7 +42,7 @@ def limits_of(source: EncodedRows, constraints: Constraints, relations: Relation
     combinations = {}
     for key, labels in constraints.ranges.items():
         if (one_hot := relations.one_hot_named(key)) is not None:
-            group = relations.group_of(one_hot.columns[0])
+            group = relations.group_by_column.get(one_hot.columns[0])
             if group is None or key in constraints.frozen:
                 raise OptionError(f"{key!r} cannot have a range, since it is frozen or follows from another column.")
             combinations[group.carrier] = _having(group, one_hot, labels, len(source.features))

@@ -22,7 +22,7 @@ Solvable = Callable[[Sequence[Obstacle], list[int]], list[int]]
 
 def find_obstacles(obstacles: Sequence[Obstacle], rows: list[int], solvable: Solvable) -> dict[int, list[Obstacle]]:
     """For each row that constraints alone keep from an answer, one whose lifting gives it one; or else a few."""
-    waiting = solvable(obstacles, rows) if obstacles and rows else []
+    waiting = solvable(obstacles, rows) if obstacles else []
     if len(obstacles) == 1:
         return {row: list(obstacles) for row in waiting}
     found: dict[int, list[Obstacle]] = {}
@@ -37,9 +37,3 @@ def find_obstacles(obstacles: Sequence[Obstacle], rows: list[int], solvable: Sol
             if len(fewer) > 1:
                 lifted |= dict.fromkeys(solvable(fewer, [row for row in lifted if lifted[row] == together]), fewer)
     return found | {row: list(together) for row, together in lifted.items()}
-
-
-def in_words(obstacles: Sequence[Obstacle]) -> str:
-    if not obstacles:
-        return ""
-    return f" There is an answer if you lift {' and '.join(map(str, obstacles))}."

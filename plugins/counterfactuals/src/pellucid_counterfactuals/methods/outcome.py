@@ -8,15 +8,7 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
-from pellucid import (
-    Adapter,
-    Counterfactuals,
-    ModelError,
-    NotFittedError,
-    OptionError,
-    explains_rows,
-    options,
-)
+from pellucid import Adapter, Counterfactuals, ModelError, NotFittedError, OptionError, explains_rows, options
 from pellucid.adapters import TreeModel
 from pellucid.data import EncodedRows, Reference, Table
 from pellucid.toolkit import format_list
@@ -93,7 +85,7 @@ class CounterfactualMethod(ConstrainedMethod):
         if self.probability is not None and "probabilities" not in self.adapter.capabilities:
             raise ModelError(needs_probabilities("probability"))
         if self.prove:
-            self._check_provable()
+            check_provable(self.adapter)
 
     @property
     def relations(self) -> Relations:
@@ -245,13 +237,6 @@ class CounterfactualMethod(ConstrainedMethod):
             stability=default if self.stability is None else self.stability,
             rounded=self.rounded,
         )
-
-    def _check_provable(self) -> None:
-        try:
-            trees = TreeModel.behind(self.adapter).trees()
-        except ModelError as error:
-            raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
-        check_provable(trees)
 
     def _prover(self, adapter: Adapter, source: EncodedRows | Pixels) -> Prover | None:
         if not self.prove or isinstance(source, Pixels):

@@ -74,7 +74,7 @@ class Recourse(CounterfactualMethod):
             space = problem.space[row]
             nearby = problem.target_rows(row).nearest(space.start, _NEARBY_ROWS)
             moves = Moves.of(space, facts.breakpoints, facts.real_rows.statistics.counts, nearby)
-            searches[row] = Search(problem, row, moves, problem.count, self.budget, self.max_columns).run()
+            searches[row] = Search(problem, row, moves, self.budget, self.max_columns).run()
         return problem.run(searches)
 
     def _plausibility(self, problem: Problem, row: int, points: np.ndarray) -> np.ndarray:

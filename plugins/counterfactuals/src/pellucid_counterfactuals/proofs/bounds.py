@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from pellucid import ModelError
-from pellucid.adapters import Trees
+from pellucid import Adapter, ModelError
+from pellucid.adapters import TreeModel, Trees
 from pellucid.data import EncodedRows, batches
 from pellucid_counterfactuals.proofs.agreement import rounding
 from pellucid_counterfactuals.search.cells import Cells
@@ -123,7 +123,11 @@ class TreeBounds:
         )
 
 
-def check_provable(trees: Trees) -> None:
+def check_provable(adapter: Adapter) -> None:
+    try:
+        trees = TreeModel.behind(adapter).trees()
+    except ModelError as error:
+        raise ModelError("prove needs a tree ensemble whose trees can be read. Leave it out.") from error
     if trees.combined or trees.offset or trees.link is None:
         raise ModelError(
             "prove needs trees whose splits each look at one column and whose leaves give the model's answer. "

@@ -5,25 +5,19 @@ it. There the real model is asked about one point.
 """
 
 import time
-from typing import NamedTuple
 
 import numpy as np
 
 from pellucid_counterfactuals.proofs.agreement import tree_answers
 from pellucid_counterfactuals.proofs.bounds import Boxes, Reach, TreeBounds
 from pellucid_counterfactuals.relations.pairs import NO_STATE
-from pellucid_counterfactuals.search.goals import ClassGoal, Goal, RangeGoal
+from pellucid_counterfactuals.search.goals import ClassGoal, Goal, RangeGoal, as_scores
 from pellucid_counterfactuals.search.problem import Problem
 from pellucid_counterfactuals.search.spaces import differ
 
 _MAX_NODES = 2**20  # Boxes times nodes that are bounded at once.
 _MAX_BOXES = 128
 _ROUNDING = 1e-9  # Of sums of costs.
-
-
-class Verdict(NamedTuple):
-    better: np.ndarray | None  # An answer of less effort, if one turned up.
-    proven: bool  # Whether there is none of still less.
 
 
 class Proof:
@@ -39,16 +33,17 @@ class Proof:
         self.costs = np.where(differ(space.start, space.origin), 0, space.costs)
         self.max_columns = max_columns
         self.effort_to_beat = np.inf if best is None else self._effort(best)
-        self.better: np.ndarray | None = None
+        self.better: np.ndarray | None = None  # An answer of less effort, if one turns up.
         self.start_goes_left = bounds.start_goes_left(problem, row)
 
-    def run(self, seconds: float) -> Verdict:
+    def run(self, seconds: float) -> bool:
+        """Whether it is proven that no answer takes less effort than the best one, known or `better`."""
         deadline = time.perf_counter() + seconds
         at_once = int(np.clip(_MAX_NODES // len(self.bounds.trees.left), 2, _MAX_BOXES))
         stack = self._whole_space()
         while len(stack.first):
             if time.perf_counter() > deadline:
-                return Verdict(self.better, False)
+                return False
             boxes = self._affordable(stack.take(slice(-at_once, None)))
             stack = stack.take(slice(-at_once))
             if not len(boxes.first):
@@ -60,10 +55,10 @@ class Proof:
             for box in np.flatnonzero(columns < 0).tolist():
                 outcome = self._settle(boxes.take(box))
                 if outcome is None:
-                    return Verdict(self.better, False)
+                    return False
                 columns[box] = outcome
             stack = stack.joined(_halves(boxes.take(columns >= 0), columns[columns >= 0]))
-        return Verdict(self.better, not self._may_need_a_gap())
+        return not self._may_need_a_gap()
 
     def _may_need_a_gap(self) -> bool:
         """The boxes hold no new gaps. An answer with one also changes the column that calls for it."""
@@ -178,6 +173,7 @@ def _best_margins(goal: Goal, row: int, bounds: TreeBounds, reach: Reach) -> np.
     best = np.full(len(rows), -np.inf)
     for wanted in np.flatnonzero(goal.wanted[row]):
         is_raised = np.arange(len(trees.base)) == (wanted if len(trees.base) > 1 else 1 - wanted)
-        scores = goal.scores_of(tree_answers(trees, np.where(is_raised, reach.highest, reach.lowest), goal.returns))
+        raw = np.where(is_raised, reach.highest, reach.lowest)
+        scores = as_scores(tree_answers(trees, raw, goal.returns), goal.returns)
         best = np.maximum(best, goal.margins(scores, rows, safe=False))
     return best

@@ -45,14 +45,15 @@ class Prover(NamedTuple):
         for row in agreeing:
             known = answers[row]
             if isinstance(known, str):
-                verdict = Proof(problem.with_safety(0), bounds, row, None, self.max_columns).run(self.seconds)
+                proof = Proof(problem.with_safety(0), bounds, row, None, self.max_columns)
             else:
-                verdict = Proof(problem, bounds, row, known[0], self.max_columns).run(self.seconds)
-            if verdict.better is not None:
-                answers[row] = np.array([verdict.better, *([] if isinstance(known, str) else known[:-1])])
-            elif verdict.proven and isinstance(known, str):
+                proof = Proof(problem, bounds, row, known[0], self.max_columns)
+            is_proven = proof.run(self.seconds)
+            if proof.better is not None:
+                answers[row] = np.array([proof.better, *([] if isinstance(known, str) else known[:-1])])
+            elif is_proven and isinstance(known, str):
                 answers[row] = self._none_exists(problem)
-            if verdict.proven:
+            if is_proven:
                 proven.append(row)
         return attrs.evolve(findings, answers=answers, proven=proven)
 

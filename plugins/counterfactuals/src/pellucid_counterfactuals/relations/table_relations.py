@@ -107,21 +107,15 @@ class Relations:
             return None
         return next((group for group in self.one_hot if group.name == name), None)
 
-    def one_hot_of(self, column: int) -> OneHot | None:
-        return self._one_hot_by_column.get(column)
-
     def is_declared(self, group: Group) -> bool:
         return any(link[0] in group.columns for link in self.linked)
 
-    def group_of(self, column: int) -> Group | None:
-        return self._groups_by_column.get(column)
-
     @functools.cached_property
-    def _one_hot_by_column(self) -> dict[int, OneHot]:
+    def one_hot_by_column(self) -> dict[int, OneHot]:
         return {column: group for group in self.one_hot for column in group.columns.tolist()}
 
     @functools.cached_property
-    def _groups_by_column(self) -> dict[int, Group]:
+    def group_by_column(self) -> dict[int, Group]:
         return {column: group for group in self.folding.groups for column in group.columns.tolist()}
 
     def names_in(self, group: Group) -> list[Any]:
@@ -130,9 +124,9 @@ class Relations:
     def label(self, column: int, value: float) -> str:
         """A folded value in words."""
         row = np.full(len(self.features), value)
-        if (group := self.group_of(column)) is not None:
+        if (group := self.group_by_column.get(column)) is not None:
             row[group.columns] = group.combinations[int(value)]
-        one_hot = self.one_hot_of(column)
+        one_hot = self.one_hot_by_column.get(column)
         return one_hot.label(row) if one_hot else format_value(self.features[column].value(row[column]))
 
     def are_broken(self, rows: np.ndarray, decode: Decode) -> np.ndarray:

@@ -32,7 +32,7 @@ class Predictions(NamedTuple):
             return cls(np.empty((batches.length(batch), 0)), adapter.labels(batch))
         # A copy, for a model that overwrites its input.
         labels = None if adapter.returns == "values" else adapter.labels(copy.deepcopy(batch))
-        return cls(_scores(adapter, batch), labels)
+        return cls(as_scores(adapter.predict(batch), adapter.returns), labels)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Predictions"]) -> Self:
@@ -43,12 +43,8 @@ class Predictions(NamedTuple):
         return Predictions(self.scores[rows], None if self.labels is None else self.labels[rows])
 
 
-def _scores(adapter: Adapter, batch: Any) -> np.ndarray:
+def as_scores(values: np.ndarray, returns: str) -> np.ndarray:
     """Log-probabilities where the model has them; else its scores or values."""
-    return _as_scores(adapter.predict(batch), adapter.returns)
-
-
-def _as_scores(values: np.ndarray, returns: str) -> np.ndarray:
     if returns == "values":
         return values
     values = answers.by_class(values, returns)
@@ -80,7 +76,9 @@ class Goal:
         raise NotImplementedError
 
     def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:
-        return _scores(adapter, batch)
+        if adapter.returns == "labels":
+            return self.scores_in(Predictions.of(adapter, batch))
+        return as_scores(adapter.predict(batch), adapter.returns)
 
     def scores_in(self, predicted: Predictions) -> np.ndarray:
         return predicted.scores
@@ -176,12 +174,6 @@ class ClassGoal(Goal):
             probability=self.probability if has_probabilities else None,
             offsets=_offsets(fitted, classes),
         )
-
-    def scores_of(self, values: np.ndarray) -> np.ndarray:
-        return _as_scores(values, self.returns)
-
-    def scores(self, adapter: Adapter, batch: Any) -> np.ndarray:
-        return self.scores_in(Predictions.of(adapter, batch)) if self.returns == "labels" else _scores(adapter, batch)
 
     def scores_in(self, predicted: Predictions) -> np.ndarray:
         if self.returns != "labels":
@@ -334,8 +326,6 @@ class RangeGoal(Goal):
 
     def target(self, row: int) -> Any:
         ends = {name: tuple(bounds) for name, bounds in zip(self.names, self.wanted[row].tolist(), strict=True)}
-        return (
-            ends[self.names[0]]
-            if len(ends) == 1
-            else {name: bounds for name, bounds in ends.items() if np.isfinite(bounds).any()}
-        )
+        if len(ends) == 1:
+            return ends[self.names[0]]
+        return {name: bounds for name, bounds in ends.items() if np.isfinite(bounds).any()}

@@ -90,7 +90,7 @@ class Lasting:
             probed = probed[~is_late]
             forecast = self._forecast(points[probed], rows[probed], margins[probed])
             surplus[probed] = np.minimum(surplus[probed], forecast.mean - safety[probed] * forecast.deviation)
-            reached[probed] = forecast.safety
+            reached[probed] = forecast.mean / forecast.deviation
         np.maximum.at(self.best_safety, rows[is_candidate], reached[is_candidate])
         for other, spread in self.others:
             asked = np.flatnonzero(is_candidate & (surplus >= 0))

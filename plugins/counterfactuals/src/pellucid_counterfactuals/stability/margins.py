@@ -143,8 +143,3 @@ class Forecast(NamedTuple):
         roughness = np.sqrt((bends**2).mean(axis=0))
         deviation = np.hypot(spread.noise[rows], _ROUGHNESS_WEIGHT * roughness)
         return cls((margins + nearby.mean(axis=0)) / 2, deviation.clip(1e-100))
-
-    @property
-    def safety(self) -> np.ndarray:
-        """By how many deviations the mean is past the boundary."""
-        return self.mean / self.deviation

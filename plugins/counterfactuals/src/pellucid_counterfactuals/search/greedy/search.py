@@ -34,20 +34,15 @@ class Candidate(NamedTuple):
     points: np.ndarray  # All equally far, such as several categories of one column.
 
 
-class Bound(NamedTuple):
-    effort: float
-    distance: float
-
-
 class Search:
     """A node is a row of numbers of moves, at most one for a column."""
 
-    def __init__(self, problem: Problem, row: int, moves: Moves, count: int, budget: int, max_columns: int) -> None:
+    def __init__(self, problem: Problem, row: int, moves: Moves, budget: int, max_columns: int) -> None:
         self.space = space = problem.space[row]
         self.objector = problem.objector
         self.moves = moves
         self.target_rows = problem.target_rows(row)
-        self.count = count
+        self.count = problem.count
         self.max_columns = max_columns
         is_lasting = problem.lasting is not None and problem.lasting.safety[row] > 0
         self.budget_left = budget
@@ -106,7 +101,8 @@ class Search:
         coarse = np.flatnonzero(self.moves.coarse)
         parents = parents[: max(1, _MAX_CHILDREN // max(1, len(coarse)))]
         effort = self.forced_effort + self.efforts[parents].sum(axis=1)[:, None] + self.efforts[coarse]
-        affordable = effort <= self._bound().effort + _ROUNDING
+        max_effort, _ = self._bound()
+        affordable = effort <= max_effort + _ROUNDING
         new_column = (self.moves.columns[parents][..., None] != self.moves.columns[coarse]).all(axis=1)
         parent, move = (affordable & new_column).nonzero()
         nodes = np.column_stack([parents[parent], coarse[move]])
@@ -152,7 +148,7 @@ class Search:
 
     def _leading(self, spare: int) -> list[np.ndarray]:
         """The points of the best sets of columns, with so many more than were asked for."""
-        max_effort = self._bound().effort
+        max_effort, _ = self._bound()
         leaders = self._ranked()[: self.count + spare]
         return [candidate.points[0] for candidate in leaders if candidate.effort <= max_effort]
 
@@ -242,13 +238,13 @@ class Search:
                 break
         return [candidate for _, candidate in kept]
 
-    def _bound(self) -> Bound:
+    def _bound(self) -> tuple[float, float]:
         """The effort and distance that a new answer must beat."""
         ranked = self._ranked()
         if len(ranked) < self.count:
-            return Bound(np.inf, np.inf)
+            return np.inf, np.inf
         last = ranked[self.count - 1]
-        return Bound(last.effort, last.distance)
+        return last.effort, last.distance
 
     def _chosen(self) -> np.ndarray:
         scored = []

@@ -60,11 +60,8 @@ class Proposer:
                 problem.run(searches)
         answers: dict[int, Answers] = {}
         for row in rows:
-            points = np.array(list(found[row].values()))
-            if len(points) > 1:
-                points = points[np.argsort(spaces[row].distances(points), kind="stable")]
-            if len(points):
-                answers[row] = points
+            if found[row]:
+                answers[row] = _nearest_first(spaces[row], np.array(list(found[row].values())))
             elif row in refused:
                 answers[row] = f"{problem.objector} rejected every proposal that reached the target."
             else:
@@ -94,14 +91,16 @@ class Proposer:
 
     def _gather(self, space: SearchSpace, points: np.ndarray, found: dict[bytes, np.ndarray]) -> SearchSteps[None]:
         """Add the nearest valid proposals to a row's answers, without their needless changes."""
-        if len(points) > 1:
-            points = points[np.argsort(space.distances(points), kind="stable")][: 3 * self.problem.count]
-        for point in points:
+        for point in _nearest_first(space, points)[: 3 * self.problem.count]:
             if self.policy.postprocess is None:  # Undoing a change could undo what the user's function has set right.
                 point = yield from pruning.prune_changes(space, point)
             found.setdefault(differ(point, space.origin).tobytes(), point)
             if len(found) >= self.problem.count:
                 return
+
+
+def _nearest_first(space: SearchSpace, points: np.ndarray) -> np.ndarray:
+    return points[np.argsort(space.distances(points), kind="stable")] if len(points) > 1 else points
 
 
 def _narrow_half(space: SearchSpace, draws: int, rngs: list[np.random.Generator]) -> None:

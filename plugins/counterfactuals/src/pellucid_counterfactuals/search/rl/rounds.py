@@ -28,31 +28,24 @@ class Episodes(NamedTuple):
     targets: np.ndarray
 
 
+@attrs.define(eq=False, slots=False)
 class Rounds:
     """Splits the fitted rows into those for training and those that are `held_out`."""
 
-    def __init__(
-        self,
-        adapter: Adapter,
-        source: EncodedRows | Pixels,
-        predictions: Predictions,
-        policy: Policy,
-        margin: float,
-        probability: Any,
-        rng: np.random.Generator,
-    ) -> None:
-        assert predictions.labels is not None
-        self.adapter = adapter
-        self.source = source
-        self.predictions = predictions
-        self.policy = policy
-        self.margin = margin
-        self.probability = probability
-        self.rng = rng
-        self.classes = np.array([policy.classes.index(label) for label in predictions.labels.tolist()])
-        self.size = int(np.clip(_MAX_ROUND_CELLS // row_size(source), _MIN_ROUND_ROWS, _MAX_ROUND_ROWS))
+    adapter: Adapter
+    source: EncodedRows | Pixels
+    predictions: Predictions
+    policy: Policy
+    margin: float
+    probability: Any
+    rng: np.random.Generator
+
+    def __attrs_post_init__(self) -> None:
+        assert self.predictions.labels is not None
+        self.classes = np.array([self.policy.classes.index(label) for label in self.predictions.labels.tolist()])
+        self.size = int(np.clip(_MAX_ROUND_CELLS // row_size(self.source), _MIN_ROUND_ROWS, _MAX_ROUND_ROWS))
         held_out_count = min(self.size, len(self.classes) // 5)
-        self.held_out, self.training_rows = np.split(rng.permutation(len(self.classes)), [held_out_count])
+        self.held_out, self.training_rows = np.split(self.rng.permutation(len(self.classes)), [held_out_count])
 
     def draw(self) -> np.ndarray:
         """The rows of the next round."""

@@ -46,18 +46,15 @@ class Training:
                 if stale >= self.patience:
                     return
 
-    def _points(self, episodes: Episodes, actions: torch.Tensor) -> np.ndarray:
-        problem = episodes.problem
-        return self.learner.policy.points(
-            problem, problem.unfolded_space, np.arange(len(actions)), episodes.view, actions
-        )
-
     def _validity(self) -> float:
         with torch.no_grad():
-            points = self._points(
-                self.validation, self.learner.policy.act(self.learner.actor, self.validation.view.state)
-            )
+            actions = self.learner.policy.act(self.learner.actor, self.validation.view.state)
+        points = self._points(self.validation, actions)
         return float((self.validation.problem.margins(points, np.arange(len(points))) >= 0).mean())
+
+    def _points(self, episodes: Episodes, actions: torch.Tensor) -> np.ndarray:
+        problem, view, _ = episodes
+        return self.learner.policy.points(problem, problem.unfolded_space, np.arange(len(actions)), view, actions)
 
     def _explore(self, episodes: Episodes, noise: float, rng: np.random.Generator) -> None:
         def judge(actions: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
