@@ -13,7 +13,7 @@ from pellucid.toolkit import Rows, chosen_rows, format_exact, format_rows
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PLOTS = "pellucid_counterfactuals.results.essentials_plots"
+_PLOTS = "pellucid_counterfactuals.results.plots"
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)

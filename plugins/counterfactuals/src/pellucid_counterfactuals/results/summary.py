@@ -16,7 +16,7 @@ from pellucid.toolkit import format_value, html_table, intervals, text_table, to
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PLOTS = "pellucid_counterfactuals.results.summary_plots"
+_PLOTS = "pellucid_counterfactuals.results.plots"
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
