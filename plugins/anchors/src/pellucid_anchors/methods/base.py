@@ -163,7 +163,7 @@ class AnchorMethod(Explainer):
         self, search: Search | FrugalSearch, found: SearchResult, batch: Batch, row: int, prediction: Any, within: Any
     ) -> Anchor:
         neighbourhood = search.neighbourhood
-        parts = _parts(search.neighbourhood, found.rule)
+        parts = _parts(neighbourhood, found.rule)
         conditions = []
         steps: list[Rule] = [()]
         while parts:  # The condition that adds most comes first.

@@ -64,13 +64,11 @@ class AnchorImage(AnchorMethod):
         images, layout = segments.read_images(X, self.channels)
         size = int(np.clip(_MAX_PIXELS_TOGETHER // math.prod(layout.shape), 1, _MAX_IMAGES_TOGETHER))
         with self.running() as run:
-            return self._search(
-                run,
-                self._outcomes(),
-                len(images),
-                size,
-                lambda part: self._as_batch(images[part], part.start, run.adapter),
-            )
+
+            def batch(part: slice) -> _Images:
+                return self._as_batch(images[part], part.start, run.adapter)
+
+            return self._search(run, self._outcomes(), len(images), size, batch)
 
     def _as_batch(self, X: Any, first: int = 0, adapter: Adapter | None = None) -> "_Images":
         images, layout = segments.read_images(X, self.channels)
@@ -86,11 +84,10 @@ class AnchorImage(AnchorMethod):
                     f"Image {number} has {has}, and a rule "
                     f"needs 2 to {MAX_SEGMENTS:,}. Choose another segmenter, or other segmenter_options."
                 )
-            way, hidden = (
-                self._hiding(adapter or self.adapter, image, layout, numbers)
-                if background is None
-                else (None, background)
-            )
+            if background is None:
+                way, hidden = self._hiding(adapter or self.adapter, image, layout, numbers)
+            else:
+                way, hidden = None, background
             backdrop = segments.like(hidden if hidden.ndim else np.full((1, *layout.shape), hidden), image)
             pictures.append(_Segments(Picture(image.copy(), layout, backdrop, numbers), labels, self.rate, way))
         return _Images(pictures)

@@ -1,5 +1,6 @@
 """Anchors for tables."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -86,13 +87,12 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
             fitted_rows = self.fitted_like(table)
             outcomes = self._outcomes_for(table)
             rows = evenly_spaced_rows(fitted_rows.rows)
-            fitted = self.model_facts(table).fitted_answers
-            outcomes.check_model(run.adapter, lambda some: fitted_rows.mix(some, 1), fitted, rows)
+            facts = self.model_facts(table)
+            outcomes.check_model(run.adapter, lambda some: fitted_rows.mix(some, 1), facts.fitted_answers, rows)
             cells_per_search = (fitted_rows.rows + _USUAL_SAMPLES) * len(table.names)
             size = int(np.clip(_MAX_CELLS_TOGETHER // cells_per_search, 1, _MAX_ROWS_TOGETHER))
-            return self._search(
-                run, outcomes, table.rows, size, lambda part: self._batch(table.part(part), fitted_rows)
-            )
+            make = functools.partial(_Rows, fitted_rows=fitted_rows, reference=self.reference, facts=facts)
+            return self._search(run, outcomes, table.rows, size, lambda part: make(table.part(part)))
 
     def _outcomes_for(self, table: Table) -> Outcomes:
         if self.adapter.returns == "values" and self.within is None:
@@ -102,43 +102,23 @@ class AnchorTabular(AnchorMethod, ReferenceExplainer):
     def _as_batch(self, X: Any) -> "_Rows":
         table = self.read(X)[1]
         self.follow_model(table)
-        return self._batch(table, self.fitted_like(table))
-
-    def _batch(self, table: Table, fitted_rows: Table) -> "_Rows":
-        reference = self.reference
-        places = reference.places(table)
-        in_model = np.argsort(table.model_positions)
-        names = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
-        return _Rows(
-            table.stacked(fitted_rows),
-            reference.encode(table),
-            table.plain()[:, places],
-            names,
-            np.argsort(places),
-            self.model_facts(table),
-        )
+        return _Rows(table, self.fitted_like(table), self.reference, self.model_facts(table))
 
 
 class _Rows:
     repeats = False
 
-    def __init__(
-        self,
-        table: Table,  # The rows, continued by the fitted ones.
-        points: np.ndarray,
-        cells: np.ndarray,
-        places: list[tuple[Any, int]],
-        columns: np.ndarray,  # The feature in each column of the table.
-        facts: ModelFacts,
-    ) -> None:
-        self.table = table
-        self.points = points
-        self.cells = cells
-        self.places = places
+    def __init__(self, table: Table, fitted_rows: Table, reference: Reference, facts: ModelFacts) -> None:
+        places = reference.places(table)
+        in_model = np.argsort(table.model_positions)
+        self.table = table.stacked(fitted_rows)  # The rows, continued by the fitted ones.
+        self.points = reference.encode(table)
+        self.cells = table.plain()[:, places]
+        self.places = [(table.names[place] if table.named else None, int(in_model[place])) for place in places]
+        self.columns = np.argsort(places)  # The feature in each column of the table.
         self.facts = facts
-        self.count = table.rows
+        self.count = self.table.rows
         self.row_size = len(places)
-        self.columns = columns
 
     def neighbourhoods(self, kept: Callable[[np.ndarray, int], np.ndarray]) -> list[RowNeighbourhood]:
         return [

@@ -132,11 +132,9 @@ class Anchor:
     @property
     def mask(self) -> np.ndarray | None:
         """(height, width): the pixels of the rule's segments."""
-        return (
-            None
-            if self.segments is None
-            else np.isin(self.segments, [condition.value for condition in self.conditions])
-        )
+        if self.segments is None:
+            return None
+        return np.isin(self.segments, [condition.value for condition in self.conditions])
 
     @property
     def masked(self) -> np.ndarray | None:

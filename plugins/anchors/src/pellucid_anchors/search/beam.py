@@ -11,7 +11,7 @@ kept the prediction, or None once time is up.
 import itertools
 import math
 from collections.abc import Generator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -61,12 +61,17 @@ class SearchResult(NamedTuple):
     reason: str | None = None
     cut_short: bool = False
 
+    @classmethod
+    def out_of_time(cls, rule: Rule, precision: float, no_plans: np.ndarray) -> Self:
+        reason = "max_seconds ended the search before any rule was confirmed"
+        return cls(rule, precision, 0.0, 0, no_plans, np.empty(0, bool), reason, cut_short=True)
+
 
 class _OutOfSamples(Exception):
     pass
 
 
-class _OutOfTime(Exception):
+class OutOfTime(Exception):
     pass
 
 
@@ -95,11 +100,9 @@ class Search:
             self.samples_left = math.inf
             found = yield from self._confirm(self.best)
             return found._replace(reason=found.reason and f"{found.reason}, and {reason}")
-        except _OutOfTime:
+        except OutOfTime:
             no_plans = self.neighbourhood.draw((), 0, self.rng).plans
-            precision = self.pool.estimate(self.best).precision
-            reason = "max_seconds ended the search before any rule was confirmed"
-            return SearchResult(self.best, precision, 0.0, 0, no_plans, np.empty(0, bool), reason, cut_short=True)
+            return SearchResult.out_of_time(self.best, self.precision_of(self.best), no_plans)
 
     def precision_of(self, rule: Rule) -> float:
         """As the samples so far show it."""
@@ -245,7 +248,7 @@ class Search:
         plans = np.concatenate([draw.plans for _, draw in draws])
         hits = yield plans
         if hits is None:
-            raise _OutOfTime
+            raise OutOfTime
         self.pool.add([(rule, draw.depths, max(draw.mass, _MIN_MASS / 2)) for rule, draw in draws], hits)
         return plans, hits
 

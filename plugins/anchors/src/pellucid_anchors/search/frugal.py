@@ -11,16 +11,12 @@ import numpy as np
 
 from pellucid_anchors.neighbourhoods.base import Parts, Rule
 from pellucid_anchors.search import confidence_bounds
-from pellucid_anchors.search.beam import SearchResult, SearchSteps, Settings
+from pellucid_anchors.search.beam import OutOfTime, SearchResult, SearchSteps, Settings
 
 _FIRST_BATCH = 6  # Of an attempt. Most rules that fail do so early, so batches start small.
 _MAX_BATCH = 24
 _FIRST_RUNS = 16  # A long text is first hidden in so many runs of words.
 _MIN_EVIDENCE = 0.25  # The share of a full attempt that is kept in reserve, to measure the last rule.
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 class FrugalSearch:
@@ -54,10 +50,9 @@ class FrugalSearch:
                     return (yield from self._measured(f"{found.reason}, and {limit}"))
                 (misses,) = self.neighbourhood.unpack(found.plans[~found.hits][:1])[0]
                 self.kept[(yield from self._pivot(misses))] = True
-        except _OutOfTime:
+        except OutOfTime:
             no_plans = self.neighbourhood.draw((), 0, self.rng).plans
-            reason = "max_seconds ended the search before any rule was confirmed"
-            return SearchResult(self.rule, math.nan, 0.0, 0, no_plans, np.empty(0, bool), reason, cut_short=True)
+            return SearchResult.out_of_time(self.rule, math.nan, no_plans)
 
     def _hide_all_that_can_go(self) -> SearchSteps[None]:
         """In ever shorter runs of neighbouring parts."""
@@ -135,7 +130,7 @@ class FrugalSearch:
         plans = self.neighbourhood.plans(kept, self.rng)
         hits = (yield plans) if len(plans) else np.empty(0, bool)
         if hits is None:
-            raise _OutOfTime
+            raise OutOfTime
         self.seen = np.vstack([self.seen, kept])
         self.hits = np.append(self.hits, hits)
         self.is_random = np.append(self.is_random, np.full(len(hits), is_random))
