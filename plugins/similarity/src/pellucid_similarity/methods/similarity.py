@@ -151,7 +151,7 @@ class GradientSimilarity(Explainer):
         with self.running() as run:
             queries, outputs, wanted = self._queries(run, X, y)
             inputs = self._examples.inputs
-            count = min(self.count, len(self._examples.inputs))
+            count = min(self.count, len(inputs))
             by_block = [self._ranked(run, block, count) for block in self._blocks(run, queries, wanted)]
             most = _stacked([block_most for block_most, _ in by_block])
             least = _stacked([block_least for _, block_least in by_block])

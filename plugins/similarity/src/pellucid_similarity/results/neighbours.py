@@ -1,6 +1,5 @@
 """Which training examples the model sees as most like a row, and least."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
@@ -9,7 +8,7 @@ import numpy as np
 from pellucid import ResultByRow, options
 from pellucid.data import ImageLayout
 from pellucid.plots import draw
-from pellucid.toolkit import chosen_rows, format_rows, to_columns
+from pellucid.toolkit import Rows, chosen_rows, format_rows, to_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,17 +81,11 @@ class Neighbours(ResultByRow):
             return self.least_indices, self.least_scores, self.least_labels, self.least_predictions
         return self.indices, self.scores, self.labels, self.predictions
 
-    def plot(self, rows: int | Sequence[int] = 4, *, count: int = 5, least: bool = False, ax: Any = None) -> "Figure":
+    def plot(self, rows: Rows = 4, *, count: int = 5, least: bool = False, ax: Any = None) -> "Figure":
         """Each query beside its `count` most similar examples, or least. `rows`: how many, or which."""
         options.whole(1).verify("count", count)
-        return draw(
-            f"{_PLOTS}:plot_neighbours",
-            self,
-            chosen_rows(rows, len(self)),
-            min(count, self.indices.shape[1]),
-            least,
-            ax,
-        )
+        count = min(count, self.indices.shape[1])
+        return draw(f"{_PLOTS}:plot_neighbours", self, chosen_rows(rows, len(self)), count, least, ax)
 
     def headline(self) -> str:
         return f"The training examples most similar to {format_rows(len(self))}"

@@ -55,9 +55,8 @@ def _lines(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: An
 
 def _tables(result: Neighbours, strips: list[list[tuple[str, Any]]], users_ax: Any = None) -> Figure:
     text = result.queries.ndim == 1
-    figure, axes = panels(
-        len(strips), 1, (11, (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)), ax=users_ax
-    )
+    height = (0.42 if text else 0.3) * (max(map(len, strips), default=0) + 2)
+    figure, axes = panels(len(strips), 1, (11, height), ax=users_ax)
     for ax, strip in zip(axes, strips, strict=True):
         cells = []
         for title, row in strip:

@@ -50,9 +50,8 @@ class Suspects(Result):
 
     def frame_columns(self) -> dict[str, list[Any]]:
         fields = {"example": self.indices, "label": self.labels, "suggestion": self.suggestions}
-        columns = {
-            name: values.tolist() for name, values in (fields | {"score": self.scores, "loss": self.losses}).items()
-        }
+        fields |= {"score": self.scores, "loss": self.losses}
+        columns = {name: values.tolist() for name, values in fields.items()}
         if isinstance(self.examples[0], str):
             columns["text"] = [*self.examples, *[None] * (len(self) - len(self.examples))]
         return columns
