@@ -19,7 +19,6 @@ from pellucid_counterfactuals.stability.retrains import Retrains
 class ModelFacts:
     """The last two are costly, and stay None until they are needed."""
 
-    predictions: Predictions  # Of the fitted rows.
     breakpoints: dict[int, Breakpoints]
     real_rows: RealRows
     jitter: Jitter | None
@@ -33,7 +32,6 @@ class ModelFacts:
         table = rows.reader.fitted_like(like)
         amounts = np.flatnonzero(relations.is_amount).tolist()
         return cls(
-            predictions,
             breakpoints(rows.reader.matched(), reference, table, rows.statistics, relations.folding.inputs),
             RealRows.of(reference, relations.folding, predictions, seed),
             Jitter.of(reference, amounts, seed),

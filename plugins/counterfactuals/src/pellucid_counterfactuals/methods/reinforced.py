@@ -175,9 +175,8 @@ class Reinforced(CounterfactualMethod):
 
     def _network(self, factory: Callable[[int, int], nn.Module] | None, inputs: int, outputs: int) -> nn.Module:
         if factory is None:
-            return autoencoders.perceptron(
-                [inputs, _HIDDEN, _HIDDEN, outputs], torch.Generator().manual_seed(self.seed)
-            )
+            random = torch.Generator().manual_seed(self.seed)
+            return autoencoders.perceptron([inputs, _HIDDEN, _HIDDEN, outputs], random)
         with torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
             return factory(inputs, outputs)

@@ -252,9 +252,8 @@ def _fitted(sample: np.ndarray, column: int, terms: tuple[Term, ...], is_product
         constants = constants[np.isfinite(constants) & (sample[:, column] != 0)]
         if round_weights.all() and len(constants):
             yield formula
-            yield attrs.evolve(
-                formula, constant=float(_significant(np.median(constants, keepdims=True), digits + 1)[0])
-            )
+            (constant,) = _significant(np.median(constants, keepdims=True), digits + 1)
+            yield attrs.evolve(formula, constant=float(constant))
 
 
 def _significant(values: np.ndarray, digits: int) -> np.ndarray:

@@ -72,11 +72,6 @@ class Problem:
             self.cache[key] = self.real_rows.with_target(self.goal, row, self.space.numeric)
         return self.cache[key]
 
-    def without_pairs(self) -> "Problem":
-        """The problem in which any values may occur together."""
-        folding = attrs.evolve(self.folding, pairs=None)
-        return attrs.evolve(self, folding=folding, space=attrs.evolve(self.space, pairs=None))
-
     def with_safety(self, share: float) -> "Problem":
         """The problem with this share of the margin, and no look at the points around an answer."""
         if self.lasting is None:
@@ -111,10 +106,6 @@ class Problem:
     def decode(self, points: np.ndarray, rows: np.ndarray) -> Any:
         """The points as a batch in the user's form."""
         return self.source.decode(self.unfold(points, rows), rows)
-
-    def fold_into(self, unfolded: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The points nearest to some that were made without a thought for the relations."""
-        return self.folding.fold_into(unfolded, self.unfolded_space.origin[rows], self.space[rows])
 
     def margins(
         self, points: np.ndarray, rows: np.ndarray, ruled: bool = True, askers: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """The fitted rows that have a target: how near a point lies to them, and as answers of last resort."""
 
+import functools
 from typing import Self
 
 import attrs
@@ -20,21 +21,17 @@ _NEIGHBOURS = 3  # Several, so that one stray row does not make a point plausibl
 
 @attrs.frozen(eq=False)
 class TargetRows:
-    """A sample of the fitted rows that have a target, and for some of them the distance to their own neighbours."""
+    """A sample of the fitted rows that have a target."""
 
     rows: np.ndarray
     statistics: ColumnStatistics
     numeric: np.ndarray
-    usual: np.ndarray
 
-    @classmethod
-    def of(cls, rows: np.ndarray, statistics: ColumnStatistics, numeric: np.ndarray, seed: int) -> Self:
-        rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_MAX_ROWS]]
-        target_rows = cls(rows, statistics, numeric, np.empty(0))
-        if len(rows) < 2:
-            return target_rows
-        others = np.sort(target_rows.distances(rows[:_MAX_MEASURED]), axis=1)[:, 1:]
-        return attrs.evolve(target_rows, usual=np.sort(others[:, :_NEIGHBOURS].mean(axis=1)))
+    @functools.cached_property
+    def usual(self) -> np.ndarray:
+        """For some of the rows, the distance to their own neighbours, in order."""
+        others = np.sort(self.distances(self.rows[:_MAX_MEASURED]), axis=1)[:, 1:]
+        return np.sort(others[:, :_NEIGHBOURS].mean(axis=1))
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """(points, rows): deviations for numbers, and 1 for each category that differs. Gaps count as typical."""
@@ -59,7 +56,7 @@ class TargetRows:
 
     def plausibility(self, points: np.ndarray) -> np.ndarray:
         """For each point, the percentage of the rows that lie at least as far from their neighbours as it does."""
-        if not (len(self.usual) and len(points)):
+        if len(self.rows) < 2 or not len(points):
             return np.full(len(points), np.nan)
         count = min(_NEIGHBOURS, len(self.rows) - 1)
         distances = np.partition(self.distances(points), count - 1, axis=1)[:, :count].mean(axis=1)
@@ -82,4 +79,6 @@ class RealRows:
 
     def with_target(self, goal: Goal, row: int, numeric: np.ndarray) -> TargetRows:
         met = goal.met(self.predictions, np.full(len(self.points), row))
-        return TargetRows.of(self.points[met], self.statistics, numeric, self.seed)
+        rows = self.points[met]
+        rows = rows[np.random.default_rng(self.seed).permutation(len(rows))[:_MAX_ROWS]]
+        return TargetRows(rows, self.statistics, numeric)

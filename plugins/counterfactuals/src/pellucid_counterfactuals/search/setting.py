@@ -108,13 +108,15 @@ class TableSetting(Setting):
         assert task.limits is not None
         problem, reasons = super().problem(adapter, task)
         folding = self.relations.folding
+        if not self.keeps_pairs:
+            folding = attrs.evolve(folding, pairs=None)
         space, is_stuck = folding.space(problem.space, task.limits.combinations)
         for row, group in zip(*is_stuck.nonzero(), strict=True):
             names = format_list(self.relations.names_in(folding.groups[group]))
             reasons[row] = reasons[row] or f"No values of {names} that occur together meet all of the constraints."
         lasting = self._lasting(adapter, task)
         problem = attrs.evolve(problem, space=space, folding=folding, lasting=lasting, real_rows=self.facts.real_rows)
-        return (problem if self.keeps_pairs else problem.without_pairs()), reasons
+        return problem, reasons
 
     def obstacles(self) -> list[Obstacle]:
         asked = super().obstacles()
@@ -132,7 +134,7 @@ class TableSetting(Setting):
     def _lasting(self, adapter: Adapter, task: Task) -> Lasting:
         assert isinstance(task.source, EncodedRows)
         row_count = len(self.data.points)
-        fitted = self.facts.predictions.take(self.data.sampled)
+        fitted = self.facts.real_rows.predictions.take(self.data.sampled)
         boundary = task.goal.at_boundary()
         retrains = self.facts.retrains or Retrains()
 

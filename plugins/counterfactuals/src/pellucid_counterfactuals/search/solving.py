@@ -134,9 +134,8 @@ def from_real_rows(problem: Problem, rows: list[int]) -> dict[int, Answers]:
 
     if problem.real_rows is None:
         return {}
-    return {
-        row: np.array(points[-1:]) for row, points in problem.run({row: search(row) for row in rows}).items() if points
-    }
+    finished = problem.run({row: search(row) for row in rows})
+    return {row: np.array(points[-1:]) for row, points in finished.items() if points}
 
 
 def with_ranges(

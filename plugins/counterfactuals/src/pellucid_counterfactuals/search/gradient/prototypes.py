@@ -124,10 +124,7 @@ class PrototypeSearch:
             examples=examples,
             slack=_SLACK,
         )
-        answers: dict[int, Answers] = dict.fromkeys(rows, _NO_PROTOTYPE)
-        if examples:
-            answers |= descent.solve(problem, list(examples))
-        return answers
+        return dict.fromkeys(rows, _NO_PROTOTYPE) | descent.solve(problem, list(examples))
 
     def _prototypes(
         self, problem: Problem, autoencoder: Autoencoder, rows: list[int]

@@ -83,7 +83,7 @@ class Policy:
         points = space.snap(points)
         if self.postprocess is not None:
             points = _processed(self.postprocess, problem, space, rows, points)
-        return problem.fold_into(points, rows)
+        return problem.folding.fold_into(points, problem.unfolded_space.origin[rows], problem.space[rows])
 
 
 def _processed(
