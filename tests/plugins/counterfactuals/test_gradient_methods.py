@@ -63,6 +63,14 @@ def test_a_network_gets_its_columns_in_its_own_order():
     assert all(parameter.grad is None for parameter in adapter.model.parameters())
 
 
+def test_a_network_takes_a_frame_whose_columns_are_reversed():
+    """pandas makes that a view with negative strides, which torch refuses."""
+    frame = pd.DataFrame(DATA, columns=list("abcd"))
+    explainer = method("counterfactual", linear([0, 0, 2.0, 0], -1.0, "torch")).fit(frame)
+    (row,) = explainer.explain((0 * frame[:1])[list("dcba")])
+    assert_allclose(row.instances, [[0, 0.5, 0, 0]], atol=1e-3)
+
+
 def test_the_same_class_at_a_wanted_probability():
     (row,) = method("counterfactual", linear([1.0, 0, 0, 0])).explain(np.full((1, 4), 3.0), 1, probability=(0.6, 0.7))
     assert 0.69 < row.probabilities[0] <= 0.7

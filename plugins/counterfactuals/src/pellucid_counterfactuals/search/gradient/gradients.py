@@ -47,7 +47,7 @@ def of_network(problem: Problem, starts: np.ndarray, owners: np.ndarray) -> Valu
         return None
     if adapter.are_tokens(numbers):
         return None
-    base = torch.tensor(numbers, dtype=torch.float64)
+    base = torch.tensor(numbers.copy(), dtype=torch.float64)  # torch refuses a view with negative strides.
     scale = torch.tensor(problem.space.scale[owners])
     aim = torch.tensor(problem.aim[owners])
 
