@@ -16,7 +16,6 @@ from pellucid_shap.sampling.of_coalitions.kernel_solver import KernelSolver, Sol
 
 _MIN_BUDGET = 128
 
-
 Parts = Picture | Passage
 
 
@@ -117,16 +116,10 @@ def _solved(adapter: Adapter, task: _Task, space: str) -> tuple[Solution, np.nda
     def worth(members: np.ndarray) -> np.ndarray:
         chunks = batches.slices(len(members), adapter.rows_per_call(parts.size))
         outputs = np.vstack([_answers(adapter, task.as_batch(parts.showing(members[chunk]))) for chunk in chunks])
-        return _worth(adapter, outputs, task.target, space)
-
-    def gaps(members: np.ndarray) -> np.ndarray:
-        if not len(members):
-            return np.empty((0, 1))
-        both = worth(np.vstack([members, ~members]))
-        return (both[: len(members), None] - both[len(members) :, None]) / 2
+        return _worth(adapter, outputs, task.target, space)[:, None]
 
     ends = worth(np.repeat([[False], [True]], parts.count, axis=1))
-    return task.solver.solve(gaps, parts.count, np.diff(ends)[None]), ends
+    return task.solver.solve(worth, parts.count, np.diff(ends.T)), ends[:, 0]
 
 
 def _announce(run: Run, tasks: Sequence[_Task]) -> None:

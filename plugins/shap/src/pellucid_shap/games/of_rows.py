@@ -69,13 +69,6 @@ class Games:
             means.append(np.hstack(mean))
         return apply_link(np.concatenate(means), self.link)
 
-    def gaps(self, row: int, active: np.ndarray, members: np.ndarray, outputs: int) -> np.ndarray:
-        """Half the gap between each coalition and its complement, which is all that Shapley values depend on."""
-        if not len(members):
-            return np.empty((0, outputs))
-        both = self.values(row, active, np.vstack([members, ~members]))
-        return (both[: len(members)] - both[len(members) :]) / 2
-
 
 def output_fields(adapter: Adapter, count: int) -> dict[str, Any]:
     """What a result says of the `count` outputs of a black box."""

@@ -24,7 +24,7 @@ from pellucid_shap.structure.mixtures import LANES, AllPairs, Lines, Prefixes, b
 from pellucid_shap.structure.plans import Plan, Reference
 from pellucid_shap.structure.solver import Chunk, Solution
 from pellucid_shap.structure.spaces import Space
-from pellucid_shap.structure.terms import Pairing, Seen
+from pellucid_shap.structure.terms import Against, Pairing, Seen
 
 _MAX_CELLS = 2**20  # Of the lanes that are computed at once, times the players and the outputs.
 
@@ -32,26 +32,11 @@ ByTerm = dict[structure.Term, np.ndarray]
 
 
 @attrs.frozen(eq=False)
-class _Game:
+class _Game(permutations.Game):
     """One row. Its samples hold the contributions under the link, and those along the straight line."""
 
-    row: int
     strata: stratification.Strata
     straight: np.ndarray  # (strata, players, outputs): the line's own Shapley values
-    prediction: np.ndarray
-
-    @property
-    def change(self) -> np.ndarray:
-        return self.prediction - self.strata.weights @ self.strata.outputs
-
-    @functools.cached_property
-    def reach(self) -> np.ndarray:
-        """If the first samples show no effect of a player, the line misses hardly more of it than the whole."""
-        return FIRST_SAMPLES * np.abs(np.tensordot(self.strata.shares[0], self.straight, 1))
-
-    @property
-    def cost(self) -> float:
-        return 2 * self.straight[0].size
 
     def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Chance in the line's contributions, and in the background rows' predictions, is known and is taken out."""
@@ -102,7 +87,9 @@ class LinkedSolver:
         slopes, straight = self._straight_lines(seen)
         estimates = []
         for row, rng in enumerate(chunk.generators):
-            game = _Game(row, self.strata, straight[row], predictions[row])
+            # If the first samples show no effect of a player, the line misses hardly more of it than the whole.
+            reach = FIRST_SAMPLES * np.abs(np.tensordot(self.strata.shares[0], straight[row], 1))
+            game = _Game(row, predictions[row], reach, 2 * reach.size, self.strata, straight[row])
             estimates.append(self._sampled(seen, game, {term: of[row] for term, of in slopes.items()}, rng))
         values = np.array([estimate.values for estimate in estimates])
         return Solution(values.mT[..., None], base, predictions, estimates)
@@ -131,8 +118,8 @@ class LinkedSolver:
             slopes[term] = np.broadcast_to(slopes[term], (rows, len(strata), term.outputs, self.space.outputs))
             for number, stratum in enumerate(strata):
                 credit = np.zeros((rows, term.outputs, len(self.plan.used), 1))
-                against = stratum.seen[term], stratum.weights, np.eye(term.outputs)
-                prepared.add_credit(credit, self.plan.places, seen[term], 0, *against)
+                against = Against(stratum.seen[term], stratum.weights, np.eye(term.outputs))
+                prepared.add_credit(credit, self.plan.places, seen[term], 0, against)
                 values[:, number] += credit[..., 0].mT @ slopes[term][:, number]
         return slopes, values
 

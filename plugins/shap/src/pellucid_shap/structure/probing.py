@@ -2,10 +2,11 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from pellucid import ModelError, PellucidError
 from pellucid.adapters import structure
@@ -36,8 +37,6 @@ class _SparseGroups(NamedTuple):
 
     def gather(self, donors: np.ndarray) -> Any:
         """From (rows, groups) donors."""
-        from scipy import sparse
-
         taken = [block[rows] for block, rows in zip(self.blocks, donors.T, strict=True)]
         return self.form(sparse.hstack(taken, "csr")[:, self.places])
 
@@ -128,14 +127,14 @@ def _of_made_up_rows(
     width = len(groups)
     depends = np.zeros((groups.max() + 1, len(names)), bool)
     for wild in (False, True):
-        with contextlib.suppress(Exception), _quietly():
+        with contextlib.suppress(Exception), quietly(), np.errstate(all="ignore"):
             made_up = {column: _made_up_values(table.column(column), wild) for column in range(width)}
             counts = np.array([len(new) for new in made_up.values()])
             donors = table.rows + (rng.random((2, _WALKS, width)) * counts).astype(int)
             donors = np.where(counts > 0, donors, starts)
             extended = table.extended({column: new for column, new in made_up.items() if len(new)})
             depends |= _walk(step, extended, groups, *donors)
-    with contextlib.suppress(Exception), _quietly():
+    with contextlib.suppress(Exception), quietly(), np.errstate(all="ignore"):
         depends |= _of_named_categories(step, table, groups, names)
     return depends
 
@@ -185,12 +184,6 @@ def _made_up_values(column: Column, wild: bool) -> np.ndarray:
         return typical + np.array([-1000, -40, 0, 3, 500], "timedelta64[D]")
     values = np.append(_MAGNITUDES, 0) if wild else np.append(typical * np.array([0.5, 1, 1.5, 2]), typical + 1)
     return values.astype(column.levels.dtype)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with quietly(), np.errstate(all="ignore"):
-        yield
 
 
 def _transformed(step: Any, batch: Any, rows: np.ndarray) -> Any:

@@ -22,9 +22,7 @@ _LINK_ROUNDING = 1e-9  # Of a link's output.
 class Chunk(NamedTuple):
     batch: Any
     y: np.ndarray | None = None
-    shifts: np.ndarray | None = (
-        None  # (rows, raw outputs): added to a row's raw output, and to the background's for it.
-    )
+    shifts: np.ndarray | None = None  # (rows, raw outputs): added to a row's raw output, and to its background's
     generators: Sequence[np.random.Generator] = ()  # One for each row, where values may be sampled.
 
 
@@ -61,8 +59,8 @@ class Solver:
             slopes = explained.slopes(raw, others)
             for term, prepared in self.plan.terms.items():
                 background = None if self.reference is None else self.reference.seen[term]
-                against = background, weights, slopes[term]
-                prepared.add_credit(credit[part], self.plan.places, seen[term], part.start, *against)
+                against = terms.Against(background, weights, slopes[term])
+                prepared.add_credit(credit[part], self.plan.places, seen[term], part.start, against)
             base[part] = weights @ explained.apply(others)
             totals = base[part] + credit[part, :, :, 0].sum(axis=2)
             predictions[part] = explained.apply(raw)[:, 0] if asks else totals
@@ -97,7 +95,7 @@ class Solver:
             others = {term: of.raw[None] + shift for term, of in self.reference.seen.items()}
             return raw, others, self.reference.weights
         trees = {term: prepared for term, prepared in self.plan.terms.items() if isinstance(prepared, terms.TreeTerm)}
-        return raw, {term: prepared.expected[None, None] + shift for term, prepared in trees.items()}, np.ones(1)
+        return raw, {term: of.ensemble.expected[None, None] + shift for term, of in trees.items()}, np.ones(1)
 
     def _slack(self, seen: dict[structure.Term, Seen], slopes: dict[structure.Term, Any], weights: np.ndarray) -> float:
         """How far rounding in the terms can move the result."""

@@ -8,7 +8,7 @@ same everywhere, and otherwise (rows, background rows, raw outputs, results).
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -59,6 +59,14 @@ class Seen:
         return transposed(self.features, np.arange(len(self.features)), self.rows)
 
 
+class Against(NamedTuple):
+    """What some rows are compared with, and the slopes between the two."""
+
+    background: Seen | None
+    weights: np.ndarray
+    slopes: np.ndarray
+
+
 @attrs.frozen(eq=False)
 class Pairing:
     """One row beside the background row of each lane, as one term sees them."""
@@ -98,9 +106,8 @@ class TreeTerm:
 
     @classmethod
     def of(cls, trees: Trees, origins: Sequence[structure.Origin], players: Players) -> Self:
-        from pellucid_shap.trees.ensemble import (
-            Ensemble,  # Numba is slow to import, and a linear model does without it.
-        )
+        # Numba is slow to import, and a linear model does without it.
+        from pellucid_shap.trees.ensemble import Ensemble
 
         column_players = players.numbers(origins)[trees.sources]
         for column, parts in trees.combined.items():
@@ -115,11 +122,6 @@ class TreeTerm:
     @property
     def players(self) -> np.ndarray:
         return np.append(self.ensemble.players, self.offset_players)
-
-    @property
-    def expected(self) -> np.ndarray:
-        """The raw output, averaged over the training rows."""
-        return self.ensemble.expected
 
     def tolerance(self, seen: Seen) -> float:
         return self.trees.tolerance
@@ -157,17 +159,9 @@ class TreeTerm:
             trees=self.ensemble.mixer(seen.features, row, others.features),
         )
 
-    def add_credit(
-        self,
-        credit: np.ndarray,
-        places: np.ndarray,
-        seen: Seen,
-        first: int,
-        background: Seen | None,
-        weights: np.ndarray,
-        slopes: np.ndarray,
-    ) -> None:
+    def add_credit(self, credit: np.ndarray, places: np.ndarray, seen: Seen, first: int, against: Against) -> None:
         """For the rows of `seen` from `first` on. Without a background, the values are path-dependent."""
+        background, weights, slopes = against
         rows = len(credit)
         pairs = credit.shape[3] > 1
         if background is None:
@@ -243,16 +237,8 @@ class LinearTerm:
         ]
         return Pairing(self.players, np.stack(by_output, axis=2), self.as_read(others))
 
-    def add_credit(
-        self,
-        credit: np.ndarray,
-        places: np.ndarray,
-        seen: Seen,
-        first: int,
-        background: Seen | None,
-        weights: np.ndarray,
-        slopes: np.ndarray,
-    ) -> None:
+    def add_credit(self, credit: np.ndarray, places: np.ndarray, seen: Seen, first: int, against: Against) -> None:
+        background, weights, slopes = against
         assert background is not None
         features = batches.as_array(seen.features[first : first + len(credit)])
         is_idle = features == background.constants  # Rounding in the background's mean must give these no credit.

@@ -6,12 +6,13 @@ down, which asks whether the row fails any of that player's splits there.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
+from pellucid.data import batches
 from pellucid.toolkit import transpose_bits
 from pellucid_shap.trees.calls import Layout, Rows, aligned_zeros
 from pellucid_shap.trees.compiled.grouping import ENTRIES, KEY_BITS, add_weights, group, share_out
@@ -112,7 +113,8 @@ class Fragments:
             own_players < 0, -1, (self.outputs[:, None, None] + columns[:, None]) * players + own_players
         )
         by_row = aligned_zeros((math.ceil(outputs * players / ENTRIES), rows, ENTRIES))
-        for some in self._batches():
+        for part in batches.slices(len(self.outputs), _AT_ONCE):
+            some = np.arange(part.start, part.stop)
             groups = self.groups(some, decisions, rows)
             by_group = aligned_zeros((*targets.shape[1:], 1, groups.end))
             solve(self.layout, groups.rows, some, by_group)
@@ -134,10 +136,6 @@ class Fragments:
         count = group(decisions, rows, self.edges, self.edge_starts[some[0] :], *room)
         transpose_bits(group_answers, count // 64)
         return Groups(Rows(group_answers, spans), of_rows, count)
-
-    def _batches(self) -> Iterator[np.ndarray]:
-        count = len(self.outputs)
-        return (np.arange(first, min(first + _AT_ONCE, count)) for first in range(0, count, _AT_ONCE))
 
 
 def _pieces(

@@ -32,11 +32,19 @@ class KernelSolver:
     adaptive: bool
     seed: int
 
-    def solve(self, gaps: Callable[[np.ndarray], np.ndarray], players: int, changes: np.ndarray) -> Solution:
-        """`gaps(members)` is half of each coalition's value less its complement's, under each weighting in turn.
+    def solve(self, worth: Callable[[np.ndarray], np.ndarray], players: int, changes: np.ndarray) -> Solution:
+        """`worth(members)` is each coalition's value, under each weighting in turn.
 
         `changes` is (weightings, outputs): what all players add together. The first weighting gives the values.
         """
+
+        def gaps(members: np.ndarray) -> np.ndarray:
+            """Half the gap between each coalition and its complement, which is all that Shapley values depend on."""
+            if not len(members):
+                return np.empty((0, changes.size))
+            both = worth(np.vstack([members, ~members]))
+            return (both[: len(members)] - both[len(members) :]) / 2
+
         outputs = changes.shape[1]
         known = -changes.reshape(1, -1) / 2
         design = coalitions.design(players, 1, self.seed)
@@ -66,7 +74,7 @@ class KernelSolver:
         active = np.flatnonzero(is_varying)
         if not len(active):
             return Solution(values, stderr, by_weighting, 0, True)
-        of_active = self.solve(functools.partial(games.gaps, row, active, outputs=changes.size), len(active), changes)
+        of_active = self.solve(functools.partial(games.values, row, active), len(active), changes)
         values[active] = of_active.values
         stderr[active] = of_active.stderr
         by_weighting[active] = of_active.by_weighting

@@ -7,7 +7,7 @@ Shapley value for the whole background, and the spread of the samples holds ever
 
 import math
 from collections.abc import Generator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -31,26 +31,18 @@ class Estimate(NamedTuple):
     converged: bool
 
 
-class Game(Protocol):
+@attrs.frozen(eq=False)
+class Game:
     """One row against the background."""
 
-    @property
-    def row(self) -> int: ...
-
-    @property
-    def change(self) -> np.ndarray:
-        """(outputs,): what the values add up to."""
-
-    @property
-    def reach(self) -> np.ndarray:
-        """(players, outputs): about the most that a player contributes with any background row."""
-
-    @property
-    def cost(self) -> float:
-        """The predictions for one sample."""
+    row: int
+    prediction: np.ndarray
+    reach: np.ndarray  # (players, outputs): about the most that a player contributes with any background row
+    cost: float  # The predictions for one sample.
 
     def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """(samples, players, outputs), whose mean is the Shapley values, from the answers to `Walks`."""
+        return samples
 
 
 class Walks(NamedTuple):
@@ -78,6 +70,7 @@ def sample(
     background_rows = len(strata.weights)
     max_samples = max(effort.min_samples, int(effort.budget / max(game.cost, 1)))
     negligible = _ROUNDING * np.abs(strata.outputs).max()
+    change = game.prediction - strata.weights @ strata.outputs
     queue = _Queue(strata, rng)
     rounds = []
     by_order = np.empty((0, *game.reach.shape))
@@ -99,7 +92,7 @@ def sample(
 
         contributions = game.contributions(queue.drawn, np.concatenate(rounds))
         means, variances = strata.estimate(queue.drawn, contributions, repeated, by_order)
-        values = _adding_up(means, variances, game.change)
+        values = _adding_up(means, variances, change)
         stderr = np.sqrt(variances)
         if wanted < 2 * background_rows:  # Samples that all agree may have missed a rare background row.
             stderr = np.where(stderr <= negligible, game.reach / wanted, stderr)

@@ -1,7 +1,6 @@
 """Asks the model itself about each step of the orders that `permutations` samples."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -12,18 +11,8 @@ from pellucid.toolkit import together
 from pellucid_shap.games.of_rows import MAX_CELLS, MAX_ROWS
 from pellucid_shap.sampling.effort import Effort
 from pellucid_shap.sampling.of_orders import permutations
-from pellucid_shap.sampling.of_orders.permutations import Estimate, Walks
+from pellucid_shap.sampling.of_orders.permutations import Estimate, Game, Walks
 from pellucid_shap.sampling.of_orders.stratification import Strata
-
-
-class _Game(NamedTuple):
-    row: int
-    change: np.ndarray
-    reach: np.ndarray
-    cost: float
-
-    def contributions(self, donors: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        return samples
 
 
 @attrs.frozen(eq=False)
@@ -43,16 +32,11 @@ class Walker:
         searches = [permutations.sample(self._game(row), self.strata, self.effort, rng) for row, rng in rows]
         return together(searches, lambda _, requests: self._contributions(adapter, requests))
 
-    def _game(self, row: int) -> _Game:
-        weights = self.strata.weights
+    def _game(self, row: int) -> Game:
         differs = self._differs(row, slice(None))
         spread = np.ptp(np.vstack([self.strata.outputs, self.predictions[row]]), axis=0)
-        return _Game(
-            row=row,
-            change=self.predictions[row] - weights @ self.strata.outputs,
-            reach=np.outer(differs.any(axis=0), spread),
-            cost=2 * weights @ (differs.sum(axis=1) - 1).clip(min=0),
-        )
+        cost = 2 * self.strata.weights @ (differs.sum(axis=1) - 1).clip(min=0)
+        return Game(row, self.predictions[row], np.outer(differs.any(axis=0), spread), cost)
 
     def _differs(self, row: int, donors: np.ndarray | slice) -> np.ndarray:
         return self.keys[self.count :][donors] != self.keys[row]
