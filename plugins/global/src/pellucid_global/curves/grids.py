@@ -95,7 +95,7 @@ def even_points(column: Column, size: int, percentiles: tuple[float, float]) -> 
 
 
 def edges(column: Column, bins: int, min_rows: int) -> np.ndarray:
-    """The edges of up to `bins` bins that each hold `least_rows` rows. A column of few values keeps them all."""
+    """The edges of up to `bins` bins that each hold `min_rows` rows. A column of few values keeps them all."""
     levels, counts = _finite(column)
     if len(levels) <= min(_FEW_LEVELS, bins + 1):
         return levels

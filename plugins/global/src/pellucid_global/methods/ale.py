@@ -140,7 +140,7 @@ def _completed(run: Run, table: Table, probe: Differences, tally: Tally, rng: np
             "Give a grid that covers some of the data."
         )
     rows, steps = local_effects.borrowed(probe.axes, counts, rng)
-    (more,) = sweep(run, table, [attrs.evolve(probe, steps=steps, groups=probe.groups[rows])], rows)
+    (more,) = sweep(run, table, [attrs.evolve(probe, steps=steps, groups=probe.groups[rows])], rows=rows)
     completed: Tally = tally + more
     return completed
 

@@ -1,6 +1,7 @@
 """Permutation importance (Breiman, 2001; Fisher, Rudin and Dominici, 2019)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -11,7 +12,7 @@ from pellucid.adapters import flattened
 from pellucid.data import Table
 from pellucid_global.metrics import row_noise, scoring
 from pellucid_global.metrics.row_noise import Answers, RowNoise
-from pellucid_global.metrics.scoring import ASK, BoundMetric, Truth
+from pellucid_global.metrics.scoring import BoundMetric, Truth
 from pellucid_global.sweeps.by_model import sweep
 from pellucid_global.sweeps.by_trees import Shortcut, with_shortcut
 
@@ -42,18 +43,21 @@ class _Shuffler(NamedTuple):
 
     run: Run
     table: Table
+    metrics: list[BoundMetric]
     shortcut: Shortcut | None
 
-    def answers(self, probes: list[Shuffle], kind: str) -> list[np.ndarray]:
-        if self.shortcut:
-            by_probe = self.shortcut.sweep(self.run, self.table, probes, kind)
-        else:
-            by_probe = sweep(self.run, self.table, probes, ask=ASK[kind])
-        return [np.concatenate(parts) for parts in by_probe]
+    def answers(self, probes: list[Shuffle]) -> list[dict[str, np.ndarray]]:
+        """For each probe, the (rows, copies, ...) answers of each kind that a metric takes."""
+        by_probe: list[dict[str, np.ndarray]] = [{} for _ in probes]
+        swept = self.shortcut.sweep if self.shortcut else sweep
+        for kind in dict.fromkeys(metric.takes for metric in self.metrics):
+            for by_kind, parts in zip(by_probe, swept(self.run, self.table, probes, kind), strict=True):
+                by_kind[kind] = np.concatenate(parts)
+        return by_probe
 
-    def unchanged(self, kinds: Iterable[str]) -> dict[str, np.ndarray]:
-        probe = Shuffle((), np.zeros((self.table.rows, 1), np.int8))
-        return {kind: self.answers([probe], kind)[0][:, 0] for kind in kinds}
+    def unchanged(self) -> dict[str, np.ndarray]:
+        (by_kind,) = self.answers([Shuffle((), np.zeros((self.table.rows, 1), np.int8))])
+        return {kind: answers[:, 0] for kind, answers in by_kind.items()}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -111,19 +115,18 @@ class PermutationImportance(TableExplainer):
         groups = _groups(table, features)
         metrics = scoring.choose(self.metrics, adapter)
         with self.running(adapter) as run:
-            kinds = dict.fromkeys(metric.takes for metric in metrics)
-            from_model = _Shuffler(run, table, None).unchanged(kinds)
+            from_model = _Shuffler(run, table, metrics, None).unchanged()
             truth = Truth.of(y, sample_weight, run.adapter, from_model, table)
             method = self._all_pairs if self.exact else self._shuffled
 
             def measure(shortcut: Shortcut | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-                shuffler = _Shuffler(run, table, shortcut)
+                shuffler = _Shuffler(run, table, metrics, shortcut)
                 unchanged = from_model
                 if shortcut:  # The baseline is then rounded as the shuffles are, and an unused feature gets exactly 0.
-                    unchanged = shuffler.unchanged(kinds)
-                    for kind in kinds:
+                    unchanged = shuffler.unchanged()
+                    for kind in unchanged:
                         shortcut.confirm(unchanged[kind], from_model[kind])
-                return method(shuffler, list(groups.values()), metrics, truth, unchanged)
+                return method(shuffler, list(groups.values()), truth, unchanged)
 
             predictions = table.rows * len(groups) * (table.rows if self.exact else self.repeats)
             (baseline, scores, noise), from_trees = with_shortcut(run, predictions, measure)
@@ -150,26 +153,17 @@ class PermutationImportance(TableExplainer):
         return attrs.evolve(self, adapter=flat.adapter).explain(flat.table, y, columns, sample_weight=sample_weight)
 
     def _shuffled(
-        self,
-        shuffler: _Shuffler,
-        groups: list[list[int]],
-        metrics: list[BoundMetric],
-        truth: Truth,
-        unchanged: Answers,
+        self, shuffler: _Shuffler, groups: list[list[int]], truth: Truth, unchanged: Answers
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The baseline, the (groups, repeats, metrics) scores, and the (groups, metrics) error from the rows."""
-        run, table, _ = shuffler
+        run, table, metrics, _ = shuffler
         scores = np.empty((len(groups), self.repeats, len(metrics)))
         errors = np.empty_like(scores[:, 0])
         baseline = _scores(metrics, truth, unchanged)
         room = max(1, _HELD_ANSWERS // (table.rows * _width(unchanged)))
         repeats_at_once = min(room, self.repeats)
         groups_at_once = room // repeats_at_once
-        rounds = [
-            (repeat, group)
-            for repeat in range(0, self.repeats, repeats_at_once)
-            for group in range(0, len(groups), groups_at_once)
-        ]
+        rounds = list(itertools.product(range(0, self.repeats, repeats_at_once), range(0, len(groups), groups_at_once)))
         for first_repeat, first_group in run.steps(rounds):
             repeats = range(first_repeat, min(first_repeat + repeats_at_once, self.repeats))
             # All features get the same shuffles, so a feature's figure does not depend on which others are asked for.
@@ -177,28 +171,22 @@ class PermutationImportance(TableExplainer):
                 [np.random.default_rng([self.seed, repeat]).permutation(table.rows) for repeat in repeats], axis=1
             )
             probes = [Shuffle(columns, sources) for columns in groups[first_group : first_group + groups_at_once]]
-            answers = {kind: shuffler.answers(probes, kind) for kind in {metric.takes for metric in metrics}}
+            answers = shuffler.answers(probes)
             for group, copy in np.ndindex(len(probes), len(repeats)):
-                of_copy = {kind: by_group[group][:, copy] for kind, by_group in answers.items()}
+                of_copy = {kind: array[:, copy] for kind, array in answers[group].items()}
                 scores[first_group + group, repeats[copy]] = _scores(metrics, truth, of_copy)
             if first_repeat == 0:
                 noise = RowNoise.of(metrics, truth, unchanged, sources, self.seed)
-                for group in range(len(probes)):
-                    mean = scores[first_group + group, repeats].mean(axis=0)
-                    shuffled = {kind: by_group[group] for kind, by_group in answers.items()}
-                    errors[first_group + group] = noise.stderr(shuffled, *self._slopes(metrics, baseline, mean))
+                for group, shuffled in enumerate(answers, first_group):
+                    mean = scores[group, repeats].mean(axis=0)
+                    errors[group] = noise.stderr(shuffled, *self._slopes(metrics, baseline, mean))
         return baseline, scores, errors
 
     def _all_pairs(
-        self,
-        shuffler: _Shuffler,
-        groups: list[list[int]],
-        metrics: list[BoundMetric],
-        truth: Truth,
-        unchanged: Answers,
+        self, shuffler: _Shuffler, groups: list[list[int]], truth: Truth, unchanged: Answers
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What `_shuffled` gives for one repeat, over all pairs of different rows."""
-        run, table, _ = shuffler
+        run, table, metrics, _ = shuffler
         others = table.rows - 1
         width = _width(unchanged)
         if table.rows * others * width > _MAX_EXACT_ANSWERS:
@@ -209,15 +197,13 @@ class PermutationImportance(TableExplainer):
         # Row i takes its donors from i + 1 onwards, round the end.
         sources = np.lib.stride_tricks.sliding_window_view(np.tile(np.arange(table.rows), 2)[1:-1], others)
         noise = RowNoise.of(metrics, truth, unchanged, sources, self.seed)
-        truth = truth.repeated(others)
+        truth = truth.take(np.arange(table.rows).repeat(others))
         # The baseline is scored on as many copies, so that it is rounded alike and an unused feature gets exactly 0.
-        baseline = _scores(
-            metrics, truth, {kind: answers.repeat(others, axis=0) for kind, answers in unchanged.items()}
-        )
+        baseline = _scores(metrics, truth, {kind: array.repeat(others, axis=0) for kind, array in unchanged.items()})
         scores = []
         errors = []
         for columns in run.steps(groups):
-            answers = {kind: shuffler.answers([Shuffle(columns, sources)], kind)[0] for kind in unchanged}
+            (answers,) = shuffler.answers([Shuffle(columns, sources)])
             flat = {kind: array.reshape(-1, *array.shape[2:]) for kind, array in answers.items()}
             scores.append(_scores(metrics, truth, flat))
             errors.append(noise.stderr(answers, *self._slopes(metrics, baseline, scores[-1])))

@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from pellucid import Adapter, DataError, ModelError, OptionError
-from pellucid.adapters import answers
 from pellucid.data import Table, as_array, checked_weights
 from pellucid.toolkit import describe_error, format_list, suggestion
 from pellucid_global.metrics.custom import Metric
@@ -57,25 +56,6 @@ def choose(wanted: Any, adapter: Adapter) -> list[BoundMetric]:
     return chosen
 
 
-def _predict(adapter: Adapter, batch: Any) -> np.ndarray:
-    return adapter.predict(batch)
-
-
-def _labels(adapter: Adapter, batch: Any) -> np.ndarray:
-    return adapter.labels(batch)
-
-
-def _probabilities(adapter: Adapter, batch: Any) -> np.ndarray:
-    return adapter.probabilities(batch)
-
-
-def _scores(adapter: Adapter, batch: Any) -> np.ndarray:
-    return answers.by_class(adapter.predict(batch), "scores")
-
-
-ASK = {"values": _predict, "scores": _scores, "labels": _labels, "probabilities": _probabilities}
-
-
 @attrs.frozen(eq=False)
 class Truth:
     """The true answers: as the user gave them, and as the named metrics take them."""
@@ -107,11 +87,6 @@ class Truth:
                 "Use those labels in y, or name the model's with classes=[...] in pellucid.adapt."
             )
         return cls(y, np.array([places[label] for label in y.tolist()]), weights, classes)
-
-    def repeated(self, times: int) -> Self:
-        """The truth for `times` adjacent copies of each row."""
-        weights = None if self.weights is None else self.weights.repeat(times)
-        return type(self)(self.raw.repeat(times, axis=0), self.coded.repeat(times, axis=0), weights, self.classes)
 
     def take(self, rows: np.ndarray) -> Self:
         weights = None if self.weights is None else self.weights[rows]

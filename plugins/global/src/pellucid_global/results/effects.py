@@ -142,7 +142,8 @@ class Effects(Result):
             strongest = sorted(self, key=lambda effect: -np.ptp(effect.values))[:_MAX_DRAWN_EFFECTS]
             chosen = [effect for effect in self if effect in strongest]
         else:
-            chosen = [self[key] for key in _as_list(features)]
+            keys: Any = [features] if isinstance(features, str | int | np.integer | tuple) else features
+            chosen = [self[key] for key in keys]
         shift = self.offset if offset and self.offset is not None else np.zeros(len(self.output_names))
         rows = self._individual_positions(individual)
         positions = output_positions(outputs, self.output_names)
@@ -189,8 +190,3 @@ class Effects(Result):
                 rows.append((effect.name, name, *ends, effect.stderr[..., output].max()))
         columns = to_columns(["feature", "output", "lowest", "lowest at", "highest", "highest at", "max stderr"], rows)
         return {name: column for name, column in columns.items() if name != "output" or len(self.output_names) > 1}
-
-
-def _as_list(value: Any) -> list[Any]:
-    """One name or pair, or several, as a list."""
-    return [value] if isinstance(value, str | int | np.integer | tuple) else list(value)

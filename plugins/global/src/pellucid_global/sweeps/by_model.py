@@ -7,13 +7,14 @@ each other in a batch, where they take the same branches through a tree and so a
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import attrs
 import numpy as np
 
 from pellucid import Adapter, Run
+from pellucid.adapters import answers
 from pellucid.data import Swap, Table
 
 # Of one batch. Larger ones predict no faster.
@@ -21,8 +22,6 @@ _MAX_ROWS = 2**16
 _MAX_CELLS = 2**22
 _MAX_TASKS = 64  # Fixed, so that sums are added in the same order with any number of workers.
 _MIN_ROWS_A_BATCH = 16  # With fewer distinct rows, a batch costs more to build and summarise than to predict.
-
-Ask = Callable[[Adapter, Any], np.ndarray]
 
 
 class Probe(Protocol):
@@ -52,14 +51,10 @@ class Unchanged:
         return answers.sum(axis=(0, 1))
 
 
-def outputs(adapter: Adapter, batch: Any) -> np.ndarray:
-    return adapter.outputs(batch)
-
-
 def sweep(
-    run: Run, table: Table, probes: Sequence[Probe], rows: np.ndarray | None = None, ask: Ask = outputs
+    run: Run, table: Table, probes: Sequence[Probe], kind: str = "outputs", rows: np.ndarray | None = None
 ) -> list[Any]:
-    """Each probe's summary over `rows`; by default over the whole table."""
+    """Each probe's summary of one `kind` of answer, over `rows`; by default over the whole table."""
     rows = np.arange(table.rows) if rows is None else rows
     room = _room(table)
     groups = list(_groups(probes, room // min(len(rows), _MIN_ROWS_A_BATCH)))
@@ -69,7 +64,7 @@ def sweep(
         batch_count = math.ceil(len(rows) / step)
         span = step * math.ceil(batch_count / max(1, _MAX_TASKS // len(groups)))
         tasks += [(group, range(start, min(start + span, len(rows)), step)) for start in range(0, len(rows), span)]
-    work = functools.partial(_work, table=table, probes=probes, rows=rows, ask=ask)
+    work = functools.partial(_work, table=table, probes=probes, rows=rows, kind=kind)
     totals: dict[int, Any] = {}
     for summaries in run.map(work, tasks):
         add_summaries(totals, summaries)
@@ -95,7 +90,7 @@ def add_summaries(totals: dict[int, Any], summaries: Mapping[int, Any]) -> None:
 
 
 def answers_to(
-    adapter: Adapter, table: Table, probes: Sequence[Probe], at: slice, rows: np.ndarray, ask: Ask = outputs
+    adapter: Adapter, table: Table, probes: Sequence[Probe], at: slice, rows: np.ndarray, kind: str = "outputs"
 ) -> list[np.ndarray]:
     """Each probe's (rows, copies, ...) answers. `rows` are the table's rows that stand `at` among the swept ones."""
     room = _room(table)
@@ -106,11 +101,18 @@ def answers_to(
         swaps = [Swap(column, places[i], donors) for i in group for column, donors in probes[i].donors(at).items()]
         parts = []
         for copies, part in _within(room, ends[-1], swaps):
-            answers = ask(adapter, table.mix(rows, copies, part))
-            parts.append(answers.reshape(len(rows), copies, *answers.shape[1:]))
-        answers = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        by_probe += [answers[:, places[i]] for i in group]
+            flat = _ask(adapter, table.mix(rows, copies, part), kind)
+            parts.append(flat.reshape(len(rows), copies, *flat.shape[1:]))
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        by_probe += [whole[:, places[i]] for i in group]
     return by_probe
+
+
+def _ask(adapter: Adapter, batch: Any, kind: str) -> np.ndarray:
+    """The model's "outputs", "values", "scores", "probabilities" or "labels"."""
+    if kind == "scores":
+        return answers.by_class(adapter.predict(batch), "scores")
+    return adapter.predict(batch) if kind == "values" else getattr(adapter, kind)(batch)
 
 
 def _room(table: Table) -> int:
@@ -119,14 +121,14 @@ def _room(table: Table) -> int:
 
 
 def _work(
-    adapter: Adapter, task: tuple[list[int], range], table: Table, probes: Sequence[Probe], rows: np.ndarray, ask: Ask
+    adapter: Adapter, task: tuple[list[int], range], table: Table, probes: Sequence[Probe], rows: np.ndarray, kind: str
 ) -> dict[int, Any]:
     group, starts = task
     totals: dict[int, Any] = {}
     for start in starts:
         at = slice(start, min(start + starts.step, starts.stop))
-        answers = answers_to(adapter, table, [probes[i] for i in group], at, rows[at], ask)
-        add_summaries(totals, {i: probes[i].summarise(at, part) for i, part in zip(group, answers, strict=True)})
+        by_probe = answers_to(adapter, table, [probes[i] for i in group], at, rows[at], kind)
+        add_summaries(totals, {i: probes[i].summarise(at, part) for i, part in zip(group, by_probe, strict=True)})
     return totals
 
 
