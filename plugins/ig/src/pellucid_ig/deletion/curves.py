@@ -80,13 +80,12 @@ def faithfulness(
                 deleted = np.argsort(order) < counts
                 outputs.append(_explained(result, adapter, hide(row, np.concatenate([deleted, ~deleted])), row, column))
             curves.append(np.reshape([outputs[0], np.mean(outputs[1:], axis=0)], (4, -1)))
-        names = "deletion", "insertion", "random_deletion", "random_insertion"
         return Faithfulness(
             info=run.info(steps=steps, repeats=repeats),
             ids=result.ids,
             shares=shares,
             space=adapter.output_space if result.targets is None else Targets.space_of(adapter),
-            **dict(zip(names, np.stack(curves, axis=1), strict=True)),
+            **dict(zip(Faithfulness.by_row, np.stack(curves, axis=1), strict=True)),
         )
 
 

@@ -11,7 +11,7 @@ from pellucid.adapters import Targets
 from pellucid.data import Inputs, batches
 from pellucid_ig.integration import quadrature
 from pellucid_ig.integration.paths import BY_FRAMEWORK
-from pellucid_ig.integration.refinement import integrate
+from pellucid_ig.integration.refinement import Integral, integrate
 
 
 @attrs.frozen(eq=False)
@@ -33,12 +33,9 @@ class Task:
 
 class Solution(NamedTuple):
     rows: np.ndarray
-    values: np.ndarray
+    integral: Integral
     base: np.ndarray
     end: np.ndarray
-    rounding: np.ndarray
-    steps: np.ndarray
-    settled: np.ndarray
     shapes: list[tuple[int, ...]]
     kernels: str
 
@@ -77,18 +74,7 @@ class Solver:
         integral = integrate(
             site, paths, cotangent, (base, end), stages, self.tolerance, batcher, self.advance, reported
         )
-        values = integral.values
         # What bypasses the layer is not attributed, and must show in the residual. A mask, though, stays the row's.
         if self.layer is not None and task.words is None and not adapter.infers_mask:
             base = task.targets.pick(adapter.predict(task.starts))
-        return Solution(
-            task.rows,
-            values,
-            base,
-            end,
-            integral.rounding,
-            integral.steps,
-            integral.settled,
-            site.shapes,
-            paths.kernels,
-        )
+        return Solution(task.rows, integral, base, end, site.shapes, paths.kernels)

@@ -6,16 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pellucid import (
-    DataError,
-    Explainer,
-    ImageAttribution,
-    ModelError,
-    NetworkAdapter,
-    Run,
-    explains_rows,
-    options,
-)
+from pellucid import DataError, Explainer, ImageAttribution, ModelError, NetworkAdapter, Run, explains_rows, options
 from pellucid.adapters import LayerModel, Targets, variables_of
 from pellucid.data import ImageLayout, Inputs, batches, maps, segments
 from pellucid_ig.deletion import map_check

@@ -187,10 +187,11 @@ class IntegratedGradients(Explainer):
             rows, which = np.divmod(np.arange(part.start, part.stop), count)
             row_inputs = inputs[rows]
             parts = [_like(start[rows, which], array, adapter) for start, array in zip(starts, explained, strict=True)]
-            return Task(rows, row_inputs, row_inputs.replaced(parts), targets[rows], self._step_limit(limit))
+            return Task(rows, row_inputs, row_inputs.replaced(parts), targets[rows], limit)
 
-        limit = affordable_passes(adapter, inputs[:1]) if self._needs_limit(inputs.row_size) else None
-        size = inputs.row_size if layer is None else max(inputs.row_size, self._layer_size(adapter, inputs, layer))
+        limit = self._step_limit(adapter, inputs[:1], inputs.row_size)
+        layer_shapes = [] if layer is None else adapter.site(inputs[:1], layer, self.side).shapes
+        size = max(inputs.row_size, sum(map(math.prod, layer_shapes)))
         block = max(1, min(adapter.rows_per_call(size), _MAX_BLOCK_CELLS // size) // _MIN_POINTS)
         tasks = list(batches.slices(len(inputs) * count, block))
         fields, shapes = self._integrate(run, tasks, task, len(inputs), count, layer)
@@ -219,25 +220,20 @@ class IntegratedGradients(Explainer):
             tokens = adapter.inputs([strings[row]]).unpadded()
             rows = np.array([row])
             starts = words.blanked(adapter, tokens, owners[row], baseline)
-            limit = affordable_passes(adapter, [strings[row]]) if self._needs_limit(tokens.row_size) else None
+            limit = self._step_limit(adapter, [strings[row]], tokens.row_size)
             members = owners[row][:, None] == np.arange(max_words)
-            return Task(rows, tokens, starts, targets[rows], self._step_limit(limit), members)
+            return Task(rows, tokens, starts, targets[rows], limit, members)
 
         fields, _ = self._integrate(run, range(len(strings)), task, len(strings), 1, layer)
         if any(subjects := list(map(TextModel.behind(adapter).subject_of, strings))):
             fields["info"].details["subjects"] = np.array(subjects, object)
         return fields | {"values": fields["values"][..., None], "data": np.array(strings, object), "spans": spans}
 
-    def _needs_limit(self, row_size: int) -> bool:
-        return self.steps is None and self.max_steps is None and row_size > _SMALL_ROW
-
-    def _step_limit(self, passes: int | None) -> int:
+    def _step_limit(self, adapter: Adapter, one_row: Any, row_size: int) -> int:
         """A step with its gradient takes about as long as two or three plain passes."""
-        affordable = _DEFAULT_MAX_STEPS if passes is None else int(np.clip(passes // 3, _MIN_STEPS, _DEFAULT_MAX_STEPS))
-        return self.max_steps or affordable
-
-    def _layer_size(self, adapter: NetworkAdapter, inputs: Inputs, layer: Any) -> int:
-        return sum(map(math.prod, adapter.site(inputs[:1], layer, self.side).shapes))
+        if self.steps or self.max_steps or row_size <= _SMALL_ROW:
+            return self.max_steps or _DEFAULT_MAX_STEPS
+        return int(np.clip(affordable_passes(adapter, one_row) // 3, _MIN_STEPS, _DEFAULT_MAX_STEPS))
 
     def _integrate(
         self, run: Run, keys: Sequence[Any], make: Callable[[Any], Task], rows: int, count: int, layer: Any
@@ -253,15 +249,16 @@ class IntegratedGradients(Explainer):
             if len(keys) == 1:  # One large image is one task, which would show no progress. It stays in this process.
                 solver = attrs.evolve(solver, advance=bars.enter_context(run.progress(None, "points")).update)
             for answer in itertools.chain.from_iterable(run.map(solver, keys, make)):
+                integral = answer.integral
                 if values is None:
-                    values = np.zeros((rows, answer.values.shape[1]), answer.values.dtype)
+                    values = np.zeros((rows, integral.values.shape[1]), integral.values.dtype)
                 firsts = np.flatnonzero(np.diff(answer.rows, prepend=-1))
-                values[answer.rows[firsts]] += np.add.reduceat(answer.values / count, firsts)
+                values[answer.rows[firsts]] += np.add.reduceat(integral.values / count, firsts)
                 np.add.at(base, answer.rows, answer.base / count)
-                np.maximum.at(steps, answer.rows, answer.steps)
+                np.maximum.at(steps, answer.rows, integral.steps)
                 np.add.at(end, answer.rows, answer.end / count)
-                np.maximum.at(rounding, answer.rows, answer.rounding)
-                np.logical_and.at(settled, answer.rows, answer.settled)
+                np.maximum.at(rounding, answer.rows, integral.rounding)
+                np.logical_and.at(settled, answer.rows, integral.settled)
         assert values is not None
         residual = end - base - values.sum(axis=1, dtype=float)
         converged = settled & (np.abs(residual) <= self.tolerance * np.abs(end - base) + rounding)

@@ -12,8 +12,6 @@ from pellucid.toolkit import format_rows, to_columns
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PLOTS = "pellucid_ig.results.plots"
-
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Faithfulness(ResultByRow):
@@ -49,7 +47,7 @@ class Faithfulness(ResultByRow):
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """The mean curves beside those of a random order."""
-        return draw(f"{_PLOTS}:plot_curves", self, ax)
+        return draw("pellucid_ig.results.plots:plot_curves", self, ax)
 
     def headline(self) -> str:
         rows = format_rows(len(self.deletion))
@@ -57,9 +55,8 @@ class Faithfulness(ResultByRow):
 
     def frame_columns(self) -> dict[str, list[Any]]:
         rows, steps = np.indices(self.deletion.shape).reshape(2, -1)
-        curves = ("deletion", "insertion", "random_deletion", "random_insertion")
         columns = {"row": rows.tolist(), "share": self.shares[steps].tolist()}
-        return columns | {name: getattr(self, name).ravel().tolist() for name in curves}
+        return columns | {name: getattr(self, name).ravel().tolist() for name in self.by_row}
 
     def printed_columns(self) -> dict[str, list[Any]]:
         gains = {"deletion": self.deletion_gain, "insertion": self.insertion_gain}
