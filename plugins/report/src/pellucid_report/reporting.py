@@ -9,7 +9,7 @@ import pandas as pd
 
 from pellucid import Adapter, DataError, OptionError, adapt, options
 from pellucid.adapters import TextModel
-from pellucid.data import batches, frames, texts
+from pellucid.data import Table, batches, frames, texts
 from pellucid.toolkit import format_list, suggestion
 from pellucid_report.analysis.disclosure import SHARED_ROWS, Disclosure
 from pellucid_report.pages import image_report, text_report
@@ -79,24 +79,25 @@ def report(
     if title is None:
         subject = label or getattr(y, "name", None)
         title = f"How the model predicts {subject}" if subject else "Model report"
-    draft = Draft(title, progress, Disclosure(1 if include_rows else SHARED_ROWS), {"model": _name(adapter)})
     shared_options = {"seed": seed, "n_jobs": n_jobs, "progress": progress and None}
+    name = getattr(adapter.model, "__name__", type(adapter.model).__name__)
+    draft = Draft(title, progress, Disclosure(1 if include_rows else SHARED_ROWS), shared_options, {"model": name})
     advice = Advice.of(frozen, increase, decrease, may_change)
     for_tables = {"by": by, "against": against, "baseline": baseline, "rows": rows, **advice._asdict()}
 
     if isinstance(X, str | os.PathLike):
         _refuse(for_tables | {"y": y}, "a folder of images")
-        return image_report.made(draft, adapter, X, audit, shared_options)
+        return image_report.made(draft, adapter, X, audit)
     _refuse({"audit": audit or None}, "tables or texts")
     if (strings := _texts_of(adapter, X)) is not None:
         _refuse(for_tables, "texts")
         truth = _true_answers(y, len(strings), unnamed, adapter)
-        return text_report.made(draft, adapter, strings, _ids_of(X, ids), truth, shared_options)
+        return text_report.made(draft, adapter, strings, _ids_of(X, ids), truth)
 
-    maker = TableReport.of(
-        draft, adapter, X, _ids_of(X, ids), _true_answers(y, batches.length(X), unnamed, adapter), shared_options
-    )
-    challenger = None if against is None else _challenger(against, classes)
+    row_ids = _ids_of(X, ids)
+    truth = _true_answers(y, batches.length(X), unnamed, adapter)
+    maker = TableReport(draft, adapter, X, Table.of(X, adapter), row_ids, truth)
+    challenger = None if against is None else _adapted(against, classes)
     earlier = None
     if baseline is not None:
         earlier_X, earlier_y = baseline if isinstance(baseline, tuple) else (baseline, None)
@@ -106,13 +107,9 @@ def report(
     return maker.made(rows, advice, None if by is None else _cohorts(X, by), challenger, earlier)
 
 
-def _adapted(model: Any) -> Adapter:
-    return adapt(open_model(model) if isinstance(model, str | os.PathLike) else model)
-
-
-def _challenger(model: Any, classes: Any) -> Adapter:
-    challenger = _adapted(model)
-    return challenger if classes is None else adapt(challenger, classes=classes)
+def _adapted(model: Any, classes: Any = None) -> Adapter:
+    adapter = adapt(open_model(model) if isinstance(model, str | os.PathLike) else model)
+    return adapter if classes is None else adapt(adapter, classes=classes)
 
 
 def _refuse(given: dict[str, Any], data: str) -> None:
@@ -187,7 +184,3 @@ def _cohorts(X: Any, by: Any) -> tuple[str, np.ndarray]:
     if len(by) != batches.length(X):
         raise OptionError(f"by must be a column, or a cohort for each of the {batches.length(X)} rows, not {len(by)}.")
     return str(getattr(by, "name", None) or "the cohort"), np.array(list(by), object)
-
-
-def _name(adapter: Adapter) -> str:
-    return getattr(adapter.model, "__name__", type(adapter.model).__name__)

@@ -24,6 +24,9 @@ def _names(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
     return [name.strip() for line in csv.reader(values) for name in line]
 
 
+_SEVERAL: dict[str, Any] = {"multiple": True, "callback": _names, "metavar": "A,B"}  # For an option of names.
+
+
 def _model(context: Any, parameter: Any, path: Path | None) -> Path | None:
     from pellucid_report.readers.models.opening import is_of_hugging_face
 
@@ -53,7 +56,6 @@ def _settings(context: Any, parameter: Any, values: tuple[str, ...]) -> dict[str
 
 def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
     """The arguments and options that say what to explain."""
-    several: dict[str, Any] = {"multiple": True, "callback": _names, "metavar": "A,B"}
     for decorate in reversed(
         [
             click.argument("model", type=click.Path(path_type=Path), callback=_model),
@@ -69,13 +71,13 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
                 type=click.Choice(["values", "logits", "probabilities", "scores", "labels"]),
                 help="What a network returns.",
             ),
-            click.option("--classes", help="The classes, in the order of the model's outputs.", **several),
-            click.option("--offset", help="The column of a booster's base_margin or init_score.", **several),
+            click.option("--classes", help="The classes, in the order of the model's outputs.", **_SEVERAL),
+            click.option("--offset", help="The column of a booster's base_margin or init_score.", **_SEVERAL),
             click.option(
-                "--text", help="Columns to keep as text; for a model of texts, the one that it reads.", **several
+                "--text", help="Columns to keep as text; for a model of texts, the one that it reads.", **_SEVERAL
             ),
-            click.option("--numbers", help="Columns of numbers that look like codes.", **several),
-            click.option("--dates", help="Columns of ISO dates.", **several),
+            click.option("--numbers", help="Columns of numbers that look like codes.", **_SEVERAL),
+            click.option("--dates", help="Columns of ISO dates.", **_SEVERAL),
             click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
             click.option("--encoding", default="utf-8", metavar="NAME", help="Of a CSV file, such as cp1252."),
             click.option("--sheet", help="The sheet of a workbook."),
@@ -90,13 +92,11 @@ def _inputs(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _check_output(output: Path | None, *inputs: Path | None) -> None:
     os.environ["MPLBACKEND"] = "Agg"
-    if output is not None and not output.parent.is_dir():
+    if output is None:
+        return
+    if not output.parent.is_dir():
         raise OptionError(f"There is no folder {output.parent} to write to.")
-    if (
-        output is not None
-        and output.exists()
-        and any(path and path.exists() and output.samefile(path) for path in inputs)
-    ):
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise OptionError(f"The output would replace the input {output}. Choose another name.")
 
 
@@ -108,12 +108,10 @@ def _check_output(output: Path | None, *inputs: Path | None) -> None:
     "--against", type=click.Path(path_type=Path), callback=_model, metavar="MODEL", help="Compare with a challenger."
 )
 @click.option("--baseline", type=_FILE, metavar="DATA", help="Compare with the data of an earlier period.")
-@click.option("--frozen", multiple=True, callback=_names, metavar="A,B", help="Columns that advice may not change.")
-@click.option("--increase", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only raise.")
-@click.option("--decrease", multiple=True, callback=_names, metavar="A,B", help="Columns that it may only lower.")
-@click.option(
-    "--may-change", multiple=True, callback=_names, metavar="A,B", help="Protected columns that it may change."
-)
+@click.option("--frozen", help="Columns that advice may not change.", **_SEVERAL)
+@click.option("--increase", help="Columns that it may only raise.", **_SEVERAL)
+@click.option("--decrease", help="Columns that it may only lower.", **_SEVERAL)
+@click.option("--may-change", help="Protected columns that it may change.", **_SEVERAL)
 @click.option("--no-rows", is_flag=True, help="Show nothing that fewer than five rows share, for sharing.")
 @click.option("--audit", is_flag=True, help="For images: also look for shortcuts with DiVE.")
 @click.option("--output", "-o", type=_OUTPUT, default="report.html", show_default=True, help="The page to write.")
@@ -196,8 +194,7 @@ def explain(
     from pellucid_report.commands.inputs import Inputs
 
     _check_output(output, model, data, fit)
-    if output is not None:
-        export.check_ending(output)
+    export.check_ending(output)
     explainer_class = registry.get(method)
     spec = registry.spec(method)
     inputs = Inputs.of(model, data, flags)
@@ -264,8 +261,7 @@ def show(file: Path, output: Path | None) -> None:
     from pellucid_report.commands import export
 
     _check_output(output, file)
-    if output is not None:
-        export.check_ending(output)
+    export.check_ending(output)
     _deliver(pellucid.load(file), output, False)
 
 

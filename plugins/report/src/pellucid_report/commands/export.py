@@ -14,8 +14,8 @@ ENDINGS = ".pellucid", ".csv", ".png"
 _RETYPED = re.compile(r"[\t\r].*|\s*(?:[=+\-@].*|[.,]?\d[-\d.,/:%eE ]*|true|false)", re.IGNORECASE | re.DOTALL)
 
 
-def check_ending(path: Path) -> None:
-    if path.suffix.lower() not in ENDINGS:
+def check_ending(path: Path | None) -> None:
+    if path and path.suffix.lower() not in ENDINGS:
         raise OptionError(f"The output's name must end in one of {format_list(ENDINGS)}, and {path.name} does not.")
 
 

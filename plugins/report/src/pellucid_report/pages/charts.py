@@ -165,10 +165,8 @@ def dependence(column: Column, values: np.ndarray, partner: Column | None, ids: 
     if column.kind == "category":
         common = np.argsort(-column.counts, kind="stable")[:_MAX_CATEGORIES].tolist()
         places = np.array([common.index(code) if code in common else np.nan for code in column.codes.tolist()])
-        x, axis = (
-            (places + jitter).round(3),
-            _ticks([level_text(column, code) for code in common], zeroline=False, autorange="reversed"),
-        )
+        x = (places + jitter).round(3)
+        axis = _ticks([level_text(column, code) for code in common], zeroline=False, autorange="reversed")
     else:
         levels = column.levels.astype("timedelta64[us]" if column.levels.dtype.kind == "m" else object)
         levels = column.levels.astype(str) if column.levels.dtype.kind == "M" else levels

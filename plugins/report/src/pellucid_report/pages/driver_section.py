@@ -30,8 +30,8 @@ def add_drivers(
     if importance is not None:
         with draft.part("the ranking by importance"):
             ranking, chart = _ranked(importance)
-            how, evidence = wording.of_importance(importance)
-            draft.content["importance"] = {"chart": chart, "how": how, "evidence": evidence, "result": importance}
+            how = wording.of_importance(importance)
+            draft.content["importance"] = {"chart": chart, "how": how, "result": importance}
     columns = {}
     if attribution is not None:
         with draft.part("the ranking by attribution"):

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pellucid import Adapter, DataError, ModelError, adapt, registry
+from pellucid import Adapter, DataError, ModelError, adapt
 from pellucid.data import batches, photos
 from pellucid.toolkit import format_list
 from pellucid_report.analysis import examples
@@ -17,7 +17,7 @@ from pellucid_report.analysis.findings import Finding
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.pages import charts
 from pellucid_report.pages.page import Draft, Report
-from pellucid_report.pages.quality_section import add_confusions, add_mistakes, add_quality
+from pellucid_report.pages.quality_section import add_mistakes, add_overview
 from pellucid_report.readers.photo_folders import class_of
 
 MAX_SCORED = 2000
@@ -28,35 +28,30 @@ _MIN_MAPPED = 8
 _MAP_SIDE = 28
 
 
-def made(
-    draft: Draft, adapter: Adapter, folder: str | os.PathLike[str], audit: bool, shared_options: Mapping[str, Any]
-) -> Report:
+def made(draft: Draft, adapter: Adapter, folder: str | os.PathLike[str], audit: bool) -> Report:
     found = photos.PhotoFolder.of(folder)
-    every_path = found.paths
     draft.problems += [(f"{len(found.left_out):,} of the files", found.notice)] if found.left_out else []
     if adapter.preprocess is None or "probabilities" not in adapter.capabilities:
         raise ModelError(
             "A report on photos needs a classifier that knows how to prepare them: a Hugging Face model, or "
             "pellucid.adapt(model, returns='logits', preprocess=...)."
         )
-    sampled = np.random.default_rng(shared_options["seed"]).permutation(len(every_path))[:MAX_SCORED]
-    paths, answers = _scored(draft, adapter, [every_path[number] for number in sampled])
+    sampled = draft.sampled(len(found.paths), MAX_SCORED)
+    paths, answers = _scored(draft, adapter, [found.paths[number] for number in sampled])
     names = [path.relative_to(Path(folder).expanduser()) for path in paths]
     draft.content["unit"] = "photos"
     if page := draft.too_few(len(paths)):
         return page
     answers = draft.disclosed(attrs.evolve(answers, truth=_true_classes(draft, names, answers.classes or ())))
-    draft.content |= {"total": len(every_path), "scored": len(paths), "has_truth": answers.known.any()}
-    add_quality(draft, answers, "photos")
-    add_confusions(draft, answers)
+    add_overview(draft, answers, "photos", len(found.paths))
     if draft.disclosure.shows_rows:
         cases = add_mistakes(draft, answers, [name.as_posix() for name in names])
-        _add_maps(draft, adapter, paths, cases, shared_options)
+        _add_maps(draft, adapter, paths, cases)
     with draft.part("where it looks"):
-        _add_places(draft, adapter, paths, answers, shared_options)
+        _add_places(draft, adapter, paths, answers)
     if audit:
         with draft.part("the audit"):
-            _add_audit(draft, adapter, paths, answers.classes, shared_options)
+            _add_audit(draft, adapter, paths, answers.classes)
     return draft.finished("examples.html")
 
 
@@ -93,28 +88,20 @@ def _true_classes(draft: Draft, names: Sequence[Path], classes: Sequence[Any]) -
     return np.array([labels.get(folder) for folder in folders], object)
 
 
-def _add_maps(
-    draft: Draft,
-    adapter: Adapter,
-    paths: Sequence[Path],
-    cases: Mapping[int, dict[str, Any]],
-    shared_options: Mapping[str, Any],
-) -> None:
+def _add_maps(draft: Draft, adapter: Adapter, paths: Sequence[Path], cases: Mapping[int, dict[str, Any]]) -> None:
     if not cases:
         return
     with draft.part("the maps of the mistakes"):
         method = "grad-cam" if "gradient" in adapter.with_gradients().capabilities else "shap"
-        maps = registry.get(method)(adapter, **shared_options).explain([paths[row] for row in cases])
+        maps = draft.explainer(method, adapter).explain([paths[row] for row in cases])
         draft.content["case_result"] = maps
         for number, case in enumerate(cases.values()):
             case["picture"] = draft.picture(attrs.evolve(maps[number], ids=None), form="jpeg")
 
 
-def _add_places(
-    draft: Draft, adapter: Adapter, paths: Sequence[Path], answers: Answers, shared_options: Mapping[str, Any]
-) -> None:
+def _add_places(draft: Draft, adapter: Adapter, paths: Sequence[Path], answers: Answers) -> None:
     """The mean heat map of the commonest predicted classes."""
-    explainer = registry.get("grad-cam")(adapter, check=False, **shared_options)
+    explainer = draft.explainer("grad-cam", adapter, check=False)
     draft.content["recurring"] = []
     for label, count in collections.Counter(answers.predictions.tolist()).most_common(_MAPPED_CLASSES):
         if count < _MIN_MAPPED:
@@ -128,12 +115,10 @@ def _add_places(
             draft.content["recurring"].append(charts.heat(f"{len(shares)} photos taken for {label}", mean))
 
 
-def _add_audit(
-    draft: Draft, adapter: Adapter, paths: Sequence[Path], classes: Any, shared_options: Mapping[str, Any]
-) -> None:
+def _add_audit(draft: Draft, adapter: Adapter, paths: Sequence[Path], classes: Any) -> None:
     if draft.disclosure.aliases:  # The audit words its own findings.
         adapter = adapt(adapter, classes=classes)
-    result = registry.get("dive")(adapter, **shared_options).audit(list(paths))
+    result = draft.explainer("dive", adapter).audit(list(paths))
     picture = draft.picture(result, form="png") if draft.disclosure.shows_rows else ""
     draft.content["audit"] = {"text": result.verdict(), "picture": picture, "result": result}
     draft.findings += [Finding("shortcut", direction.sentence(), "audit") for direction in list(result)[:1]]

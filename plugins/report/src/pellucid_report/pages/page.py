@@ -9,7 +9,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ import attrs
 import jinja2
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
 import plotly.offline
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from plotly.utils import PlotlyJSONEncoder
 
-from pellucid import PellucidError, __version__, toolkit
+from pellucid import Adapter, PellucidError, __version__, registry, toolkit
 from pellucid.toolkit import atomic_write, describe_error, format_exact, format_value, html_table
 from pellucid_report.analysis.disclosure import Disclosure
 from pellucid_report.analysis.findings import Finding
@@ -71,11 +72,19 @@ class Draft:
     title: str
     progress: bool | None
     disclosure: Disclosure
+    shared_options: Mapping[str, Any]  # For every method.
     content: dict[str, Any] = attrs.Factory(dict)
     data: dict[str, Any] = attrs.Factory(dict)  # For the page's script.
     summary: list[tuple[str, str]] = attrs.Factory(list)  # Each sentence with its section.
     findings: list[Finding] = attrs.Factory(list)
     problems: list[tuple[str, str]] = attrs.Factory(list)
+
+    def sampled(self, count: int, most: int) -> np.ndarray:
+        """Some of `count` rows, shuffled."""
+        return np.random.default_rng(self.shared_options["seed"]).permutation(count)[:most]
+
+    def explainer(self, method: str, adapter: Adapter, **options: Any) -> Any:
+        return registry.get(method)(adapter, **self.shared_options, **options)
 
     def disclosed(self, answers: Answers) -> Answers:
         """The answers as the page may show them. They settle which classes it names."""
@@ -109,7 +118,7 @@ class Draft:
         except (Exception, SystemExit) as error:  # The method may be a stranger's.
             self.failed(name, error)
 
-    def picture(self, result: Any, *arguments: Any, form: str = "svg", **keywords: Any) -> str:
+    def picture(self, result: Any, form: str = "svg") -> str:
         """A result's own plot as the address of an image; empty if it cannot be drawn."""
         picture = io.BytesIO()
         try:
@@ -118,16 +127,18 @@ class Draft:
                 matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pellucid"}),
                 toolkit.quietly(UserWarning),
             ):
-                figure = result.plot(*arguments, **keywords)
+                figure = result.plot()
                 undated = dict.fromkeys(["Creator", "Date", "Format", "Type"]) if form == "svg" else None
                 figure.savefig(picture, format=form, metadata=undated, dpi=90)
                 plt.close(figure)
         except Exception as error:
             self.failed(f"the plot of {result.info.method}", error)
             return ""
+        content = picture.getvalue()
         if form == "svg":
-            return address_of(re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b" ", picture.getvalue()), "svg+xml")
-        return address_of(picture.getvalue(), form)
+            content = re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b" ", content)
+            form = "svg+xml"
+        return f"data:image/{form};base64,{base64.b64encode(content).decode()}"
 
     def finished(self, template: str) -> Report:
         self.tell("drawing")
@@ -146,10 +157,6 @@ class Draft:
         page = _environment().get_template(template).render(content)
         summary = tuple(sentence for sentence, _ in self.summary)
         return Report(page.encode(errors="replace").decode(), tuple(self.problems), summary, tuple(self.findings))
-
-
-def address_of(picture: bytes, form: str) -> str:
-    return f"data:image/{form};base64,{base64.b64encode(picture).decode()}"
 
 
 @functools.cache

@@ -56,7 +56,10 @@ def _about_probabilities(draft: Draft, labelled: Answers) -> dict[str, Any]:
     }
 
 
-def add_confusions(draft: Draft, answers: Answers) -> None:
+def add_overview(draft: Draft, answers: Answers, unit: str, total: int) -> None:
+    """How a page of photos or texts begins: with the quality on those that were scored, and the commonest mistakes."""
+    draft.content |= {"total": total, "scored": len(answers.predictions), "has_truth": answers.known.any()}
+    add_quality(draft, answers, unit)
     if not (answers.is_classifier and answers.known.any()):
         return
     with draft.part("the commonest mistakes"):

@@ -60,22 +60,11 @@ class TableReport:
     table: Table
     ids: tuple[str, np.ndarray] | None
     truth: np.ndarray | None
-    shared_options: Mapping[str, Any]
-    order: np.ndarray  # The scored rows, shuffled.
 
-    @classmethod
-    def of(
-        cls,
-        draft: Draft,
-        adapter: Adapter,
-        X: Any,
-        ids: tuple[str, np.ndarray] | None,
-        truth: np.ndarray | None,
-        shared_options: Mapping[str, Any],
-    ) -> Self:
-        table = Table.of(X, adapter)
-        order = np.random.default_rng(shared_options["seed"]).permutation(table.rows)[:MAX_SCORED]
-        return cls(draft, adapter, X, table, ids, truth, shared_options, order)
+    @functools.cached_property
+    def order(self) -> np.ndarray:
+        """The scored rows, shuffled."""
+        return self.draft.sampled(self.table.rows, MAX_SCORED)
 
     @functools.cached_property
     def answers(self) -> Answers:
@@ -118,7 +107,7 @@ class TableReport:
         few = self._answers_for(chosen)
         truth = self._scored_truth()
         sample = Rows(self.sample, None if truth is None else truth[:MAX_STUDIED])
-        study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), self.shared_options, draft)
+        study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), draft.shared_options, draft)
         draft.content |= {
             "table": self.table,
             "is_classifier": self.answers.is_classifier,
@@ -255,9 +244,7 @@ class TableReport:
     def _add_challenger(self, challenger: Adapter, attribution: Attribution | None) -> None:
         with self.draft.part("the challenger"):
             table = Table.of(self.X, challenger) if challenger.feature_names else self.table
-            if challenger.classes != self.adapter.classes and set(challenger.classes or ()) != set(
-                self.adapter.classes or ()
-            ):
+            if set(challenger.classes or ()) != set(self.adapter.classes or ()):
                 raise ModelError("It has other classes than the model. Name those of both with --classes.")
             disclosure = self.draft.disclosure
             theirs = disclosure.renamed(Answers.of(challenger, table.mix(self.order, 1), self._scored_truth()))
@@ -274,7 +261,7 @@ class TableReport:
                     counts = {name: curves.counts_at(answers, 1, disclosure) for name, answers in both.items()}
                     section["charts"].append(charts.roc(counts))
             sample = Rows(table.take(self.order[:MAX_STUDIED]), None)
-            rival = Study(challenger, sample, sample.first(1), self.shared_options, self.draft).attribution()
+            rival = Study(challenger, sample, sample.first(1), self.draft.shared_options, self.draft).attribution()
             if attribution is not None and rival is not None:
                 section["charts"].append(
                     _credit_chart(attribution, {"this model": attribution, "the challenger": rival})
@@ -283,7 +270,7 @@ class TableReport:
     def _add_baseline(self, X: Any, truth: np.ndarray | None) -> None:
         with self.draft.part("the baseline"):
             table = Table.of(X, self.adapter)
-            rows = np.random.default_rng(self.shared_options["seed"]).permutation(table.rows)[:MAX_SCORED]
+            rows = self.draft.sampled(table.rows, MAX_SCORED)
             disclosure = self.draft.disclosure
             if table.rows < disclosure.min_rows:
                 raise DataError(f"A page without rows needs at least {disclosure.min_rows} in the baseline.")

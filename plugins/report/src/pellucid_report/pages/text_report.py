@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pellucid import Adapter, Attribution, DataError, registry
+from pellucid import Adapter, Attribution, DataError
 from pellucid.adapters import TextModel
 from pellucid.toolkit import format_list, format_value
 from pellucid_report.analysis import examples
 from pellucid_report.analysis.quality import Answers
 from pellucid_report.pages import charts
 from pellucid_report.pages.page import Draft, Report
-from pellucid_report.pages.quality_section import add_confusions, add_mistakes, add_quality
+from pellucid_report.pages.quality_section import add_mistakes, add_overview
 
 # For a model with a tokenizer, which is a large network, and for any other.
 _MAX_SCORED = 2000, 50_000
@@ -22,31 +22,23 @@ _SHOWN_CLASSES = 4
 
 
 def made(
-    draft: Draft,
-    adapter: Adapter,
-    strings: list[str],
-    ids: tuple[str, np.ndarray] | None,
-    truth: np.ndarray | None,
-    shared_options: Mapping[str, Any],
+    draft: Draft, adapter: Adapter, strings: list[str], ids: tuple[str, np.ndarray] | None, truth: np.ndarray | None
 ) -> Report:
     size = 0 if TextModel.behind(adapter).tokenizer is not None else 1
-    rows = np.random.default_rng(shared_options["seed"]).permutation(len(strings))[: _MAX_SCORED[size]]
-    rows = _readable(draft, adapter, strings, rows)
+    rows = _readable(draft, adapter, strings, draft.sampled(len(strings), _MAX_SCORED[size]))
     texts = [strings[row] for row in rows]
     draft.content["unit"] = "texts"
     if page := draft.too_few(len(texts)):
         return page
     draft.tell("predictions")
     answers = draft.disclosed(Answers.of(adapter, texts, None if truth is None else truth[rows]))
-    draft.content |= {"total": len(strings), "scored": len(texts), "has_truth": answers.known.any()}
-    add_quality(draft, answers, "texts")
-    add_confusions(draft, answers)
+    add_overview(draft, answers, "texts", len(strings))
     if draft.disclosure.shows_rows:
         names = [f"Text {row}" if ids is None else f"Text {row}, {ids[0]} {ids[1][row]}" for row in rows]
         cases = add_mistakes(draft, answers, names)
-        _shade_words(draft, adapter, texts, cases, {**shared_options, "budget": 2 * _BUDGETS[size]})
+        _shade_words(draft, adapter, texts, cases, 2 * _BUDGETS[size])
     with draft.part("the words that recur"):
-        explainer = registry.get("shap")(adapter, budget=_BUDGETS[size], **shared_options)
+        explainer = draft.explainer("shap", adapter, budget=_BUDGETS[size])
         _add_words(draft, explainer.explain(texts[: _MAX_STUDIED[size]]))
     return draft.finished("examples.html")
 
@@ -64,18 +56,14 @@ def _readable(draft: Draft, adapter: Adapter, strings: Sequence[str], rows: np.n
 
 
 def _shade_words(
-    draft: Draft,
-    adapter: Adapter,
-    texts: Sequence[str],
-    cases: Mapping[int, dict[str, Any]],
-    shared_options: Mapping[str, Any],
+    draft: Draft, adapter: Adapter, texts: Sequence[str], cases: Mapping[int, dict[str, Any]], budget: int
 ) -> None:
     for row, case in cases.items():  # The plain text stays if the method fails.
         case["pieces"] = [(texts[row], 0)]
     if not cases:
         return
     with draft.part("the words of the mistakes"):
-        words = registry.get("shap")(adapter, **shared_options).explain([texts[row] for row in cases])
+        words = draft.explainer("shap", adapter, budget=budget).explain([texts[row] for row in cases])
         draft.content["case_result"] = words
         for number, case in enumerate(cases.values()):
             case["pieces"] = _shaded(words, number)

@@ -18,12 +18,12 @@ _MIN_COVERED = 10  # Real rows.
 _MAX_CONDITIONS = 6  # A longer rule explains nothing.
 
 
-def of_importance(result: Importance) -> tuple[str, str]:
+def of_importance(result: Importance) -> str:
     use = registry.spec(result.info.method).report
     reading = use.reading if use else ""
     if result.output_names == ("brier",):
         reading += " The Brier score is the mean squared error of the probabilities."
-    return reading, "The thin lines are 95% intervals: bars whose lines overlap may be in either order."
+    return f"{reading} The thin lines are 95% intervals: bars whose lines overlap may be in either order."
 
 
 def scale_of(effects: "Effects") -> str:

@@ -8,15 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pellucid import (
-    Adapter,
-    DataError,
-    ModelError,
-    OptionError,
-    UnseenDataWarning,
-    adapt,
-    options,
-)
+from pellucid import Adapter, DataError, ModelError, OptionError, UnseenDataWarning, adapt, options
 from pellucid.adapters import Vocabulary
 from pellucid.data import batches
 from pellucid.toolkit import format_list, suggestion
@@ -98,11 +90,8 @@ def read_table(
         X = _typed(reader, features, vocabularies_by_name)
 
     for name in X.columns[list(adapter.categorical)]:
-        if (
-            name in vocabularies_by_name
-            and vocabularies_by_name[name].levels is None
-            and vocabularies_by_name[name].missing_value != ""
-        ):
+        vocabulary = vocabularies_by_name.get(name)
+        if vocabulary and vocabulary.levels is None and vocabulary.missing_value != "":
             X[name] = hashed_categories.respelled(adapter, table, X, name)
     if doubts := doubtful_rows.describe(table, X, vocabularies_by_name):
         if warn is None:

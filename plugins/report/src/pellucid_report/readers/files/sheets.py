@@ -18,10 +18,6 @@ MAX_CELLS = 20_000_000
 class CellError(Exception):
     """A cell cannot be converted. Whoever knows its row makes a `Sheet.fault` of this."""
 
-    def __init__(self, why: str) -> None:
-        super().__init__(why)
-        self.why = why
-
 
 @attrs.frozen(eq=False)
 class Sheet:

@@ -70,7 +70,7 @@ class Reader:
             try:
                 converted.append(convert(cell))
             except CellError as error:
-                raise self.sheet.fault(int(np.argmax(codes == code)), name, error.why) from error
+                raise self.sheet.fault(int(np.argmax(codes == code)), name, str(error)) from error
         if (codes < 0).any():
             converted.append(convert(""))
         return pd.Series(converted).take(codes).reset_index(drop=True)
