@@ -124,8 +124,9 @@ def test_a_rule_must_be_right_on_the_real_rows_too():
     data = np.c_[UNIFORM[:, :1], UNIFORM[:, :2]]
     explainer = anchors(lambda x: (x[:, 0] == x[:, 1]) & (x[:, 2] > 0.7), data, noise=1)
     (anchor,) = explainer.explain(np.array([[0.5, 0.5, 0.2]]))
-    assert not anchor.holds or (anchor.data_precision >= 0.95 or not anchor.support)
-    assert anchor.conditions
+    covered = data[anchor.covers(data)]
+    assert anchor.holds and len(covered) == anchor.support > 0
+    assert anchor.data_precision == pytest.approx(np.mean(covered[:, 2] <= 0.7)) and anchor.data_precision >= 0.95
 
 
 @pytest.mark.parametrize(

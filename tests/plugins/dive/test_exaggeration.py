@@ -127,9 +127,8 @@ def test_the_measures_leave_out_images_that_were_on_their_side_already(fitted):
 def test_a_generator_that_has_not_learnt_says_so_and_claims_nothing():
     with pytest.warns(UserWarning, match="learnt little"):
         untrained = exaggeration(bar_finder(30.0), learning_rate=1e-9).fit(FITTED[:12])
-    row = untrained.explain(NEW[:1], "not left")[0]
-    assert row.found == (row.reason is None) and (row.found or "more epochs" in row.reason)
-    assert not untrained.explain(NEW).found.all()
+    missed = [row for row in untrained.explain(NEW) if not row.found]
+    assert len(missed) > len(NEW) / 2 and all("more epochs" in row.reason and not len(row.instances) for row in missed)
 
 
 def test_a_generator_that_cannot_move_an_undecided_model_says_so_too():
