@@ -50,7 +50,6 @@ class Study:
     adapter: Adapter
     sample: Rows
     chosen: Rows
-    shared_options: Mapping[str, Any]
     draft: Draft
     fitted: dict[str, Explainer] = attrs.Factory(dict)  # Each method is fitted once.
 
@@ -133,7 +132,7 @@ class Study:
         return None
 
     def _fitted(self, spec: ExplainerSpec, use: ReportUse, options: Mapping[str, Any]) -> Explainer:
-        explainer = registry.get(spec.name)(self.adapter, **{**self.shared_options, **use.options, **options})
+        explainer = registry.get(spec.name)(self.adapter, **{**self.draft.shared_options, **use.options, **options})
         wants_labels = "fit" in spec.labels or use.section == "more"
         if spec.fit and wants_labels and self.sample.truth is not None:
             explainer.fit(*self.sample.labelled())

@@ -107,7 +107,7 @@ class TableReport:
         few = self._answers_for(chosen)
         truth = self._scored_truth()
         sample = Rows(self.sample, None if truth is None else truth[:MAX_STUDIED])
-        study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), draft.shared_options, draft)
+        study = Study(self.adapter, sample, Rows(self.table.take(chosen), few.truth), draft)
         draft.content |= {
             "table": self.table,
             "is_classifier": self.answers.is_classifier,
@@ -261,7 +261,7 @@ class TableReport:
                     counts = {name: curves.counts_at(answers, 1, disclosure) for name, answers in both.items()}
                     section["charts"].append(charts.roc(counts))
             sample = Rows(table.take(self.order[:MAX_STUDIED]), None)
-            rival = Study(challenger, sample, sample.first(1), self.draft.shared_options, self.draft).attribution()
+            rival = Study(challenger, sample, sample.first(1), self.draft).attribution()
             if attribution is not None and rival is not None:
                 section["charts"].append(
                     _credit_chart(attribution, {"this model": attribution, "the challenger": rival})
