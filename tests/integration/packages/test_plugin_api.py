@@ -152,6 +152,48 @@ def test_the_report_says_which_method_lacks_labels(site):
     assert python(code, path=site).startswith("(('misses', 'It needs the true answers.")
 
 
+LEARNER = """
+import attrs, pellucid
+
+@attrs.frozen(eq=False, kw_only=True)
+class Forgetful(pellucid.TableExplainer):
+    def fit(self, X, y=None):
+        return super().fit(X).keep({"rows": len(X)})
+
+    def explain(self, X):
+        return self.matched().predict(X).item(), self.fitted["rows"]
+
+@attrs.frozen(eq=False, kw_only=True)
+class Learner(Forgetful):
+    def dump(self):
+        return self.fitted
+
+    def restore(self, saved):
+        self.keep(saved)
+
+@pellucid.hookimpl
+def pellucid_explainers():
+    names = "Learner", "Forgetful"
+    return [pellucid.ExplainerSpec(name.lower(), f"learner:{name}", question="?", data={"table"}) for name in names]
+"""
+
+
+def test_a_record_is_saved_with_the_fitted_columns_or_not_at_all(tmp_path):
+    (tmp_path / "learner.py").write_text(LEARNER)
+    installed(tmp_path, "learner", "learner")
+    code = f"""
+import pandas, pellucid, pytest
+model = lambda rows: rows.to_numpy() @ [1, -1]
+X = pandas.DataFrame({{"a": [5.0, 0.0], "b": [2.0, 0.0]}})
+path = {str(tmp_path / "saved.pellucid")!r}
+pellucid.registry.get("learner")(model).fit(X).save(path)
+print(pellucid.load(path, model).explain(X[["b", "a"]][:1]))
+with pytest.raises(pellucid.FileError, match="must define dump and restore"):
+    pellucid.registry.get("forgetful")(model).fit(X).save(path)
+"""
+    assert python(code, path=tmp_path).strip() == "(3.0, 2)"
+
+
 def test_a_saved_explainer_names_its_absent_plugin(site, tmp_path):
     path = tmp_path / "explainer.pellucid"
     python(f"from pellucid import registry; registry.get('spread')(lambda x: x).save({str(path)!r})", path=site)

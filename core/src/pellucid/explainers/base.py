@@ -141,10 +141,14 @@ class Explainer:
         """Keep the options and what `fit` learnt, without the model. `pellucid.load(path, adapter)` restores it."""
         if registry.spec_of(type(self)) is None:
             raise FileError(f"{self.name} is in no installed plugin, so a file of it could not be opened again.")
+        if self.fitted is not None and type(self).dump is Explainer.dump:
+            raise FileError(f"{self.name} cannot save what it has learnt: it must define dump and restore.")
         plain = {name: value for name, value in self._options() if codec.is_plain(value)}
         code = [name for name, _ in self._options() if name not in plain]
         plugin = plugins().owners[self.name]
         content = {"method": self.name, "plugin": plugin, "options": plain, "code": code, "state": self.dump()}
+        if "fitted_columns" in self.state:  # Whatever `dump` holds: without them, a frame would be read in any order.
+            content["columns"] = self.state["fitted_columns"]
         archive.write_file(path, "explainer", content)
 
     def dump(self) -> dict[str, Any]:

@@ -47,6 +47,8 @@ def load(
         saved = {name: value for name, value in saved.items() if name not in fixed}
         explainer = explainer_class(adapter, **(saved | options))
         explainer.restore(_with_column_record(state))
+        if "columns" in content:
+            explainer.state["fitted_columns"] = content["columns"]
     except (KeyError, TypeError) as error:
         if isinstance(error, OptionError):
             raise
