@@ -7,7 +7,7 @@ import attrs
 from pellucid import options
 from pellucid_counterfactuals.fitting.records import Fitted
 from pellucid_counterfactuals.methods import shared_options
-from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
+from pellucid_counterfactuals.methods.other_outcome import CounterfactualMethod
 from pellucid_counterfactuals.search import autoencoders
 from pellucid_counterfactuals.search.gradient import negatives
 from pellucid_counterfactuals.search.gradient.contrastive import Contrast

@@ -7,7 +7,7 @@ import attrs
 from pellucid import ModelError, OptionError, options
 from pellucid_counterfactuals.fitting.records import Fitted, FittedImages
 from pellucid_counterfactuals.methods import shared_options
-from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
+from pellucid_counterfactuals.methods.other_outcome import CounterfactualMethod
 from pellucid_counterfactuals.search import autoencoders
 from pellucid_counterfactuals.search.gradient.prototypes import EmbeddedInputs, PrototypeSearch
 from pellucid_counterfactuals.search.solving import Solver

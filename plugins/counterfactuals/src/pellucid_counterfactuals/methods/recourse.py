@@ -11,10 +11,10 @@ from pellucid import DataError, options
 from pellucid_counterfactuals.constraints import declared
 from pellucid_counterfactuals.constraints.declared import Constraints
 from pellucid_counterfactuals.methods import shared_options
-from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
-from pellucid_counterfactuals.search.greedy.moves import Moves
-from pellucid_counterfactuals.search.greedy.search import Search
+from pellucid_counterfactuals.methods.other_outcome import CounterfactualMethod
 from pellucid_counterfactuals.search.problem import Answers, Problem
+from pellucid_counterfactuals.search.recourse.moves import Moves
+from pellucid_counterfactuals.search.recourse.search import Search
 from pellucid_counterfactuals.search.solving import Solver
 from pellucid_counterfactuals.search.spaces import Pixels
 

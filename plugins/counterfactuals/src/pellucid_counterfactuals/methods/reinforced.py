@@ -12,7 +12,7 @@ from torch import nn
 from pellucid import DataError, ModelError, NotFittedError, OptionError, Run, options
 from pellucid_counterfactuals.fitting.records import Fitted, FittedRows, TrainedActor
 from pellucid_counterfactuals.methods import shared_options
-from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
+from pellucid_counterfactuals.methods.other_outcome import CounterfactualMethod
 from pellucid_counterfactuals.search import autoencoders, solving
 from pellucid_counterfactuals.search.autoencoders import Autoencoder, Encoding
 from pellucid_counterfactuals.search.goals import ClassGoal

@@ -5,7 +5,7 @@ from typing import ClassVar
 import attrs
 
 from pellucid_counterfactuals.methods import shared_options
-from pellucid_counterfactuals.methods.outcome import CounterfactualMethod
+from pellucid_counterfactuals.methods.other_outcome import CounterfactualMethod
 from pellucid_counterfactuals.search.gradient.descent import Descent
 from pellucid_counterfactuals.search.gradient.optimiser import Optimiser
 from pellucid_counterfactuals.search.solving import Solver

@@ -10,8 +10,8 @@ import numpy as np
 
 from pellucid.toolkit import in_step
 from pellucid_counterfactuals.search import pruning
-from pellucid_counterfactuals.search.greedy.moves import Moves
 from pellucid_counterfactuals.search.problem import REFUSED, Problem, SearchSteps
+from pellucid_counterfactuals.search.recourse.moves import Moves
 from pellucid_counterfactuals.search.spaces import differ, places_among_equals
 from pellucid_counterfactuals.stability.lasting import UNCHECKED
 
