@@ -3,6 +3,7 @@ from .base import Vocabulary as Vocabulary
 from .costs import affordable_passes as affordable_passes
 from .estimators import offsets as offsets, parameters as parameters, retraining as retraining
 from .networks.sites import Site as Site
+from .networks.spatial import spatial_layers as spatial_layers
 from .protocols.layers import LayerModel as LayerModel
 from .protocols.parameters import Factors as Factors, ParameterModel as ParameterModel
 from .protocols.texts import TextModel as TextModel

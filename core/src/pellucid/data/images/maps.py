@@ -1,6 +1,7 @@
 """Maps over an image: a layer's output as one, and their size and smoothness."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from pellucid.data.images.layout import ImageLayout
 _MAX_EXTRA_TOKENS = 5  # Before a transformer's patches: one for the class, and perhaps for distilling or as registers.
 
 
-def as_maps(activations: np.ndarray, layout: ImageLayout) -> np.ndarray | None:
-    """A layer's output as (rows, channels, height, width), or None if it does not lie over the image."""
+def as_maps(activations: Any, layout: ImageLayout) -> Any:
+    """A layer's output, array or tensor, as (rows, channels, height, width); None unless it lies over the image."""
     if activations.ndim == 4:
-        first, last = activations, np.moveaxis(activations, 3, 1)
+        first, last = activations, activations.swapaxes(1, 3).swapaxes(2, 3)
         forms = (last, first) if layout.axis == "last" else (first, last)
         closest = min(forms, key=lambda form: round(_distortion(form.shape[2:], layout), 1))
         return closest if math.prod(closest.shape[2:]) > 1 and _distortion(closest.shape[2:], layout) < 1 else None

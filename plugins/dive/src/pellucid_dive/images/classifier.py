@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,6 +45,14 @@ class Classifier:
         scaled = self.pixels.to_model(images)
         return scaled + (scaled.round() - scaled).detach() if self.whole else scaled
 
+    def as_array(self, images: Tensor) -> np.ndarray:
+        """`model_input`, on the host."""
+        return batches.as_array(self.model_input(images))
+
+    @property
+    def logit_adapter(self) -> NetworkAdapter:
+        return self.adapter.logit_form() if self.adapter.returns == "probabilities" else self.adapter
+
     def verdict(self, images: Tensor, targets: Tensor) -> Verdict:
         """One pass of the model, which can be differentiated."""
         logs = self._log_probabilities(images)
@@ -81,10 +90,12 @@ class Classifier:
     def _log_probabilities(self, images: Tensor) -> Tensor:
         return in_steady_batches(self.adapter.log_probabilities, self.model_input(images))
 
-    def _in_batches(self, images: Tensor, function: Callable[[slice], tuple[Tensor, ...]]) -> list[Tensor]:
+    def batcher(self, images: Tensor) -> batches.Batcher:
         cells = _CPU_CELLS if images.device.type == "cpu" else _GPU_CELLS
-        batcher = batches.Batcher(max(1, cells // math.prod(images.shape[1:])))
-        return [torch.cat(parts) for parts in zip(*batcher.each(len(images), function), strict=True)]
+        return batches.Batcher(max(1, cells // math.prod(images.shape[1:])))
+
+    def _in_batches(self, images: Tensor, function: Callable[[slice], tuple[Tensor, ...]]) -> list[Tensor]:
+        return [torch.cat(parts) for parts in zip(*self.batcher(images).each(len(images), function), strict=True)]
 
 
 def within_range(changed: Tensor, originals: Tensor) -> Tensor:

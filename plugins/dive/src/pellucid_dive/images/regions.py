@@ -102,3 +102,9 @@ def frame(like: Tensor, area: float) -> Tensor:
     mask = torch.ones_like(like)
     mask[..., top : rows - top, left : columns - left] = 0
     return mask
+
+
+def positions(grid: Tensor) -> Tensor:
+    """(2, rows, columns): how far down and across each cell lies, from 0 to 1."""
+    lines = [(torch.arange(count, device=grid.device) + 0.5) / count for count in grid.shape[-2:]]
+    return torch.stack(torch.meshgrid(lines, indexing="ij"))

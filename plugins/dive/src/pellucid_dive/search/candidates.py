@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pellucid_dive.auditing.edits import Edit
 from pellucid_dive.images.classifier import Classifier, log_odds
 from pellucid_dive.images.visibility import is_plain_to_see, is_visible, size_of
 from pellucid_dive.search import pruning
 from pellucid_dive.search.descent import SearchOutcome, SearchProblem, SearchSettings, pull_back
 from pellucid_dive.search.donors import Donors
+from pellucid_dive.search.edits import Edit
 
 _LOCAL_KINDS = ("latent", "patch", "mark", "overlay")  # These are cut down to a place.
 KINDS = (*_LOCAL_KINDS, "brightness", "tint", "recolouring", "palette", "blur", "sharpening", "texture")
@@ -96,8 +96,8 @@ def _sufficient(batch: ImageBatch, rows: Tensor, edit: Edit) -> Candidates:
     changes = edit.change(batch.images)
     valid = batch.judge(rows, changes)[1]
     short = rows[~valid]
-    if len(short) and edit.max_strength > 1:
-        changes[short] = edit.change(batch.images, min(_OVERSHOOT, edit.max_strength))[short]
+    if len(short) and edit.may_overshoot:
+        changes[short] = edit.change(batch.images, _OVERSHOOT)[short]
         valid[short] = batch.judge(short, changes[short])[1]
     return Candidates.of(edit.kind, rows, changes)[valid]
 

@@ -6,9 +6,9 @@ import attrs
 import torch
 from torch import Tensor
 
-from pellucid_dive.auditing import edits
-from pellucid_dive.auditing.edits import Edit
 from pellucid_dive.images.classifier import Classifier
+from pellucid_dive.search import edits
+from pellucid_dive.search.edits import Edit
 
 _MIN_IMAGES = 4  # Fewer say nothing of a class as a whole.
 
@@ -68,10 +68,10 @@ class Donors:
 def _by_rows(parts: list[tuple[Tensor, Edit]]) -> Edit:
     """Edits of one kind as one, which makes each in its own rows of the batch."""
 
-    def apply(images: Tensor) -> Tensor:
+    def apply(images: Tensor, picks: Tensor) -> Tensor:
         edited = images.clone()
         for rows, edit in parts:
-            edited[rows] = edit.apply(images[rows])
+            edited[rows] = edit.apply(images[rows], picks[rows])
         return edited
 
     _, first = parts[0]

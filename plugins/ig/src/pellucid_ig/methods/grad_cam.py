@@ -7,11 +7,10 @@ import attrs
 import numpy as np
 
 from pellucid import DataError, Explainer, ImageAttribution, ModelError, NetworkAdapter, Run, explains_rows, options
-from pellucid.adapters import LayerModel, Targets, variables_of
+from pellucid.adapters import LayerModel, Targets, spatial_layers, variables_of
 from pellucid.data import ImageLayout, Inputs, batches, maps, segments
 from pellucid_ig.deletion import map_check
 
-_MAX_TRIED_LAYERS = 6
 _LEAST_GAIN = 0.001  # Of probability. Less is noise, as for a class that is not in the image at all.
 
 
@@ -139,33 +138,9 @@ class GradCam(Explainer):
 
 
 def _last_spatial_layer(adapter: NetworkAdapter, image: Inputs, layout: ImageLayout) -> str:
-    """A transformer may read only its class token at the end, so that the last layers' patches have no gradient.
-
-    Among layers of tokens, the norms stand for the blocks, whose inner layers hold only a part of what is known.
-    """
-    calls = LayerModel.behind(adapter).layer_calls(image)
-    names = [call.name for call in calls]
-    layers = LayerModel.behind(adapter).layers()
-    spatial = [
-        call
-        for call in reversed(calls)
-        if names.count(call.name) == 1
-        and call.shape[:1] == (1,)
-        and maps.as_maps(np.broadcast_to(0, call.shape), layout) is not None
-    ]
-    norms = [call for call in spatial if len(call.shape) == 3 and "Norm" in type(layers[call.name]).__name__]
-    if spatial and len(spatial[0].shape) == 3:
-        spatial = norms or spatial
-    for call in spatial[:_MAX_TRIED_LAYERS]:
-        found = adapter.layer_gradients(image, call.name, _all_outputs)
-        if np.any(maps.as_maps(found.gradients, layout)):
-            return call.name
+    if layers := spatial_layers(adapter, image, layout):
+        return layers[-1].name
     raise ModelError(
         "grad-cam found no spatial layer in this network: none whose output lies over the image and reaches the "
         "prediction. Use integrated-gradients or shap."
     )
-
-
-def _all_outputs(outputs: np.ndarray) -> np.ndarray:
-    """A weight for each, since one class's score may be a constant. Equal weights could cancel."""
-    return np.linspace(1, 2, outputs.shape[1])[None]

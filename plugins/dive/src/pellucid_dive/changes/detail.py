@@ -1,0 +1,60 @@
+"""Changes of fine detail that give one set of images, the sources, the power spectrum of another, the targets."""
+
+from typing import Self
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pellucid_dive.changes.forms import Filter, Overlay, filtered, spectrum
+
+_MIN_POWER = 1e-6  # It keeps a frequency that the images lack from being magnified. Rounding to 8 bits gives as much.
+_MAX_GAIN = 4.0  # Sharpening boosts no frequency by more, as it would mostly boost noise.
+_TEXTURES = 16
+_LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
+_CLEAR_EXCESS = 1.5  # The ratio of powers from which a frequency belongs to one class's texture.
+
+
+@attrs.frozen(eq=False)
+class Detail:
+    targets: Tensor
+    excess: Tensor  # At each frequency, the targets' power over the sources'.
+
+    @classmethod
+    def of(cls, sources: Tensor, targets: Tensor) -> Self:
+        excess = _power(targets) / _power(sources)
+        return cls(targets, torch.where(_frequencies(sources) < _LOWEST_FREQUENCY, 1.0, excess))
+
+    def filters(self) -> dict[str, Filter]:
+        """By kind: those that damp what the targets lack, and boost what they have."""
+        gain = self.excess.sqrt()
+        return {"blur": Filter(gain.clamp(max=1)), "sharpening": Filter(gain.clamp(1, _MAX_GAIN))}
+
+    def texture(self, variants: int) -> Overlay:
+        """Adds the surplus of the target that has a median amount, in each variant with other random phases.
+
+        Those keep a texture, and leave nothing of an outline or a mark.
+        """
+        # A Wiener filter keeps, of a target image, the part that the sources do not have.
+        surplus = torch.where(self.excess > _CLEAR_EXCESS, 1 - 1 / self.excess, 0.0)
+        textures = filtered(self.targets[:_TEXTURES], surplus)
+        typical = textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2]][None]
+        height, width = typical.shape[2:]
+        noise = torch.randn(variants, 1, 2 * height, 2 * width, generator=torch.Generator().manual_seed(0)).to(typical)
+        return Overlay(typical.new_ones(1, 1, 1, 1), filtered(typical, torch.fft.rfft2(noise).sgn()))
+
+
+def _power(images: Tensor) -> Tensor:
+    """The median power at each frequency, of all channels together."""
+    power = spectrum(images).abs().square().mean(1, keepdim=True)
+    smoothed = functional.avg_pool2d(power, 3, stride=1, padding=1, count_include_pad=False)
+    return smoothed.median(dim=0).values + _MIN_POWER
+
+
+def _frequencies(images: Tensor) -> Tensor:
+    """For each entry of `spectrum`, the number of its waves across the image."""
+    height, width = images.shape[2:]
+    down = height * torch.fft.fftfreq(2 * height, device=images.device)
+    across = width * torch.fft.rfftfreq(2 * width, device=images.device)
+    return torch.hypot(down[:, None], across)

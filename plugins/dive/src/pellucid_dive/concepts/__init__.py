@@ -1,0 +1,1 @@
+"""Groups what a network's layer does, place by place, into concepts."""
