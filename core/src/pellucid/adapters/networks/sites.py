@@ -26,6 +26,9 @@ class Site(Protocol):
     shapes: list[tuple[int, ...]]  # Of the parts that a row of `values` is made of.
     precision: float  # The relative rounding error of the model's arithmetic.
 
+    def observed_outputs(self) -> np.ndarray:
+        """For a layer's site, (rows, outputs): the model's answers in the pass that gave `values`."""
+
     def outputs(self, rows: np.ndarray, points: Any) -> np.ndarray:
         """(points, outputs): the model's answers with `points` flowing through."""
 
@@ -43,6 +46,9 @@ class ArraySite:
         self.adapter = adapter
         self.shapes = [x.shape[1:]]
         self.values = x.reshape(len(x), -1).astype(float)
+
+    def observed_outputs(self) -> np.ndarray:
+        return self.outputs(np.arange(len(self.values)), self.values)
 
     def outputs(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return self.adapter.predict(points.reshape(-1, *self.shapes[0]))

@@ -40,7 +40,7 @@ class TensorFlowSite:
         activations = [self.tensors[position] for position in self.followed]
         if layer is not None:
             with adapter.sending(len(inputs)):
-                seen = self._traced("observe", self._observe, *self.tensors)
+                self._observed, *seen = self._traced("observe", self._observe, *self.tensors)
             for tensor in seen:
                 sites.check_flow(layer, tuple(tensor.shape), tensor.dtype.is_floating, len(inputs))
             activations += seen
@@ -50,6 +50,9 @@ class TensorFlowSite:
         self.precision = max(_PRECISIONS[name] for name in computing)
         wide = tf.float64 if self.dtypes[0] == tf.float64 else tf.float32
         self.values = tf.concat([tf.cast(tf.reshape(part, (len(inputs), -1)), wide) for part in activations], 1)
+
+    def observed_outputs(self) -> np.ndarray:
+        return self.adapter.checked(self._observed, len(self.inputs))
 
     def outputs(self, rows: np.ndarray, points: tf.Tensor) -> np.ndarray:
         with self.adapter.sending(len(rows)):
@@ -78,9 +81,9 @@ class TensorFlowSite:
             seen.append(tensor)
             return tensor
 
-        self._through(note, tensors)
+        output = self._through(note, tensors)
         sites.check_calls(self.layer, len(seen))
-        return seen
+        return [output, *seen]
 
     def _through(self, change: Callable[[tf.Tensor], tf.Tensor], tensors: Sequence[tf.Tensor]) -> tf.Tensor:
         with contextlib.ExitStack() as hooks:

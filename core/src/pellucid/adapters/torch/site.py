@@ -45,6 +45,9 @@ class TorchSite:
                 adapter.strategies[key] = self._takes_channels_last()
             self.memory_format = torch.channels_last if adapter.strategies[key] else torch.contiguous_format
 
+    def observed_outputs(self) -> np.ndarray:
+        return self.adapter.checked(self._observed, len(self.inputs))
+
     def outputs(self, rows: np.ndarray, points: Tensor) -> np.ndarray:
         with self.adapter.sending(len(rows)), torch.no_grad():
             return self.adapter.checked(self._run(rows, points), len(rows))
@@ -79,7 +82,7 @@ class TorchSite:
             return tensor
 
         with self.adapter.sending(len(self.inputs)):
-            self._through(note, [tensor.clone() for tensor in self.tensors])
+            self._observed = self._through(note, [tensor.clone() for tensor in self.tensors])
         sites.check_calls(self.layer, len(seen))
         for tensor in seen:
             sites.check_flow(self.layer, tuple(tensor.shape), tensor.is_floating_point(), len(self.inputs))

@@ -25,6 +25,14 @@ class Verdict(NamedTuple):
     odds: Tensor  # Its log-odds against all other classes.
     lead: Tensor  # By how much its log-probability leads the best other class.
 
+    @classmethod
+    def of(cls, logs: Tensor, targets: Tensor | int) -> "Verdict":
+        """From (images, classes) log-probabilities."""
+        places = torch.as_tensor(targets, device=logs.device).expand(len(logs))[:, None]
+        target = logs.gather(1, places)[:, 0]
+        others = logs.scatter(1, places, -torch.inf)
+        return cls(target - others.logsumexp(1), target - others.amax(1))
+
     @property
     def flipped(self) -> Tensor:
         return self.lead > SAFETY
@@ -55,10 +63,7 @@ class Classifier:
 
     def verdict(self, images: Tensor, targets: Tensor) -> Verdict:
         """One pass of the model, which can be differentiated."""
-        logs = self._log_probabilities(images)
-        target = logs.gather(1, targets[:, None])[:, 0]
-        others = logs.scatter(1, targets[:, None], -torch.inf)
-        return Verdict(target - others.logsumexp(1), target - others.amax(1))
+        return Verdict.of(self.log_probabilities(images), targets)
 
     @torch.no_grad()
     def judge(self, images: Tensor, targets: Tensor) -> Verdict:
@@ -70,7 +75,7 @@ class Classifier:
         """The position of each image's likeliest class."""
 
         def likeliest(part: slice) -> tuple[Tensor]:
-            return (self._log_probabilities(images[part]).argmax(1),)
+            return (self.log_probabilities(images[part]).argmax(1),)
 
         return self._in_batches(images, likeliest)[0]
 
@@ -87,7 +92,7 @@ class Classifier:
         odds, lead, gradient = self._in_batches(images, differentiate)
         return Verdict(odds, lead), gradient
 
-    def _log_probabilities(self, images: Tensor) -> Tensor:
+    def log_probabilities(self, images: Tensor) -> Tensor:
         return in_steady_batches(self.adapter.log_probabilities, self.model_input(images))
 
     def batcher(self, images: Tensor) -> batches.Batcher:

@@ -43,23 +43,28 @@ def levels(layers: Sequence[Layer]) -> list[Layer]:
     """A few from all depths: the last of each size, or evenly spaced ones if all have one size."""
     last_of_size = list({layer.places: layer for layer in layers}.values())
     choice = last_of_size if len(last_of_size) > 1 else layers
-    return (
-        [choice[number] for number in sorted({*np.linspace(0, len(choice) - 1, _LEVELS).round().astype(int)})]
-        if choice
-        else []
-    )
+    numbers = np.linspace(0, len(choice) - 1, min(_LEVELS, len(choice))).round().astype(int)
+    return [choice[number] for number in numbers]
 
 
-def outputs(classifier: Classifier, images: Tensor, names: Sequence[str]) -> Iterator[list[Tensor]]:
-    """For one batch of the images after another, the maps of each layer."""
-    adapter = classifier.adapter
+class Pass(NamedTuple):
+    logs: Tensor  # (images, classes) log-probabilities.
+    maps: list[Tensor]
 
-    def of_part(part: slice) -> list[Tensor]:
+
+def passes(classifier: Classifier, images: Tensor, names: Sequence[str]) -> Iterator[Pass]:
+    """For one batch of the images after another, the model's answers and the maps of each layer."""
+    adapter = classifier.logit_adapter
+
+    def of_part(part: slice) -> Pass:
+        if not names:
+            return Pass(classifier.log_probabilities(images[part]), [])
         site = adapter.site(adapter.inputs(classifier.as_array(images[part])), tuple(names))
         values = site.values if isinstance(site.values, Tensor) else torch.tensor(as_array(site.values))
         pieces = values.to(images).split([math.prod(shape) for shape in site.shapes], dim=1)
         shaped = [piece.unflatten(1, shape) for piece, shape in zip(pieces, site.shapes, strict=True)]
-        return [maps.as_maps(piece, classifier.pixels.layout) for piece in shaped[-len(names) :]]
+        logs = torch.from_numpy(_all_logits(site.observed_outputs())).log_softmax(1).to(images)
+        return Pass(logs, [maps.as_maps(piece, classifier.pixels.layout) for piece in shaped[-len(names) :]])
 
     return classifier.batcher(images).each(len(images), of_part)
 
