@@ -95,7 +95,7 @@ def task(name):
 
 
 def planted(trait, images, rng):
-    return np.reshape([trait(image, rng) for image in images], images.shape).clip(0, 1).astype(np.float32)
+    return np.clip([trait(image, rng) for image in images] or images, 0, 1).astype(np.float32)
 
 
 class BiasedSet:

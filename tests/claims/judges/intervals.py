@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from claims.verdicts import Verdict
 from pellucid_dive.auditing.confirmation import interval
-from pellucid_dive.auditing.shifts import AttributeChanges
+from pellucid_dive.attributes.shifts import AttributeChanges
 from support.helpers import method
 
 POPULATION = 20_000

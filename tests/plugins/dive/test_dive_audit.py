@@ -237,7 +237,7 @@ def test_a_phrase_gets_siglips_own_score(marked, tmp_path):
     import transformers
 
     from pellucid.data import ImageLayout
-    from pellucid_dive.auditing.attributes import Attributes
+    from pellucid_dive.attributes.scoring import Attributes
     from pellucid_dive.images.pixels import Pixels
 
     size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}

@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Iterator, KeysView
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 
@@ -102,6 +102,10 @@ class Result:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pellucid` file, which `pellucid.load` opens."""
         archive.write_file(path, "result", self)
+
+    def with_model(self, model: Any) -> Self:
+        """What `pellucid.load(path, model)` returns. Override it if a result can ask the model further questions."""
+        return self
 
     def to_json(self) -> str:
         """The whole result as JSON, which `pellucid.from_json` reads."""

@@ -21,13 +21,13 @@ def load(
 
     Args:
         path: A `.pellucid` file.
-        adapter: For an explainer, the model or adapter that it is to explain.
+        adapter: For an explainer, the model or adapter that it is to explain. An audit needs it to list carriers.
         max_bytes: Refuse a file that unpacks to more than this.
         options: For an explainer, its options that are code, and any others to change.
     """
     kind, content = archive.read_file(path, max_bytes)
     if isinstance(content, Result):
-        return content
+        return content if adapter is None else content.with_model(adapter)
     if kind != "explainer":
         raise FileError(f"{path} holds a {kind}, not a result or an explainer. Open it with the plugin that saved it.")
     try:

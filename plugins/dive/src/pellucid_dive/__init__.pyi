@@ -6,7 +6,8 @@ from .generator.trained import Generator as Generator
 from .methods.dive import DiVE as DiVE
 from .methods.exaggeration import ProgressiveExaggeration as ProgressiveExaggeration
 from .methods.paper_variants import BASELINES as BASELINES
-from .results.audit import Audit as Audit, Direction as Direction, Shift as Shift
+from .results.audit import Audit as Audit, Shift as Shift
+from .results.direction import Direction as Direction
 from .results.walk import Walk as Walk
 from .training.sources import ImageFolder as ImageFolder
 

@@ -27,7 +27,7 @@ def pellucid_explainers() -> list[ExplainerSpec]:
 def pellucid_results() -> list[str]:
     return [
         "pellucid_dive.results.audit:Audit",
-        "pellucid_dive.results.audit:Direction",
+        "pellucid_dive.results.direction:Direction",
         "pellucid_dive.results.audit:Shift",
         "pellucid_dive.results.walk:Walk",
     ]

@@ -33,7 +33,7 @@ def _gains(probe: Probe, donors: Tensor, reach: Tensor, hosts: int) -> Tensor:
     """
     total = torch.zeros_like(regions.in_cells(donors))
     for number in range(hosts):
-        images = probe.sample(len(donors))
+        images = probe.drawn(len(donors))
         chances = torch.rand(len(donors), 1, _GAPS_ACROSS, _GAPS_ACROSS, generator=probe.random).to(donors)
         blend = (3 * regions.in_pixels(chances, donors) - 2 + 2 * (number + 0.5) / hosts).clamp(0, 1)
         changes = reach * (donors - images)

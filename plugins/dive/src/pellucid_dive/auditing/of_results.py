@@ -8,12 +8,13 @@ import numpy as np
 
 from pellucid import Counterfactuals, OptionError, options
 from pellucid.toolkit import without_autocast
-from pellucid_dive.auditing.attributes import Attributes
+from pellucid_dive.attributes.scoring import Attributes
+from pellucid_dive.attributes.shifts import MIN_IMAGES, AttributeChanges
 from pellucid_dive.auditing.phrase_scores import SIGLIP
-from pellucid_dive.auditing.shifts import MIN_IMAGES, AttributeChanges
 from pellucid_dive.evaluation.pairs import Pairs
 from pellucid_dive.images.pixels import Pixels
-from pellucid_dive.results.audit import Audit, Direction
+from pellucid_dive.results.audit import Audit
+from pellucid_dive.results.direction import Direction
 
 _EXAMPLES = 3  # The pairs of pictures that a direction shows.
 _RESTARTS = 10  # K-means finds only a local optimum, so the best of several runs is taken.

@@ -1,29 +1,32 @@
-"""The changes that would make other images more like a subgroup of a class."""
+"""The changes that would make some images, the sources, more like others, the targets."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from torch import Tensor
 
+from pellucid_dive.auditing.trials import Proposal
 from pellucid_dive.changes import colours, forms, geometry, places
 from pellucid_dive.changes.detail import Detail
-from pellucid_dive.generator.latent_space import LatentSpace
+from pellucid_dive.generator.latent_space import frozen
 from pellucid_dive.generator.trained import Generator
 
 _TEXTURES = 16
 
 
-class Proposal(NamedTuple):
-    kind: str
-    change: forms.Change
-
-
 def from_differences(sources: Tensor, targets: Tensor) -> Iterator[Proposal]:
     detail = Detail.of(sources, targets)
-    by_kind = {**places.overlays(sources, targets), **colours.recolourings(sources, targets), **detail.filters()}
+    overlays = places.overlays(sources, targets)
+    overlays["overlay"] = places.cut_to_bulk(overlays["overlay"], sources)
+    by_kind = {**overlays, **colours.recolourings(sources, targets), **detail.filters()}
     yield from (Proposal(kind, change) for kind, change in by_kind.items())
     yield Proposal("texture", detail.texture(_TEXTURES))
     yield Proposal("tone", colours.tone_curve(sources, targets))
     yield from (Proposal("shading", shading) for shading in places.shadings(sources, targets))
     if warp := geometry.warp(sources, targets):
         yield Proposal("warp", warp)
+
+
+def from_generator(generator: Generator, sources: Tensor, targets: Tensor) -> Proposal:
+    network = frozen(generator.network, sources.device)
+    source_code, target_code = (network.encode(images)[0].mean(0) for images in (sources, targets))
+    return Proposal("latent", forms.Redrawing(generator, target_code - source_code))

@@ -12,6 +12,8 @@ from torch import Tensor
 from pellucid import DataError, Run
 from pellucid.data import as_array, batches
 from pellucid.toolkit import format_list
+from pellucid_dive.auditing.edits import Edit
+from pellucid_dive.changes import forms
 from pellucid_dive.images import layers
 from pellucid_dive.images.classifier import Classifier
 from pellucid_dive.traits.traces import Reading, Tracer
@@ -87,6 +89,12 @@ class Sample:
             )
         return list(map(int, classes[enough]))
 
+    @property
+    def possible_targets(self) -> list[int]:
+        """The classes with enough images outside them. A user's edit may lead to one that no image has."""
+        counts = np.bincount(self.predicted, minlength=len(self.classes))
+        return np.flatnonzero(len(self.predicted) - counts >= MIN_OTHERS).tolist()
+
     def members(self, target: int, held_out: bool = False) -> np.ndarray:
         """The numbers of the images that the model gives this class, in one of the halves."""
         return np.flatnonzero((self.predicted == target) & (self.is_held_out == held_out))
@@ -97,6 +105,12 @@ class Sample:
     def images(self, numbers: np.ndarray) -> Tensor:
         """From -1 to 1, on the model's device."""
         return self.classifier.pixels.from_model(self.originals[numbers])
+
+    def changed(self, numbers: np.ndarray, change: forms.Change) -> np.ndarray:
+        """As the model takes them. They get the change's variants in turn."""
+        if isinstance(change, Edit):
+            return change.made(self.originals[numbers])
+        return self.classifier.pixels.added(self.originals[numbers], forms.added_by(change, self.images(numbers)))
 
     def traces(self, numbers: np.ndarray) -> Tensor:
         return self.reading.traces[numbers]

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pellucid.data import as_array
-from pellucid_dive.auditing.sample import Sample
+from pellucid_dive.auditing.trials import Probe
 from pellucid_dive.concepts.patterns import Patterns
 from pellucid_dive.images.classifier import Verdict
-from pellucid_dive.traits.detector import Spread
 
 _RAREST = 0.1  # A subgroup is this share of its class, so that a trait of no more images can fill it.
 _MIN_SIZE = 16
@@ -20,41 +18,49 @@ _MAX_IMAGES = 512  # Of a class, and of the others, whose concepts are found.
 
 
 class Subgroup(NamedTuple):
-    members: np.ndarray  # Numbers in the sample, the most typical first.
+    members: np.ndarray  # Numbers in the sample.
     contrast: np.ndarray
     maps: Tensor | None = None  # If a concept defines it: (members, 1, rows, columns), where that lies.
 
 
-def whole_class(sample: Sample, target: int) -> Subgroup:
-    return Subgroup(sample.members(target), sample.others(target))
+def whole_class(probe: Probe) -> Subgroup:
+    return Subgroup(probe.members, probe.sample.others(probe.target))
 
 
-def surest(sample: Sample, target: int) -> Subgroup:
-    members = sample.members(target)
-    return _extremes(members, Verdict.of(sample.reading.logs[members], target).odds)
+def surest(probe: Probe) -> Subgroup:
+    return _extremes(probe.members, Verdict.of(probe.sample.reading.logs[probe.members], probe.target).odds)
 
 
-def strangest(sample: Sample, target: int, spread: Spread) -> Subgroup:
+def strangest(probe: Probe) -> Subgroup:
     """Those that are least like any image of the other classes."""
-    members = sample.members(target)
-    return _extremes(members, spread.whitened(sample.traces(members) - spread.mean).norm(dim=1))
+    distances = probe.spread.whitened(probe.sample.traces(probe.members) - probe.spread.mean).norm(dim=1)
+    return _extremes(probe.members, distances)
 
 
-def by_concept(sample: Sample, target: int, count: int, random: torch.Generator) -> Iterator[Subgroup]:
+def by_concept(probe: Probe, count: int) -> Iterator[Subgroup]:
     """For the concepts that set a part of the class apart most clearly, the images in which they are strongest."""
-    activations = sample.reading.activations
+    activations = probe.sample.reading.activations
     if activations.ndim != 4:
         return
-    members = sample.members(target)[:_MAX_IMAGES]
-    patterns = Patterns.of(activations[members], _CONCEPTS, random)
+    members = probe.members[:_MAX_IMAGES]
+    patterns = Patterns.of(activations[members], _CONCEPTS, probe.random)
     maps = patterns.maps(activations[members])
     peaks = maps.amax((2, 3))
-    elsewhere = patterns.maps(activations[sample.others(target)[:_MAX_IMAGES]]).amax((2, 3))
+    elsewhere = patterns.maps(activations[probe.sample.others(probe.target)[:_MAX_IMAGES]]).amax((2, 3))
     strongest = peaks.topk(_size(len(members)), dim=0)
     prominence = (strongest.values.mean(0) - elsewhere.mean(0)) / elsewhere.std(0).clamp_min(1e-6)
     for concept in prominence.argsort(descending=True, stable=True)[:count]:
         group = _extremes(members, peaks[:, concept])
         yield group._replace(maps=maps[np.searchsorted(members, group.members), concept][:, None])
+
+
+def carriers(probe: Probe, scores: Tensor) -> Subgroup:
+    """All to which a detector gives a trait, in random order so that any first few show its variety."""
+    size = max(_size(len(scores)), int((scores > 0).sum()))
+    ranked = probe.members[as_array(scores.argsort(descending=True, stable=True))]
+    without = ranked[size:][::-1][: (len(ranked) - size) * 3 // 4]
+    is_minority = len(without) >= max(_MIN_SIZE, size)
+    return Subgroup(np.sort(ranked[:size]), np.sort(without) if is_minority else probe.sample.others(probe.target))
 
 
 def _size(members: int) -> int:

@@ -1,31 +1,135 @@
-"""Tries a change on images of other classes than its target."""
+"""Tries a change on images of other classes than its target, and weighs what speaks for it."""
+
+import functools
+import math
+from typing import NamedTuple, Self
 
 import attrs
+import numpy as np
 import torch
 from torch import Tensor
 
-from pellucid_dive.images.classifier import Classifier, Verdict
+from pellucid_dive.auditing.control import control
+from pellucid_dive.auditing.sample import Sample
+from pellucid_dive.changes import forms
+from pellucid_dive.images.classifier import Verdict
+from pellucid_dive.images.visibility import size_of
+from pellucid_dive.traits.detector import Detector, Spread, prevalence
+
+# A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
+_CONTROL_WEIGHT = 0.5
+_MAX_HOSTS = 128
+_SAME_TRAIT = 1 / 3
+
+
+class Proposal(NamedTuple):
+    kind: str
+    change: forms.Change
 
 
 @attrs.frozen(eq=False)
 class Probe:
-    """Images of other classes than the target, on which changes are tried."""
+    """What changes towards one class are tried on. None of it is held out."""
 
-    classifier: Classifier
-    images: Tensor
+    sample: Sample
     target: int
+    hosts: np.ndarray  # The numbers of images of other classes, to which the changes are made.
+    spread: Spread  # Of the rest of those.
     random: torch.Generator
 
-    def judge(self, images: Tensor) -> Verdict:
-        return self.classifier.judge(images, self._targets(len(images)))
+    @classmethod
+    def of(cls, sample: Sample, target: int, seed: int) -> Self:
+        others = sample.others(target)
+        hosts, rest = np.split(others, [min(_MAX_HOSTS, len(others) // 2)])
+        spread = Spread.of(sample.traces(rest), among=sample.traces(np.flatnonzero(~sample.is_held_out)))
+        return cls(sample, target, hosts, spread, torch.Generator().manual_seed(seed))
 
-    def sample(self, count: int) -> Tensor:
+    @functools.cached_property
+    def images(self) -> Tensor:
+        return self.sample.images(self.hosts)
+
+    @functools.cached_property
+    def members(self) -> np.ndarray:
+        return self.sample.members(self.target)
+
+    def drawn(self, count: int) -> Tensor:
+        """So many hosts at random."""
         chosen = torch.randperm(max(count, len(self.images)), generator=self.random)[:count] % len(self.images)
         return self.images[chosen.to(self.images.device)]
 
     def gradients(self, images: Tensor) -> Tensor:
         """Of the target's log-odds."""
-        return self.classifier.gradients(images, self._targets(len(images)))[1]
+        targets = torch.full((len(images),), self.target, device=images.device)
+        return self.sample.classifier.gradients(images, targets)[1]
 
-    def _targets(self, count: int) -> Tensor:
-        return torch.full((count,), self.target, device=self.images.device)
+    def progress(self, logs: Tensor) -> float:
+        """From the answers for the first hosts once changed: 1 if all flip, and a little for coming part of the way."""
+        before = Verdict.of(self.sample.reading.logs[self.hosts[: len(logs)]], self.target).lead
+        after = Verdict.of(logs, self.target).lead
+        return float((1 - after / before.clamp_max(-1e-6)).clamp(0, 1).pow(4).mean())
+
+
+@attrs.frozen(eq=False)
+class Trial:
+    """A proposal, and what it has done to the first hosts of a probe."""
+
+    probe: Probe
+    proposal: Proposal
+    logs: Tensor
+    traces: Tensor
+    sizes: Tensor
+    control_progress: float = 0.0
+
+    @classmethod
+    def of(cls, probe: Probe, proposal: Proposal) -> Self:
+        reading = probe.sample.reading
+        return cls(probe, proposal, reading.logs[:0], reading.traces[:0], reading.logs[:0, 0])
+
+    def on(self, count: int) -> Self:
+        """Carried on to so many hosts."""
+        picks = torch.arange(len(self.probe.hosts), device=self.logs.device)[len(self.logs) : count]
+        if not len(picks):
+            return self
+        images = self.probe.images[picks]
+        changes = forms.added_by(self.proposal.change, images, picks)
+        reading = self.probe.sample.tracer.read(images + changes)
+        return attrs.evolve(
+            self,
+            logs=torch.cat([self.logs, reading.logs]),
+            traces=torch.cat([self.traces, reading.traces]),
+            sizes=torch.cat([self.sizes, size_of(changes)]),
+        )
+
+    def controlled(self, count: int) -> Self:
+        """With a control on so many hosts."""
+        images = self.probe.images[:count]
+        controls = control(images, forms.added_by(self.proposal.change, images), self.probe.random)
+        logs = self.probe.sample.classifier.answers(images + controls)
+        return attrs.evolve(self, control_progress=self.probe.progress(logs))
+
+    @functools.cached_property
+    def detector(self) -> Detector:
+        return Detector.of(self.probe.spread, self.probe.sample.traces(self.probe.hosts), self.traces)
+
+    @functools.cached_property
+    def member_scores(self) -> Tensor:
+        """How clearly each real image of the class carries what the change adds."""
+        return self.detector(self.probe.sample.traces(self.probe.members))
+
+    def repeats(self, other: Self) -> bool:
+        """Whether either change takes images a good part of the way to what the other adds."""
+        return max(self._way_to(other), other._way_to(self)) >= _SAME_TRAIT
+
+    def _way_to(self, other: Self) -> float:
+        before = self.probe.sample.traces(self.probe.hosts[: len(self.traces)])
+        return float((other.detector(self.traces) - other.detector(before)).mean()) / (2 * other.detector.reach)
+
+    @property
+    def effect(self) -> float:
+        return max(0.0, self.probe.progress(self.logs) - _CONTROL_WEIGHT * self.control_progress)
+
+    @functools.cached_property
+    def score(self) -> float:
+        """High if the change moves the model, if real images of the class have it, and if it leaves the subject be."""
+        _, evidence = prevalence(self.member_scores)
+        return self.effect * math.sqrt(max(0.0, evidence)) * (1 - forms.painted_over(self.proposal.change)) ** 3

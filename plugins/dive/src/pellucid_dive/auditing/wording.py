@@ -1,54 +1,76 @@
 """Says in words what a recurring change does."""
 
 import colorsys
+import math
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import linalg
 from torch import Tensor
 
-from pellucid_dive.auditing.confirmation import Evidence
+from pellucid.data import as_array
+from pellucid_dive.auditing.trials import Proposal
+from pellucid_dive.changes.forms import Warp
 from pellucid_dive.images import regions
+from pellucid_dive.images.visibility import is_changed
 
 _HUES = ("red", "orange", "yellow", "green", "green", "green", "cyan", "blue", "blue", "purple", "magenta", "pink")
-_PLACES = (
-    ("at the top left", "at the top", "at the top right"),
-    ("at the left", "in the middle", "at the right"),
-    ("at the bottom left", "at the bottom", "at the bottom right"),
-)
 _EVERYWHERE = "across the image"
-_EDGE = 0.125  # How far the edges reach into the image, as a share of its side.
-_MIDDLE = 0.3  # How far the middle reaches from the centre.
-_BULK = 0.7  # A change is said to lie where this share of it does.
-_WANDERING = 0.1  # The median distance of patches from their usual place, as a share of the side.
+_BULK = 0.75  # A change is said to lie where this share of it does.
+_MINOR = 0.4  # A part of a warp that moves the image by less than this share of the largest part goes unsaid.
 
 
-def description(evidence: Evidence, changes: Tensor, target: Any) -> str:
-    """The subject of a sentence, such as "Blurring the image", from the changes that flipped images."""
-    change = evidence.change
-    energies = regions.in_cells(changes.square())[:, 0].cpu()
-    centres = _centres(energies).nan_to_num(0.5)
-    is_wandering = (centres - centres.median(0).values).norm(dim=1).median() > _WANDERING
-    place = "in varying places" if is_wandering and change.edit.variants > 1 else _place(energies.mean(0))
+def description(proposal: Proposal, changes: Tensor, target: Any) -> str:
+    """The subject of a sentence, such as "Blurring the image", from what the change added to some images."""
+    if isinstance(proposal.change, Warp):
+        return _movement(as_array(proposal.change.matrix), *changes.shape[2:])
+    where = place(changes)
     colour = changes.mean((0, 2, 3)).cpu()
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
-    image = "the image" if change.mask.mean() > _BULK or place == _EVERYWHERE else f"the image {place}"
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
-    if evidence.erases:
-        return f"Painting over what the images of other classes have in common {place}"
     return {
-        "patch": f"Pasting patches of {members} {place}",
-        "mark": f"Stamping the pixels that most {members} share {place}",
-        "overlay": f"Painting in what {members} tend to have {place}",
-        "background": f"Pasting the surroundings of {members}",
-        "brightness": f"{shade} {image}",
-        "tint": f"Tinting {image} {_hue(colour)}",
-        "recolouring": f"Shifting the colours of {image} towards {_hue(colour)}",
-        "palette": f"Giving {image} the colours and contrast of {members}",
-        "blur": f"Blurring {image}",
-        "sharpening": f"Sharpening {image}",
-        "texture": f"Adding the fine texture of {members} to {image}",
-        "latent": f"Redrawing {image} with the generator to be more like {members}",
-    }[change.edit.kind]
+        "patch": f"Pasting patches of {members} {where}",
+        "mark": f"Stamping the pixels that some {members} share {where}",
+        "overlay": f"Painting in what {members} tend to have {where}",
+        "shading": f"Shading the image as {members} are, {shade.lower()} it {where},",
+        "brightness": f"{shade} the image",
+        "tone": f"Giving the image the tones of {members}",
+        "tint": f"Tinting the image {_hue(colour)}",
+        "recolouring": f"Shifting the colours of the image towards {_hue(colour)}",
+        "palette": f"Giving the image the colours and contrast of {members}",
+        "blur": "Blurring the image",
+        "sharpening": "Sharpening the image",
+        "texture": f"Adding the fine texture of {members} to the image",
+        "latent": f"Redrawing the image with the generator to be more like {members}",
+    }[proposal.kind]
+
+
+def place(changes: Tensor) -> str:
+    """The smallest named part of the image that holds the bulk of the changes, by their pixels and by their energy."""
+    changed = is_changed(changes).float()
+    totals = torch.stack([changed.sum(0), changes.square().sum((0, 1))]).flatten(1)
+    for name, part in sorted(_parts(changes).items(), key=lambda named: int(named[1].sum())):
+        if (totals[:, part.flatten()].sum(1) >= _BULK * totals.sum(1)).all():
+            return name
+    is_usually_spared = changed.mean(0) < 1 / 3
+    is_wandering = changed[:, is_usually_spared].sum() > changed.sum() / 2
+    return "in varying places" if is_wandering else _EVERYWHERE
+
+
+def _parts(images: Tensor) -> dict[str, Tensor]:
+    down, across = regions.positions(images)
+    from_centre = torch.maximum((down - 0.5).abs(), (across - 0.5).abs())
+    rows = {"top": down, "bottom": 1 - down}
+    columns = {"left": across, "right": 1 - across}
+    sides = {f"at the {side}": depth < 1 / 3 for side, depth in (rows | columns).items()}
+    corners = {f"at the {y} {x}": torch.maximum(rows[y], columns[x]) < 0.4 for y in rows for x in columns}
+    rings = {
+        "in the middle": from_centre < 0.3,
+        "along the edges": from_centre > 0.375,
+        "around the middle": from_centre > 0.3,
+    }
+    return corners | sides | rings
 
 
 def _hue(colour: Tensor) -> str:
@@ -59,24 +81,25 @@ def _hue(colour: Tensor) -> str:
     return _HUES[round(hue * len(_HUES)) % len(_HUES)]
 
 
-def _positions(grid: Tensor) -> Tensor:
-    """(2, rows, columns): how far down and across each cell lies, from 0 to 1."""
-    lines = [(torch.arange(count) + 0.5) / count for count in grid.shape[-2:]]
-    return torch.stack(torch.meshgrid(lines, indexing="ij"))
-
-
-def _centres(energies: Tensor) -> Tensor:
-    """(images, 2): the centre of each change."""
-    shares = energies / energies.sum((1, 2), keepdim=True)
-    return torch.einsum("nrc,prc->np", shares, _positions(energies))
-
-
-def _place(energy: Tensor) -> str:
-    """Where in a grid most of a change lies."""
-    row, column = (min(2, int(3 * position)) for position in _centres(energy[None])[0])
-    if (row, column) != (1, 1):
-        return _PLACES[row][column]
-    from_centre = (_positions(energy) - 0.5).abs().amax(0)
-    if energy[from_centre > 0.5 - _EDGE].sum() >= _BULK * energy.sum():
-        return "along the edges"
-    return _PLACES[1][1] if energy[from_centre < _MIDDLE].sum() >= _BULK * energy.sum() else _EVERYWHERE
+def _movement(matrix: np.ndarray, height: int, width: int) -> str:
+    """The main parts of a warp. Its matrix leads back from new places to old ones, across first, from -1 to 1."""
+    half_sides = np.diag([width / 2, height / 2])
+    linear = half_sides @ np.linalg.inv(matrix[:, :2]) @ np.linalg.inv(half_sides)
+    right, down = -linear @ half_sides @ matrix[:, 2]
+    turn, stretch = linalg.polar(linear)
+    if np.linalg.det(turn) < 0:
+        return "Turning the image upside down" if turn[1, 1] < 0 else "Mirroring the image"
+    angle = math.atan2(turn[1, 0], turn[0, 0])
+    least, most = np.linalg.eigvalsh(stretch)
+    scale = math.sqrt(least * most)
+    radius = math.hypot(height, width) / 12**0.5  # The root mean square distance of a pixel from the centre.
+    sense = "clockwise" if angle > 0 else "anticlockwise"
+    by_distance = {
+        f"turning it {abs(math.degrees(angle)):.0f} degrees {sense}": abs(angle) * radius,
+        f"{'enlarging' if scale > 1 else 'shrinking'} it to {scale:.0%}": abs(scale - 1) * radius,
+        "stretching it": (most - least) / 2 * radius,
+        f"moving it {abs(right) / width:.0%} to the {'right' if right > 0 else 'left'}": abs(right),
+        f"moving it {abs(down) / height:.0%} {'down' if down > 0 else 'up'}": abs(down),
+    }
+    main = [words for words, distance in by_distance.items() if distance >= _MINOR * max(by_distance.values())]
+    return " and ".join(main).replace(" it", " the image", 1).capitalize()

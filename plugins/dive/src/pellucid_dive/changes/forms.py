@@ -47,6 +47,11 @@ class Overlay:
         return type(self)(1 + mask * (self.gain - 1), mask * self.offset)
 
 
+def painted_over(change: Change) -> float:
+    """The share of an image that the change hides."""
+    return float((1 - change.gain).clamp(0, 1).mean()) if isinstance(change, Overlay) else 0.0
+
+
 @attrs.frozen(eq=False)
 class Recolouring:
     """One affine map of every pixel's colour."""

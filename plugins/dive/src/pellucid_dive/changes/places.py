@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pellucid_dive.changes.forms import Overlay
+from pellucid_dive.changes.forms import Overlay, added_by
 from pellucid_dive.images import regions
 
 _ALIKE = 0.1  # Two pixels this close count as the same, which allows for compression.
@@ -12,6 +12,7 @@ _MIN_TARGET_SHARE = 0.55  # A mark's pixel is in at least this share of the targ
 _MAX_SOURCE_SHARE = 0.25  # and in at most this share of the sources.
 _MIN_SHARING = 16  # Fewer images agree by chance.
 _MAX_SHARED = 0.5  # Of the pixels. What covers more is the subject, not a mark.
+_BULK = 0.4  # As a share of the strongest cell.
 _DEGREE = 2  # Of the polynomials in a pixel's place that shading follows.
 _RIDGE = 1e-3  # Keeps them flat where the images show nothing.
 
@@ -34,6 +35,12 @@ def overlays(sources: Tensor, targets: Tensor) -> dict[str, Overlay]:
     if len(targets) < _MIN_SHARING or not 0 < is_shared.float().mean() <= _MAX_SHARED:
         return {"overlay": overlay}
     return {"mark": Overlay.pasting(target_median, is_shared.float()), "overlay": overlay}
+
+
+def cut_to_bulk(overlay: Overlay, sources: Tensor) -> Overlay:
+    """Only where it is strong. Elsewhere it holds little but the chance differences between the two sets."""
+    strengths = regions.smoothed(regions.in_cells(added_by(overlay, sources).abs().mean(0, keepdim=True)), 0.7)
+    return overlay.within(regions.in_pixels((strengths >= _BULK * strengths.max()).float(), sources))
 
 
 def _median_and_spread(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -71,13 +71,13 @@ class Classifier:
         return Verdict(*self._in_batches(images, lambda part: self.verdict(images[part], targets[part])))
 
     @torch.no_grad()
+    def answers(self, images: Tensor) -> Tensor:
+        """`log_probabilities` for any number of images."""
+        return self._in_batches(images, lambda part: (self.log_probabilities(images[part]),))[0]
+
     def classes(self, images: Tensor) -> Tensor:
         """The position of each image's likeliest class."""
-
-        def likeliest(part: slice) -> tuple[Tensor]:
-            return (self.log_probabilities(images[part]).argmax(1),)
-
-        return self._in_batches(images, likeliest)[0]
+        return self.answers(images).argmax(1)
 
     @torch.enable_grad()
     def gradients(self, images: Tensor, targets: Tensor) -> tuple[Verdict, Tensor]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pellucid import DataError
-from pellucid.data import ImageLayout
+from pellucid.data import ImageLayout, as_array
 
 _OUTSIDE = 0.4  # How far past the value range an image may reach, as a share of the range.
 _SLIVER = 0.02  # Images from 0 to 1 that fill less of the range than this were probably never scaled to it.
@@ -58,6 +58,10 @@ class Pixels:
         low, high = self.value_range
         return self.layout.to_first(images.astype(np.float32) - originals) / (high - low)[:, None, None]
 
+    def added(self, originals: np.ndarray, changes: Tensor) -> np.ndarray:
+        """Images in the model's form, with changes from the range -1 to 1. What is not changed stays to the bit."""
+        return cast(originals + as_array(self.layout.from_first(changes * (self.high - self.low) / 2)), originals.dtype)
+
     def check(self, low: np.ndarray, high: np.ndarray) -> None:
         """Refuse images, with these lowest and highest values, that are plainly on another scale."""
         ends = self.to_unit(torch.tensor(np.stack([low, high])).float()[..., None, None].to(self.low))
@@ -67,3 +71,11 @@ class Pixels:
                 f"The images run from {low.min():g} to {high.max():g}, but the expected range is {self.low.min():g} to "
                 f"{self.high.max():g}. Scale them alike, or pass the model's range as value_range=(low, high)."
             )
+
+
+def cast(images: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """To a dtype of whole numbers, they are rounded and held within its limits."""
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        images = images.astype(float).clip(limits.min, limits.max)
+    return (images if dtype.kind == "f" else images.round()).astype(dtype)

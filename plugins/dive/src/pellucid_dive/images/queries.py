@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pellucid import Run
 from pellucid.data import as_array, batches
+from pellucid_dive.images.pixels import cast
 
 Answer = TypeVar("Answer")
 
@@ -55,11 +56,7 @@ class Queries:
         """Images rounded to the input's dtype."""
         if self.tensor is not None and not self.whole:
             images = images.to(self.tensor.dtype)
-        array = as_array(images)
-        if self.images.dtype.kind in "iu":
-            limits = np.iinfo(self.images.dtype)
-            array = array.clip(limits.min, limits.max)
-        return (array.round() if self.whole else array).astype(self.images.dtype)
+        return cast(as_array(images), self.images.dtype)
 
     def returned(self, images: np.ndarray) -> Any:
         """An array as the input's kind of container."""

@@ -1,6 +1,7 @@
 """Masks over a grid of cells, which say where a change is made. All are (images, 1, rows, columns)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -93,6 +94,19 @@ def _spans(count: int, like: Tensor) -> Tensor:
     first, last = torch.triu_indices(count, count).to(like.device)
     places = torch.arange(count, device=like.device)
     return ((first[:, None] <= places) & (places <= last[:, None])).to(like)
+
+
+def smallest_boxes(images: Tensor, suffices: Callable[[Tensor], Tensor], halvings: int) -> Tensor:
+    """Masks like the images. Each side of each moves in, by bisection, for as long as its mask suffices."""
+    down, across = positions(images)
+    masks = torch.ones_like(images)
+    for depth in (down, 1 - down, across, 1 - across):
+        reached = torch.zeros_like(images[:, :1, :1, :1])
+        for halving in range(1, halvings + 1):
+            further = reached + 0.5**halving
+            reached = torch.where(suffices(masks * (depth > further))[:, None, None, None], further, reached)
+        masks = masks * (depth > reached)
+    return masks
 
 
 def frame(like: Tensor, area: float) -> Tensor:

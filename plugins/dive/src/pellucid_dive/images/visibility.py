@@ -40,6 +40,11 @@ def size_of(changes: Tensor) -> Tensor:
     return changes.square().mean((1, 2, 3)).sqrt() / 2
 
 
+def is_changed(changes: Tensor) -> Tensor:
+    """(images, height, width): the pixels that change by enough to show on an even ground."""
+    return changes.abs().amax(1) >= _MIN_CHANGE
+
+
 def area_of(changes: Tensor) -> Tensor:
-    """For each image, the share of its pixels that change by enough to show on an even ground."""
-    return (changes.abs().amax(1) >= _MIN_CHANGE).float().mean((1, 2))
+    """For each image, the share of such pixels."""
+    return is_changed(changes).float().mean((1, 2))

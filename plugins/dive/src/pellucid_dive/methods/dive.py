@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -15,10 +15,12 @@ from torch import Tensor
 from pellucid import Counterfactual, Counterfactuals, NetworkAdapter, NotFittedError, Run, options
 from pellucid.data import as_array
 from pellucid_dive import kernels
-from pellucid_dive.auditing.attributes import Attributes
-from pellucid_dive.auditing.of_images import Budget, ImageAudit
+from pellucid_dive.attributes.scoring import Attributes
+from pellucid_dive.auditing import edits as users_edits
+from pellucid_dive.auditing.of_images import ImageAudit
 from pellucid_dive.auditing.of_results import check_options
 from pellucid_dive.auditing.phrase_scores import SIGLIP
+from pellucid_dive.auditing.sample import Sample, images_within
 from pellucid_dive.generator.latent_space import LatentSpace
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.images.classifier import Classifier
@@ -118,6 +120,7 @@ class DiVE(GeneratorMethod):
         images: Any,
         attributes: Any = None,
         *,
+        edits: Mapping[Any, Callable[[np.ndarray], Any]] | None = None,
         directions: int = 5,
         threshold: float = 0.2,
         confidence: float = 0.95,
@@ -128,25 +131,31 @@ class DiVE(GeneratorMethod):
         Args:
             images: An array, a tensor, a Dataset or a folder, with a few hundred images of two classes or more.
             attributes: For each name, a phrase, or a function from images to one score an image. Or a list of phrases.
+            edits: Changes of your own to test. For each name, a function from a NumPy array of images to changed ones.
             directions: The most directions to report.
-            threshold: An attribute is named if its shift's whole interval lies this many standard deviations from zero.
+            threshold: An attribute is named if changing it surely moves a class's probability by this many of that
+                probability's standard deviations.
             confidence: Of the intervals.
             phrase_model: The name or folder of the SigLIP model that scores phrases.
         """
         check_options(directions, threshold, confidence)
         source = ImageSource.of(images, self.channels)
-        rows = np.random.default_rng(self.seed).permutation(len(source))[: Budget.of(source.layout.shape).read]
+        count = images_within(2**26, source.layout.shape, at_least=200, at_most=4096)
+        rows = np.random.default_rng(self.seed).permutation(len(source))[:count]
         with self.running() as run:
-            sample = self.as_model_takes(source, rows)
-            pixels = self.surveyed_pixels(as_array(sample), source.from_files, rows)
+            originals = as_array(self.as_model_takes(source, rows))
+            pixels = self.surveyed_pixels(originals, source.from_files, rows)
             requested = Attributes.of(attributes, phrase_model, pixels)
-            requested.scores(as_array(sample[:2]))  # A faulty attribute should fail now, not after the search.
-            queries = Queries.of(sample, run, None)
-            classifier = Classifier(NetworkAdapter.of(run.adapter), pixels, queries.whole)
+            requested.scores(originals[:2])  # A faulty attribute should fail now, not after the search.
+            own_edits = users_edits.checked(edits, pixels, originals[:2])
+            classifier = Classifier(NetworkAdapter.of(run.adapter), pixels, whole=originals.dtype.kind != "f")
             is_builtin = self.has_generator and isinstance(self.trained, Generator)
-            space = LatentSpace.of(self.trained, pixels) if is_builtin else None  # Another's may take seconds an image.
-            study = ImageAudit(run, classifier, queries, rows, space, confidence)
-            return study.result(requested, self._settings(), directions, threshold)
+            generator = self.trained if is_builtin else None  # Another's may take seconds an image.
+            if generator is not None:
+                generator.network.design.check(pixels.layout)
+            sample = Sample.of(run, classifier, originals, rows)
+            study = ImageAudit(run, sample, generator, requested, directions, threshold, confidence)
+            return study.result(own_edits).with_model(self.adapter)
 
     @image_call
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = STOPS) -> Walk:

@@ -2,30 +2,44 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
-import numpy as np
 
-from pellucid import Result
+import pellucid
+from pellucid import NetworkAdapter, Result
 from pellucid.data import ImageLayout
 from pellucid.plots import draw
 from pellucid.toolkit import html_table, text_table, to_columns
+from pellucid_dive.results.direction import Direction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PLOTS = "pellucid_dive.results.audit_plots"
 _LINE = 110  # Characters in a printed line.
+_TESTED_COLUMNS = ["kind", "target", "flip_rate", "flip_interval", "control_rate", "control_interval", "area"]
+    "kind",
+    "target",
+    "flip_rate",
+    "flip_interval",
+    "control_rate",
+    "control_interval",
+    "area",
+    "is_shortcut",
+)
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Shift:
-    """How far an attribute moves, on average, when the model is made to say `target`.
+    """How far an attribute moves, on average, when the model is moved towards `target`.
+
+    In an audit of images the attribute is changed alone, and the fields from `effect` on say what the model did. In a
+    summary of counterfactuals they are None.
 
     Attributes:
         attribute: Its name.
-        target: The class that the model is made to say.
+        target: The class that the model is moved towards.
         mean: The mean shift, without `drift`.
         low: The low end of the mean's interval.
         high: Its high end.
@@ -35,6 +49,9 @@ class Shift:
             only come along.
         images: How many images it was measured on.
         notable: Whether the model is found to lean on the attribute.
+        effect: How much that shift of the attribute raises the target's probability, on average.
+        effect_interval: Its interval.
+        control_effect: The same for a control, which changes as much in the same place.
     """
 
     attribute: str
@@ -47,73 +64,14 @@ class Shift:
     ignored: float = 0.0
     images: int
     notable: bool
-
-
-@attrs.frozen(eq=False, repr=False, kw_only=True)
-class Direction:
-    """One kind of change that flips the model for many images.
-
-    The fields from `description` on belong to a change that was tested on held-out images, and are otherwise None.
-
-    Attributes:
-        share: The share of all audited images that it flips.
-        rows: Those images.
-        vector: The change in the generator's latent space; empty without a generator.
-        before: A few of those images.
-        after: What the change makes of them.
-        flips: For each of these, the model's class before and after.
-        attributes: Those that the model leans on and that shift along it, the largest shift first.
-        description: The change in words.
-        kind: What sort of change it is, such as a patch or a colour.
-        target: The class that it leads to.
-        tested: The held-out images, to none of which the model gave the target before.
-        flip_rate: The share of them that get the target.
-        flip_interval: The interval of that share.
-        control_rate: The same share, for changes of equal size that take nothing from the target class.
-        control_interval: Its interval.
-        area: The share of an image's pixels that change.
-        size: The root mean square of the change, as a share of the value range.
-    """
-
-    share: float
-    rows: np.ndarray
-    vector: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    flips: tuple[tuple[Any, Any], ...]
-    attributes: tuple[str, ...]
-    description: str | None = None
-    kind: str | None = None
-    target: Any = None
-    tested: np.ndarray | None = None
-    flip_rate: float | None = None
-    flip_interval: tuple[float, float] | None = None
-    control_rate: float | None = None
-    control_interval: tuple[float, float] | None = None
-    area: float | None = None
-    size: float | None = None
-
-    def sentence(self) -> str:
-        """The finding in words."""
-        moved = f" It moves {', '.join(self.attributes)}." if self.attributes else ""
-        if self.tested is None or self.flip_interval is None or self.area is None:
-            return f"This change recurs in the counterfactuals of {self.share:.0%} of the images.{moved}"
-        low, high = self.flip_interval
-        area = f"{self.area:.0%}" if self.area >= 0.01 else "under 1%"
-        target = repr(self.target) if isinstance(self.target, str) else f"class {self.target}"
-        return (
-            f"{self.description} makes the model say {target} for {self.flip_rate:.0%} ({low:.0%} to "
-            f"{high:.0%}) of {len(self.tested)} other images; a control of equal size does so for "
-            f"{self.control_rate:.0%}. It touches {area} of the image.{moved}"
-        )
-
-    def __repr__(self) -> str:
-        return self.sentence()
+    effect: float | None = None
+    effect_interval: tuple[float, float] | None = None
+    control_effect: float | None = None
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Audit(Result):
-    """Recurring directions, the most telling first, and the shifts of attributes, the largest first.
+    """Recurring directions, the most telling first, and the shifts of attributes, the notable ones first.
 
     Attributes:
         directions: The changes that flip the model for many images.
@@ -124,6 +82,7 @@ class Audit(Result):
         value_range: The values drawn as black and white, or one pair for each channel.
         held_out: How many were kept back to test the directions.
         notes: What the audit could not look into.
+        edits: For the name of each of the user's own edits, what it does.
     """
 
     directions: tuple[Direction, ...]
@@ -134,11 +93,28 @@ class Audit(Result):
     value_range: tuple[Any, Any]
     held_out: int = 0
     notes: tuple[str, ...] = ()
+    edits: dict[Any, Direction] = attrs.Factory(dict)
 
     @property
     def leans_on(self) -> list[str]:
-        """The attributes that the model responds to, the largest shift first."""
+        """The attributes that the model responds to, the strongest first."""
         return list(dict.fromkeys(shift.attribute for shift in self.shifts if shift.notable))
+
+    @property
+    def shortcuts(self) -> list[Direction]:
+        """The directions for which there is evidence that they are no part of the subject."""
+        return [direction for direction in self if direction.is_shortcut]
+
+    def with_model(self, model: Any) -> Self:
+        """Give the directions the audited model, which `carriers` needs."""
+        adapter = NetworkAdapter.of(pellucid.adapt(model))
+        for direction in self.numbered().values():
+            direction.code["model"] = adapter
+        return self
+
+    def numbered(self) -> dict[int, Direction]:
+        """The directions and then the user's edits, counted from 1 as they are printed."""
+        return dict(enumerate([*self, *self.edits.values()], 1))
 
     def __iter__(self) -> Iterator[Direction]:
         return iter(self.directions)
@@ -156,11 +132,13 @@ class Audit(Result):
             sentences = [f"Audit of {self.images} images, with {self.held_out} of them held out for testing."]
         else:
             sentences = [f"Audit of {self.images} images, {self.found} of them flipped."]
-        if self.directions and self.held_out:
+        if ranks := [str(rank) for rank, direction in enumerate(self, 1) if direction.is_shortcut]:
+            sentences.append(f"There is evidence of a shortcut: see direction {' and '.join(ranks)}.")
+        elif self.directions and self.held_out:
             sentences.append("Every model has directions: judge from plot() whether these should matter.")
         if not self.directions:
             outcome = "No direction was found" if self.leans_on else "Nothing was found"
-            sentences.append(f"{outcome}: no recurring change is both strong and small.")
+            sentences.append(f"{outcome}: no recurring change flips more images than chance would.")
         if self.shifts:
             sentences.append(f"The model leans on: {', '.join(self.leans_on) or 'none of the attributes'}.")
         return " ".join([*sentences, *self.notes])
@@ -169,27 +147,30 @@ class Audit(Result):
         return self.verdict()
 
     def frame_columns(self) -> dict[str, list[Any]]:
-        lines = [(rank, d.share, len(d.rows), ", ".join(d.attributes)) for rank, d in enumerate(self, 1)]
+        lines = [(rank, d.share, len(d.rows), ", ".join(d.attributes)) for rank, d in self.numbered().items()]
         columns = to_columns(["direction", "share", "images", "attributes"], lines)
         if self.held_out:
-            for name in ("kind", "target", "flip_rate", "flip_interval", "control_rate", "control_interval", "area"):
-                columns[name] = [getattr(direction, name) for direction in self]
-            columns["sentence"] = [direction.sentence() for direction in self]
+            for name in [*_TESTED_COLUMNS, "is_shortcut"]:
+                columns[name] = [getattr(direction, name) for direction in self.numbered().values()]
+            columns["sentence"] = [direction.sentence() for direction in self.numbered().values()]
         return columns
 
     def _shift_columns(self) -> dict[str, list[Any]]:
-        return to_columns(list(attrs.fields_dict(Shift)), [attrs.astuple(shift) for shift in self.shifts])
+        has_effects = self.shifts[0].effect is not None
+        names = ["effect", "control_effect"] if has_effects else ["low", "high", "drift", "ignored"]
+        names = ["attribute", "target", "mean", "size", *names, "images", "notable"]
+        return {name: [getattr(shift, name) for shift in self.shifts] for name in names}
 
     def __repr__(self) -> str:
         lines = [textwrap.fill(self.verdict(), _LINE)]
-        for rank, direction in enumerate(self, 1):
+        for rank, direction in self.numbered().items():
             lines.append(textwrap.fill(f"{rank}. {direction.sentence()}", _LINE, subsequent_indent="   "))
         if self.shifts:
             lines += ["", text_table(self._shift_columns(), 20)]
         return "\n".join([*lines, f"({self._cost()})"])
 
     def printed_columns(self) -> dict[str, list[Any]]:
-        lines = [(rank, direction.sentence()) for rank, direction in enumerate(self, 1)]
+        lines = [(rank, direction.sentence()) for rank, direction in self.numbered().items()]
         return to_columns(["direction", "finding"], lines)
 
     def _repr_html_(self) -> str:

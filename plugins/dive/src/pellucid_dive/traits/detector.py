@@ -1,4 +1,7 @@
-"""Tells the images that have a trait from those that lack it, by their traces."""
+"""Tells the images that have a trait from those that lack it, by their traces.
+
+It is Fisher's linear discriminant between some images and the same images with the trait added.
+"""
 
 from typing import Self
 
@@ -6,8 +9,11 @@ import attrs
 import torch
 from torch import Tensor
 
-_SHRINKAGE = 0.1
-_MAX_IMAGES = 1024
+_SHRINKAGE = 0.1  # Added to each variance, of traces that are scaled to have about 1.
+_MAX_IMAGES = 512
+_SHARES = 20  # The number of shares of carriers that are tried.
+_OUTLIERS = 0.05  # So many images of a class may be odd for any reason, and count no more than the next.
+_TINY = 1e-6
 
 
 @attrs.frozen(eq=False)
@@ -20,16 +26,66 @@ class Spread:
     damping: Tensor  # (axes,)
 
     @classmethod
-    def of(cls, traces: Tensor, among: Tensor, shrinkage=_SHRINKAGE) -> Self:
+    def of(cls, traces: Tensor, among: Tensor) -> Self:
+        """`among` are the traces of all images. They give a scale to those that these images hardly vary in."""
         traces = traces[:_MAX_IMAGES]
         overall = among.std(0)
-        scale = traces.std(0) + 0.1 * overall + 0.02 * overall.median() + 1e-6
-        standard = (traces - traces.mean(0)) / scale
-        _, values, axes = torch.linalg.svd(standard.cpu(), full_matrices=False)
-        variances = values.square() / len(traces)
-        damping = 1 - (shrinkage / (variances + shrinkage)).sqrt()
-        return cls(traces.mean(0), scale * shrinkage**0.5, axes.to(traces), damping.to(traces))
+        scale = traces.std(0) + 0.1 * overall + 0.02 * overall.median() + _TINY
+        variances, axes = _principal_axes((traces - traces.mean(0)) / scale)
+        damping = 1 - (_SHRINKAGE / (variances + _SHRINKAGE)).sqrt()
+        return cls(traces.mean(0), scale * _SHRINKAGE**0.5, axes, damping)
 
     def whitened(self, differences: Tensor) -> Tensor:
-        standard = differences / self.scale
+        return self._damped(differences / self.scale)
+
+    def discriminant(self, differences: Tensor) -> Tensor:
+        """The weights of the traces that best show these differences, against this spread and half of their own."""
+        whitened = self.whitened(differences)
+        mean = whitened.mean(0)
+        variances, axes = _principal_axes(whitened - mean)
+        return self._damped(mean - (axes @ mean * variances / (2 + variances)) @ axes) / self.scale
+
+    def _damped(self, standard: Tensor) -> Tensor:
         return standard - (standard @ self.axes.T * self.damping) @ self.axes
+
+
+def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
+    """The variances, and (axes, traces). There are far fewer images than traces, so their Gram matrix is decomposed."""
+    squares, vectors = (part.to(centred) for part in torch.linalg.eigh((centred @ centred.T).cpu().double()))
+    squares = squares.clamp_min(0)
+    return squares / len(centred), torch.nn.functional.normalize(vectors.T @ centred, dim=1)
+
+
+@attrs.frozen(eq=False)
+class Detector:
+    """Gives each image the log of how much likelier its traces are with the trait than without it."""
+
+    weights: Tensor
+    bias: float
+    reach: float  # Images with the trait score about so much, and those without it as much below zero.
+
+    @classmethod
+    def of(cls, spread: Spread, plain: Tensor, changed: Tensor) -> Self:
+        """From the traces of images that had no part in the spread, and those of the first few once changed.
+
+        Half of the pairs give the weights, and the other half their scale.
+        """
+        differences = changed - plain[: len(changed)]
+        half = len(changed) // 2
+        weights = spread.discriminant(differences[:half])
+        levels, gains = plain @ weights, differences[half:] @ weights
+        gain = gains.mean().clamp_min(0)
+        variance = levels.var() + gains.var(correction=0) / 2
+        slope = gain / (variance + _TINY * gain.square()).clamp_min(_TINY**2)
+        return cls(slope * weights, float(-slope * (levels.mean() + gain / 2)), float(slope * gain / 2))
+
+    def __call__(self, traces: Tensor) -> Tensor:
+        return traces @ self.weights + self.bias
+
+
+def prevalence(scores: Tensor) -> tuple[float, float]:
+    """The likeliest share of carriers among images with these scores, and the log-likelihood that each gains by it."""
+    ceiling = scores.topk(1 + int(_OUTLIERS * len(scores))).values[-1]
+    shares = torch.linspace(0, 1, _SHARES + 1, device=scores.device)[:, None]
+    gains = torch.logaddexp((1 - shares).log(), shares.log() + scores.clamp_max(ceiling)).mean(1)
+    return float(shares[gains.argmax()]), float(gains.max())

@@ -1,12 +1,15 @@
 """A few hundred numbers for each image, in which a trait leaves its trace."""
 
+import functools
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pellucid.data import as_array
 from pellucid_dive.images import layers
 from pellucid_dive.images.classifier import Classifier
 
@@ -26,6 +29,14 @@ class Tracer:
     classifier: Classifier
     names: tuple[str, ...]
 
+    @functools.cached_property
+    def fingerprint(self) -> np.ndarray:
+        """What the layers make of one fixed image. It shows whether a model is the one that it was taken of."""
+        layout = self.classifier.pixels.layout
+        size = 1, layout.channels, layout.height, layout.width
+        image = torch.from_numpy(np.random.RandomState(0).uniform(-1, 1, size)).to(self.classifier.pixels.low)
+        return as_array(self.read(image).traces[0, _of_pixels(image).shape[1] :])
+
     def read(self, images: Tensor, kept_layer: str | None = None) -> Reading:
         logs, pooled, kept = [], [], []
         for one in layers.passes(self.classifier, images, self.names):
@@ -40,7 +51,7 @@ class Tracer:
 def _of_pixels(images: Tensor) -> Tensor:
     """Where the light and the edges lie, and how far colours and edges reach."""
     light = images.mean(1, keepdim=True)
-    colours = images - light if images.shape[1] > 1 else images[:, :0]
+    colours = images - light
     down, across = light.diff(dim=2), light.diff(dim=3)
     edges = [down.abs(), across.abs()]
     fine = [down.diff(dim=2).abs(), across.diff(dim=3).abs(), down.diff(dim=3).abs()]

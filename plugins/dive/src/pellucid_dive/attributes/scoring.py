@@ -1,8 +1,9 @@
 """The attributes that a user asks about: functions of images, or phrases."""
 
+import functools
 import os
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -12,6 +13,12 @@ from pellucid import OptionError, PellucidError
 from pellucid.toolkit import describe_error
 from pellucid_dive.auditing.phrase_scores import Phrases
 from pellucid_dive.images.pixels import Pixels
+
+
+class Attribute(NamedTuple):
+    name: str
+    score: Callable[[np.ndarray], np.ndarray]
+    is_costly: bool  # Whether it is a phrase, whose model is far larger than most classifiers.
 
 
 @attrs.frozen(eq=False)
@@ -41,6 +48,19 @@ class Attributes:
 
     def __bool__(self) -> bool:
         return bool(self.functions or self.phrase_names)
+
+    def each(self, example: np.ndarray) -> list[Attribute]:
+        """Those of `scores` one by one, so that scoring one does not run the others. `example` is a batch."""
+        parts = [attrs.evolve(self, functions={name: one}, phrases=None) for name, one in self.functions.items()]
+        parts += [attrs.evolve(self, functions={})] if self.phrases else []
+        return [
+            Attribute(name, functools.partial(part._score, name), is_costly=not part.functions)
+            for part in parts
+            for name in part.scores(example)
+        ]
+
+    def _score(self, name: str, images: np.ndarray) -> np.ndarray:
+        return self.scores(images)[name].astype(float)
 
     def scores(self, images: np.ndarray) -> dict[str, np.ndarray]:
         """Each attribute's score for each image. A function with several outputs counts as several attributes."""

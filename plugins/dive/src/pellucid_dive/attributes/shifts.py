@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import stats
 
-from pellucid_dive.auditing.attributes import Attributes
+from pellucid_dive.attributes.scoring import Attributes
 from pellucid_dive.evaluation.pairs import Pairs
 from pellucid_dive.results.audit import Shift
 
