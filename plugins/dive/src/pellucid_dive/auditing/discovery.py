@@ -3,7 +3,7 @@
 Subgroups of the class suggest the changes. The real images that carry the best one then suggest them again, better.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import attrs
@@ -19,6 +19,10 @@ from pellucid_dive.generator.trained import Generator
 
 _ROUNDS = 3  # Of a screening. Each keeps a third of the proposals, and tries them on more images.
 _MIN_FINALISTS = 3
+_COMPLETED = 2  # Patches that are cut again, from all their carriers.
+_HOPEFUL = 0.2  # A patch that scores so much of the best may overtake it by that.
+_NEARLY = 0.6
+_ENOUGH_TO_SCORE = 16  # Changed images.
 _MIN_PASSES, _MAX_PASSES = 200, 6000
 
 
@@ -50,23 +54,52 @@ class Effort(NamedTuple):
         )
 
 
+def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator | None, count: int) -> list[Trial]:
+    """At most so many, the best first, and none that adds much the same trait as a better one."""
+    best: list[Trial] = []
+    patches: list[Trial] = []  # The best of each of a few classes.
+    for probe in probes:
+        finalists = [trial for trial in Discovery(probe, effort, generator).finalists() if _is_worth_a_test(trial)]
+        best = ranked([*best, *_distinct(finalists)])[:count]
+        patches = ranked([*patches, *[trial for trial in finalists if trial.proposal.kind == "patch"][:1]])[:_COMPLETED]
+    for patch in patches:
+        if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
+            best = [trial for trial in best if trial is not patch] + [complete]
+    return _distinct(ranked(best))[:count]
+
+
+def _is_worth_a_test(trial: Trial) -> bool:
+    return trial.score > 0 and trial.effect >= MIN_FLIPS
+
+
+def _distinct(trials: Sequence[Trial]) -> list[Trial]:
+    kept: list[Trial] = []
+    for trial in trials:
+        if not any(trial.probe is better.probe and trial.repeats(better) for better in kept):
+            kept.append(trial)
+    return kept
+
+
+def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
+    """The same, cut from many of its carriers. None if it then loses much of its effect."""
+    probe = patch.probe
+    donors = probe.sample.images(patch.carriers[: effort.variants])
+    cut_out = mattes.learnt_cut_out(probe, donors, effort.blends)
+    if cut_out is None:
+        return None
+    trial = Trial.of(probe, Proposal("patch", cut_out)).on(len(patch.logs)).controlled(len(patch.logs) // 2)
+    return trial if trial.effect >= _NEARLY * patch.effect else None
+
+
 @attrs.frozen(eq=False)
 class Discovery:
     probe: Probe
     effort: Effort
     generator: Generator | None
 
-    def distinct(self) -> list[Trial]:
-        """The finalists that may be worth a test, without those that add much the same trait as a better one."""
-        kept: list[Trial] = []
-        for trial in self.finalists():
-            if trial.score and trial.effect >= MIN_FLIPS and not any(trial.repeats(better) for better in kept):
-                kept.append(trial)
-        return kept
-
     def finalists(self) -> list[Trial]:
         """The best first."""
-        suggested = [one for group in self._subgroups() for one in self._proposals(group, self.effort.donors)]
+        suggested = [one for group in self._subgroups() for one in self._proposals(group)]
         trials = self._screened(suggested)
         refined: list[Trial] = []
         for _ in range(self.effort.refinements):
@@ -74,18 +107,20 @@ class Discovery:
             if leader is None or not leader.score:
                 break
             refined.append(leader)
-            carriers = subgroups.carriers(self.probe, leader.member_scores)
-            trials = ranked([*trials, *self._screened(list(self._proposals(carriers, self.effort.variants)))])
+            carriers = subgroups.carriers(leader)
+            trials = ranked([*trials, *self._screened(list(self._proposals(carriers)))])
         return trials
 
     def _subgroups(self) -> Iterator[Subgroup]:
         yield subgroups.whole_class(self.probe)
-        yield subgroups.strangest(self.probe)
+        yield subgroups.outlying(self.probe)
         if self.effort.concepts > 1:
             yield subgroups.surest(self.probe)
+            yield subgroups.strangest(self.probe)
         yield from subgroups.by_concept(self.probe, self.effort.concepts)
 
-    def _proposals(self, group: Subgroup, donors: int) -> Iterator[Proposal]:
+    def _proposals(self, group: Subgroup) -> Iterator[Proposal]:
+        donors = self.effort.donors
         read = self.probe.sample.images
         sources, targets = (read(numbers[: self.effort.compared]) for numbers in (group.contrast, group.members))
         yield from proposals.from_differences(sources, targets)
@@ -98,12 +133,14 @@ class Discovery:
     def _screened(self, suggested: Sequence[Proposal]) -> list[Trial]:
         """Successive halving (Karnin et al., 2013)."""
         trials = [Trial.of(self.probe, proposal) for proposal in suggested]
+        count = 0
         for number in range(_ROUNDS):
             if number:
                 trials = trials[: max(_MIN_FINALISTS, len(trials) // 3)]
-            count = max(2, len(trials[0].logs) + self.effort.passes // (_ROUNDS * len(trials)))
-            trials = ranked([trial.on(count) for trial in trials])
-        return ranked([trial.controlled(max(2, count // 2)) for trial in trials])
+            count = max(2 ** (number + 1), count + self.effort.passes // (_ROUNDS * len(trials)))
+            trials = [trial.on(count) for trial in trials]
+            trials = ranked(trials) if count >= _ENOUGH_TO_SCORE else sorted(trials, key=lambda trial: -trial.promise)
+        return ranked([trial.controlled(min(count, 64) // 2) for trial in trials])
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:

@@ -77,11 +77,8 @@ class ImageAudit:
     def _findings(self) -> Iterator[tuple[Trial, Evidence]]:
         """The changes that hold on the held-out images. Those have no part in their order either."""
         effort = discovery.Effort.of(self.sample)
-        best: list[Trial] = []
-        for target in self.run.steps(self.sample.targets, "audit"):
-            search = discovery.Discovery(Probe.of(self.sample, target, self._seed), effort, self.generator)
-            best = discovery.ranked([*best, *search.distinct()])[: _MAX_TESTS * self.max_directions]
-        for trial in best:
+        probes = (Probe.of(self.sample, target, self._seed) for target in self.run.steps(self.sample.targets, "audit"))
+        for trial in discovery.best_changes(probes, effort, self.generator, _MAX_TESTS * self.max_directions):
             evidence = self._evidence(trial.probe.target, trial.proposal)
             if evidence.is_finding(self._risk):
                 yield trial, evidence
@@ -149,7 +146,7 @@ class ImageAudit:
             ),
             attributes=self._moved(evidence, flipped_first[:_MEASURED], leans_on),
             is_shortcut=evidence.is_finding(self._risk) and shortcuts.is_small_and_foreign(trial, evidence),
-            trait=trait.dump(saved_change, trial.detector, sample.tracer),
+            trait=trait.dump(saved_change, trial.real_detector, sample.tracer),
         )
 
     def _moved(self, evidence: Evidence, chosen: np.ndarray, leans_on: set[str]) -> tuple[str, ...]:

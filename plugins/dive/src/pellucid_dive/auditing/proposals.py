@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pellucid_dive.auditing.trials import Proposal
 from pellucid_dive.changes import colours, forms, geometry, places
-from pellucid_dive.changes.detail import Detail
+from pellucid_dive.changes.detail import Detail, block_map
 from pellucid_dive.generator.latent_space import frozen
 from pellucid_dive.generator.trained import Generator
 
@@ -20,6 +20,7 @@ def from_differences(sources: Tensor, targets: Tensor) -> Iterator[Proposal]:
     by_kind = {**overlays, **colours.recolourings(sources, targets), **detail.filters()}
     yield from (Proposal(kind, change) for kind, change in by_kind.items())
     yield Proposal("texture", detail.texture(_TEXTURES))
+    yield Proposal("blocks", block_map(sources, targets))
     yield Proposal("tone", colours.tone_curve(sources, targets))
     yield from (Proposal("shading", shading) for shading in places.shadings(sources, targets))
     if warp := geometry.warp(sources, targets):

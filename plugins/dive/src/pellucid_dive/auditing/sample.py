@@ -89,6 +89,11 @@ class Sample:
             )
         return list(map(int, classes[enough]))
 
+    @functools.cached_property
+    def deviations(self) -> Tensor:
+        """Of each trace, over the images that are not held out."""
+        return self.traces(np.flatnonzero(~self.is_held_out)).std(0)
+
     @property
     def possible_targets(self) -> list[int]:
         """The classes with enough images outside them. A user's edit may lead to one that no image has."""

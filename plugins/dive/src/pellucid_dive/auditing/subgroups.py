@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pellucid.data import as_array
-from pellucid_dive.auditing.trials import Probe
+from pellucid_dive.auditing.trials import Probe, Trial
 from pellucid_dive.concepts.patterns import Patterns
 from pellucid_dive.images.classifier import Verdict
 
@@ -37,6 +38,16 @@ def strangest(probe: Probe) -> Subgroup:
     return _extremes(probe.members, distances)
 
 
+def outlying(probe: Probe) -> Subgroup:
+    """By the one trace in which a part of the class lies farthest beyond nearly all images of the other classes."""
+    members, others = (probe.sample.traces(numbers) for numbers in (probe.members, whole_class(probe).contrast))
+    members, others = (torch.cat([traces, -traces], 1) for traces in (members, others))
+    usual, far = others.quantile(torch.tensor([0.5, 1 - _RAREST / 4]).to(others), dim=0)
+    typical = members.topk(_size(len(members)), dim=0).values[-1]
+    excess = (typical - far) / (far - usual + 0.1 * members.std(0) + 1e-6)
+    return _extremes(probe.members, members[:, excess.argmax()])
+
+
 def by_concept(probe: Probe, count: int) -> Iterator[Subgroup]:
     """For the concepts that set a part of the class apart most clearly, the images in which they are strongest."""
     activations = probe.sample.reading.activations
@@ -54,13 +65,14 @@ def by_concept(probe: Probe, count: int) -> Iterator[Subgroup]:
         yield group._replace(maps=maps[np.searchsorted(members, group.members), concept][:, None])
 
 
-def carriers(probe: Probe, scores: Tensor) -> Subgroup:
-    """All to which a detector gives a trait, in random order so that any first few show its variety."""
-    size = max(_size(len(scores)), int((scores > 0).sum()))
-    ranked = probe.members[as_array(scores.argsort(descending=True, stable=True))]
-    without = ranked[size:][::-1][: (len(ranked) - size) * 3 // 4]
-    is_minority = len(without) >= max(_MIN_SIZE, size)
-    return Subgroup(np.sort(ranked[:size]), np.sort(without) if is_minority else probe.sample.others(probe.target))
+def carriers(trial: Trial) -> Subgroup:
+    """The images that have what a change adds. If most of their class lacks it, they are set against those."""
+    probe = trial.probe
+    rest = len(probe.members) - len(trial.carriers)
+    if rest < len(trial.carriers):
+        return Subgroup(trial.carriers, whole_class(probe).contrast)
+    least_like = as_array(trial.member_scores.argsort(stable=True)[: rest * 3 // 4])
+    return Subgroup(trial.carriers, np.sort(probe.members[least_like]))
 
 
 def _size(members: int) -> int:

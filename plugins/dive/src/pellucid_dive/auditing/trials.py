@@ -9,17 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pellucid.data import as_array
 from pellucid_dive.auditing.control import control
 from pellucid_dive.auditing.sample import Sample
 from pellucid_dive.changes import forms
 from pellucid_dive.images.classifier import Verdict
 from pellucid_dive.images.visibility import size_of
-from pellucid_dive.traits.detector import Detector, Spread, prevalence
+from pellucid_dive.traits.detector import Detector, Spread, prevalence, separation
 
 # A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
 _CONTROL_WEIGHT = 0.5
 _MAX_HOSTS = 128
 _SAME_TRAIT = 1 / 3
+_MIN_CARRIERS = 16
+_MIN_PAIRS = 4
+_MAX_COMPARED = 64
+# Where few images give no sign that the class has a change, its effect still ranks it.
+_MIN_PREVALENCE = 0.1
+_MIN_CLOSED = 0.01
 
 
 class Proposal(NamedTuple):
@@ -41,7 +48,7 @@ class Probe:
     def of(cls, sample: Sample, target: int, seed: int) -> Self:
         others = sample.others(target)
         hosts, rest = np.split(others, [min(_MAX_HOSTS, len(others) // 2)])
-        spread = Spread.of(sample.traces(rest), among=sample.traces(np.flatnonzero(~sample.is_held_out)))
+        spread = Spread.of(sample.traces(rest), sample.deviations)
         return cls(sample, target, hosts, spread, torch.Generator().manual_seed(seed))
 
     @functools.cached_property
@@ -112,6 +119,11 @@ class Trial:
         return Detector.of(self.probe.spread, self.probe.sample.traces(self.probe.hosts), self.traces)
 
     @functools.cached_property
+    def real_detector(self) -> Detector:
+        traces = self.probe.sample.traces
+        return self.detector.centred(traces(self.probe.hosts), traces(self.probe.members))
+
+    @functools.cached_property
     def member_scores(self) -> Tensor:
         """How clearly each real image of the class carries what the change adds."""
         return self.detector(self.probe.sample.traces(self.probe.members))
@@ -122,14 +134,32 @@ class Trial:
 
     def _way_to(self, other: Self) -> float:
         before = self.probe.sample.traces(self.probe.hosts[: len(self.traces)])
-        return float((other.detector(self.traces) - other.detector(before)).mean()) / (2 * other.detector.reach)
+        return float((other.detector(self.traces) - other.detector(before)).mean()) / (2 * other.detector.reach + 1e-9)
 
     @property
     def effect(self) -> float:
         return max(0.0, self.probe.progress(self.logs) - _CONTROL_WEIGHT * self.control_progress)
 
     @functools.cached_property
-    def score(self) -> float:
+    def carriers(self) -> np.ndarray:
+        """Those that have it, and at least the few likeliest. They keep the sample's random order."""
+        count = max(_MIN_CARRIERS, int((self.real_detector(self.probe.sample.traces(self.probe.members)) > 0).sum()))
+        return np.sort(self.probe.members[as_array(self.member_scores.argsort(descending=True, stable=True)[:count])])
+
+    @property
+    def promise(self) -> float:
         """High if the change moves the model, if real images of the class have it, and if it leaves the subject be."""
-        _, evidence = prevalence(self.member_scores)
-        return self.effect * math.sqrt(max(0.0, evidence)) * (1 - forms.painted_over(self.proposal.change)) ** 3
+        presence = (_MIN_PREVALENCE + prevalence(self.member_scores)) ** 0.25
+        return self.effect * presence * (1 - forms.painted_over(self.proposal.change)) ** 2
+
+    @functools.cached_property
+    def score(self) -> float:
+        """Its promise, times how much harder the change makes it to tell other images from the real carriers."""
+        if len(self.traces) < _MIN_PAIRS or not self.promise:
+            return 0.0
+        sample = self.probe.sample
+        real = sample.traces(self.carriers[:_MAX_COMPARED])
+        changed = self.traces[:_MAX_COMPARED]
+        plain = sample.traces(self.probe.hosts[: len(changed)])
+        before, after = (separation(traces, real, sample.deviations) for traces in (plain, changed))
+        return self.promise * max(_MIN_CLOSED, before - after)

@@ -24,7 +24,7 @@ _MINOR = 0.4  # A part of a warp that moves the image by less than this share of
 def description(proposal: Proposal, changes: Tensor, target: Any) -> str:
     """The subject of a sentence, such as "Blurring the image", from what the change added to some images."""
     if isinstance(proposal.change, Warp):
-        return _movement(as_array(proposal.change.matrix), *changes.shape[2:])
+        return _movement(as_array(proposal.change.matrices.mean(0)), *changes.shape[2:])
     where = place(changes)
     colour = changes.mean((0, 2, 3)).cpu()
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
@@ -42,6 +42,7 @@ def description(proposal: Proposal, changes: Tensor, target: Any) -> str:
         "blur": "Blurring the image",
         "sharpening": "Sharpening the image",
         "texture": f"Adding the fine texture of {members} to the image",
+        "blocks": f"Giving the image the grid of fine detail that {members} have",
         "latent": f"Redrawing the image with the generator to be more like {members}",
     }[proposal.kind]
 

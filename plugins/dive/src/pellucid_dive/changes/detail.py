@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pellucid_dive.changes.forms import Filter, Overlay, filtered, spectrum
+from pellucid_dive.changes.forms import BLOCK, BlockMap, Filter, Overlay, blocks_of, filtered, spectrum
+from pellucid_dive.changes.transport import transport
 
 _MIN_POWER = 1e-6  # It keeps a frequency that the images lack from being magnified. Rounding to 8 bits gives as much.
+_MIN_BLOCK_VARIANCE = 1e-4  # The same for a pattern within blocks.
 _MAX_GAIN = 4.0  # Sharpening boosts no frequency by more, as it would mostly boost noise.
 _TEXTURES = 16
 _LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
@@ -43,6 +45,16 @@ class Detail:
         height, width = typical.shape[2:]
         noise = torch.randn(variants, 1, 2 * height, 2 * width, generator=torch.Generator().manual_seed(0)).to(typical)
         return Overlay(typical.new_ones(1, 1, 1, 1), filtered(typical, torch.fft.rfft2(noise).sgn()))
+
+
+def block_map(sources: Tensor, targets: Tensor) -> BlockMap:
+    """Gives each block the targets' pattern of detail, such as coarse pixels or lines, and leaves its mean as it is."""
+    before, after = (blocks_of(images).flatten(0, -2) for images in (sources, targets))
+    averaging = torch.full((BLOCK**2, BLOCK**2), BLOCK**-2, device=sources.device)
+    mixing = transport(before, after, _MIN_BLOCK_VARIANCE)
+    mixing += averaging @ (torch.eye(BLOCK**2, device=sources.device) - mixing)
+    shift = after.mean(0) - mixing @ before.mean(0)
+    return BlockMap(mixing, shift - shift.mean())
 
 
 def _power(images: Tensor) -> Tensor:

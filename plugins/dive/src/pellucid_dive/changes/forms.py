@@ -16,6 +16,8 @@ from pellucid_dive.generator.latent_space import frozen
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.images.classifier import within_range
 
+BLOCK = 8  # In pixels. Sensors, scalers and codecs leave patterns that repeat every 2, 4 or 8.
+
 
 class Change(Protocol):
     def __call__(self, images: Tensor, picks: Tensor) -> Tensor:
@@ -48,8 +50,8 @@ class Overlay:
 
 
 def painted_over(change: Change) -> float:
-    """The share of an image that the change hides."""
-    return float((1 - change.gain).clamp(0, 1).mean()) if isinstance(change, Overlay) else 0.0
+    """The share of an image that the change hides. What it only dims to half or more can still be seen."""
+    return float((1 - 2 * change.gain).clamp(0, 1).mean()) if isinstance(change, Overlay) else 0.0
 
 
 @attrs.frozen(eq=False)
@@ -61,6 +63,25 @@ class Recolouring:
 
     def __call__(self, images: Tensor, picks: Tensor) -> Tensor:
         return torch.einsum("dc,nchw->ndhw", self.mixing, images) + self.shift[:, None, None]
+
+
+@attrs.frozen(eq=False)
+class BlockMap:
+    """One affine map of the pixels of every block, in each channel alike."""
+
+    mixing: Tensor  # (pixels, pixels)
+    shift: Tensor  # (pixels,)
+
+    def __call__(self, images: Tensor, picks: Tensor) -> Tensor:
+        planes = functional.pixel_shuffle((blocks_of(images) @ self.mixing.T + self.shift).movedim(-1, 2), BLOCK)
+        return planes[:, :, 0, : images.shape[2], : images.shape[3]]
+
+
+def blocks_of(images: Tensor) -> Tensor:
+    """(images, channels, rows, columns, pixels). The last row and column are repeated to fill their blocks."""
+    height, width = images.shape[2:]
+    filled = functional.pad(images, (0, -width % BLOCK, 0, -height % BLOCK), mode="replicate")
+    return functional.pixel_unshuffle(filled[:, :, None], BLOCK).movedim(2, -1)
 
 
 @attrs.frozen(eq=False)
@@ -94,15 +115,16 @@ def filtered(images: Tensor, gain: Tensor) -> Tensor:
 
 @attrs.frozen(eq=False)
 class Warp:
-    """An affine map of the places, as `affine_grid` takes it. With the padding "zeros", what comes in is black."""
+    """Affine maps of the places, as `affine_grid` takes them. With the padding "zeros", what comes in is black."""
 
-    matrix: Tensor  # (2, 3)
+    matrices: Tensor  # (variants, 2, 3)
     padding: str
 
     def __call__(self, images: Tensor, picks: Tensor) -> Tensor:
-        grid = functional.affine_grid(self.matrix[None], [1, *images.shape[1:]], align_corners=False)
-        planes = (images + 1).flatten(0, 1)[None]
-        return functional.grid_sample(planes, grid, padding_mode=self.padding, align_corners=False).view_as(images) - 1
+        grid = functional.affine_grid(
+            self.matrices[picks % len(self.matrices)], list(images.shape), align_corners=False
+        )
+        return functional.grid_sample(images + 1, grid, padding_mode=self.padding, align_corners=False) - 1
 
 
 @attrs.frozen(eq=False)
@@ -119,7 +141,7 @@ class Redrawing:
 
 
 _FORMS: dict[str, Callable[..., Change]] = {
-    form.__name__: form for form in (Overlay, Recolouring, ToneCurve, Filter, Warp, Redrawing)
+    form.__name__: form for form in (Overlay, Recolouring, BlockMap, ToneCurve, Filter, Warp, Redrawing)
 }
 
 

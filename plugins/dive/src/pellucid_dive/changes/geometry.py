@@ -15,16 +15,22 @@ _STEPS = 40
 _RATE = 0.03
 _PADDINGS = "zeros", "border", "reflection"
 _MIRROR_COST = 2.0  # Most subjects look alike in a mirror, so one is taken only if it fits this much better.
+_ERROR = 0.015  # Of a fitted entry of the matrix.
+_WHOLE = 0.07
+_VARIANTS = 64
 _MAX_MISFIT = 0.5  # As a share of that of the sources as they are.
 
 
 def warp(sources: Tensor, targets: Tensor) -> Warp | None:
     """None if no warp makes up half of the difference between the two sets' outlines."""
+    size = sources.shape[2:]
     sources, targets = (_small(images) for images in (sources, targets))
     wanted = _outline(targets)
+    first = torch.zeros(1, dtype=torch.long, device=sources.device)
 
     def misfit(matrix: Tensor, padding: str) -> Tensor:
-        return (_outline(Warp(matrix, padding)(sources, sources)) - wanted).square().mean()
+        planes = Warp(matrix[None], padding)(sources.transpose(0, 1), first)  # As channels, all share one grid.
+        return (_outline(planes.transpose(0, 1)) - wanted).square().mean()
 
     starts = _starts().to(sources)
     costs = torch.where(starts[:, :, :2].cpu().det() < 0, _MIRROR_COST, 1.0).to(sources)
@@ -40,9 +46,22 @@ def warp(sources: Tensor, targets: Tensor) -> Warp | None:
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
             optimiser.step()
         matrix = matrix.detach()
-        fitted += [(costs[number] * misfit(matrix, padding), Warp(matrix, padding)) for padding in _PADDINGS]
-    least, best = min(fitted, key=lambda pair: float(pair[0]))
-    return best if least < _MAX_MISFIT * unchanged else None
+        fitted += [(float(costs[number] * misfit(matrix, padding)), matrix, padding) for padding in _PADDINGS]
+    least, matrix, padding = min(fitted, key=lambda fit: fit[0])
+    return Warp(_variants(matrix, size), padding) if least < _MAX_MISFIT * unchanged else None
+
+
+def _variants(matrix: Tensor, size: torch.Size) -> Tensor:
+    """Matrices about as far from this one as it may be from the truth.
+
+    A mirror, a quarter turn or a plain shift is taken to move whole pixels, which leaves an image sharp.
+    """
+    linear, shift = matrix[:, :2], matrix[:, 2:]
+    if (linear - linear.round()).abs().max() < _WHOLE:
+        half_sides = torch.tensor(size[::-1]).to(matrix)[:, None] / 2
+        return torch.cat([linear.round(), (shift * half_sides).round() / half_sides], 1)[None]
+    noise = torch.randn(_VARIANTS, 2, 3, generator=torch.Generator().manual_seed(0)).to(matrix)
+    return matrix + _ERROR * (noise - noise.mean(0))
 
 
 def _small(images: Tensor) -> Tensor:

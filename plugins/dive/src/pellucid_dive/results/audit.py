@@ -19,15 +19,6 @@ if TYPE_CHECKING:
 _PLOTS = "pellucid_dive.results.audit_plots"
 _LINE = 110  # Characters in a printed line.
 _TESTED_COLUMNS = ["kind", "target", "flip_rate", "flip_interval", "control_rate", "control_interval", "area"]
-    "kind",
-    "target",
-    "flip_rate",
-    "flip_interval",
-    "control_rate",
-    "control_interval",
-    "area",
-    "is_shortcut",
-)
 
 
 @attrs.frozen(eq=False, kw_only=True)

@@ -13,6 +13,10 @@ _SHRINKAGE = 0.1  # Added to each variance, of traces that are scaled to have ab
 _MAX_IMAGES = 512
 _SHARES = 20  # The number of shares of carriers that are tried.
 _OUTLIERS = 0.05  # So many images of a class may be odd for any reason, and count no more than the next.
+_CERTAIN = 30.0  # A higher score says no more: it comes of a trace in which the other images hardly vary.
+_MIN_CARRIERS = 4
+_TURNS = 5
+_MIN_WAY = 0.15  # Of a boundary, from images without a trait to those with it.
 _TINY = 1e-6
 
 
@@ -26,10 +30,9 @@ class Spread:
     damping: Tensor  # (axes,)
 
     @classmethod
-    def of(cls, traces: Tensor, among: Tensor) -> Self:
-        """`among` are the traces of all images. They give a scale to those that these images hardly vary in."""
+    def of(cls, traces: Tensor, overall: Tensor) -> Self:
+        """`overall` are the deviations over all images. They give a scale to traces that these hardly vary in."""
         traces = traces[:_MAX_IMAGES]
-        overall = among.std(0)
         scale = traces.std(0) + 0.1 * overall + 0.02 * overall.median() + _TINY
         variances, axes = _principal_axes((traces - traces.mean(0)) / scale)
         damping = 1 - (_SHRINKAGE / (variances + _SHRINKAGE)).sqrt()
@@ -71,9 +74,8 @@ class Detector:
         Half of the pairs give the weights, and the other half their scale.
         """
         differences = changed - plain[: len(changed)]
-        half = len(changed) // 2
-        weights = spread.discriminant(differences[:half])
-        levels, gains = plain @ weights, differences[half:] @ weights
+        weights = spread.discriminant(differences[::2])
+        levels, gains = plain @ weights, differences[1::2] @ weights
         gain = gains.mean().clamp_min(0)
         variance = levels.var() + gains.var(correction=0) / 2
         slope = gain / (variance + _TINY * gain.square()).clamp_min(_TINY**2)
@@ -82,10 +84,36 @@ class Detector:
     def __call__(self, traces: Tensor) -> Tensor:
         return traces @ self.weights + self.bias
 
+    def centred(self, plain: Tensor, members: Tensor) -> Self:
+        """With its zero between real images without the trait and real ones with it, where it errs on both alike.
 
-def prevalence(scores: Tensor) -> tuple[float, float]:
-    """The likeliest share of carriers among images with these scores, and the log-likelihood that each gains by it."""
-    ceiling = scores.topk(1 + int(_OUTLIERS * len(scores))).values[-1]
+        The real trait may be weaker or more varied than the change. Those of the members that have it are found in turns.
+        """
+        without, candidates = self(plain), self(members)
+        boundary = candidates.topk(min(len(candidates), _MIN_CARRIERS)).values[-1].clamp_max(0)
+        for _ in range(_TURNS):
+            carriers = candidates[candidates >= boundary]
+            share = without.std() / (without.std() + carriers.std(correction=0)).clamp_min(_TINY)
+            share = share.clamp(_MIN_WAY, 0.5)
+            boundary = without.mean().lerp(carriers.mean(), share).clamp_max(candidates.max())
+        return attrs.evolve(self, bias=self.bias - float(boundary))
+
+
+def prevalence(scores: Tensor) -> float:
+    """The log-likelihood that images with these scores gain, on average, if the likeliest share of them are carriers."""
+    ceiling = scores.topk(1 + int(_OUTLIERS * len(scores))).values[-1].clamp_max(_CERTAIN)
     shares = torch.linspace(0, 1, _SHARES + 1, device=scores.device)[:, None]
-    gains = torch.logaddexp((1 - shares).log(), shares.log() + scores.clamp_max(ceiling)).mean(1)
-    return float(shares[gains.argmax()]), float(gains.max())
+    return float(torch.logaddexp((1 - shares).log(), shares.log() + scores.clamp_max(ceiling)).mean(1).max())
+
+
+def separation(first: Tensor, second: Tensor, overall: Tensor) -> float:
+    """How many standard deviations two sets of traces lie apart. Each half is measured along the other's best line."""
+    distances = []
+    for half in (0, 1):
+        fitted = first[half::2], second[half::2]
+        spread = Spread.of(torch.cat([traces - traces.mean(0) for traces in fitted]), overall)
+        weights = spread.discriminant((fitted[0].mean(0) - fitted[1].mean(0))[None])
+        ones, others = (traces[1 - half :: 2] @ weights for traces in (first, second))
+        variance = (ones.var() + others.var()) / 2
+        distances.append((ones.mean() - others.mean()) / variance.clamp_min(_TINY).sqrt())
+    return float(torch.stack(distances).mean().clamp_min(0))

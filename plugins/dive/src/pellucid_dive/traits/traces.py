@@ -61,4 +61,6 @@ def _of_pixels(images: Tensor) -> Tensor:
         parts += [plane.amin((2, 3)), plane.amax((2, 3)), plane.mean((2, 3)), plane.std((2, 3))]
     for plane in (*edges, *fine, colours.abs()):
         parts += [plane.amax((2, 3)), (plane.mean((2, 3)) + 1e-3).log()]
-    return torch.cat(parts, 1)
+    centred = (images - images.mean((2, 3), keepdim=True)).flatten(2)
+    colour_variances = torch.linalg.eigvalsh(centred @ centred.mT / centred.shape[2])
+    return torch.cat([*parts, (colour_variances + 1e-5).log()], 1)
