@@ -116,7 +116,7 @@ OWN_PLUGINS = {
         "pertinent-positive",
         "recourse",
     ),
-    "dive": ("dive", "progressive-exaggeration"),
+    "dive": ("concepts", "dive", "progressive-exaggeration"),
     "ig": ("integrated-gradients", "grad-cam"),
     "report": (),
     "shap": ("kernel-shap", "shap", "tree-shap"),

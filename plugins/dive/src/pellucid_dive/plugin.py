@@ -7,6 +7,13 @@ from pellucid import ExplainerSpec, hookimpl
 def pellucid_explainers() -> list[ExplainerSpec]:
     return [
         ExplainerSpec(
+            "concepts",
+            "pellucid_dive.methods.concepts:ConceptDiscovery",
+            question="What does the network use for each class?",
+            data={"image"},
+            needs={"gradient", "probabilities"},
+        ),
+        ExplainerSpec(
             "dive",
             "pellucid_dive.methods.dive:DiVE",
             question="Which changes to an image would flip the classifier, and what does it lean on?",
@@ -29,5 +36,7 @@ def pellucid_results() -> list[str]:
         "pellucid_dive.results.audit:Audit",
         "pellucid_dive.results.audit:Direction",
         "pellucid_dive.results.audit:Shift",
+        "pellucid_dive.results.concepts:Concept",
+        "pellucid_dive.results.concepts:Concepts",
         "pellucid_dive.results.walk:Walk",
     ]

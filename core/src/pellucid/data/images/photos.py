@@ -134,16 +134,11 @@ def prepared(X: Any, preprocess: Callable[[Any], Any]) -> np.ndarray:
 
     If its attribute `takes_transparency` is true, it gets each picture in its own mode instead.
     """
-    photos = [X] if _is_picture(X) else X
+    photos = [X] if is_picture(X) else X
     batches.length(photos)
     inputs = []
     for number, photo in enumerate(photos):
-        if _is_picture(photo):
-            photo = upright(photo) if getattr(preprocess, "takes_transparency", False) else opened(photo).convert("RGB")
-        try:
-            inputs.append(_as_input(preprocess(photo)))
-        except Exception as error:
-            raise DataError(f"The preprocessing failed on photo {number}: {describe_error(error)}") from error
+        inputs.append(prepared_photo(photo, preprocess, number))
         if inputs[-1].shape != inputs[0].shape:
             raise DataError(
                 f"After the preprocessing, photo {number} has shape {inputs[-1].shape}, and the first has "
@@ -152,7 +147,18 @@ def prepared(X: Any, preprocess: Callable[[Any], Any]) -> np.ndarray:
     return np.stack(inputs)
 
 
-def _is_picture(value: Any) -> bool:
+def prepared_photo(photo: Any, preprocess: Callable[[Any], Any], number: int) -> np.ndarray:
+    """One row of `prepared`. An error calls the photo by this number."""
+    if is_picture(photo):
+        photo = upright(photo) if getattr(preprocess, "takes_transparency", False) else opened(photo).convert("RGB")
+    try:
+        return _as_input(preprocess(photo))
+    except Exception as error:
+        raise DataError(f"The preprocessing failed on photo {number}: {describe_error(error)}") from error
+
+
+def is_picture(value: Any) -> bool:
+    """Whether it is one path or one PIL image."""
     return isinstance(value, str | os.PathLike | Image.Image)
 
 

@@ -1,4 +1,4 @@
-"""Attributes given as phrases, which an image-text model scores."""
+"""How well phrases describe images, by an image-text model."""
 
 import os
 from typing import Any, Self
@@ -37,7 +37,7 @@ class Phrases:
         except Exception as error:
             raise OptionError(
                 f"The phrase {phrases[0]!r} needs the image-text model {os.fspath(name)!r}, which cannot be loaded. "
-                f"Check phrase_model and the connection, or give the attribute as a function. {describe_error(error)}"
+                f"Check phrase_model and the connection, or do without phrases. {describe_error(error)}"
             ) from error
         if network.config.model_type != "siglip":
             raise OptionError(f"phrase_model must be a SigLIP model, such as {SIGLIP!r}, not {os.fspath(name)!r}.")

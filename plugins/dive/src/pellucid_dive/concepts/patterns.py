@@ -28,9 +28,12 @@ class Patterns:
 
     @classmethod
     def of(cls, activations: Tensor, count: int, random: torch.Generator) -> Self:
-        places = _by_place(activations)
-        places = places[torch.randperm(len(places), generator=random)[:_MAX_PLACES].to(places.device)]
-        centre = places.median(0).values if places.min() < 0 else None
+        places = some_places(activations, random)
+        return cls.of_places(places, centre_of(places), count)
+
+    @classmethod
+    def of_places(cls, places: Tensor, centre: Tensor | None, count: int) -> Self:
+        """The centre may be that of other images. One class's own would take away what all its images share."""
         places = _non_negative(places, centre)
         patterns = _extremes(places, count)
         weights = places.new_zeros(len(patterns), len(places))
@@ -54,6 +57,16 @@ class Patterns:
         """Like `maps`: what each adds to the score whose gradients these are, to first order."""
         directions = self.patterns if self.centre is None else torch.sub(*self.patterns.chunk(2, dim=1))
         return maps * torch.einsum("kc,nchw->nkhw", directions, gradients)
+
+
+def some_places(activations: Tensor, random: torch.Generator) -> Tensor:
+    """(places, channels): enough of them to fit patterns to."""
+    places = _by_place(activations)
+    return places[torch.randperm(len(places), generator=random)[:_MAX_PLACES].to(places.device)]
+
+
+def centre_of(places: Tensor) -> Tensor | None:
+    return places.median(0).values if places.min() < 0 else None
 
 
 def _by_place(activations: Tensor) -> Tensor:

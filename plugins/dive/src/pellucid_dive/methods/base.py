@@ -1,6 +1,5 @@
-"""What DiVE and Progressive Exaggeration share: how they take images."""
+"""What the methods of this plugin share: how they take images."""
 
-import os
 from typing import Any
 
 import attrs
@@ -11,7 +10,7 @@ from pellucid import Explainer, NetworkAdapter, options
 from pellucid.data import ImageLayout, as_array, batches
 from pellucid.toolkit import without_autocast
 from pellucid_dive.images.pixels import Pixels
-from pellucid_dive.training.sources import ImageFolder, ImageSource, Method, reads_photos
+from pellucid_dive.training.sources import ImageFolder, ImageSource, Method, are_files, reads_photos
 
 
 def image_call(method: Method) -> Method:
@@ -34,7 +33,7 @@ def _is_range(value: Any) -> bool:
 
 @attrs.frozen(eq=False, kw_only=True)
 class ImageMethod(Explainer):
-    """An explainer that redraws images. Its record `fitted` has the `channels` of the fitted images.
+    """An explainer of images. Its record `fitted`, if it has one, has the `channels` of the fitted images.
 
     Args:
         channels: "first" or "last", where the shape of the images leaves that open.
@@ -54,7 +53,7 @@ class ImageMethod(Explainer):
     @property
     def known_range(self) -> Any:
         """The model's range of pixel values, if it was given or `fit` has seen it."""
-        raise NotImplementedError
+        return self.value_range
 
     @property
     def axis_for_files(self) -> str:
@@ -70,6 +69,15 @@ class ImageMethod(Explainer):
         """How the model takes pictures from files, which show neither its range nor its layout."""
         return Pixels.of(attrs.evolve(layout, axis=self.axis_for_files), value_range or (0, 1), device)
 
+    def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
+        """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
+        source = ImageSource.of(images, self.axis_for_files if from_files else self.channels)
+        low, high, _ = attrs.evolve(source, names=rows).survey()
+        value_range = self.known_range or ((0, 1) if from_files else (low, high))
+        pixels = Pixels.of(source.layout, value_range, self.network.device)
+        pixels.check(low, high)
+        return pixels
+
     def as_model_takes(self, source: ImageSource, numbers: np.ndarray) -> Any:
         """These images. Pictures from files are brought into the model's range and layout."""
         images = source.take(numbers)
@@ -80,7 +88,7 @@ class ImageMethod(Explainer):
 
     def batch_of(self, X: Any) -> tuple[Any, ImageSource, Pixels]:
         """The images to explain as one batch, whatever they came in, and how the model takes them."""
-        if isinstance(X, str | os.PathLike | ImageFolder) or batches.is_a(X, "torch.utils.data", "Dataset"):
+        if are_files(X) or isinstance(X, ImageFolder) or batches.is_a(X, "torch.utils.data", "Dataset"):
             collection = ImageSource.of(X, self.channels)
             X = self.as_model_takes(collection, np.arange(len(collection)))
         images = as_array(X)

@@ -186,15 +186,6 @@ class GeneratorMethod(ImageMethod):
             raise NotFittedError("dive needs the images' range: call fit(images), or pass value_range=(low, high).")
         return super().pixels(layout, whole)
 
-    def surveyed_pixels(self, images: np.ndarray, from_files: bool, rows: np.ndarray) -> Pixels:
-        """How the model takes these images, even without `fit`. `rows` are their numbers among the user's."""
-        source = ImageSource.of(images, self.axis_for_files if from_files else self.channels)
-        low, high, _ = attrs.evolve(source, names=rows).survey()
-        value_range = self.known_range or ((0, 1) if from_files else (low, high))
-        pixels = Pixels.of(source.layout, value_range, self.network.device)
-        pixels.check(low, high)
-        return pixels
-
     def posteriors(self) -> tuple[Tensor, Tensor] | None:
         """The means and log-variances of the codes of a sample of the data, if any was seen."""
         survey = self._survey

@@ -24,6 +24,7 @@ class TrainingImages:
     def surveyed(cls, source: ImageSource, value_range: Any, device: str) -> Self:
         if len(source) < 2:
             raise DataError("fit needs at least two images, and does well with a few thousand.")
+        source = source.prepared_once()
         low, high, digest = source.survey()
         pixels = Pixels.of(source.layout, (0, 1) if source.from_files else value_range or (low, high), device)
         pixels.check(low, high)

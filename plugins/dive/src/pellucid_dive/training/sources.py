@@ -1,4 +1,4 @@
-"""Training images from an array, a torch Dataset or a folder, read a batch at a time."""
+"""Images from an array, a torch Dataset, a folder or a list of files, read a batch at a time."""
 
 import copy
 import functools
@@ -14,8 +14,9 @@ import attrs
 import numpy as np
 from PIL import ImageOps
 from torch import Tensor
+from torch.utils.data import Dataset
 
-from pellucid import DataError, options
+from pellucid import Adapter, DataError, options
 from pellucid.data import ImageLayout, as_array, batches, loaders, photos, shared_range
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -28,19 +29,25 @@ class ImageFolder:
 
     Args:
         path: The folder. Linked folders are followed, and hidden files passed over. A warning counts the files that
-            are no pictures, and `left_out` lists them.
+            are no pictures, and `left_out` lists them. A list of files may take the folder's place.
         size: A side, or (height, width), to which each picture is scaled and cropped about its centre.
             By default all must have one size.
         colour: Whether to read three channels or one. By default three, unless every picture is grey.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], size: int | tuple[int, int] | None = None, colour: bool | None = None
+        self,
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        size: int | tuple[int, int] | None = None,
+        colour: bool | None = None,
     ):
         self.size = (size, size) if isinstance(size, int | np.integer) else size
         for side in self.size or ():
             options.whole(1).verify("size", side)
-        folder = photos.PhotoFolder.of(path)
+        if isinstance(path, str | os.PathLike):
+            folder = photos.PhotoFolder.of(path)
+        else:
+            folder = photos.PhotoFolder(list(map(Path, path)), [])
         self.files = folder.paths
         self.left_out = folder.left_out
         if folder.left_out:
@@ -60,6 +67,22 @@ class ImageFolder:
 
 
 @attrs.frozen(eq=False)
+class PreparedPhotos(Dataset[np.ndarray]):
+    """Photos that go through an adapter's `preprocess` only when they are read."""
+
+    raw: Any
+    preprocess: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return batches.length(self.raw)
+
+    def __getitem__(self, number: int | slice) -> np.ndarray:
+        if isinstance(number, slice):
+            return np.stack([self[each] for each in range(len(self))[number]])
+        return photos.prepared_photo(_unlabelled(self.raw[number]), self.preprocess, number)
+
+
+@attrs.frozen(eq=False)
 class ImageSource:
     """Images that can be read by number."""
 
@@ -68,8 +91,11 @@ class ImageSource:
     names: np.ndarray | None = None  # If the images are a sample: the number that each has for the user.
 
     @classmethod
-    def of(cls, images: Any, channels: str | None) -> Self:
-        if isinstance(images, str | os.PathLike):
+    def of(cls, images: Any, channels: str | None, adapter: Adapter | None = None) -> Self:
+        """With an `adapter`, photos go through its `preprocess` as they are read. In a method they do so already."""
+        if adapter is not None:
+            images = _by_number(images, adapter)
+        if are_files(images):
             images = ImageFolder(images)
         if batches.is_a(images, "torch.utils.data", "DataLoader"):
             images = images.dataset
@@ -109,6 +135,13 @@ class ImageSource:
             return self.items[numbers]
         return np.stack([self._one(int(number)) for number in numbers])
 
+    def prepared_once(self) -> Self:
+        """For reading many times: photos that need preprocessing get it now, and lie in a temporary file."""
+        if not isinstance(self.items, PreparedPhotos):
+            return self
+        stored, _ = loaders.spooled(self.items, lambda batch: batch)
+        return attrs.evolve(self, items=stored)
+
     def survey(self) -> tuple[np.ndarray, np.ndarray, str]:
         """Read every image once. Returns each channel's lowest and highest value, and a digest of all pixels."""
         lows = []
@@ -133,10 +166,43 @@ class ImageSource:
         return image
 
 
+def are_files(images: Any) -> bool:
+    """Whether these are a folder's path, or the paths of pictures."""
+    is_list = isinstance(images, list | tuple) or getattr(images, "ndim", None) == 1
+    return isinstance(next(iter(images), None) if is_list else images, str | os.PathLike)
+
+
 def _item(items: Any, number: int) -> np.ndarray:
+    return as_array(_unlabelled(items[number]))
+
+
+def _unlabelled(item: Any) -> Any:
     """An image of a Dataset, without any label that comes with it."""
-    item = items[number]
-    return as_array(item[0] if isinstance(item, tuple) else item)
+    return item[0] if isinstance(item, tuple) else item
+
+
+def _is_stream(images: Any) -> bool:
+    return loaders.is_loader(images) and not hasattr(getattr(images, "dataset", images), "__getitem__")
+
+
+def _by_number(images: Any, adapter: Adapter) -> Any:
+    """The images as the model takes them, without holding all in memory. What a loader gives is put on disk."""
+    if _is_stream(images):
+        return adapter.read(images)
+    if adapter.preprocess is None:
+        return images
+    if batches.is_a(images, "torch.utils.data", "DataLoader"):
+        return adapter.read(images)
+    if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
+        images = ImageFolder(images, colour=True)
+    if isinstance(images, ImageFolder):
+        images = images.files
+    if photos.is_picture(images):
+        images = [images]
+    batches.length(images)
+    # A column of paths has an index of its own, and a set has none.
+    is_numbered = hasattr(images, "__getitem__") and not are_files(images)
+    return PreparedPhotos(images if is_numbered else list(images), adapter.preprocess)
 
 
 def reads_photos(method: Method) -> Method:
@@ -149,12 +215,9 @@ def reads_photos(method: Method) -> Method:
     def on_prepared(self: Any, *arguments: Any, **keywords: Any) -> Any:
         call = inspect.signature(method).bind(self, *arguments, **keywords)
         _, (name, images), *_ = call.arguments.items()
-        is_stream = loaders.is_loader(images) and not hasattr(getattr(images, "dataset", images), "__getitem__")
-        if self.adapter.preprocess is None and not is_stream:
+        if self.adapter.preprocess is None and not _is_stream(images):
             return method(self, *arguments, **keywords)
-        if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
-            images = ImageFolder(images, colour=True)
-        call.arguments[name] = self.adapter.read(images.files if isinstance(images, ImageFolder) else images)
+        call.arguments[name] = _by_number(images, self.adapter)
         # Methods call each other, and must not preprocess twice. The copy shares the cache.
         twin = call.arguments["self"] = copy.copy(self)
         object.__setattr__(twin, "adapter", attrs.evolve(self.adapter, preprocess=None))
