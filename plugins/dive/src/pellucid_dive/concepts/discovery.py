@@ -1,6 +1,7 @@
 """Finds a class's concepts on one half of its images, and tests them on the other."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,7 @@ from pellucid_dive.results.concepts import Concept
 AT_ONCE = 32  # Images in one step, and in the test of one concept.
 _LAYER_VALUES = 2**24  # The most activations that are held at once.
 _PATTERNS = 2  # For each concept that is asked for. The others take up what adds little to the score.
+_CLEAREST = 3  # A concept occurs in an image where it is half as strong as in so many of its best ones.
 _CROPS = 6
 _CROP_SIDE = 0.4  # As a share of the image's.
 
@@ -45,11 +47,11 @@ class Discovery:
             return
         seen_maps = patterns.maps(activations)
         credits = as_array(patterns.credit(seen_maps, gradients).sum((0, 2, 3))).clip(min=0)
-        maps = np.concatenate([as_array(seen_maps), *self._maps(patterns, members[seen:])])
-        for number in np.argsort(-credits, kind="stable")[: self.count]:
-            if credits[number] > 0:
-                found = self._found(maps[:, number], members, seen, target)
-                yield Concept(target=label, share=float(credits[number] / credits.sum()), **found)
+        chosen = np.argsort(-credits, kind="stable")[: min(self.count, np.count_nonzero(credits))]
+        all_maps = itertools.chain([seen_maps], self._maps(patterns, members[seen:]))
+        maps = np.concatenate([as_array(part)[:, chosen] for part in all_maps])
+        for weights, share in zip(maps.swapaxes(0, 1), credits[chosen] / credits.sum(), strict=True):
+            yield Concept(target=label, share=float(share), **self._found(weights, members, seen, target))
 
     @functools.cached_property
     def colour(self) -> Tensor:
@@ -73,28 +75,30 @@ class Discovery:
         """From -1 to 1, on the model's device."""
         return self.classifier.pixels.from_model(self.originals[numbers])
 
-    def _maps(self, patterns: Patterns, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    def _maps(self, patterns: Patterns, numbers: np.ndarray) -> Iterator[Tensor]:
         for part in batches.slices(len(numbers), AT_ONCE):
             for found in layers.passes(self.classifier, self._images(numbers[part]), [self.layer]):
-                yield as_array(patterns.maps(found.maps[0]))
+                yield patterns.maps(found.maps[0])
 
     def _found(self, maps: np.ndarray, members: np.ndarray, seen: int, target: int) -> dict[str, Any]:
         """The fields of the concept with these (images, rows, columns) weights. It was found on the first `seen`."""
         peaks = maps.max(axis=(1, 2))
-        places = removal.places_of(maps)
-        clearest = np.sort(peaks[:seen])[-_CROPS // 2 :]
+        clearest = np.sort(peaks[:seen])[-_CLEAREST:]
         occurs = peaks > clearest.mean() / 2
         strongest = np.argsort(-peaks, kind="stable")[: occurs.sum()]
-        tested = (seen + np.flatnonzero(occurs[seen:]))[:AT_ONCE]
+        places = np.stack([removal.places_of(maps[number]) for number in strongest])
         fields = {
             "rows": self.rows[members[strongest]],
-            "places": places[strongest],
+            "places": places,
             "example": self.originals[members[strongest[0]]].copy(),
             "crops": np.stack([self._crop(members[number], maps[number]) for number in strongest[:_CROPS]]),
+            "tested": self.rows[:0],
         }
-        if len(tested) < MIN_VALUES:
-            return fields | {"tested": self.rows[:0]}
-        return fields | {"tested": self.rows[members[tested]]} | self._removed(members[tested], places[tested], target)
+        # The images are in random order, so the first held-out ones are a fair sample.
+        tested = np.isin(strongest, (seen + np.flatnonzero(occurs[seen:]))[:AT_ONCE])
+        if tested.sum() >= MIN_VALUES:
+            fields |= self._removed(members[strongest[tested]], places[tested], target)
+        return fields
 
     def _crop(self, number: int, weights: np.ndarray) -> np.ndarray:
         """The part of an image around the place with the largest weight."""
@@ -120,6 +124,7 @@ class Discovery:
         control_falls = before - odds_without(removal.moved(places, self.random))
         risk = RISK / self.tests
         return {
+            "tested": self.rows[numbers],
             "effect": float(falls.mean()),
             "interval": interval(falls),
             "control": float(control_falls.mean()),

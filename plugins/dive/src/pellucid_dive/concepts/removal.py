@@ -2,20 +2,22 @@
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 
-def places_of(maps: np.ndarray) -> np.ndarray:
-    """Of (images, rows, columns) weights, the cells that have half of their image's peak or more.
+def places_of(weights: np.ndarray) -> np.ndarray:
+    """Where one image's (rows, columns) weights have half of their peak or more, on a grid that is twice as fine.
 
-    They are at most the stronger half of all cells, so that the control has room.
+    Each such cell gets a margin of half a cell, since a strided convolution centres it on its corner. The places are at
+    most the stronger half of the image, so that the control has room.
     """
-    weights = maps.reshape(len(maps), -1)
-    ranks = np.argsort(-weights, kind="stable").argsort()
-    is_strong = weights >= weights.max(axis=1, keepdims=True) / 2
-    places: np.ndarray = is_strong & (ranks < weights.shape[1] // 2)
-    return places.reshape(maps.shape)
+    fine = weights.repeat(2, axis=0).repeat(2, axis=1)
+    is_strong = ndimage.maximum_filter(fine, 3) >= weights.max() / 2
+    ranks = np.argsort(-ndimage.uniform_filter(fine, 3), axis=None, kind="stable").argsort()
+    places: np.ndarray = is_strong & (ranks.reshape(fine.shape) < fine.size // 2)
+    return places
 
 
 def moved(places: np.ndarray, random: torch.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from pellucid.plots import blank, label, show_image, unit_image
 from pellucid_dive.results.concepts import Concept, Concepts
@@ -13,7 +14,7 @@ from pellucid_dive.results.concepts import Concept, Concepts
 _PANEL = 3.9, 2.1  # In inches.
 _CROP_ROWS, _CROP_COLUMNS = 2, 3
 _GAP = 0.04  # Between pictures, as a share of a crop's side.
-_OUTLINE = "#ffd400"
+_DARK_EDGE = withStroke(linewidth=2.5, foreground="black")
 
 
 def plot_concepts(result: Concepts, chosen: Mapping[Any, Sequence[Concept]], users_ax: Any = None) -> Figure:
@@ -54,7 +55,7 @@ def _outline(ax: Axes, cells: np.ndarray, height: int, width: int) -> None:
     """Draw each edge that lies between a cell of the concept and one that is not."""
     ys = np.linspace(0, height, cells.shape[0] + 1) - 0.5
     xs = np.linspace(0, width, cells.shape[1] + 1) - 0.5
-    style: dict[str, Any] = {"color": _OUTLINE, "linewidth": 1.5, "clip_on": False}
+    style: dict[str, Any] = {"color": "white", "linewidth": 1, "path_effects": [_DARK_EDGE], "clip_on": False}
     rows, columns = np.diff(cells, axis=0, prepend=False, append=False).nonzero()
     ax.hlines(ys[rows], xs[columns], xs[columns + 1], **style)
     rows, columns = np.diff(cells, axis=1, prepend=False, append=False).nonzero()

@@ -30,8 +30,8 @@ class Concept:
         name: The one of the user's words that clearly fits its crops, or None.
         share: Its part of all that the class's patterns add to its log-odds, to first order.
         rows: The images of the class in which it occurs, the strongest first.
-        places: (rows, height, width): for each of them, the cells of the layer's grid where it has at least half of
-            its greatest strength in that image. They are at most half of all cells.
+        places: (rows, height, width): for each of them, a coarse grid over the image that is True in and around the
+            places where it has half of its greatest strength there. They cover at most half of the image.
         crops: Parts of the first few of them, around the strongest place, as the model takes images.
         example: The first of them, whole.
         tested: Those among `rows` from which it was removed. They had no part in finding it.
@@ -109,7 +109,7 @@ class Concepts(Result):
             raise OptionError(f"The model has no class {label!r}. Choose one of {format_list(self.classes)}.")
         return tuple(concept for concept in self if concept.target == label)
 
-    def plot(self, count: int = 3, *, classes: Any = None, ax: Any = None) -> "Figure":
+    def plot(self, count: int = 4, *, classes: Any = None, ax: Any = None) -> "Figure":
         """A row for each class, with its first `count` concepts. `classes` chooses some of the classes."""
         options.whole(1).verify("count", count)
         if classes is None:
@@ -124,7 +124,7 @@ class Concepts(Result):
         outcome = f"painting them over confirms {confirmed or 'none'} of {len(self.concepts)}"
         sentences = [f"Concepts at {self.info['layer']!r}, from {source}: {outcome}."]
         if self.too_rare:
-            sentences.append(f"Too few images have the class {format_list(self.too_rare)}.")
+            sentences.append(f"Left out, as the model gives them to too few images: {format_list(self.too_rare)}.")
         accounted_for = {*self.too_rare, *(concept.target for concept in self)}
         if without := [label for label in self.classes if label not in accounted_for]:
             sentences.append(f"No pattern of the layer speaks for {format_list(without)}.")
