@@ -44,7 +44,7 @@ nav:
   - Methods:
       - choosing.md
       - The whole model: [global.md, ale.md, partial-dependence.md, pd-variance.md, permutation-importance.md]
-      - Images and hidden biases: [dive-audit.md, dive.md, progressive-exaggeration.md, dive-paper.md]
+      - Images and hidden biases: [concepts.md, dive-audit.md, dive.md, progressive-exaggeration.md, dive-paper.md]
       - Attributions and examples: [shap.md, tree-shap.md, kernel-shap.md, integrated-gradients.md, grad-cam.md, similarity.md]
       - What is enough: [anchors.md, anchor-tabular.md, anchor-text.md, anchor-image.md, pertinent-positive.md]
       - What would change it:

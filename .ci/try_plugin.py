@@ -91,6 +91,8 @@ def try_dive():
         .fit(images)
         .walk(images)
     )
+    network = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 2))
+    yield registry.get("concepts")(pellucid.adapt(network, returns="logits")).explain(images[:, None])
 
 
 def try_ig():

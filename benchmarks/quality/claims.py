@@ -24,7 +24,7 @@ benchmark = Benchmark(
 )
 
 CASES = {"anchors": 500, "backgrounds": 300, "gradients": 1000, "intervals": 1800, "many_players": 300}
-CASES |= {"no_rows": 800, "pipelines": 600, "stability": 60}
+CASES |= {"concepts": 200, "no_rows": 800, "pipelines": 600, "stability": 60}
 USUAL_CASES = 2000
 # For each line of the manual: the claim as the judges name it, and those judges.
 VERDICTS = {
@@ -48,6 +48,12 @@ VERDICTS = {
         ["gradients"],
     ),
     "An anchor that holds has the precision asked for.": ("an anchor has the precision asked for (95%)", ["anchors"]),
+    "A confirmed concept matters more than its control.": ("a confirmed concept beats its control", ["concepts"]),
+    "No concept is confirmed where no place matters more.": (
+        "no concept is confirmed where paint does the same anywhere",
+        ["concepts"],
+    ),
+    "A concept's name fits best, on simulated scores.": ("a concept's name is the word that fits best", ["concepts"]),
 }
 NEVER_FALSE = "shap: exact", "proven fewest columns", "proven impossible"
 # For each judge, and each of its lines in the manual: the claim as the judge names it.
@@ -62,6 +68,7 @@ INTERVALS = {
         "the same for a black box on very skewed columns": "within two standard errors, black box of skewed columns",
         "the same with a summarised background": "within two standard errors, summarised background",
     },
+    "concepts": {"a concept's effect": "within the interval, a concept's effect"},
     "intervals": {
         "partial dependence": "within the interval, partial dependence",
         "ALE": "within the interval, ALE",

@@ -24,7 +24,8 @@ USES = [*METHODS, *OTHER_USES]
 
 
 def takes_images(use):
-    return use in ("anchor-image", "grad-cam", "dive", "progressive-exaggeration", "similarity", *OTHER_USES)
+    methods = "anchor-image", "concepts", "grad-cam", "dive", "progressive-exaggeration", "similarity"
+    return use in (*methods, *OTHER_USES)
 
 
 def network(use):
@@ -50,7 +51,8 @@ def numbers(use, model):
         return [direction.flip_rate for direction in explainer.audit(data)]
     if use in ("walk", "progressive-exaggeration"):  # A walk has numbers even after so short a training.
         return explainer.walk(data[:1], probabilities=[0.4, 0.6]).probabilities
-    result = explainer.explain(data[:2], *[LABELS[:2]] * (name == "permutation-importance"))
+    rows = data if use == "concepts" else data[:2]
+    result = explainer.explain(rows, *[LABELS[:2]] * (name == "permutation-importance"))
     if use == "faithfulness":
         return faithfulness(result, adapter).deletion_gain
     frame = result.to_frame().select_dtypes("number")

@@ -58,17 +58,17 @@ def case(entry):
         )
     if entry.name in REDRAW:
         return left_or_right(), IMAGES[:3], (IMAGES,)
-    if entry.name == "grad-cam":
+    if entry.name in ("grad-cam", "concepts"):
         module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Tanh(), nn.Flatten(), nn.Linear(72, 2))
-        return pellucid.adapt(module, returns="logits"), IMAGES[:3], None
+        return pellucid.adapt(module, returns="logits"), IMAGES if entry.name == "concepts" else IMAGES[:3], None
     if "table" not in entry.data:
         return network(64), IMAGES[:3], (IMAGES,)
     model = RandomForestClassifier(5, random_state=0).fit(TABLE, Y) if entry.name == "tree-shap" else network(3)
     return model, TABLE[:6], (TABLE, Y)
 
 
-def test_there_are_twenty_one_methods():
-    assert len(registry.list()) == 21
+def test_there_are_twenty_two_methods():
+    assert len(registry.list()) == 22
 
 
 @pytest.mark.parametrize("entry", registry.list(), ids=str)

@@ -38,6 +38,12 @@ def case(name):
         layer = nn.Conv2d(1, 1, 2, 2)
         layer.weight.data, layer.bias.data = torch.ones(1, 1, 2, 2), torch.zeros(1)
         return pellucid.adapt(nn.Sequential(layer, nn.Flatten()), returns="logits"), case("dive")[1][:, None]
+    if name == "concepts":
+        layer = nn.Conv2d(1, 1, 2, 2)
+        layer.weight.data, layer.bias.data = torch.ones(1, 1, 2, 2), torch.zeros(1)
+        network = nn.Sequential(layer, nn.AdaptiveMaxPool2d(1), nn.Flatten())
+        dots = np.eye(16, dtype="float32").reshape(16, 1, 4, 4).repeat(2, axis=2).repeat(2, axis=3)
+        return pellucid.adapt(network, returns="logits"), dots * np.linspace(1, 1.5, 16)[:, None, None, None]
     takes_images = name in ("dive", "progressive-exaggeration", "anchor-image")
     X = np.sin(np.arange(16 * 64, dtype="float32") / 7).reshape(16, 8, 8) if takes_images else TABLE
     layer = nn.Linear(np.prod(X.shape[1:]), 1)
@@ -46,7 +52,8 @@ def case(name):
 
 
 def explained(explainer, X):
-    return explainer.explain(X[:4], *[Y[:4]] * (explainer.name == "permutation-importance"))
+    rows = X if explainer.name == "concepts" else X[:4]
+    return explainer.explain(rows, *[Y[:4]] * (explainer.name == "permutation-importance"))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pellucid")), ids=lambda path: path.stem)

@@ -23,6 +23,7 @@ AT_ONCE = 32  # Images in one step, and in the test of one concept.
 _LAYER_VALUES = 2**24  # The most activations that are held at once.
 _PATTERNS = 2  # For each concept that is asked for. The others take up what adds little to the score.
 _CLEAREST = 3  # A concept occurs in an image where it is half as strong as in so many of its best ones.
+_NEGLIGIBLE = 0.01  # As a share of a class's score, and as a change of log-odds, which is 1% of the odds.
 _CROPS = 6
 _CROP_SIDE = 0.4  # As a share of the image's.
 
@@ -47,7 +48,8 @@ class Discovery:
             return
         seen_maps = patterns.maps(activations)
         credits = as_array(patterns.credit(seen_maps, gradients).sum((0, 2, 3))).clip(min=0)
-        chosen = np.argsort(-credits, kind="stable")[: min(self.count, np.count_nonzero(credits))]
+        chosen = np.argsort(-credits, kind="stable")[: self.count]
+        chosen = chosen[credits[chosen] > _NEGLIGIBLE * credits.sum()]
         all_maps = itertools.chain([seen_maps], self._maps(patterns, members[seen:]))
         maps = np.concatenate([as_array(part)[:, chosen] for part in all_maps])
         for weights, share in zip(maps.swapaxes(0, 1), credits[chosen] / credits.sum(), strict=True):
@@ -122,11 +124,11 @@ class Discovery:
         before = self.odds[numbers]
         falls = before - odds_without(places)
         control_falls = before - odds_without(removal.moved(places, self.random))
-        risk = RISK / self.tests
+        leads = falls, falls - control_falls
         return {
             "tested": self.rows[numbers],
             "effect": float(falls.mean()),
             "interval": interval(falls),
             "control": float(control_falls.mean()),
-            "confirmed": is_positive(falls, risk) and is_positive(falls - control_falls, risk),
+            "confirmed": all(is_positive(lead - _NEGLIGIBLE, RISK / self.tests) for lead in leads),
         }

@@ -25,7 +25,7 @@ def plot_concepts(result: Concepts, chosen: Mapping[Any, Sequence[Concept]], use
     for ax in axes.flat:
         ax.set_axis_off()
     if not any(chosen.values()):
-        axes[0, 0].text(0, 0.5, label(result.headline(), 55), va="center", fontsize=9)
+        axes[0, 0].text(0, 0.5, "No concept was found.", va="center", fontsize=9)
     for row, (target, concepts) in zip(axes, chosen.items(), strict=False):
         name = label(target if isinstance(target, str) else f"class {target}", 20)
         row[0].text(-0.02, 0.5, name, rotation=90, ha="right", va="center", weight="bold", transform=row[0].transAxes)

@@ -122,9 +122,9 @@ class Concepts(Result):
         source = f"{read:,} images" if read == self.images else f"a random {read:,} of {self.images:,} images"
         confirmed = sum(bool(concept.confirmed) for concept in self)
         outcome = f"painting them over confirms {confirmed or 'none'} of {len(self.concepts)}"
-        sentences = [f"Concepts at {self.info['layer']!r}, from {source}: {outcome}."]
+        sentences = [f"Concepts at {self.info['layer']!r}, from {source}: {outcome if self.concepts else 'none'}."]
         if self.too_rare:
-            sentences.append(f"Left out, as the model gives them to too few images: {format_list(self.too_rare)}.")
+            sentences.append(f"Left out, as the model gives them to too few images: {format_list(self.too_rare, 3)}.")
         accounted_for = {*self.too_rare, *(concept.target for concept in self)}
         if without := [label for label in self.classes if label not in accounted_for]:
             sentences.append(f"No pattern of the layer speaks for {format_list(without)}.")

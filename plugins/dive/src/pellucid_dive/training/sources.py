@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 from PIL import ImageOps
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from pellucid import Adapter, DataError, options
 from pellucid.data import ImageLayout, as_array, batches, loaders, photos, shared_range
@@ -97,7 +97,7 @@ class ImageSource:
             images = _by_number(images, adapter)
         if are_files(images):
             images = ImageFolder(images)
-        if batches.is_a(images, "torch.utils.data", "DataLoader"):
+        if isinstance(images, DataLoader):
             images = images.dataset
         if batches.is_frame(images) or not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
             raise DataError(
@@ -182,7 +182,10 @@ def _unlabelled(item: Any) -> Any:
 
 
 def _is_stream(images: Any) -> bool:
-    return loaders.is_loader(images) and not hasattr(getattr(images, "dataset", images), "__getitem__")
+    examples = getattr(images, "dataset", images)
+    # An IterableDataset inherits a `__getitem__` that only raises.
+    is_numbered = hasattr(examples, "__getitem__") and not isinstance(examples, IterableDataset)
+    return loaders.is_loader(images) and not is_numbered
 
 
 def _by_number(images: Any, adapter: Adapter) -> Any:
@@ -191,7 +194,7 @@ def _by_number(images: Any, adapter: Adapter) -> Any:
         return adapter.read(images)
     if adapter.preprocess is None:
         return images
-    if batches.is_a(images, "torch.utils.data", "DataLoader"):
+    if isinstance(images, DataLoader):
         return adapter.read(images)
     if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
         images = ImageFolder(images, colour=True)
