@@ -9,6 +9,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import stats
+from sklearn.linear_model import Ridge
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
@@ -91,6 +92,29 @@ def test_shares_and_effects_are_those_of_the_networks_weights(result):
         assert concept.confirmed and concept.control < 0.3 * weight
 
 
+@pytest.mark.parametrize("blue", ["speaks against it", "is in every image"])
+def test_a_square_that_does_not_set_a_class_apart_is_no_concept_of_it(blue):
+    module = network()
+    images = IMAGES
+    if blue == "speaks against it":
+        module[-1].weight.data[0, BLUE] = -2 * module[-1].weight.data[0, GREEN]
+    else:
+        module[-1].weight.data[0, BLUE] = 5 * module[-1].weight.data[0, GREEN]
+        module[-1].bias.data -= 5
+        images = IMAGES[carriers(BLUE)]
+    concepts = explained(images, pellucid.adapt(module, returns="logits"))[1]
+    assert_allclose([concept.effect for concept in concepts], [3, 1], atol=1e-3)
+
+
+def test_a_share_counts_what_the_model_is_too_sure_of_to_have_a_gradient():
+    module = network()
+    module.insert(1, nn.Hardtanh(0, 0.5))
+    module.insert(1, nn.ReLU())
+    module[-1].weight.data *= 2
+    found = explained(model=pellucid.adapt(module, returns="logits"), layer="1")
+    assert_allclose([concept.share for concept in found[1]], [0.75, 0.25], atol=0.1)
+
+
 def test_the_effect_is_what_predict_says_of_the_painted_images():
     torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Tanh(), nn.Flatten(), nn.Linear(512, 3))
@@ -129,7 +153,7 @@ def test_nothing_is_confirmed_of_a_network_that_hardly_heeds_its_images():
 
 
 def test_a_class_that_is_only_the_lack_of_the_other_has_no_concept(result):
-    assert result["plain"] == () and "No pattern of the layer speaks for 'plain'" in str(result)
+    assert result["plain"] == () and "No concept was found for 'plain'" in str(result)
     nothing = explained(IMAGES[(CELLS[:, :2] < 0).all(axis=1)])
     assert not nothing.concepts and nothing.too_rare == ("marked",) and not len(nothing.to_frame())
     assert "too few images: 'marked'" in str(nothing) and "No concept was found." in drawn_texts(nothing.plot())
@@ -177,7 +201,7 @@ def test_keras_with_bytes_and_the_channels_last(result):
 
 
 @pytest.mark.parametrize("kind", ["ViT", "Swin"])
-def test_a_transformer_that_learnt_the_red_square(kind):
+def test_a_transformer_whose_head_reads_the_red_square(kind):
     import transformers
 
     sizes = {
@@ -185,20 +209,21 @@ def test_a_transformer_that_learnt_the_red_square(kind):
         "Swin": {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 2, "drop_path_rate": 0.0},
     }
     torch.manual_seed(0)
-    config = getattr(transformers, f"{kind}Config")(
-        image_size=SIDE, patch_size=CELL, initializer_range=0.1, **sizes[kind]
-    )
+    config = getattr(transformers, f"{kind}Config")(image_size=SIDE, patch_size=CELL, **sizes[kind])
     module = getattr(transformers, f"{kind}ForImageClassification")(config)
-    images = 2 * torch.tensor(IMAGES) - 1
-    labels = torch.tensor(CELLS[:, RED] >= 0).long()
-    optimiser = torch.optim.Adam(module.parameters(), 5e-3)
-    for batch in torch.randint(len(images), (150, 32)):
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(module(images[batch]).logits, labels[batch]).backward()
-        optimiser.step()
+    patches = module.base_model.embeddings.patch_embeddings.projection
+    patches.weight.data -= patches.weight.data.mean(1, keepdim=True)  # So that it is blind to grey.
+    nn.init.normal_(patches.bias, std=0.05)
+    module.classifier = nn.Identity()
+    features = pellucid.adapt(module, returns="values").predict(IMAGES)
+    head = Ridge(1e-6).fit(features, np.where(CELLS[:, RED] >= 0, 3, -3))
+    module.classifier = nn.Linear(features.shape[1], 1)
+    module.classifier.load_state_dict(
+        {"weight": torch.tensor(head.coef_[None]), "bias": torch.tensor([head.intercept_])}
+    )
     model = pellucid.adapt(module, returns="logits", classes=CLASSES)
-    assert_array_equal(model.predict(images).argmax(axis=1), labels)
-    first = explained(images, model)["marked"][0]
+    assert_array_equal(model.labels(IMAGES) == "marked", CELLS[:, RED] >= 0)
+    first = explained(model=model)["marked"][0]
     assert first.confirmed and first.effect > 3 * abs(first.control)
     scale = SIDE // first.places.shape[-1]
     covered = first.places.repeat(scale, axis=1).repeat(scale, axis=2)

@@ -42,12 +42,15 @@ class Discovery:
     def concepts(self, members: np.ndarray, target: int, label: Any) -> Iterator[Concept]:
         """Of the class at position `target`, which the model gives these images. The largest share comes first."""
         seen = min(len(members) // 2, self._capacity)
-        _, activations, gradients = layers.gradients(self.classifier, self._images(members[:seen]), self.layer)
+        images = self._images(members[:seen])
+        activations, gradients = layers.gradients(self.classifier, images, self.layer, self._centre)
         patterns = Patterns.of_places(some_places(activations, self.random), self._centre, _PATTERNS * self.count)
         if not len(patterns.patterns):
             return
         seen_maps = patterns.maps(activations)
-        credits = as_array(patterns.credit(seen_maps, gradients).sum((0, 2, 3))).clip(min=0)
+        added = patterns.credit(seen_maps, gradients).sum((0, 2, 3))
+        usual = patterns.credit(self._usual_maps(patterns, members), gradients).sum((0, 2, 3))
+        credits = as_array((added - usual.relu()).relu())
         chosen = np.argsort(-credits, kind="stable")[: self.count]
         chosen = chosen[credits[chosen] > _NEGLIGIBLE * credits.sum()]
         all_maps = itertools.chain([seen_maps], self._maps(patterns, members[seen:]))
@@ -81,6 +84,11 @@ class Discovery:
         for part in batches.slices(len(numbers), AT_ONCE):
             for found in layers.passes(self.classifier, self._images(numbers[part]), [self.layer]):
                 yield patterns.maps(found.maps[0])
+
+    def _usual_maps(self, patterns: Patterns, members: np.ndarray) -> Tensor | float:
+        """The mean in other classes. What they have as well, such as a transformer's positions, tells nothing."""
+        others = np.setdiff1d(np.arange(len(self.originals)), members)[:AT_ONCE]
+        return torch.cat(list(self._maps(patterns, others))).mean(0) if len(others) else 0
 
     def _found(self, maps: np.ndarray, members: np.ndarray, seen: int, target: int) -> dict[str, Any]:
         """The fields of the concept with these (images, rows, columns) weights. It was found on the first `seen`."""

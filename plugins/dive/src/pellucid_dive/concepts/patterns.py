@@ -53,7 +53,7 @@ class Patterns:
             _sweep(weights, products, gram)
         return weights.view(len(weights), len(activations), *activations.shape[2:]).transpose(0, 1)
 
-    def credit(self, maps: Tensor, gradients: Tensor) -> Tensor:
+    def credit(self, maps: Tensor | float, gradients: Tensor) -> Tensor:
         """Like `maps`: what each adds to the score whose gradients these are, to first order."""
         directions = self.patterns if self.centre is None else torch.sub(*self.patterns.chunk(2, dim=1))
         return maps * torch.einsum("kc,nchw->nkhw", directions, gradients)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -60,8 +60,7 @@ def passes(classifier: Classifier, images: Tensor, names: Sequence[str]) -> Iter
         if not names:
             return Pass(classifier.log_probabilities(images[part]), [])
         site = adapter.site(adapter.inputs(classifier.as_array(images[part])), tuple(names))
-        values = site.values if isinstance(site.values, Tensor) else torch.tensor(as_array(site.values))
-        pieces = values.to(images).split([math.prod(shape) for shape in site.shapes], dim=1)
+        pieces = _like(images, site.values).split([math.prod(shape) for shape in site.shapes], dim=1)
         shaped = [piece.unflatten(1, shape) for piece, shape in zip(pieces, site.shapes, strict=True)]
         logs = torch.from_numpy(_all_logits(site.observed_outputs())).log_softmax(1).to(images)
         return Pass(logs, [maps.as_maps(piece, classifier.pixels.layout) for piece in shaped[-len(names) :]])
@@ -70,27 +69,44 @@ def passes(classifier: Classifier, images: Tensor, names: Sequence[str]) -> Iter
 
 
 class Gradients(NamedTuple):
-    classes: Tensor  # The position of each image's likeliest class.
     activations: Tensor
-    gradients: Tensor  # Of that class's log-odds.
+    gradients: Tensor  # Of the log-odds of each image's likeliest class.
 
 
-def gradients(classifier: Classifier, images: Tensor, name: str) -> Gradients:
-    """One pass of the model, and back from its answer to the layer."""
-    adapter = classifier.logit_adapter
+def gradients(classifier: Classifier, images: Tensor, name: str, centre: Tensor | None = None) -> Gradients:
+    """A layer's maps, and for each image the gradient at its own point of the way from them to `centre`, or to zero.
 
-    def of_part(part: slice) -> list[np.ndarray]:
-        found = adapter.layer_gradients(adapter.inputs(classifier.as_array(images[part])), name, _odds_gradient)
-        pair = [maps.as_maps(values, classifier.pixels.layout) for values in (found.activations, found.gradients)]
-        if pair[0] is None:
+    The gradient at the maps themselves can vanish where the model is sure, as in attention. Over many images, these
+    average to integrated gradients (Sundararajan et al., 2017), at the price of one step an image.
+    """
+    adapter, layout = classifier.logit_adapter, classifier.pixels.layout
+    ways = ((torch.arange(len(images)) + 0.5) / len(images)).to(images)[:, None, None, None]
+    end = 0 if centre is None else centre[:, None, None]
+
+    def of_part(part: slice) -> tuple[Tensor, Tensor]:
+        site = adapter.site(adapter.inputs(classifier.as_array(images[part])), name)
+        (shape,) = site.shapes
+        # Where each value of the maps lies in a row of the site. A class token is no part of them.
+        positions = maps.as_maps(torch.arange(math.prod(shape)).view(1, *shape), layout)
+        if positions is None:
             raise ModelError(
-                f"The layer {name!r} does not lie over the image: its output has the shape "
-                f"{found.activations.shape[1:]}. Choose an earlier one, or leave layer out."
+                f"The layer {name!r} does not lie over the image: its output has the shape {shape}. Choose an earlier "
+                "one, or leave layer out."
             )
-        return [_all_logits(found.outputs).argmax(axis=1), *(values.astype(np.float32) for values in pair)]
+        values = _like(images, site.values)
+        activations = values[:, positions[0]]
+        steps = torch.zeros_like(values)
+        steps[:, positions[0]] = ways[part] * (end - activations)
+        points = site.values + (steps.to(site.values) if site.framework == "torch" else as_array(steps))
+        slopes = site.gradients(np.arange(len(values)), points, _odds_gradient(site.observed_outputs()))
+        return activations, _like(images, slopes)[:, positions[0]]
 
-    parts = zip(*classifier.batcher(images).each(len(images), of_part), strict=True)
-    return Gradients(*(torch.from_numpy(np.concatenate(part)).to(images.device) for part in parts))
+    return Gradients(*map(torch.cat, zip(*classifier.batcher(images).each(len(images), of_part), strict=True)))
+
+
+def _like(images: Tensor, values: Any) -> Tensor:
+    """A tensor of any framework, as one of torch beside the images."""
+    return (values if isinstance(values, Tensor) else torch.tensor(as_array(values))).to(images)
 
 
 def _all_logits(outputs: np.ndarray) -> np.ndarray:

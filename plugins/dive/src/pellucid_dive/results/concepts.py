@@ -28,7 +28,7 @@ class Concept:
     Attributes:
         target: The class.
         name: The one of the user's words that clearly fits its crops, or None.
-        share: Its part of all that the class's patterns add to its log-odds, to first order.
+        share: Its part of all that the class's patterns add to its log-odds, beyond their strength in other classes.
         rows: The images of the class in which it occurs, the strongest first.
         places: (rows, height, width): for each of them, a coarse grid over the image that is True in and around the
             places where it has half of its greatest strength there. They cover at most half of the image.
@@ -127,7 +127,7 @@ class Concepts(Result):
             sentences.append(f"Left out, as the model gives them to too few images: {format_list(self.too_rare, 3)}.")
         accounted_for = {*self.too_rare, *(concept.target for concept in self)}
         if without := [label for label in self.classes if label not in accounted_for]:
-            sentences.append(f"No pattern of the layer speaks for {format_list(without)}.")
+            sentences.append(f"No concept was found for {format_list(without)}.")
         return " ".join(sentences)
 
     def frame_columns(self) -> dict[str, list[Any]]:
@@ -146,7 +146,8 @@ class Concepts(Result):
             found = concept.target, title, f"{concept.share:.0%}", len(concept.rows), f"{concept.area:.0%}"
             test = "", "", "not tested"
             if concept.interval is not None:
-                effect = "{:.2f} ({:.2f} to {:.2f})".format(concept.effect, *concept.interval)
+                low, high = concept.interval
+                effect = f"{concept.effect:.2f} ({low:.2f} to {high:.2f})"
                 test = effect, f"{concept.control:.2f}", "yes" if concept.confirmed else "no"
             lines.append((*found, *test))
         names = ["class", "concept", "share", "images", "area", "fall in log-odds", "control", "confirmed"]
