@@ -7,7 +7,7 @@ from benchmarks.runner import Benchmark, Details, Table, Target
 from benchmarks.runner.cells import figure, in_megabytes, in_seconds, percent
 from benchmarks.support.files import output
 from benchmarks.support.images import actions
-from benchmarks.support.processes import in_new_process
+from benchmarks.support.processes import ONE_THREAD, in_new_process
 from benchmarks.support.timing import peak_megabytes, timed
 from pellucid import registry
 from pellucid_dive import ImageFolder
@@ -57,7 +57,7 @@ def cost_of(repeats):
 @benchmark.part
 def cost():
     actions.adapter()  # Training the head is no part of the cost.
-    runs = [in_new_process(cost_of, repeats) for repeats in (1, 10, 100)]
+    runs = [in_new_process(cost_of, repeats, variables=ONE_THREAD) for repeats in (1, 10, 100)]
     lines = [
         {"photos": given, "read": read, "time": in_seconds(seconds), "peak memory": in_megabytes(megabytes)}
         for given, read, seconds, megabytes in runs

@@ -62,7 +62,7 @@ def passes(classifier: Classifier, images: Tensor, names: Sequence[str]) -> Iter
         site = adapter.site(adapter.inputs(classifier.as_array(images[part])), tuple(names))
         pieces = _like(images, site.values).split([math.prod(shape) for shape in site.shapes], dim=1)
         shaped = [piece.unflatten(1, shape) for piece, shape in zip(pieces, site.shapes, strict=True)]
-        logs = torch.from_numpy(_all_logits(site.observed_outputs())).log_softmax(1).to(images)
+        logs = torch.from_numpy(_all_logits(site.observed_outputs())).log_softmax(1).float().to(images)
         return Pass(logs, [maps.as_maps(piece, classifier.pixels.layout) for piece in shaped[-len(names) :]])
 
     return classifier.batcher(images).each(len(images), of_part)
