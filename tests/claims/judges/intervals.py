@@ -4,12 +4,11 @@ import functools
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.tree import DecisionTreeClassifier
 
 from claims.verdicts import Verdict
-from pellucid_dive.auditing.confirmation import interval
 from pellucid_dive.attributes.shifts import AttributeChanges
+from pellucid_dive.auditing.confirmation import interval
 from support.helpers import method
 
 POPULATION = 20_000
@@ -83,7 +82,7 @@ def mean_distance(X, model, y, rows):
 
 def flip_rate(X, model, y, rows):
     flips = y > y[0]
-    return within(interval(torch.tensor(flips[rows]), 0.95), flips.mean())
+    return within(interval(flips[rows], 0.95), flips.mean())
 
 
 def shifts(X, model, y, rows):

@@ -6,7 +6,6 @@ Kernel SHAP's intervals and those of an audit's attributes are simulated beside 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 
 import pellucid
@@ -115,7 +114,7 @@ def test_the_lower_bound_of_an_anchors_precision():
 
 @pytest.mark.parametrize(("rate", "images"), [(0.05, 40), (0.5, 40), (0.9, 200)])
 def test_an_audits_flip_rate(rate, images):
-    ends = np.array([confirmation.interval(torch.tensor(rng.random(images) < rate), 0.95) for _ in range(500)])
+    ends = np.array([confirmation.interval(rng.random(images) < rate, 0.95) for _ in range(500)])
     assert np.mean((ends[:, 0] <= rate) & (rate <= ends[:, 1])) >= 0.935
 
 

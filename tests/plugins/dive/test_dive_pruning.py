@@ -6,9 +6,10 @@ import torch
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
-from pellucid_dive.auditing import confirmation, edits
+from pellucid_dive.auditing import control
+from pellucid_dive.changes import detail, forms
 from pellucid_dive.images import regions, visibility
-from pellucid_dive.search import pruning
+from pellucid_dive.search import edits, pruning
 from support import planted
 from support.helpers import method
 
@@ -106,7 +107,7 @@ def test_a_control_is_as_large_as_its_change(seed, size, blank):
     images = (0.4 * noise(seed, 6, 3, 16, 16)).clamp(-1, 1) * (not blank)
     mask = torch.zeros(1, 1, 16, 16)
     mask[..., 2:10, 4:12] = 1
-    controls = confirmation.control(images, mask, torch.full((6,), size), torch.Generator().manual_seed(seed))
+    controls = control.blends(images, mask, torch.full((6,), size), torch.Generator().manual_seed(seed))
     assert_allclose(controls.square().mean((1, 2, 3)).sqrt() / 2, size, rtol=0.02)
     assert (controls != 0).any(1).sum((1, 2)).max() <= 64 and (images + controls).abs().max() <= 1 + 1e-6
 
@@ -116,7 +117,7 @@ def test_a_palette_gives_the_targets_mean_and_covariance_of_colour(seed):
     sources = 0.3 * noise(seed, 20, 3, 8, 8)
     targets = torch.einsum("dc,nchw->ndhw", torch.eye(3) + 0.2 * noise(seed, 3, 3), sources.flip(0)) + 0.1
     palette = next(edit for edit in edits.class_edits(sources, targets) if edit.kind == "palette")
-    ours, theirs = (images.transpose(0, 1).flatten(1) for images in (palette.apply(sources), targets))
+    ours, theirs = (images.transpose(0, 1).flatten(1) for images in (palette.apply(sources, None), targets))
     assert_allclose(ours.mean(1), theirs.mean(1), atol=1e-5)
     assert_allclose(ours.cov(), theirs.cov(), atol=0.005)
 
@@ -133,9 +134,12 @@ def test_masks_and_edits_stay_on_the_device_of_the_images():
     # Tensors on the meta device have no values, and cannot be mixed with those of the host.
     images = torch.empty(8, 3, 48, 48, device="meta")
     cells = regions.in_cells(images)
-    masks = regions.attended(images), regions.frame(cells, 0.2), regions.widened(regions.smoothed(cells, 1.0))
-    made = [regions.in_pixels(mask, images) * edits.pixel_edits(images, images)[0].change(images) for mask in masks]
-    made += [regions.best_box(cells, 0.1), edits.paste("patch", images[:3]).change(images)]
+    mask = regions.widened(regions.smoothed(cells, 1.0))
+    overlay = forms.Overlay.pasting(images[:3], regions.in_pixels(mask[:3], images))
+    warp = forms.Warp(torch.empty(2, 2, 3, device="meta"), "zeros")
+    made = [forms.added_by(change, images) for change in (overlay, warp, detail.Detail.of(images, images).texture(2))]
+    made.append(regions.attended(images))
+    made.append(regions.smallest_boxes(images, lambda masks: masks.mean((1, 2, 3)) > 0.5, 2))
     made += [*pruning.split_colour(images, images), visibility.is_visible(images, images)]
-    made.append(confirmation.control(images, cells, visibility.size_of(images), torch.Generator()))
+    made.append(control.control(images, images, torch.Generator()))
     assert {tensor.device.type for tensor in made} == {"meta"}

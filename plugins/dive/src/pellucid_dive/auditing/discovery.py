@@ -10,27 +10,31 @@ import attrs
 import numpy as np
 
 from pellucid.adapters import affordable_passes
-from pellucid_dive.auditing import mattes, proposals, subgroups
+from pellucid_dive.auditing import mattes, proposals, ranking, subgroups
 from pellucid_dive.auditing.confirmation import MIN_FLIPS
+from pellucid_dive.auditing.ranking import NEARLY, ranked
 from pellucid_dive.auditing.sample import Sample, images_within
 from pellucid_dive.auditing.subgroups import Subgroup
 from pellucid_dive.auditing.trials import Probe, Proposal, Trial
+from pellucid_dive.changes import forms
 from pellucid_dive.generator.trained import Generator
 
+_CONCEPTS = 3
 _ROUNDS = 3  # Of a screening. Each keeps a third of the proposals, and tries them on more images.
 _MIN_FINALISTS = 3
 _COMPLETED = 2  # Patches that are cut again, from all their carriers.
 _HOPEFUL = 0.2  # A patch that scores so much of the best may overtake it by that.
-_NEARLY = 0.6
 _ENOUGH_TO_SCORE = 16  # Changed images.
-_MIN_PASSES, _MAX_PASSES = 200, 6000
+_FEW_PIXELS = 0.05  # Of an image.
+_MAX_PAINTED = 0.5  # A patch that hides more replaces the subject, which flips any model.
+_MIN_PASSES, _MAX_PASSES = 160, 6000
 
 
 class Effort(NamedTuple):
     """How much one class gets. It follows from the model's cost, so that the same seed gives the same result."""
 
     passes: int  # Of the model, for one screening.
-    concepts: int
+    is_ample: bool
     donors: int  # Of cut-outs, from each subgroup.
     variants: int  # Of cut-outs from carriers.
     blends: int  # For each donor, the images into which it is blended to find its matte.
@@ -45,7 +49,7 @@ class Effort(NamedTuple):
         is_ample = passes >= _MAX_PASSES // 2
         return cls(
             passes,
-            concepts=3 if is_ample else 1,
+            is_ample,
             donors=16 if is_ample else 4,
             variants=min(passes // 24, images_within(2**22, sample.shape, at_least=8, at_most=256)),
             blends=8 if is_ample else 2,
@@ -59,36 +63,29 @@ def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator |
     best: list[Trial] = []
     patches: list[Trial] = []  # The best of each of a few classes.
     for probe in probes:
-        finalists = [trial for trial in Discovery(probe, effort, generator).finalists() if _is_worth_a_test(trial)]
-        best = ranked([*best, *_distinct(finalists)])[:count]
+        finalists = list(filter(_is_worth_a_test, Discovery(probe, effort, generator).finalists()))
+        best = ranked([*best, *ranking.distinct(finalists)])[:count]
         patches = ranked([*patches, *[trial for trial in finalists if trial.proposal.kind == "patch"][:1]])[:_COMPLETED]
     for patch in patches:
         if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
-            best = [trial for trial in best if trial is not patch] + [complete]
-    return _distinct(ranked(best))[:count]
+            best.insert(0, attrs.evolve(complete, least_score=patch.score))
+    return ranking.additions_first(ranking.distinct(ranked(best)))[:count]
 
 
 def _is_worth_a_test(trial: Trial) -> bool:
     return trial.score > 0 and trial.effect >= MIN_FLIPS
 
 
-def _distinct(trials: Sequence[Trial]) -> list[Trial]:
-    kept: list[Trial] = []
-    for trial in trials:
-        if not any(trial.probe is better.probe and trial.repeats(better) for better in kept):
-            kept.append(trial)
-    return kept
-
-
 def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
-    """The same, cut from many of its carriers. None if it then loses much of its effect."""
+    """The same, cut from many of its carriers. None if it then loses much of its effect, or grows much."""
     probe = patch.probe
     donors = probe.sample.images(patch.carriers[: effort.variants])
-    cut_out = mattes.learnt_cut_out(probe, donors, effort.blends)
-    if cut_out is None:
-        return None
-    trial = Trial.of(probe, Proposal("patch", cut_out)).on(len(patch.logs)).controlled(len(patch.logs) // 2)
-    return trial if trial.effect >= _NEARLY * patch.effect else None
+    cut_outs = mattes.learnt_cut_outs(probe, donors, effort.blends)
+    trials = [patch.again(mattes.trimmed(probe, one, effort.donors // 2)).controlled() for one in cut_outs]
+    largest = forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS
+    as_good = [one for one in trials if one.effect >= NEARLY * patch.effect]
+    as_small = [one for one in as_good if forms.painted_over(one.proposal.change) <= min(largest, _MAX_PAINTED)]
+    return max(as_small, key=lambda trial: trial.promise, default=None)
 
 
 @attrs.frozen(eq=False)
@@ -114,21 +111,23 @@ class Discovery:
     def _subgroups(self) -> Iterator[Subgroup]:
         yield subgroups.whole_class(self.probe)
         yield subgroups.outlying(self.probe)
-        if self.effort.concepts > 1:
+        if self.effort.is_ample:
             yield subgroups.surest(self.probe)
             yield subgroups.strangest(self.probe)
-        yield from subgroups.by_concept(self.probe, self.effort.concepts)
+        yield from subgroups.by_concept(self.probe, _CONCEPTS)
 
     def _proposals(self, group: Subgroup) -> Iterator[Proposal]:
         donors = self.effort.donors
         read = self.probe.sample.images
         sources, targets = (read(numbers[: self.effort.compared]) for numbers in (group.contrast, group.members))
-        yield from proposals.from_differences(sources, targets)
+        if self.effort.is_ample or group.maps is None:
+            yield from proposals.from_differences(sources, targets)
         if self.generator is not None:
             yield proposals.from_generator(self.generator, sources, targets)
         maps = None if group.maps is None else group.maps[:donors]
         for cut_out in mattes.cut_outs(self.probe, read(group.members[:donors]), maps, self.effort.blends):
-            yield Proposal("patch", cut_out)
+            if forms.painted_over(cut_out) <= _MAX_PAINTED:
+                yield Proposal("patch", cut_out)
 
     def _screened(self, suggested: Sequence[Proposal]) -> list[Trial]:
         """Successive halving (Karnin et al., 2013)."""
@@ -136,12 +135,15 @@ class Discovery:
         count = 0
         for number in range(_ROUNDS):
             if number:
-                trials = trials[: max(_MIN_FINALISTS, len(trials) // 3)]
+                trials = ranking.varied(trials)[: max(_MIN_FINALISTS, len(trials) // 3)]
             count = max(2 ** (number + 1), count + self.effort.passes // (_ROUNDS * len(trials)))
             trials = [trial.on(count) for trial in trials]
             trials = ranked(trials) if count >= _ENOUGH_TO_SCORE else sorted(trials, key=lambda trial: -trial.promise)
-        return ranked([trial.controlled(min(count, 64) // 2) for trial in trials])
+        return ranked([self._trimmed(trial).controlled() for trial in trials])
 
-
-def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    return sorted(trials, key=lambda trial: -trial.score)
+    def _trimmed(self, trial: Trial) -> Trial:
+        change = trial.proposal.change
+        if not isinstance(change, forms.Overlay) or trial.proposal.kind not in ("mark", "overlay", "patch"):
+            return trial
+        smaller = mattes.trimmed(self.probe, change, self.effort.donors // 2)
+        return trial if smaller is change else trial.again(smaller)

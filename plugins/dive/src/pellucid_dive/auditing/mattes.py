@@ -1,6 +1,7 @@
 """Cuts out of real images what speaks for their class, so that it can be pasted on others."""
 
 import functools
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -8,13 +9,16 @@ from torch.nn import functional
 
 from pellucid_dive.auditing import segmenter
 from pellucid_dive.auditing.trials import Probe
-from pellucid_dive.changes.forms import Overlay
+from pellucid_dive.changes.forms import Overlay, added_by, variants
 from pellucid_dive.images import regions
+from pellucid_dive.search.pruning import seen_channels
 
 _REACH = 0.25  # Of a concept's peak in an image. Its pixels are sought wherever it has so much.
-_OWN = 0.5  # Its own region is where it has so much.
+_OWN = 0.5  # Its own region is where it has so much,
+_MAX_OWN = 0.4  # up to this share of the image.
 _GAPS_ACROSS = 4
 _ROUGH = 0.2  # Of the largest gain in an image.
+_LIKELY = 0.4, 0.2  # As shares of the usual peak of the segmenter in a donor.
 _OPAQUE = 0.2  # A mark is taken for opaque if less shows through it.
 
 
@@ -28,16 +32,35 @@ def cut_outs(probe: Probe, donors: Tensor, maps: Tensor | None, blends: int) -> 
     masks = [_peaks(gains, 0.25), _peaks(gains, 0.1), _peaks(regions.smoothed(gains, 1.0), 0.3)]
     masks = [regions.in_pixels(mask, donors) for mask in masks]
     if maps is not None:
-        masks.append((heights >= _OWN).float())
+        largest = heights.flatten(1).quantile(1 - _MAX_OWN, dim=1)[:, None, None, None]
+        masks.append((heights > largest.clamp_min(_OWN)).float())
     return [Overlay.pasting(donors, mask) for mask in masks]
 
 
-def learnt_cut_out(probe: Probe, donors: Tensor, blends: int) -> Overlay | None:
-    """From many donors, whose rough mattes teach a segmenter what they have in common. None if it finds nothing."""
+def learnt_cut_outs(probe: Probe, donors: Tensor, blends: int) -> Iterator[Overlay]:
+    """From many donors, whose rough mattes teach a segmenter what they have in common. From fine to coarse."""
     rough = _peaks(_gains(probe, donors, torch.ones_like(donors[:, :1]), blends), _ROUGH)
-    masks = segmenter.consensus(donors, rough, probe.images, probe.random)
-    has_any = masks.flatten(1).any(1)
-    return _blending(donors[has_any], regions.in_pixels(masks[has_any], donors)) if has_any.any() else None
+    chances = segmenter.chances(donors, rough, probe.images, probe.random)
+    for share in _LIKELY:
+        masks = (chances > share * chances.amax((1, 2, 3)).median()).float()
+        areas = masks.sum((1, 2, 3))
+        is_whole = areas > areas.median() / 2
+        if is_whole.any():
+            yield _blending(donors[is_whole], regions.in_pixels(masks[is_whole], donors))
+
+
+def trimmed(probe: Probe, overlay: Overlay, hosts: int) -> Overlay:
+    """Without the channels that the model ignores and, if it has one place, its separate parts that do little."""
+    images = probe.images[:hosts]
+    changes = added_by(overlay, images)
+    gradients = probe.gradients(images + changes / 2)
+    gains = regions.in_cells(gradients * changes).mean(0, keepdim=True)
+    touched = (regions.in_cells(changes.abs()).amax(0, keepdim=True) > 0).float() * (variants(overlay) == 1)
+    idle = touched - regions.main_parts(touched, gains.abs())
+    channels = seen_channels(gradients.abs().mean(0, keepdim=True))
+    if not idle.any() and channels.all():
+        return overlay
+    return overlay.within((regions.in_pixels(idle, images) == 0) * channels.to(images))
 
 
 def _blending(donors: Tensor, masks: Tensor) -> Overlay:

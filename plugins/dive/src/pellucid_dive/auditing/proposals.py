@@ -11,6 +11,7 @@ from pellucid_dive.generator.latent_space import frozen
 from pellucid_dive.generator.trained import Generator
 
 _TEXTURES = 16
+_SURPLUSES = 128
 
 
 def from_differences(sources: Tensor, targets: Tensor) -> Iterator[Proposal]:
@@ -20,6 +21,7 @@ def from_differences(sources: Tensor, targets: Tensor) -> Iterator[Proposal]:
     by_kind = {**overlays, **colours.recolourings(sources, targets), **detail.filters()}
     yield from (Proposal(kind, change) for kind, change in by_kind.items())
     yield Proposal("texture", detail.texture(_TEXTURES))
+    yield Proposal("texture", detail.surplus(_SURPLUSES))
     yield Proposal("blocks", block_map(sources, targets))
     yield Proposal("tone", colours.tone_curve(sources, targets))
     yield from (Proposal("shading", shading) for shading in places.shadings(sources, targets))

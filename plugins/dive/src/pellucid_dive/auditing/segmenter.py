@@ -13,11 +13,10 @@ _FILTERS = 16
 _STEPS = 250
 _DONORS, _PLAIN = 10, 4  # In one step.
 _RATE = 0.02
-_LIKELY = 0.4  # As a share of the usual peak of a donor's probabilities.
 
 
-def consensus(donors: Tensor, mattes: Tensor, plain: Tensor, random: torch.Generator) -> Tensor:
-    """Like `mattes`, which are on a grid of cells. The `plain` images have nothing to cut out."""
+def chances(donors: Tensor, mattes: Tensor, plain: Tensor, random: torch.Generator) -> Tensor:
+    """That each cell of each donor belongs to its matte. The `plain` images have nothing to cut out."""
     donors, plain = (functional.adaptive_avg_pool2d(images, mattes.shape[2:]) for images in (donors, plain))
     with torch.device("meta"):
         network = nn.Sequential(
@@ -44,5 +43,4 @@ def consensus(donors: Tensor, mattes: Tensor, plain: Tensor, random: torch.Gener
             functional.binary_cross_entropy_with_logits(odds, wanted).backward()
         optimiser.param_groups[0]["lr"] = _RATE * min(10 * (step + 1), _STEPS - step) / _STEPS
         optimiser.step()
-    chances = (base_odds + network(donors)).sigmoid()
-    return (chances > _LIKELY * chances.amax((1, 2, 3)).median()).float()
+    return (base_odds + network(donors)).sigmoid()

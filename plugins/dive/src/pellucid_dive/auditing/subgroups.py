@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pellucid.data import as_array
 from pellucid_dive.auditing.trials import Probe, Trial
-from pellucid_dive.concepts.patterns import Patterns
+from pellucid_dive.concepts.patterns import Patterns, centre_of, some_places
 from pellucid_dive.images.classifier import Verdict
 
 _RAREST = 0.1  # A subgroup is this share of its class, so that a trait of no more images can fill it.
@@ -54,10 +54,12 @@ def by_concept(probe: Probe, count: int) -> Iterator[Subgroup]:
     if activations.ndim != 4:
         return
     members = probe.members[:_MAX_IMAGES]
-    patterns = Patterns.of(activations[members], _CONCEPTS, probe.random)
+    others = whole_class(probe).contrast[:_MAX_IMAGES]
+    centre = centre_of(some_places(activations[others], probe.random))
+    patterns = Patterns.of(some_places(activations[members], probe.random), centre, _CONCEPTS)
     maps = patterns.maps(activations[members])
     peaks = maps.amax((2, 3))
-    elsewhere = patterns.maps(activations[probe.sample.others(probe.target)[:_MAX_IMAGES]]).amax((2, 3))
+    elsewhere = patterns.maps(activations[others]).amax((2, 3))
     strongest = peaks.topk(_size(len(members)), dim=0)
     prominence = (strongest.values.mean(0) - elsewhere.mean(0)) / elsewhere.std(0).clamp_min(1e-6)
     for concept in prominence.argsort(descending=True, stable=True)[:count]:

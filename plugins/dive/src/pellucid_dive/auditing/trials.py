@@ -20,10 +20,10 @@ from pellucid_dive.traits.detector import Detector, Spread, prevalence, separati
 # A control's flips count against a change only in part: a model that hangs on one place minds any damage there.
 _CONTROL_WEIGHT = 0.5
 _MAX_HOSTS = 128
-_SAME_TRAIT = 1 / 3
+_EXAMPLES = 16
 _MIN_CARRIERS = 16
 _MIN_PAIRS = 4
-_MAX_COMPARED = 64
+_MAX_CONTROLS = 32
 # Where few images give no sign that the class has a change, its effect still ranks it.
 _MIN_PREVALENCE = 0.1
 _MIN_CLOSED = 0.01
@@ -86,6 +86,7 @@ class Trial:
     traces: Tensor
     sizes: Tensor
     control_progress: float = 0.0
+    least_score: float = 0.0  # That of the trial which this one improves on.
 
     @classmethod
     def of(cls, probe: Probe, proposal: Proposal) -> Self:
@@ -107,12 +108,22 @@ class Trial:
             sizes=torch.cat([self.sizes, size_of(changes)]),
         )
 
-    def controlled(self, count: int) -> Self:
-        """With a control on so many hosts."""
-        images = self.probe.images[:count]
+    def again(self, change: forms.Change) -> Self:
+        """Another change of this kind, on the same hosts."""
+        return self.of(self.probe, self.proposal._replace(change=change)).on(len(self.logs))
+
+    def controlled(self) -> Self:
+        """With a control on some of its hosts."""
+        images = self.probe.images[: max(2, min(len(self.logs) // 2, _MAX_CONTROLS))]
         controls = control(images, forms.added_by(self.proposal.change, images), self.probe.random)
         logs = self.probe.sample.classifier.answers(images + controls)
         return attrs.evolve(self, control_progress=self.probe.progress(logs))
+
+    @property
+    def examples(self) -> tuple[Tensor, Tensor]:
+        """A few hosts, before and after."""
+        images = self.probe.images[:_EXAMPLES]
+        return images, images + forms.added_by(self.proposal.change, images)
 
     @functools.cached_property
     def detector(self) -> Detector:
@@ -128,28 +139,23 @@ class Trial:
         """How clearly each real image of the class carries what the change adds."""
         return self.detector(self.probe.sample.traces(self.probe.members))
 
-    def repeats(self, other: Self) -> bool:
-        """Whether either change takes images a good part of the way to what the other adds."""
-        return max(self._way_to(other), other._way_to(self)) >= _SAME_TRAIT
-
-    def _way_to(self, other: Self) -> float:
-        before = self.probe.sample.traces(self.probe.hosts[: len(self.traces)])
-        return float((other.detector(self.traces) - other.detector(before)).mean()) / (2 * other.detector.reach + 1e-9)
-
     @property
     def effect(self) -> float:
         return max(0.0, self.probe.progress(self.logs) - _CONTROL_WEIGHT * self.control_progress)
 
     @functools.cached_property
     def carriers(self) -> np.ndarray:
-        """Those that have it, and at least the few likeliest. They keep the sample's random order."""
-        count = max(_MIN_CARRIERS, int((self.real_detector(self.probe.sample.traces(self.probe.members)) > 0).sum()))
-        return np.sort(self.probe.members[as_array(self.member_scores.argsort(descending=True, stable=True)[:count])])
+        return self._likeliest(self.real_detector(self.probe.sample.traces(self.probe.members)))
+
+    def _likeliest(self, scores: Tensor) -> np.ndarray:
+        """The members with scores above zero, and at least the few highest. They keep the sample's random order."""
+        count = max(_MIN_CARRIERS, int((scores > 0).sum()))
+        return np.sort(self.probe.members[as_array(scores.argsort(descending=True, stable=True)[:count])])
 
     @property
     def promise(self) -> float:
         """High if the change moves the model, if real images of the class have it, and if it leaves the subject be."""
-        presence = (_MIN_PREVALENCE + prevalence(self.member_scores)) ** 0.25
+        presence = (_MIN_PREVALENCE + prevalence(self.member_scores)) ** (1 / 3)
         return self.effect * presence * (1 - forms.painted_over(self.proposal.change)) ** 2
 
     @functools.cached_property
@@ -158,8 +164,8 @@ class Trial:
         if len(self.traces) < _MIN_PAIRS or not self.promise:
             return 0.0
         sample = self.probe.sample
-        real = sample.traces(self.carriers[:_MAX_COMPARED])
-        changed = self.traces[:_MAX_COMPARED]
+        real = sample.traces(self._likeliest(self.member_scores)[:_MAX_HOSTS])
+        changed = self.traces
         plain = sample.traces(self.probe.hosts[: len(changed)])
         before, after = (separation(traces, real, sample.deviations) for traces in (plain, changed))
-        return self.promise * max(_MIN_CLOSED, before - after)
+        return max(self.least_score, self.promise * max(_MIN_CLOSED, before - after))

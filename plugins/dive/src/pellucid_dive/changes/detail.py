@@ -33,14 +33,17 @@ class Detail:
         gain = self.excess.sqrt()
         return {"blur": Filter(gain.clamp(max=1)), "sharpening": Filter(gain.clamp(1, _MAX_GAIN))}
 
+    def surplus(self, variants: int) -> Overlay:
+        """Adds, in each variant, the part of one target that the sources do not have, as a Wiener filter finds it."""
+        gain = torch.where(self.excess > _CLEAR_EXCESS, 1 - 1 / self.excess, 0.0)
+        return Overlay(self.targets.new_ones(1, 1, 1, 1), filtered(self.targets[:variants], gain))
+
     def texture(self, variants: int) -> Overlay:
         """Adds the surplus of the target that has a median amount, in each variant with other random phases.
 
         Those keep a texture, and leave nothing of an outline or a mark.
         """
-        # A Wiener filter keeps, of a target image, the part that the sources do not have.
-        surplus = torch.where(self.excess > _CLEAR_EXCESS, 1 - 1 / self.excess, 0.0)
-        textures = filtered(self.targets[:_TEXTURES], surplus)
+        textures = self.surplus(_TEXTURES).offset
         typical = textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2]][None]
         height, width = typical.shape[2:]
         noise = torch.randn(variants, 1, 2 * height, 2 * width, generator=torch.Generator().manual_seed(0)).to(typical)

@@ -49,6 +49,11 @@ class Overlay:
         return type(self)(1 + mask * (self.gain - 1), mask * self.offset)
 
 
+def variants(change: Change) -> int:
+    """How many cut-outs or textures it holds. Any other change counts as one."""
+    return len(change.offset) if isinstance(change, Overlay) else 1
+
+
 def painted_over(change: Change) -> float:
     """The share of an image that the change hides. What it only dims to half or more can still be seen."""
     return float((1 - 2 * change.gain).clamp(0, 1).mean()) if isinstance(change, Overlay) else 0.0

@@ -44,7 +44,7 @@ class Discovery:
         seen = min(len(members) // 2, self._capacity)
         images = self._images(members[:seen])
         activations, gradients = layers.gradients(self.classifier, images, self.layer, self._centre)
-        patterns = Patterns.of_places(some_places(activations, self.random), self._centre, _PATTERNS * self.count)
+        patterns = Patterns.of(some_places(activations, self.random), self._centre, _PATTERNS * self.count)
         if not len(patterns.patterns):
             return
         seen_maps = patterns.maps(activations)

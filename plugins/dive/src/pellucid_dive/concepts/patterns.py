@@ -27,12 +27,7 @@ class Patterns:
     centre: Tensor | None  # (channels,)
 
     @classmethod
-    def of(cls, activations: Tensor, count: int, random: torch.Generator) -> Self:
-        places = some_places(activations, random)
-        return cls.of_places(places, centre_of(places), count)
-
-    @classmethod
-    def of_places(cls, places: Tensor, centre: Tensor | None, count: int) -> Self:
+    def of(cls, places: Tensor, centre: Tensor | None, count: int) -> Self:
         """The centre may be that of other images. One class's own would take away what all its images share."""
         places = _non_negative(places, centre)
         patterns = _extremes(places, count)

@@ -1,6 +1,5 @@
 """Masks over a grid of cells, which say where a change is made. All are (images, 1, rows, columns)."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,10 +11,7 @@ from torch.nn import functional
 from pellucid.data import as_array
 
 _CELLS_ACROSS = 32
-_NEIGHBOURHOOD = 2.0  # In cells.
-_LITTLE_WORTH = 0.25  # In gain for its cost, as a share of the mean.
-_LITTLE_GAIN = 0.25  # As a share of what the best part of a mask gains.
-_TINY = 1e-12
+_LITTLE_GAIN = 0.1  # As a share of what the best part of a mask gains.
 _LITTLE_ATTENTION = 0.25  # As a share of the mean over the image.
 
 
@@ -54,18 +50,6 @@ def attended(gradients: Tensor) -> Tensor:
     return (is_near & (attention > 0)).to(gradients)
 
 
-def best_cells(gains: Tensor, costs: Tensor, area: float) -> Tensor:
-    """The cells that change most, of the places that gain by it, up to this share of the grid.
-
-    Gains count only for a whole neighbourhood. Chosen by their own gains, the cells would form an adversarial pattern.
-    """
-    worth = smoothed(gains, _NEIGHBOURHOOD) / (smoothed(costs, _NEIGHBOURHOOD) + _TINY)
-    mean_worth = (worth.clamp_min(0) * costs).sum() / (costs.sum() + _TINY)
-    priority = costs.square() * worth * (worth >= _LITTLE_WORTH * mean_worth)
-    cutoff = priority.flatten(1).quantile(1 - area, dim=1).clamp_min(0)
-    return main_parts(((priority > cutoff[:, None, None, None]) & (gains != 0)).to(gains), gains)
-
-
 def main_parts(mask: Tensor, gains: Tensor) -> Tensor:
     """One mask without those of its separate parts that gain little beside the best one.
 
@@ -79,23 +63,6 @@ def main_parts(mask: Tensor, gains: Tensor) -> Tensor:
     return mask * torch.from_numpy(np.isin(labels, kept)).to(mask)
 
 
-def best_box(gains: Tensor, area: float) -> Tensor:
-    """The rectangle that gains most, of those that cover up to this share of the grid."""
-    rows, columns = (_spans(count, gains) for count in gains.shape[2:])
-    totals = rows @ gains[:, 0] @ columns.T
-    sizes = rows.sum(1)[:, None] * columns.sum(1)
-    is_too_large = sizes > max(1, area * gains[0].numel())
-    best = totals.masked_fill(is_too_large, -torch.inf).flatten(1).argmax(1)
-    return rows[best // len(columns)][:, None, :, None] * columns[best % len(columns)][:, None, None, :]
-
-
-def _spans(count: int, like: Tensor) -> Tensor:
-    """(spans, count): a row of ones and zeros for every unbroken run of cells."""
-    first, last = torch.triu_indices(count, count).to(like.device)
-    places = torch.arange(count, device=like.device)
-    return ((first[:, None] <= places) & (places <= last[:, None])).to(like)
-
-
 def smallest_boxes(images: Tensor, suffices: Callable[[Tensor], Tensor], halvings: int) -> Tensor:
     """Masks like the images. Each side of each moves in, by bisection, for as long as its mask suffices."""
     down, across = positions(images)
@@ -107,15 +74,6 @@ def smallest_boxes(images: Tensor, suffices: Callable[[Tensor], Tensor], halving
             reached = torch.where(suffices(masks * (depth > further))[:, None, None, None], further, reached)
         masks = masks * (depth > reached)
     return masks
-
-
-def frame(like: Tensor, area: float) -> Tensor:
-    """The cells along the edges, about this share of the grid."""
-    rows, columns = like.shape[2:]
-    top, left = (max(1, round(side * (1 - math.sqrt(1 - area)) / 2)) for side in (rows, columns))
-    mask = torch.ones_like(like)
-    mask[..., top : rows - top, left : columns - left] = 0
-    return mask
 
 
 def positions(grid: Tensor) -> Tensor:

@@ -113,8 +113,6 @@ class DiVE(GeneratorMethod):
             info = run.info(kernels="+".join(dict.fromkeys(used)), cuda_graph=all(graphed), pruned=self._prunes)
             return Counterfactuals(info=info, rows=rows, layout=pixels.layout, value_range=pixels.value_range)
 
-    @image_call
-    @torch.no_grad()
     def audit(
         self,
         images: Any,
@@ -139,6 +137,21 @@ class DiVE(GeneratorMethod):
             phrase_model: The name or folder of the SigLIP model that scores phrases.
         """
         check_options(directions, threshold, confidence)
+        found = self._audit(images, attributes, edits, directions, threshold, confidence, phrase_model)
+        return found.with_model(self.adapter)
+
+    @image_call
+    @torch.no_grad()
+    def _audit(
+        self,
+        images: Any,
+        attributes: Any,
+        edits: Any,
+        directions: int,
+        threshold: float,
+        confidence: float,
+        phrase_model: str | os.PathLike[str],
+    ) -> Audit:
         source = ImageSource.of(images, self.channels)
         count = images_within(2**26, source.layout.shape, at_least=200, at_most=4096)
         rows = np.random.default_rng(self.seed).permutation(len(source))[:count]
@@ -155,7 +168,7 @@ class DiVE(GeneratorMethod):
                 generator.network.design.check(pixels.layout)
             sample = Sample.of(run, classifier, originals, rows)
             study = ImageAudit(run, sample, generator, requested, directions, threshold, confidence)
-            return study.result(own_edits).with_model(self.adapter)
+            return study.result(own_edits)
 
     @image_call
     def walk(self, X: Any, target: Any = None, probabilities: Sequence[float] = STOPS) -> Walk:

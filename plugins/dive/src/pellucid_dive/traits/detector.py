@@ -3,6 +3,7 @@
 It is Fisher's linear discriminant between some images and the same images with the trait added.
 """
 
+import math
 from typing import Self
 
 import attrs
@@ -17,6 +18,7 @@ _CERTAIN = 30.0  # A higher score says no more: it comes of a trace in which the
 _MIN_CARRIERS = 4
 _TURNS = 5
 _MIN_WAY = 0.15  # Of a boundary, from images without a trait to those with it.
+_FAR = 30.0  # In standard deviations. Sets that lie farther apart are no easier to tell apart.
 _TINY = 1e-6
 
 
@@ -114,6 +116,11 @@ def separation(first: Tensor, second: Tensor, overall: Tensor) -> float:
         spread = Spread.of(torch.cat([traces - traces.mean(0) for traces in fitted]), overall)
         weights = spread.discriminant((fitted[0].mean(0) - fitted[1].mean(0))[None])
         ones, others = (traces[1 - half :: 2] @ weights for traces in (first, second))
-        variance = (ones.var() + others.var()) / 2
-        distances.append((ones.mean() - others.mean()) / variance.clamp_min(_TINY).sqrt())
-    return float(torch.stack(distances).mean().clamp_min(0))
+        deviation = torch.hypot(_deviation(ones), _deviation(others)) / 2**0.5
+        distances.append((ones.median() - others.median()) / deviation.clamp_min(_TINY))
+    return float(torch.stack(distances).mean().clamp(0, _FAR))
+
+
+def _deviation(values: Tensor) -> Tensor:
+    """For normal values this is the standard deviation, but a few odd ones sway it less."""
+    return (values - values.median()).abs().mean() * (math.pi / 2) ** 0.5

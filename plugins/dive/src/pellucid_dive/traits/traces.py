@@ -29,13 +29,17 @@ class Tracer:
     classifier: Classifier
     names: tuple[str, ...]
 
-    @functools.cached_property
-    def fingerprint(self) -> np.ndarray:
-        """What the layers make of one fixed image. It shows whether a model is the one that it was taken of."""
+    @property
+    def noise(self) -> Tensor:
+        """One image that is always the same."""
         layout = self.classifier.pixels.layout
         size = 1, layout.channels, layout.height, layout.width
-        image = torch.from_numpy(np.random.RandomState(0).uniform(-1, 1, size)).to(self.classifier.pixels.low)
-        return as_array(self.read(image).traces[0, _of_pixels(image).shape[1] :])
+        return torch.from_numpy(np.random.RandomState(0).uniform(-1, 1, size)).to(self.classifier.pixels.low)
+
+    @functools.cached_property
+    def fingerprint(self) -> np.ndarray:
+        """What the layers make of that image. It shows whether a model is the one that it was taken of."""
+        return as_array(self.read(self.noise).traces[0, _of_pixels(self.noise).shape[1] :])
 
     def read(self, images: Tensor, kept_layer: str | None = None) -> Reading:
         logs, pooled, kept = [], [], []

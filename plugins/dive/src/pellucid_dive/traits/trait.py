@@ -12,6 +12,7 @@ from pellucid import DataError, ModelError, NetworkAdapter
 from pellucid.data import as_array, batches
 from pellucid.toolkit import without_autocast
 from pellucid_dive.changes import forms
+from pellucid_dive.images import layers
 from pellucid_dive.images.classifier import Classifier
 from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.training.sources import ImageSource
@@ -47,7 +48,7 @@ class Images:
     @classmethod
     def of(cls, images: Any, saved: dict[str, Any], adapter: NetworkAdapter | None) -> Self:
         layout = saved["layout"]
-        source = ImageSource.of(images, None if layout.axis == "none" else layout.axis)
+        source = ImageSource.of(images, None if layout.axis == "none" else layout.axis, adapter)
         if attrs.evolve(source.layout, axis=layout.axis) != layout:
             raise DataError(
                 f"The direction was found on images of shape {layout.shape}, and these have {source.layout.shape}. "
@@ -92,6 +93,7 @@ def applied(saved: dict[str, Any], images: Images, seed: int, edit: Callable[...
 @without_autocast()
 def scores(saved: dict[str, Any], images: Images, adapter: NetworkAdapter) -> np.ndarray:
     """For each image, the log of how much likelier it is with the trait than without it."""
+    adapter = attrs.evolve(adapter, preprocess=None)  # The images have been through it.
     tracer = Tracer(Classifier(adapter, images.pixels, saved["whole"]), saved["layers"])
     weights = torch.tensor(saved["weights"], device=images.pixels.low.device)
     with adapter.in_use():
@@ -101,15 +103,11 @@ def scores(saved: dict[str, Any], images: Images, adapter: NetworkAdapter) -> np
 
 
 def _check_model(tracer: Tracer, fingerprint: np.ndarray) -> None:
-    refusal = ModelError(
+    spatial = layers.layers_of(tracer.classifier, tracer.noise[0])
+    is_alike = set(tracer.names) <= {layer.name for layer in spatial} and tracer.fingerprint.shape == fingerprint.shape
+    if is_alike and np.linalg.norm(tracer.fingerprint - fingerprint) <= _SAME_MODEL * np.linalg.norm(fingerprint):
+        return
+    raise ModelError(
         "This is not the model that was audited, or it has been trained since. Carriers are told by that model's "
         "layers, so pass it as it was."
     )
-    try:
-        present = tracer.fingerprint
-    except (ModelError, KeyError) as error:
-        raise refusal from error
-    if present.shape != fingerprint.shape:
-        raise refusal
-    if np.linalg.norm(present - fingerprint) > _SAME_MODEL * np.linalg.norm(fingerprint):
-        raise refusal

@@ -121,4 +121,4 @@ def _add_audit(draft: Draft, adapter: Adapter, paths: Sequence[Path], classes: A
     result = draft.explainer("dive", adapter).audit(list(paths))
     picture = draft.picture(result, form="png") if draft.disclosure.shows_rows else ""
     draft.content["audit"] = {"text": result.verdict(), "picture": picture, "result": result}
-    draft.findings += [Finding("shortcut", direction.sentence(), "audit") for direction in list(result)[:1]]
+    draft.findings += [Finding("shortcut", direction.sentence(), "audit") for direction in result.shortcuts]
