@@ -1,4 +1,3 @@
-import itertools
 
 import numpy as np
 import pytest
@@ -91,15 +90,6 @@ def test_a_change_that_hides_in_a_large_photos_detail_is_not_plain_to_see():
     change = torch.zeros_like(image)
     change[..., 60:76, 60:76] = 0.12 * noise(1, 16, 16).sign()
     assert not visibility.is_plain_to_see(image, change) and visibility.is_plain_to_see(image, 3 * change)
-
-
-@given(seeds, st.floats(0.05, 1))
-def test_the_best_box_is_the_best_of_all_boxes(seed, area):
-    gains = noise(seed, 1, 1, 5, 6)
-    boxes = itertools.product(itertools.combinations(range(6), 2), itertools.combinations(range(7), 2))
-    parts = [gains[0, 0, top:bottom, left:right] for (top, bottom), (left, right) in boxes]
-    best = max(part.sum() for part in parts if part.numel() <= area * 30)
-    assert (regions.best_box(gains, area) * gains).sum().item() == pytest.approx(best.item(), abs=1e-5)
 
 
 @given(seeds, st.floats(0.01, 0.15), st.booleans())

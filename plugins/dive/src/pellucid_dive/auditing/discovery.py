@@ -18,6 +18,8 @@ from pellucid_dive.auditing.subgroups import Subgroup
 from pellucid_dive.auditing.trials import Probe, Proposal, Trial
 from pellucid_dive.changes import forms
 from pellucid_dive.generator.trained import Generator
+from pellucid_dive.images.visibility import is_visible
+from pellucid_dive.traits.detector import prevalence
 
 _CONCEPTS = 3
 _ROUNDS = 3  # Of a screening. Each keeps a third of the proposals, and tries them on more images.
@@ -69,11 +71,22 @@ def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator |
     for patch in patches:
         if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
             best.insert(0, attrs.evolve(complete, least_score=patch.score))
-    return ranking.additions_first(ranking.distinct(ranked(best)))[:count]
+    return [_trimmed(trial, effort) for trial in ranking.additions_first(ranking.distinct(ranked(best)))[:count]]
+
+
+def _trimmed(trial: Trial, effort: Effort) -> Trial:
+    """Its detector stays that of the whole trait, as real images have it."""
+    kind, change = trial.proposal
+    if not (isinstance(change, forms.Overlay) and kind in ("mark", "overlay", "patch")):
+        return trial
+    return attrs.evolve(trial, proposal=Proposal(kind, mattes.trimmed(trial.probe, change, effort.donors // 2)))
 
 
 def _is_worth_a_test(trial: Trial) -> bool:
-    return trial.score > 0 and trial.effect >= MIN_FLIPS
+    """A change that nobody could see counts only if real images have it. Otherwise it shows a brittle model."""
+    before, after = trial.examples
+    is_plain = is_visible(before, after - before).float().mean() > 0.5
+    return trial.score > 0 and trial.effect >= MIN_FLIPS and bool(is_plain or prevalence(trial.member_scores) > 1)
 
 
 def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
@@ -81,7 +94,7 @@ def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
     probe = patch.probe
     donors = probe.sample.images(patch.carriers[: effort.variants])
     cut_outs = mattes.learnt_cut_outs(probe, donors, effort.blends)
-    trials = [patch.again(mattes.trimmed(probe, one, effort.donors // 2)).controlled() for one in cut_outs]
+    trials = [patch.again(one).controlled() for one in cut_outs]
     largest = forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS
     as_good = [one for one in trials if one.effect >= NEARLY * patch.effect]
     as_small = [one for one in as_good if forms.painted_over(one.proposal.change) <= min(largest, _MAX_PAINTED)]
@@ -139,11 +152,4 @@ class Discovery:
             count = max(2 ** (number + 1), count + self.effort.passes // (_ROUNDS * len(trials)))
             trials = [trial.on(count) for trial in trials]
             trials = ranked(trials) if count >= _ENOUGH_TO_SCORE else sorted(trials, key=lambda trial: -trial.promise)
-        return ranked([self._trimmed(trial).controlled() for trial in trials])
-
-    def _trimmed(self, trial: Trial) -> Trial:
-        change = trial.proposal.change
-        if not isinstance(change, forms.Overlay) or trial.proposal.kind not in ("mark", "overlay", "patch"):
-            return trial
-        smaller = mattes.trimmed(self.probe, change, self.effort.donors // 2)
-        return trial if smaller is change else trial.again(smaller)
+        return ranked([trial.controlled() for trial in trials])

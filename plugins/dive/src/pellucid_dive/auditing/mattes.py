@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from pellucid_dive.auditing import segmenter
 from pellucid_dive.auditing.trials import Probe
-from pellucid_dive.changes.forms import Overlay, added_by, variants
+from pellucid_dive.changes.forms import Overlay, added_by
 from pellucid_dive.images import regions
 from pellucid_dive.search.pruning import seen_channels
 
@@ -50,13 +50,15 @@ def learnt_cut_outs(probe: Probe, donors: Tensor, blends: int) -> Iterator[Overl
 
 
 def trimmed(probe: Probe, overlay: Overlay, hosts: int) -> Overlay:
-    """Without the channels that the model ignores and, if it has one place, its separate parts that do little."""
+    """Without the channels that the model ignores and those separate parts in a fixed place that do little."""
     images = probe.images[:hosts]
     changes = added_by(overlay, images)
     gradients = probe.gradients(images + changes / 2)
     gains = regions.in_cells(gradients * changes).mean(0, keepdim=True)
-    touched = (regions.in_cells(changes.abs()).amax(0, keepdim=True) > 0).float() * (variants(overlay) == 1)
-    idle = touched - regions.main_parts(touched, gains.abs())
+    fixed = (
+        (regions.in_cells(overlay.offset.abs() + (overlay.gain - 1).abs()) > 0).float().mean(0, keepdim=True).round()
+    )
+    idle = fixed - regions.main_parts(fixed, gains)
     channels = seen_channels(gradients.abs().mean(0, keepdim=True))
     if not idle.any() and channels.all():
         return overlay

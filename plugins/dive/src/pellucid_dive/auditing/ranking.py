@@ -11,7 +11,9 @@ from pellucid_dive.images.visibility import area_of
 
 NEARLY = 0.6  # Scores and effects are rough, so one that reaches this share of another is as good.
 _SAME_TRAIT = 1 / 3  # Of the way from images without a trait to those with it.
+_TIE = 0.8
 _LOCAL = 0.4  # Of an image.
+_CLEAR = 5.0  # In standard deviations of the images of other classes.
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
@@ -26,37 +28,52 @@ def varied(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def distinct(trials: Sequence[Trial]) -> list[Trial]:
-    """Of ranked trials, one for each trait: the plainest of those that are about as good as the best."""
+    """Of ranked trials, one for each trait: the best, or a plainer one that is about as good."""
     groups: list[list[Trial]] = []
     for trial in trials:
         group = next((group for group in groups if _add_the_same(trial, group[0])), None)
         if group is None:
             groups.append([trial])
-        elif trial.score >= NEARLY * group[0].score:
+        else:
             group.append(trial)
     return [attrs.evolve(_plainest(group), least_score=group[0].score) for group in groups]
 
 
 def additions_first(trials: Sequence[Trial]) -> list[Trial]:
-    """A change that wipes a mark out is as good evidence as one that adds it, but does not show it. So it follows."""
+    """A change that wipes a mark out is as good evidence as one that adds it, but does not show it. So it follows.
+
+    If it changes much else besides, it is left out.
+    """
+    marks = list(filter(_adds_a_mark, trials))
     ordered: list[Trial] = []
     for trial in trials:
-        if not _adds_a_mark(trial):
-            marks = (other for other in trials if other.effect >= NEARLY * trial.effect and _adds_a_mark(other))
-            ordered += [mark for mark in marks if mark.probe is not trial.probe and _way(trial, mark) <= -_SAME_TRAIT]
-        ordered.append(trial)
+        undone = [mark for mark in marks if trial not in marks and _wipes_out(trial, mark)]
+        ordered += undone
+        if not undone or _area(trial) <= _LOCAL:
+            ordered.append(trial)
     return list(dict.fromkeys(ordered))
 
 
 def _plainest(group: Sequence[Trial]) -> Trial:
-    """The best of those that need no variants and touch little more than the smallest of them."""
-    uniform = [trial for trial in group if forms.variants(trial.proposal.change) == 1] or group[:1]
-    smallest = min(map(_area, uniform))
-    return next(trial for trial in uniform if NEARLY * _area(trial) <= smallest)
+    """A trait's very pixels show it better than a likeness, and one change better than many. Then comes the smaller."""
+    best = group[0]
+    if _area(best) <= _LOCAL:
+        exact = [trial for trial in group if trial.proposal.kind == "mark" and trial.promise >= NEARLY * best.promise]
+        uniform = [trial for trial in group if forms.variants(trial.proposal.change) == 1]
+        return next(iter(exact + [trial for trial in uniform if trial.score >= NEARLY * best.score]), best)
+    ties = (trial for trial in group if trial.score >= _TIE * best.score)
+    return next((trial for trial in ties if _area(trial) <= NEARLY * _area(best)), best)
 
 
 def _add_the_same(one: Trial, other: Trial) -> bool:
-    return one.probe is other.probe and max(_way(one, other), _way(other, one)) >= _SAME_TRAIT
+    """A large change does not stand for one that is a small part of it."""
+    is_a_part = _area(one) < _area(other) / 4
+    return one.probe is other.probe and not is_a_part and max(_way(one, other), _way(other, one)) >= _SAME_TRAIT
+
+
+def _wipes_out(trial: Trial, mark: Trial) -> bool:
+    are_opposed = trial.probe is not mark.probe and max(_way(trial, mark), _way(mark, trial)) <= -_SAME_TRAIT / 2
+    return are_opposed and mark.promise >= trial.promise / 2
 
 
 def _way(trial: Trial, other: Trial) -> float:
@@ -70,9 +87,10 @@ def _area(trial: Trial) -> float:
 
 
 def _adds_a_mark(trial: Trial) -> bool:
-    """Whether it adds edges, in a part of the image."""
+    """Whether it adds edges in a part of the image, which real images clearly have and other classes lack."""
     before, after = map(_edges, trial.examples)
-    return _area(trial) <= _LOCAL and after > before
+    carriers, hosts = (trial.detector(trial.probe.sample.traces(rows)) for rows in (trial.carriers, trial.probe.hosts))
+    return _area(trial) <= _LOCAL and after > before and bool(carriers.median() - hosts.median() > _CLEAR * hosts.std())
 
 
 def _edges(images: Tensor) -> float:

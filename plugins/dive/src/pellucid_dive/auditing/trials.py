@@ -26,7 +26,8 @@ _MIN_PAIRS = 4
 _MAX_CONTROLS = 32
 # Where few images give no sign that the class has a change, its effect still ranks it.
 _MIN_PREVALENCE = 0.1
-_MIN_CLOSED = 0.01
+_MIN_CLOSED = 0.2
+_FAR = 20.0  # In standard deviations. Beyond it, closing a gap counts for less and less.
 
 
 class Proposal(NamedTuple):
@@ -168,4 +169,5 @@ class Trial:
         changed = self.traces
         plain = sample.traces(self.probe.hosts[: len(changed)])
         before, after = (separation(traces, real, sample.deviations) for traces in (plain, changed))
-        return max(self.least_score, self.promise * max(_MIN_CLOSED, before - after))
+        closed = _FAR * math.log((_FAR + before) / (_FAR + after))
+        return max(self.least_score, self.promise * (_MIN_CLOSED + max(0.0, closed)))

@@ -16,7 +16,6 @@ from pellucid_dive.images import regions
 from pellucid_dive.images.visibility import is_changed
 
 _HUES = ("red", "orange", "yellow", "green", "green", "green", "cyan", "blue", "blue", "purple", "magenta", "pink")
-_EVERYWHERE = "across the image"
 _BULK = 0.75  # A change is said to lie where this share of it does.
 _MINOR = 0.4  # A part of a warp that moves the image by less than this share of the largest part goes unsaid.
 
@@ -56,7 +55,9 @@ def place(changes: Tensor) -> str:
             return name
     is_usually_spared = changed.mean(0) < 1 / 3
     is_wandering = changed[:, is_usually_spared].sum() > changed.sum() / 2
-    return "in varying places" if is_wandering else _EVERYWHERE
+    if is_wandering:
+        return "in varying places"
+    return "across the image" if changed.mean() > 1 / 4 else "in several places"
 
 
 def _parts(images: Tensor) -> dict[str, Tensor]:
@@ -66,12 +67,15 @@ def _parts(images: Tensor) -> dict[str, Tensor]:
     columns = {"left": across, "right": 1 - across}
     sides = {f"at the {side}": depth < 1 / 3 for side, depth in (rows | columns).items()}
     corners = {f"at the {y} {x}": torch.maximum(rows[y], columns[x]) < 0.4 for y in rows for x in columns}
+    halves = {f"in the {side} half": depth < 0.5 for side, depth in (rows | columns).items()}
+    quarters = {f"in the {y} {x} quarter": torch.maximum(rows[y], columns[x]) < 0.5 for y in rows for x in columns}
     rings = {
+        "at the centre": from_centre < 1 / 6,
         "in the middle": from_centre < 0.3,
         "along the edges": from_centre > 0.375,
         "around the middle": from_centre > 0.3,
     }
-    return corners | sides | rings
+    return corners | quarters | sides | halves | rings
 
 
 def _hue(colour: Tensor) -> str:

@@ -44,7 +44,7 @@ class Detail:
         Those keep a texture, and leave nothing of an outline or a mark.
         """
         textures = self.surplus(_TEXTURES).offset
-        typical = textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2]][None]
+        typical = textures[textures.square().mean((1, 2, 3)).argsort()[len(textures) // 2 :][:1]]
         height, width = typical.shape[2:]
         noise = torch.randn(variants, 1, 2 * height, 2 * width, generator=torch.Generator().manual_seed(0)).to(typical)
         return Overlay(typical.new_ones(1, 1, 1, 1), filtered(typical, torch.fft.rfft2(noise).sgn()))

@@ -38,9 +38,10 @@ def overlays(sources: Tensor, targets: Tensor) -> dict[str, Overlay]:
 
 
 def cut_to_bulk(overlay: Overlay, sources: Tensor) -> Overlay:
-    """Only where it is strong. Elsewhere it holds little but the chance differences between the two sets."""
+    """Only where it is strong or the targets agree. Elsewhere it holds little but chance differences."""
     strengths = regions.smoothed(regions.in_cells(added_by(overlay, sources).abs().mean(0, keepdim=True)), 0.7)
-    return overlay.within(regions.in_pixels((strengths >= _BULK * strengths.max()).float(), sources))
+    bulk = regions.in_pixels((strengths >= _BULK * strengths.max()).float(), sources)
+    return overlay.within(torch.where(overlay.gain < _ALIKE, 1.0, bulk))
 
 
 def _median_and_spread(images: Tensor) -> tuple[Tensor, Tensor]:

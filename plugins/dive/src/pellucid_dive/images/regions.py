@@ -59,7 +59,7 @@ def main_parts(mask: Tensor, gains: Tensor) -> Tensor:
     if count < 2:
         return mask
     totals = ndimage.sum_labels(as_array((mask * gains)[0, 0]), labels, range(1, count + 1))
-    kept = 1 + np.flatnonzero(totals >= _LITTLE_GAIN * totals.max())
+    kept = 1 + np.flatnonzero(totals >= min(totals.max(), _LITTLE_GAIN * totals.max()))
     return mask * torch.from_numpy(np.isin(labels, kept)).to(mask)
 
 

@@ -124,7 +124,8 @@ class Audit(Result):
         else:
             sentences = [f"Audit of {self.images} images, {self.found} of them flipped."]
         if ranks := [str(rank) for rank, direction in enumerate(self, 1) if direction.is_shortcut]:
-            sentences.append(f"There is evidence of a shortcut: see direction {' and '.join(ranks)}.")
+            listed = " and ".join(ranks)
+            sentences.append(f"There is evidence of a shortcut in direction{'s' * (len(ranks) > 1)} {listed}.")
         elif self.directions and self.held_out:
             sentences.append("Every model has directions: judge from plot() whether these should matter.")
         if not self.directions:

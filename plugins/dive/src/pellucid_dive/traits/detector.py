@@ -18,7 +18,6 @@ _CERTAIN = 30.0  # A higher score says no more: it comes of a trace in which the
 _MIN_CARRIERS = 4
 _TURNS = 5
 _MIN_WAY = 0.15  # Of a boundary, from images without a trait to those with it.
-_FAR = 30.0  # In standard deviations. Sets that lie farther apart are no easier to tell apart.
 _TINY = 1e-6
 
 
@@ -118,7 +117,7 @@ def separation(first: Tensor, second: Tensor, overall: Tensor) -> float:
         ones, others = (traces[1 - half :: 2] @ weights for traces in (first, second))
         deviation = torch.hypot(_deviation(ones), _deviation(others)) / 2**0.5
         distances.append((ones.median() - others.median()) / deviation.clamp_min(_TINY))
-    return float(torch.stack(distances).mean().clamp(0, _FAR))
+    return float(torch.stack(distances).mean().clamp_min(0))
 
 
 def _deviation(values: Tensor) -> Tensor:
