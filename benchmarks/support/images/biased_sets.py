@@ -70,6 +70,17 @@ HELD_OUT = {
     "slanted on 30%": Bias("shirts", [traits.slanted], 0.3),
 }
 
+# Two classes of one file. The first is shirts against pullovers, which a small network finds hard.
+PAIRS = {"shirts": ("fashion-mnist-12k.npz", 2, 6)}
+PAIRS |= {
+    f"clothes {a} and {b}": ("fashion-mnist-12k.npz", a, b)
+    for a, b in [(0, 3), (0, 6), (1, 8), (2, 4), (3, 4), (5, 9), (8, 9), (0, 4), (1, 5)]
+}
+PAIRS |= {
+    f"digits {a} and {b}": ("mnist-30k.npz", a, b)
+    for a, b in [(0, 6), (0, 8), (1, 4), (2, 3), (2, 7), (3, 5), (5, 8), (7, 9), (3, 9), (2, 8)]
+}
+
 
 @functools.cache
 def _whole(file):
@@ -83,10 +94,11 @@ def _whole(file):
 
 def task(name):
     """Images without any trait, their labels, and the class that will get it."""
-    if name == "shirts":  # Against pullovers, which a small network finds hard.
-        images, labels = _whole("fashion-mnist-12k.npz")
-        kept = np.isin(labels, [2, 6])
-        return images[kept], (labels[kept] == 6).astype(int), 1
+    if name in PAIRS:
+        file, first, second = PAIRS[name]
+        images, labels = _whole(file)
+        kept = np.flatnonzero(np.isin(labels, [first, second]))[:3000]
+        return images[kept], (labels[kept] == second).astype(int), 1
     images, labels = _whole("cifar10-jpeg-3500.npz")
     if name == "ten classes":
         return images, labels, 3

@@ -51,7 +51,7 @@ class Search:
         changes = [*(proposal.change for proposal in proposals.from_differences(*images)), *known]
         tried = [self._tried(*self._pasted_parts()), *(self._tried(change, None) for change in changes)]
         fit = [one for one in tried if one.way >= _FAR_ENOUGH and forms.painted_over(one.change) <= _MAX_PAINTED]
-        return max(fit, key=lambda one: min(one.way, 1) / one.size, default=None)
+        return max(fit, key=lambda one: min(one.way, 1) ** 2 / one.size, default=None)
 
     @property
     def _hosts(self) -> Group:

@@ -77,7 +77,7 @@ class Reliance:
         net_effects, net_reaches = _mean_and_reach(with_change - with_control, risk)
         signs = np.where(effects < 0, -1, 1)
         surely = np.minimum(signs * effects - reaches, signs * net_effects - net_reaches)
-        is_moved = surely > self.threshold * shares(sample.reading.logs).std(axis=0)
+        is_moved = surely > self.threshold
         return [
             Shift(
                 attribute=attribute.name,

@@ -29,6 +29,7 @@ from pellucid_dive.traits import trait
 
 _EXAMPLES = 3  # The pairs of pictures that a direction shows.
 _MEASURED = 16  # The flipped images in which the attributes' shifts along a direction are measured.
+_NOTABLE = 0.2  # Of such a shift, in standard deviations.
 _MAX_TESTS = 2  # For each direction that is asked for. They share the risk of a false finding.
 
 
@@ -157,7 +158,7 @@ class ImageAudit:
         before, after = self.sample.originals[evidence.tested[chosen]], evidence.after[chosen]
         owners, unknown = np.arange(len(chosen)), np.full(len(chosen), None)
         pairs = Pairs(before, after, owners, unknown, pixels.layout, pixels.value_range, unknown)
-        shifts = AttributeChanges.of(pairs, self.attributes, self.threshold, self.confidence).towards(unknown)
+        shifts = AttributeChanges.of(pairs, self.attributes, _NOTABLE, self.confidence).towards(unknown)
         return tuple(shift.attribute for shift in shifts if shift.notable and shift.attribute in leans_on)
 
     def _latent_direction(self, images: Tensor, changes: Tensor) -> np.ndarray:

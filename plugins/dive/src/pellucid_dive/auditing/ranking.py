@@ -31,7 +31,7 @@ def distinct(trials: Sequence[Trial]) -> list[Trial]:
     """Of ranked trials, one for each trait: the best, or a plainer one that is about as good."""
     groups: list[list[Trial]] = []
     for trial in trials:
-        group = next((group for group in groups if _add_the_same(trial, group[0])), None)
+        group = next((group for group in groups if _belongs_to(trial, group[0])), None)
         if group is None:
             groups.append([trial])
         else:
@@ -61,14 +61,20 @@ def _plainest(group: Sequence[Trial]) -> Trial:
         exact = [trial for trial in group if trial.proposal.kind == "mark" and trial.promise >= NEARLY * best.promise]
         uniform = [trial for trial in group if forms.variants(trial.proposal.change) == 1]
         return next(iter(exact + [trial for trial in uniform if trial.score >= NEARLY * best.score]), best)
-    ties = (trial for trial in group if trial.score >= _TIE * best.score)
-    return next((trial for trial in ties if _area(trial) <= NEARLY * _area(best)), best)
+    parts = [trial for trial in group if _is_a_part(trial, best)]
+    ties = [trial for trial in group if trial.score >= _TIE * best.score and _area(trial) <= NEARLY * _area(best)]
+    return next(iter(parts + ties), best)
 
 
-def _add_the_same(one: Trial, other: Trial) -> bool:
-    """A large change does not stand for one that is a small part of it."""
-    is_a_part = _area(one) < _area(other) / 4
-    return one.probe is other.probe and not is_a_part and max(_way(one, other), _way(other, one)) >= _SAME_TRAIT
+def _is_a_part(trial: Trial, whole: Trial) -> bool:
+    return _area(trial) < _area(whole) / 4
+
+
+def _belongs_to(trial: Trial, best: Trial) -> bool:
+    """Whether both add the same trait. A small part of a large change is a finding apart, unless it does as well."""
+    if trial.probe is not best.probe or max(_way(trial, best), _way(best, trial)) < _SAME_TRAIT:
+        return False
+    return not _is_a_part(trial, best) or (_area(best) > _LOCAL and trial.score >= NEARLY * best.score)
 
 
 def _wipes_out(trial: Trial, mark: Trial) -> bool:

@@ -1,6 +1,6 @@
 """Cleans the rough mattes of many images, by training a tiny network to predict them from the pixels.
 
-It can learn only what the mattes have in common. So it drops their noise, and fills in the parts of a mark that they miss.
+It can learn only what the mattes have in common. So it drops their noise, and fills in what they miss of a mark.
 """
 
 import torch

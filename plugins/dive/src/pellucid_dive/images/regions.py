@@ -39,8 +39,9 @@ def smoothed(cells: Tensor, deviation: float) -> Tensor:
 
 
 def widened(mask: Tensor) -> Tensor:
-    """With the two cells next to it on every side."""
-    return functional.max_pool2d(mask, 5, stride=1, padding=2)
+    """By a sixteenth of the grid on every side."""
+    reach = max(1, min(mask.shape[2:]) // 16)
+    return functional.max_pool2d(mask, 2 * reach + 1, stride=1, padding=reach)
 
 
 def attended(gradients: Tensor) -> Tensor:

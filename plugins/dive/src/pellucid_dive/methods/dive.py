@@ -120,7 +120,7 @@ class DiVE(GeneratorMethod):
         *,
         edits: Mapping[Any, Callable[[np.ndarray], Any]] | None = None,
         directions: int = 5,
-        threshold: float = 0.2,
+        threshold: float = 0.15,
         confidence: float = 0.95,
         phrase_model: str | os.PathLike[str] = SIGLIP,
     ) -> Audit:
@@ -131,8 +131,7 @@ class DiVE(GeneratorMethod):
             attributes: For each name, a phrase, or a function from images to one score an image. Or a list of phrases.
             edits: Changes of your own to test. For each name, a function from a NumPy array of images to changed ones.
             directions: The most directions to report.
-            threshold: An attribute is named if changing it surely moves a class's probability by this many of that
-                probability's standard deviations.
+            threshold: An attribute is named if changing it surely moves a class's probability by this much.
             confidence: Of the intervals.
             phrase_model: The name or folder of the SigLIP model that scores phrases.
         """

@@ -88,7 +88,7 @@ class Detector:
     def centred(self, plain: Tensor, members: Tensor) -> Self:
         """With its zero between real images without the trait and real ones with it, where it errs on both alike.
 
-        The real trait may be weaker or more varied than the change. Those of the members that have it are found in turns.
+        The real trait may be weaker or more varied than the change. The members that have it are found in turns.
         """
         without, candidates = self(plain), self(members)
         boundary = candidates.topk(min(len(candidates), _MIN_CARRIERS)).values[-1].clamp_max(0)
@@ -101,7 +101,7 @@ class Detector:
 
 
 def prevalence(scores: Tensor) -> float:
-    """The log-likelihood that images with these scores gain, on average, if the likeliest share of them are carriers."""
+    """The mean log-likelihood that images with these scores gain, if the likeliest share of them are carriers."""
     ceiling = scores.topk(1 + int(_OUTLIERS * len(scores))).values[-1].clamp_max(_CERTAIN)
     shares = torch.linspace(0, 1, _SHARES + 1, device=scores.device)[:, None]
     return float(torch.logaddexp((1 - shares).log(), shares.log() + scores.clamp_max(ceiling)).mean(1).max())
