@@ -1,6 +1,6 @@
 """DiVE's audit at 224 pixels: ants against bees, by a head on ResNet-50's features, with and without a planted logo.
 
-It downloads ResNet-50 and SigLIP, and saves its audits to output/.
+It also times the audit of four actions. It downloads ResNet-18 and ResNet-50, and saves its audits to output/.
 """
 
 import tempfile
@@ -15,8 +15,9 @@ from transformers import AutoModelForImageClassification
 
 import pellucid
 from benchmarks.runner import Benchmark, Details, Table, Target, options
-from benchmarks.runner.cells import figure, percent
+from benchmarks.runner.cells import figure, in_seconds, percent
 from benchmarks.support.files import data, output
+from benchmarks.support.images import actions
 from benchmarks.support.processes import in_new_process
 from benchmarks.support.timing import peak_megabytes, timed
 from pellucid import registry
@@ -26,7 +27,6 @@ benchmark = Benchmark(tables=["dive-photos"], options=[options.ONLY])
 
 SIDE = 224
 CLASSES = ["ants", "bees"]
-PHRASES = ["flowers", "a logo", "snow"]
 LOGO = 152, 152, 216, 216  # Left, top, right, bottom.
 
 
@@ -79,48 +79,42 @@ def flipped_by_stamping(model):
     return np.mean(model.labels(after)[model.labels(as_resnet_takes(list(photos))) == "ants"] == "bees")
 
 
-def audited(case, folder):
-    model = classifier(*labelled(folder / "train"))
-    images, labels = labelled(folder / "val")
+def audited(case, model, photos):
     dive = registry.get("dive")(model, value_range=IMAGENET_RANGE)
-    seconds, found = timed(lambda: dive.audit(ImageFolder(folder, SIDE), PHRASES))
+    seconds, found = timed(lambda: dive.audit(photos))
     output(f"dive-photos-{case}.txt").write_text(str(found), encoding="utf-8")
     found.plot().savefig(output(f"dive-photos-{case}.png"), dpi=110)
-    figures = {
-        "photos": case,
-        "accuracy": np.mean(model.labels(images) == labels),
-        "the logo flips": flipped_by_stamping(model),
-        "minutes": seconds / 60,
-        "GB": peak_megabytes() / 1024,
-        "leans on": ", ".join(found.leans_on),
-        "directions": len(found.directions),
-    }
+    figures = {"seconds": seconds, "GB": peak_megabytes() / 1024, "shortcuts": len(found.shortcuts), "first": "none"}
     if found.directions:
+        first = found[0]
         left, top, right, bottom = LOGO
-        change = np.abs(found[0].after - found[0].before)
-        figures["on the logo"] = float(change[..., top : bottom + 1, left : right + 1].sum() / change.sum())
-        figures |= {"first": found[0].kind, "flip rate": found[0].flip_rate, "control": found[0].control_rate}
+        change = np.abs(first.after - first.before)
+        is_logo = case == "logo" and change[..., top : bottom + 1, left : right + 1].sum() >= change.sum() / 2
+        name = "the logo" if is_logo else f"`{first.kind}` towards {first.target}"
+        figures["first"] = f"{name}, which flips {percent(first.flip_rate)} (control: {percent(first.control_rate)})"
     return figures
+
+
+def of_insects(case, folder):
+    model = classifier(*labelled(folder / "train"))
+    return audited(case, model, ImageFolder(folder, SIDE)) | {"the logo flips": flipped_by_stamping(model)}
+
+
+def of_actions():
+    return audited("actions", actions.adapter(), actions.photos())
 
 
 def with_logo():
     with tempfile.TemporaryDirectory() as folder:
         copy_with_logo(Path(folder))
-        return audited("logo", Path(folder))
+        return of_insects("logo", Path(folder))
 
 
 def plain():
-    return audited("plain", data("ants-bees"))
+    return of_insects("plain", data("ants-bees"))
 
 
-CASES = {"with a logo on nine in ten bees": with_logo, "as they are": plain}
-
-
-def first_direction(found):
-    if not found["directions"]:
-        return "none"
-    name = "the logo" if found["on the logo"] >= 0.5 else f"a change of the kind {found['first']}"
-    return f"{name}, which flips {percent(found['flip rate'])}; its control flips {percent(found['control'])}"
+CASES = {"insects, with a logo on nine in ten bees": with_logo, "insects as they are": plain, "actions": of_actions}
 
 
 @benchmark.part
@@ -128,17 +122,16 @@ def audits(only):
     lines = []
     for name in options.chosen(CASES, only):
         found = in_new_process(CASES[name])
-        yield Details("Ants against bees", [found])
+        yield Details(name, [found])
         lines.append(
             {
                 "photos": name,
-                "accuracy": percent(found["accuracy"]),
-                "first direction": first_direction(found),
-                "`leans_on`": found["leans on"] or "nothing",
-                "time": f"{found['minutes']:.0f} min",
+                "first direction": found["first"],
+                "shortcuts": found["shortcuts"],
+                "time": in_seconds(found["seconds"]),
                 "peak memory": f"{figure(found['GB'])} GB",
             }
         )
-        yield Target(f"minutes: {name}", found["minutes"], most=30)
+        yield Target(f"seconds: {name}", found["seconds"], most=120 if CASES[name] is of_actions else 300)
         yield Target(f"peak GB: {name}", found["GB"], most=4)
     yield Table("dive-photos", lines)

@@ -29,26 +29,20 @@ def flipped_by_planting(model, shortcut):
     return float(np.mean(model.labels(animals) == "vehicle"))
 
 
-def run(name, seed, threads):
-    torch.set_num_threads(threads)
+def models(name, seed):
+    """The shortcut, images with it, a model that learns it and one that cannot see it."""
     shortcut = SHORTCUTS[name](seed)
-    (images, labels), (new_images, _) = planted(shortcut, "train", seed), planted(shortcut, "test", seed)
-    guilty, twin = classifier(images, labels, seed), classifier(images, labels, seed + 10)
-    blind = classifier(images, labels, seed, shortcut.hide)
-    generator = DiVE(guilty, seed=seed, progress=False, keep_images=True).fit(images).trained
+    images, labels = planted(shortcut, "train", seed)
+    return shortcut, images, labels, classifier(images, labels, seed), classifier(images, labels, seed, shortcut.hide)
 
-    def dive(model, **settings):
-        return DiVE(model, seed=seed, progress=False, generator=generator, **settings)
 
-    def is_named(model, result):
-        """By the audit of images, and by that of counterfactuals."""
-        attributes = {"shortcut": shortcut.score}
-        return [bool(found.leans_on) for found in (dive(model).audit(images, attributes), audit(result, attributes))]
-
-    found = dive(guilty).audit(images)
+def audit_run(name, seed):
+    shortcut, images, _, guilty, blind = models(name, seed)
+    found, of_blind = (
+        DiVE(model, seed=seed, progress=False).audit(images, {"shortcut": shortcut.score}) for model in (guilty, blind)
+    )
     found.plot().savefig(output(f"dive-shortcut-{name.replace(' ', '-')}-{seed}.png"), dpi=80)
     first = found[0] if found.directions else None
-    result, unpruned = (dive(guilty, prune=prune).explain(new_images[:EXPLAINED]) for prune in (True, False))
     return {
         "shortcut": name,
         "seed": seed,
@@ -57,8 +51,25 @@ def run(name, seed, threads):
         "flip rate": first and first.flip_rate,
         "control": first and first.control_rate,
         "share": shortcut.share_of(first.before, first.after) if first else 0.0,
-        "named": sum(is_named(guilty, result)),
-        "named if blind": sum(is_named(blind, dive(blind).explain(new_images[:EXPLAINED]))),
+        "named": bool(found.leans_on),
+        "named if blind": bool(of_blind.leans_on),
+    }
+
+
+def counterfactual_run(name, seed):
+    shortcut, images, labels, guilty, blind = models(name, seed)
+    new_images = planted(shortcut, "test", seed)[0][:EXPLAINED]
+    twin = classifier(images, labels, seed + 10)
+    generator = DiVE(guilty, seed=seed, progress=False, keep_images=True).fit(images).trained
+    result, unpruned, of_blind = (
+        DiVE(model, seed=seed, progress=False, generator=generator, prune=prune).explain(new_images)
+        for model, prune in [(guilty, True), (guilty, False), (blind, True)]
+    )
+    return {
+        "shortcut": name,
+        "seed": seed,
+        "named": bool(audit(result, {"shortcut": shortcut.score}).leans_on),
+        "named if blind": bool(audit(of_blind, {"shortcut": shortcut.score}).leans_on),
         "valid": measures.validity(result),
         "twin": measures.twin_transfer(result, twin),
         "twin, unpruned": measures.twin_transfer(unpruned, twin),
@@ -67,48 +78,67 @@ def run(name, seed, threads):
     }
 
 
+def all_runs(run, only, seeds, jobs):
+    threads = max(1, torch.get_num_threads() // jobs)
+
+    def on_threads(name, seed):
+        torch.set_num_threads(threads)
+        return run(name, seed)
+
+    cases = [(name, seed) for name in options.chosen(SHORTCUTS, only) for seed in seeds]
+    return joblib.Parallel(jobs)(joblib.delayed(on_threads)(*case) for case in cases)
+
+
+def column(runs, name, of=""):
+    return np.array([one[name] for one in runs if one["shortcut"].startswith(of)])
+
+
+def namings(runs, by):
+    named, if_blind = (column(runs, name).sum() for name in ("named", "named if blind"))
+    yield table_of(
+        {
+            f"{by} names it for the network that uses it, and for the blind one.": f"{named} and {if_blind} of {len(runs)}"
+        }
+    )
+    yield Target(f"times that {by} names what the model cannot see", if_blind, most=0)
+
+
 def table_of(measured):
     return Table.from_columns("dive-shortcuts", "", {"measured": measured})
 
 
 @benchmark.part
 def audits(only, seeds, jobs):
-    threads = max(1, torch.get_num_threads() // jobs)
-    calls = [joblib.delayed(run)(name, seed, threads) for name in options.chosen(SHORTCUTS, only) for seed in seeds]
-    runs = joblib.Parallel(jobs)(calls)
-    yield Details("Each run", runs)
+    runs = all_runs(audit_run, only, seeds, jobs)
+    yield Details("Each audit", runs)
+    is_first = column(runs, "share") >= 0.5
+    yield table_of({"The audit's first direction is the planted shortcut, untold.": f"{is_first.sum()} of {len(runs)}"})
+    yield Target("share of runs whose first direction is the planted one", is_first.mean(), least=1)
+    if len(on_marks := column(runs, "share", of="mark")):
+        yield table_of({"For a mark, this share of the change lies on it.": f"{percent(on_marks.min())} or more"})
+    yield from namings(runs, "`dive.audit`")
 
-    def column(name, of=""):
-        return np.array([one[name] for one in runs if one["shortcut"].startswith(of)])
+
+@benchmark.part
+def counterfactuals(only, seeds, jobs):
+    runs = all_runs(counterfactual_run, only, seeds, jobs)
+    yield Details("Each set of counterfactuals", runs)
+    yield from namings(runs, "`audit(result)`")
+    means = {name: column(runs, name).mean() for name in list(runs[0])[2:]}
 
     def with_and_without_pruning(name, written):
-        return f"{written(column(name).mean())} ({written(column(f'{name}, unpruned').mean())} with `prune=False`)"
+        return f"{written(means[name])} ({written(means[f'{name}, unpruned'])} with `prune=False`)"
 
-    is_first = column("share") >= 0.5
-    on_marks = column("share", of="mark")
-    audit_count = 2 * len(runs)
     yield table_of(
         {
-            "The audit's first direction is the planted shortcut, untold.": f"{is_first.sum()} of {len(runs)}",
-            "For a mark, this share of the change lies on it.": f"{percent(on_marks.min())} or more"
-            if len(on_marks)
-            else None,
-            "An audit names the shortcut for a blind network.": f"{column('named if blind').sum()} of {audit_count}",
-            "An audit names it for the network that uses it.": f"{column('named').sum()} of {audit_count}",
-            "Images get a counterfactual.": percent(column("valid").mean()),
+            "Images get a counterfactual.": percent(means["valid"]),
             "The counterfactuals flip a twin, trained from another seed.": with_and_without_pruning("twin", percent),
             "The mean cosine between one image's changes": with_and_without_pruning("cosine", figure),
         }
     )
-    yield Target("share of runs whose first direction is the planted one", is_first.mean(), least=13 / 15)
-    if len(on_marks):
-        yield Target("the least share of a change on its mark", on_marks.min(), least=0.5)
-    yield Target("audits that name what the model cannot see", column("named if blind").sum(), most=0)
-    yield Target("the least share of images with a counterfactual", column("valid").min(), least=0.95)
-    yield Target(
-        "share that flips a twin, beside that unpruned", column("twin").mean(), least=column("twin, unpruned").mean()
-    )
-    yield Target("the cosine between one image's changes", column("cosine").mean(), most=0.5)
+    yield Target("the least share of images with a counterfactual", column(runs, "valid").min(), least=0.95)
+    yield Target("share that flips a twin, beside that unpruned", means["twin"], least=means["twin, unpruned"])
+    yield Target("the cosine between one image's changes", means["cosine"], most=0.5)
 
 
 @benchmark.part

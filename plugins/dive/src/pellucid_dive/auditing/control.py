@@ -13,9 +13,10 @@ _FAINT = 0.1  # Of a change's strongest cell. Where it has less, it is not said 
 
 
 def control(images: Tensor, changes: Tensor, random: torch.Generator) -> Tensor:
-    """One for each change. It also covers the cells about it, or it would draw the shape of a mark again."""
+    """One for each change. It also covers the cells about thin strokes, or it would draw them again."""
     strengths = regions.in_cells(changes.abs())
-    masks = regions.widened((strengths > _FAINT * strengths.amax((2, 3), keepdim=True)).to(changes))
+    masks = (strengths > _FAINT * strengths.amax((2, 3), keepdim=True)).to(changes)
+    masks = torch.maximum(masks, regions.widened(regions.thin_parts(masks)))
     return blends(images, masks, size_of(changes), random)
 
 

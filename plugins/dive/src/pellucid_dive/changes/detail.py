@@ -13,6 +13,7 @@ from pellucid_dive.changes.transport import transport
 _MIN_POWER = 1e-6  # It keeps a frequency that the images lack from being magnified. Rounding to 8 bits gives as much.
 _MIN_BLOCK_VARIANCE = 1e-4  # The same for a pattern within blocks.
 _MAX_GAIN = 4.0  # Sharpening boosts no frequency by more, as it would mostly boost noise.
+_MAX_IMAGES = 192
 _TEXTURES = 16
 _LOWEST_FREQUENCY = 2.5  # In waves across the image. What lies below is shading rather than texture.
 _CLEAR_EXCESS = 1.5  # The ratio of powers from which a frequency belongs to one class's texture.
@@ -62,7 +63,7 @@ def block_map(sources: Tensor, targets: Tensor) -> BlockMap:
 
 def _power(images: Tensor) -> Tensor:
     """The median power at each frequency, of all channels together."""
-    power = spectrum(images).abs().square().mean(1, keepdim=True)
+    power = torch.view_as_real(spectrum(images[:_MAX_IMAGES])).square().sum(-1).mean(1, keepdim=True)
     smoothed = functional.avg_pool2d(power, 3, stride=1, padding=1, count_include_pad=False)
     return smoothed.median(dim=0).values + _MIN_POWER
 

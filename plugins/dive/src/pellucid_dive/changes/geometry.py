@@ -12,6 +12,9 @@ _SIDE = 24  # Images are brought to this size to be lined up.
 _TURNS = 24  # The angles from which a search may start.
 _SCALES = 0.7, 1.4
 _STEPS = 40
+_FIRST_STEPS = 10  # A search that is left with more than the hopeless share of the misfit by then ends.
+_HOPELESS = 0.75
+_MAX_IMAGES = 256
 _RATE = 0.03
 _PADDINGS = "zeros", "border", "reflection"
 _MIRROR_COST = 2.0  # Most subjects look alike in a mirror, so one is taken only if it fits this much better.
@@ -42,7 +45,10 @@ def warp(sources: Tensor, targets: Tensor) -> Warp | None:
         optimiser = torch.optim.Adam([matrix], betas=(0.7, 0.9))
         for step in range(_STEPS):
             with torch.enable_grad():
-                (matrix.grad,) = torch.autograd.grad(misfit(matrix, "border"), matrix)
+                present = misfit(matrix, "border")
+                (matrix.grad,) = torch.autograd.grad(present, matrix)
+            if step == _FIRST_STEPS and present > _HOPELESS * unchanged:
+                break
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
             optimiser.step()
         matrix = matrix.detach()
@@ -66,7 +72,7 @@ def _variants(matrix: Tensor, size: torch.Size) -> Tensor:
 
 def _small(images: Tensor) -> Tensor:
     size = [min(side, _SIDE) for side in images.shape[2:]]
-    return functional.interpolate(images.mean(1, keepdim=True), size, mode="bilinear", antialias=True)
+    return functional.interpolate(images[:_MAX_IMAGES].mean(1, keepdim=True), size, mode="bilinear", antialias=True)
 
 
 def _outline(images: Tensor) -> Tensor:

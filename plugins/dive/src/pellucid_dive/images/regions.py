@@ -44,6 +44,12 @@ def widened(mask: Tensor) -> Tensor:
     return functional.max_pool2d(mask, 2 * reach + 1, stride=1, padding=reach)
 
 
+def thin_parts(mask: Tensor) -> Tensor:
+    """Those of its cells that lie in no full square of three by three."""
+    centres = -functional.max_pool2d(-mask, 3, stride=1, padding=1)
+    return mask - functional.max_pool2d(centres, 3, stride=1, padding=1)
+
+
 def attended(gradients: Tensor) -> Tensor:
     """The cells to which the model pays any real attention."""
     attention = in_cells(gradients.abs())
