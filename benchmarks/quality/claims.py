@@ -24,7 +24,7 @@ benchmark = Benchmark(
 )
 
 CASES = {"anchors": 500, "backgrounds": 300, "gradients": 1000, "intervals": 1800, "many_players": 300}
-CASES |= {"concepts": 200, "no_rows": 800, "pipelines": 600, "stability": 60}
+CASES |= {"audit": 150, "concepts": 200, "no_rows": 800, "pipelines": 600, "stability": 60}
 USUAL_CASES = 2000
 # For each line of the manual: the claim as the judges name it, and those judges.
 VERDICTS = {
@@ -48,6 +48,14 @@ VERDICTS = {
         ["gradients"],
     ),
     "An anchor that holds has the precision asked for.": ("an anchor has the precision asked for (95%)", ["anchors"]),
+    "The model leans on an attribute that an audit names.": ("the model leans on a named attribute", ["audit"]),
+    "An attribute that the model reads is named.": ("an attribute that the model reads is named", ["audit"]),
+    "A direction's `share` is within 10 points.": ("a direction's share is within 10 points", ["audit"]),
+    "A reported shortcut is a planted trait.": ("a shortcut is a planted trait", ["audit"]),
+    "None is reported for a model that reads the scene.": (
+        "no shortcut is reported for a model that reads the scene",
+        ["audit"],
+    ),
     "A confirmed concept matters more than its control.": ("a confirmed concept beats its control", ["concepts"]),
     "No concept is confirmed where no place matters more.": (
         "no concept is confirmed where paint does the same anywhere",
@@ -68,6 +76,7 @@ INTERVALS = {
         "the same for a black box on very skewed columns": "within two standard errors, black box of skewed columns",
         "the same with a summarised background": "within two standard errors, summarised background",
     },
+    "audit": {"a direction's flip rate, on new images": "within the interval, a direction's flip rate on new images"},
     "concepts": {"a concept's effect": "within the interval, a concept's effect"},
     "intervals": {
         "partial dependence": "within the interval, partial dependence",

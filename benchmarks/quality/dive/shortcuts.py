@@ -95,11 +95,8 @@ def column(runs, name, of=""):
 
 def namings(runs, by):
     named, if_blind = (column(runs, name).sum() for name in ("named", "named if blind"))
-    yield table_of(
-        {
-            f"{by} names it for the network that uses it, and for the blind one.": f"{named} and {if_blind} of {len(runs)}"
-        }
-    )
+    claim = f"{by} names it for the network that uses it, and for the blind one."
+    yield table_of({claim: f"{named} and {if_blind} of {len(runs)}"})
     yield Target(f"times that {by} names what the model cannot see", if_blind, most=0)
 
 

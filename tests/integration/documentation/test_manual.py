@@ -57,9 +57,10 @@ def stamp_is_found_and_then_gone(page, outputs):
     first = page.found[0]
     assert "say 'high'" in first.sentence() and "bottom right" in first.sentence()
     assert first.flip_rate > 0.9 and first.control_rate < 0.25
-    assert outputs[2].startswith("['stamp']\n")
+    assert first.is_shortcut and (page.carries == page.has_stamp).float().mean() > 0.99
     assert page.accuracy(page.first_model, page.clean) < 0.8 < page.accuracy(page.second_model, page.clean)
-    assert page.again.leans_on == [] and "bottom right" not in str(page.again)
+    assert page.again.edits["stamp"].flip_rate < 0.05 and not page.again.shortcuts
+    assert not any("bottom right" in direction.sentence() for direction in page.again)
 
 
 def neighbours_have_the_querys_label(page, outputs):

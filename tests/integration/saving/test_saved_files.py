@@ -14,6 +14,7 @@ from torch import nn
 import pellucid
 from pellucid import registry
 from pellucid_dive import Generator
+from support import planted
 from support.helpers import ROOT, drawn_texts
 
 FOLDER = ROOT / "tests" / "integration" / "saved" / "format-1"
@@ -81,6 +82,13 @@ def test_a_generator_an_audit_and_a_checkpoint_of_format_1_still_serve(tmp_path)
     np.testing.assert_array_equal(
         resumed.trained.history, Generator.load(FOLDER / "dive" / "generator.pellucid").history
     )
+
+
+def test_the_directions_of_a_saved_audit_still_change_images_and_find_carriers():
+    model = planted.model_of(planted.sees_mark)
+    mark = pellucid.load(FOLDER / "dive" / "audit-of-images.pellucid", model).shortcuts[0]
+    assert (model.labels(mark.apply(planted.scenes(20, seed=1))) == "special").all()
+    assert (mark.carriers(planted.with_traits(planted.add_mark, count=20)) > 0).tolist() == [True, False] * 10
 
 
 def test_their_values_are_those_of_the_model():

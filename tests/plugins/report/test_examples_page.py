@@ -16,17 +16,18 @@ from torch import nn
 import pellucid
 from pellucid_report import report
 from pellucid_report.readers.photo_folders import class_of
+from support import planted
 from support.networks import WORDS, text_classifier
 
 
-def photo_folder(folder, in_a_corner):
+def photo_folder(folder, in_a_corner, each=20):
     """Each cat has a red mark, and so have two of the dogs."""
     rng = np.random.default_rng(0)
-    for number in range(40):
+    for number in range(2 * each):
         pixels = rng.integers(100, size=(32, 32, 3), dtype=np.uint8)
         top, left = (2, 25) if in_a_corner else rng.integers(27, size=2)
-        pixels[top : top + 5, left : left + 5, 0] = 255 * (number < 22)
-        path = folder / ("Cats" if number < 20 else "dogs") / f"{number}.png"
+        pixels[top : top + 5, left : left + 5, 0] = 255 * (number < each + 2)
+        path = folder / ("Cats" if number < each else "dogs") / f"{number}.png"
         path.parent.mkdir(exist_ok=True)
         Image.fromarray(pixels).save(path)
     return folder
@@ -36,7 +37,10 @@ def mark_reader():
     red, head = nn.Conv2d(3, 1, 1), nn.Linear(1, 1)
     red.weight.data, red.bias.data = torch.eye(1, 3)[..., None, None], torch.tensor([-0.5])
     head.weight.data, head.bias.data = torch.tensor([[600.0]]), torch.tensor([-3.0])
-    network = nn.Sequential(red, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
+    return of_photos(nn.Sequential(red, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head))
+
+
+def of_photos(network):
     return pellucid.adapt(
         network,
         returns="logits",
@@ -60,8 +64,22 @@ def test_photos_with_their_mistakes_and_a_place_that_recurs(in_a_corner, tmp_pat
 
 
 def test_the_audit_on_request(tmp_path):
-    made = report(mark_reader(), photo_folder(tmp_path, True), audit=True)
+    made = report(mark_reader(), photo_folder(tmp_path, True, each=40), audit=True)
     assert not made.problems and "Does it take shortcuts?" in made.html
+    shortcuts = [finding.text for finding in made.findings if finding.kind == "shortcut"]
+    assert shortcuts and all("at the top right" in text for text in shortcuts)
+
+
+def test_a_direction_that_is_the_subject_is_no_finding(tmp_path):
+    """The cats are the redder photos, by degrees."""
+    scenes = planted.scenes(120)
+    for number, scene in enumerate(scenes):
+        path = tmp_path / ("cats" if planted.redness(scenes)[number] > 0 else "dogs") / f"{number}.png"
+        path.parent.mkdir(exist_ok=True)
+        Image.fromarray(np.uint8(255 * np.moveaxis(scene, 0, 2))).save(path)
+    made = report(of_photos(planted.Formula(lambda images: 100 * planted.redness(images))), tmp_path, audit=True)
+    assert "Every model has directions" in made.html
+    assert not [finding for finding in made.findings if finding.kind == "shortcut"]
 
 
 def test_a_folder_names_a_class_by_any_of_its_names():
