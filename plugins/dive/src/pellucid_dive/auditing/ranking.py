@@ -12,6 +12,7 @@ from pellucid_dive.images.visibility import area_of
 NEARLY = 0.6  # Scores and effects are rough, so one that reaches this share of another is as good.
 _SAME_TRAIT = 1 / 3  # Of the way from images without a trait to those with it.
 _TIE = 0.8
+_OF_ONE_COLOUR = "brightness", "tint", "recolouring"  # A palette or a shading can imitate these, and change more.
 _LOCAL = 0.4  # Of an image.
 _CLEAR = 5.0  # In standard deviations of the images of other classes.
 
@@ -55,15 +56,18 @@ def additions_first(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _plainest(group: Sequence[Trial]) -> Trial:
-    """A trait's very pixels show it better than a likeness, and one change better than many. Then comes the smaller."""
+    """Of changes that add one trait about as well, the one that adds the least besides."""
     best = group[0]
-    if _area(best) <= _LOCAL:
+    if parts := [trial for trial in group if _is_a_part(trial, best)]:
+        return _plainest(parts)
+    if _area(best) <= _LOCAL:  # A trait's very pixels show it better than a likeness, and one change better than many.
         exact = [trial for trial in group if trial.proposal.kind == "mark" and trial.promise >= NEARLY * best.promise]
         uniform = [trial for trial in group if forms.variants(trial.proposal.change) == 1]
         return next(iter(exact + [trial for trial in uniform if trial.score >= NEARLY * best.score]), best)
-    parts = [trial for trial in group if _is_a_part(trial, best)]
-    ties = [trial for trial in group if trial.score >= _TIE * best.score and _area(trial) <= NEARLY * _area(best)]
-    return next(iter(parts + ties), best)
+    ties = [trial for trial in group if trial.score >= _TIE * best.score]
+    smaller = [trial for trial in ties if _area(trial) <= NEARLY * _area(best)]
+    simpler = [trial for trial in ties if trial.proposal.kind in _OF_ONE_COLOUR]
+    return next(iter(smaller + simpler), best)
 
 
 def _is_a_part(trial: Trial, whole: Trial) -> bool:
@@ -74,7 +78,8 @@ def _belongs_to(trial: Trial, best: Trial) -> bool:
     """Whether both add the same trait. A small part of a large change is a finding apart, unless it does as well."""
     if trial.probe is not best.probe or max(_way(trial, best), _way(best, trial)) < _SAME_TRAIT:
         return False
-    return not _is_a_part(trial, best) or (_area(best) > _LOCAL and trial.score >= NEARLY * best.score)
+    as_well = NEARLY if _area(best) > _LOCAL else _TIE
+    return not _is_a_part(trial, best) or trial.score >= as_well * best.score
 
 
 def _wipes_out(trial: Trial, mark: Trial) -> bool:

@@ -57,6 +57,8 @@ def by_concept(probe: Probe, count: int) -> Iterator[Subgroup]:
     others = whole_class(probe).contrast[:_MAX_IMAGES]
     centre = centre_of(some_places(activations[others], probe.random))
     patterns = Patterns.of(some_places(activations[members], probe.random), centre, _CONCEPTS)
+    if not len(patterns.patterns):  # The layer is silent on this class.
+        return
     maps = patterns.maps(activations[members])
     peaks = maps.amax((2, 3))
     elsewhere = patterns.maps(activations[others]).amax((2, 3))

@@ -126,7 +126,7 @@ class Direction:
     def sentence(self) -> str:
         """The finding in words."""
         moved = f" It moves {', '.join(self.attributes)}." if self.attributes else ""
-        verdict = " It is small and foreign, as a shortcut is." if self.is_shortcut else ""
+        verdict = " It looks like a shortcut: it is foreign, and leaves the subject be." if self.is_shortcut else ""
         if self.tested is None or self.flip_interval is None or self.area is None:
             return f"This change recurs in the counterfactuals of {self.share:.0%} of the images.{moved}"
         low, high = self.flip_interval
