@@ -17,7 +17,7 @@ import pellucid
 from pellucid import DataError, ModelError, OptionError
 from pellucid.toolkit import first_difference
 from pellucid_dive import ImageFolder
-from pellucid_dive.auditing.phrase_scores import Phrases
+from pellucid_dive.images.phrase_scores import Phrases
 from pellucid_dive.training.sources import ImageSource
 from support.helpers import drawn_texts, method
 

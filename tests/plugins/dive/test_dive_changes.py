@@ -7,7 +7,8 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from pellucid_dive.auditing import proposals, wording
+from pellucid_dive.auditing import wording
+from pellucid_dive.auditing.candidates import alignment, proposals
 from pellucid_dive.auditing.trials import Proposal
 from pellucid_dive.changes import detail, forms, geometry, places
 from support import planted
@@ -104,3 +105,25 @@ def test_a_background_all_round_is_not_at_the_top():
     changes[..., :10, :] = 0.5
     changes[..., 7:23, 7:23] = 0
     assert wording.place(changes) == "around the middle"
+
+
+def with_watermark(images, seed):
+    """A white cross, half transparent, anywhere. Also how much it covers of each pixel."""
+    centres = np.random.default_rng(seed).integers(2, planted.SIDE - 2, size=(len(images), 2))
+    cover = torch.zeros_like(images[:, :1])
+    for image, (down, across) in zip(cover, centres, strict=True):
+        image[:, down, across - 2 : across + 3] = image[:, down - 2 : down + 3, across] = 0.5
+    return images + cover * (1 - images), cover
+
+
+def test_images_are_lined_up_on_a_moving_watermark():
+    plain, others = (2 * torch.tensor(planted.scenes(200, seed)) - 1 for seed in (0, 1))
+    marked, cover = with_watermark(plain, seed=0)
+    mark = alignment.moving_mark(marked, cover, others)
+    errors = mark(others, torch.arange(200)) - with_watermark(others, seed=0)[0]
+    assert len(mark.gain) == 200 and errors.norm() < 0.25 * (marked - plain).norm()
+
+
+def test_images_without_a_mark_cannot_be_lined_up():
+    plain, others = (2 * torch.tensor(planted.scenes(60, seed)) - 1 for seed in (0, 1))
+    assert alignment.moving_mark(plain, plain[:, :1].abs(), others) is None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pellucid.data import as_array
 from pellucid_dive.attributes.scoring import Attribute
-from pellucid_dive.auditing import proposals
+from pellucid_dive.auditing.candidates import proposals
 from pellucid_dive.auditing.sample import Sample, images_within
 from pellucid_dive.changes import forms
 from pellucid_dive.images import regions

@@ -42,7 +42,7 @@ class Reliance:
             numbers = np.flatnonzero((is_high == high) & (is_held_out == held_out))
             return Group(numbers, scores[numbers])
 
-        found = []
+        found: list[tuple[Intervention, Group]] = []
         for raises in (True, False):
             hosts = group(not raises, held_out=True)
             if len(hosts.numbers) >= _MIN_GROUP and not (found and attribute.is_costly):

@@ -11,7 +11,7 @@ import numpy as np
 import pellucid
 from pellucid import OptionError, PellucidError
 from pellucid.toolkit import describe_error
-from pellucid_dive.auditing.phrase_scores import Phrases
+from pellucid_dive.images.phrase_scores import Phrases
 from pellucid_dive.images.pixels import Pixels
 
 

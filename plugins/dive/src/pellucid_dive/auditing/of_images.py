@@ -14,7 +14,8 @@ from pellucid.toolkit import format_list
 from pellucid_dive.attributes.reliance import Reliance, Untestable
 from pellucid_dive.attributes.scoring import Attributes
 from pellucid_dive.attributes.shifts import AttributeChanges
-from pellucid_dive.auditing import confirmation, discovery, shortcuts, wording
+from pellucid_dive.auditing import confirmation, shortcuts, wording
+from pellucid_dive.auditing.candidates import discovery
 from pellucid_dive.auditing.confirmation import Evidence
 from pellucid_dive.auditing.edits import Edit
 from pellucid_dive.auditing.sample import Sample, images_within

@@ -10,8 +10,8 @@ from pellucid import Counterfactuals, OptionError, options
 from pellucid.toolkit import without_autocast
 from pellucid_dive.attributes.scoring import Attributes
 from pellucid_dive.attributes.shifts import MIN_IMAGES, AttributeChanges
-from pellucid_dive.auditing.phrase_scores import SIGLIP
 from pellucid_dive.evaluation.pairs import Pairs
+from pellucid_dive.images.phrase_scores import SIGLIP
 from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.results.audit import Audit
 from pellucid_dive.results.direction import Direction

@@ -17,7 +17,7 @@ def recolourings(sources: Tensor, targets: Tensor) -> dict[str, Recolouring]:
     source_mean, target_mean = (images.mean((0, 2, 3)) for images in (sources, targets))
     brighter = (target_mean - source_mean).mean().expand(channels)
     unmixed = torch.eye(channels, device=sources.device)
-    mixing = transport(*(images.movedim(1, -1) for images in (sources, targets)), _MIN_VARIANCE)
+    mixing = transport(sources.movedim(1, -1), targets.movedim(1, -1), _MIN_VARIANCE)
     by_kind = {
         "brightness": Recolouring(unmixed, brighter),
         "palette": Recolouring(mixing, target_mean - mixing @ source_mean),

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from pellucid_dive.changes.forms import Overlay, added_by
 from pellucid_dive.images import regions
@@ -57,7 +56,7 @@ def shadings(sources: Tensor, targets: Tensor) -> list[Overlay]:
     source_spread, target_spread = (regions.in_cells(images.std(0, keepdim=True)) for images in (sources, targets))
     gain = _smooth_factor(source_spread, target_spread, sources).clamp_min(0)
     shadow = gain / gain.max().clamp_min(_RIDGE)
-    rest = functional.adaptive_avg_pool2d(targets.mean(0) - gain * sources.mean(0), source_spread.shape[2:])
+    rest = regions.pooled(targets.mean(0) - gain * sources.mean(0))
     offset = _smooth_factor(torch.ones_like(source_spread), rest, sources, prior=0)
     return [Overlay(shadow, shadow - 1), Overlay(gain, offset)]
 

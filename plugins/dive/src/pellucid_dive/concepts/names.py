@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 
 from pellucid import options
-from pellucid_dive.auditing.phrase_scores import Phrases
 from pellucid_dive.concepts.significance import RISK, is_positive
+from pellucid_dive.images.phrase_scores import Phrases
 from pellucid_dive.images.pixels import Pixels
 
 _BLANK = "an image"  # It is true of every crop, so a word must fit better.

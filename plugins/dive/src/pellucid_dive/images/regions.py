@@ -17,8 +17,13 @@ _LITTLE_ATTENTION = 0.25  # As a share of the mean over the image.
 
 def in_cells(values: Tensor) -> Tensor:
     """The mean of (images, channels, height, width) over the channels and over each cell."""
+    return pooled(values.mean(1, keepdim=True))
+
+
+def pooled(values: Tensor) -> Tensor:
+    """Each channel's mean over each cell."""
     grid = min(values.shape[2], _CELLS_ACROSS), min(values.shape[3], _CELLS_ACROSS)
-    return functional.adaptive_avg_pool2d(values.mean(1, keepdim=True), grid)
+    return functional.adaptive_avg_pool2d(values, grid)
 
 
 def in_pixels(cells: Tensor, images: Tensor) -> Tensor:

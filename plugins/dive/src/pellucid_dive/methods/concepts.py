@@ -12,12 +12,12 @@ import torch
 from pellucid import DataError, ModelError, NetworkAdapter, Run, options
 from pellucid.adapters import LayerModel
 from pellucid.data import as_array, batches
-from pellucid_dive.auditing.phrase_scores import SIGLIP
 from pellucid_dive.concepts.discovery import AT_ONCE, Discovery
 from pellucid_dive.concepts.names import Namer
 from pellucid_dive.concepts.significance import MIN_VALUES
 from pellucid_dive.images import layers
 from pellucid_dive.images.classifier import Classifier, Verdict
+from pellucid_dive.images.phrase_scores import SIGLIP
 from pellucid_dive.methods.base import ImageMethod, image_call
 from pellucid_dive.results.concepts import Concepts
 from pellucid_dive.training.sources import ImageSource

@@ -19,11 +19,11 @@ from pellucid_dive.attributes.scoring import Attributes
 from pellucid_dive.auditing import edits as users_edits
 from pellucid_dive.auditing.of_images import ImageAudit
 from pellucid_dive.auditing.of_results import check_options
-from pellucid_dive.auditing.phrase_scores import SIGLIP
 from pellucid_dive.auditing.sample import Sample, images_within
 from pellucid_dive.generator.latent_space import LatentSpace
 from pellucid_dive.generator.trained import Generator
 from pellucid_dive.images.classifier import Classifier
+from pellucid_dive.images.phrase_scores import SIGLIP
 from pellucid_dive.images.pixels import Pixels
 from pellucid_dive.images.queries import Queries, in_tasks
 from pellucid_dive.images.walks import STOPS, checked_stops, walk_result

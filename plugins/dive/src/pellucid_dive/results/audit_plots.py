@@ -45,7 +45,7 @@ def plot_carriers(
     trait = direction.trait or {}
     heights = [0.4 + 1.45 * math.ceil(len(rows) / _CARRIERS_ACROSS), 1.6]
     figure, area = blank((_WIDTH, sum(heights)), ax=users_ax)
-    above, below = area.subfigures(2, 1, height_ratios=heights)
+    above, below = area.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
     above.suptitle(label(f"The likeliest carriers. {direction.description}", _TITLE_WIDTH), x=0.01, ha="left", size=10)
     axes = above.subplots(math.ceil(len(rows) / _CARRIERS_ACROSS), _CARRIERS_ACROSS, squeeze=False).flatten()
     for ax in axes:

@@ -41,5 +41,5 @@ def class_edits(sources: Tensor, targets: Tensor) -> list[Edit]:
     count = min(_MAX_IMAGES, max(2, _MAX_VALUES // sources[0].numel()))
     sets = sources[:count], targets[:count]
     detail = Detail.of(*sets)
-    by_kind = {**places.overlays(*sets), **colours.recolourings(*sets), **detail.filters()}
+    by_kind: dict[str, forms.Change] = {**places.overlays(*sets), **colours.recolourings(*sets), **detail.filters()}
     return [*(Edit(kind, change) for kind, change in by_kind.items()), Edit("texture", detail.texture(variants=1))]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pellucid_dive.images import regions
 from pellucid_dive.training.weights import initialised
 
 _FILTERS = 16
@@ -17,7 +18,7 @@ _RATE = 0.02
 
 def chances(donors: Tensor, mattes: Tensor, plain: Tensor, random: torch.Generator) -> Tensor:
     """That each cell of each donor belongs to its matte. The `plain` images have nothing to cut out."""
-    donors, plain = (functional.adaptive_avg_pool2d(images, mattes.shape[2:]) for images in (donors, plain))
+    donors, plain = (regions.pooled(images) for images in (donors, plain))
     with torch.device("meta"):
         network = nn.Sequential(
             nn.Conv2d(donors.shape[1], _FILTERS, 3, padding=1, padding_mode="replicate"),
@@ -28,7 +29,8 @@ def chances(donors: Tensor, mattes: Tensor, plain: Tensor, random: torch.Generat
             nn.ReLU(),
             nn.Conv2d(_FILTERS, 1, 1),
         )
-    network = initialised(network, random.initial_seed()).to(donors, memory_format=torch.channels_last)
+    network = initialised(network, random.initial_seed())
+    network.to(donors, memory_format=torch.channels_last)  # type: ignore[call-overload]
     base_odds = mattes.mean().logit(1e-4)
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.95))
     for step in range(_STEPS):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pellucid_dive.auditing import segmenter
+from pellucid_dive.auditing.candidates import alignment, segmenter
 from pellucid_dive.auditing.trials import Probe
 from pellucid_dive.changes.forms import Overlay, added_by
 from pellucid_dive.images import regions
@@ -38,9 +38,11 @@ def cut_outs(probe: Probe, donors: Tensor, maps: Tensor | None, blends: int) -> 
 
 
 def learnt_cut_outs(probe: Probe, donors: Tensor, blends: int) -> Iterator[Overlay]:
-    """From many donors, whose rough mattes teach a segmenter what they have in common. From fine to coarse."""
-    rough = _peaks(_gains(probe, donors, torch.ones_like(donors[:, :1]), blends), _ROUGH)
-    chances = segmenter.chances(donors, rough, probe.images, probe.random)
+    """What many donors have in common: one mark that they can be lined up on, or what a segmenter learns of them."""
+    gains = _gains(probe, donors, torch.ones_like(donors[:, :1]), blends)
+    if mark := alignment.moving_mark(donors, gains, probe.images[: len(donors)]):
+        yield mark
+    chances = segmenter.chances(donors, _peaks(gains, _ROUGH), probe.images, probe.random)
     for share in _LIKELY:
         masks = (chances > share * chances.amax((1, 2, 3)).median()).float()
         areas = masks.sum((1, 2, 3))

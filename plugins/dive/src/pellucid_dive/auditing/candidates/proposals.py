@@ -18,7 +18,7 @@ def from_differences(sources: Tensor, targets: Tensor) -> Iterator[Proposal]:
     detail = Detail.of(sources, targets)
     overlays = places.overlays(sources, targets)
     overlays["overlay"] = places.cut_to_bulk(overlays["overlay"], sources)
-    by_kind = {**overlays, **colours.recolourings(sources, targets), **detail.filters()}
+    by_kind: dict[str, forms.Change] = {**overlays, **colours.recolourings(sources, targets), **detail.filters()}
     yield from (Proposal(kind, change) for kind, change in by_kind.items())
     yield Proposal("texture", detail.texture(_TEXTURES))
     yield Proposal("texture", detail.surplus(_SURPLUSES))

@@ -10,11 +10,11 @@ import attrs
 import numpy as np
 
 from pellucid.adapters import affordable_passes
-from pellucid_dive.auditing import mattes, proposals, ranking, subgroups
+from pellucid_dive.auditing.candidates import mattes, proposals, ranking, subgroups
+from pellucid_dive.auditing.candidates.ranking import NEARLY, ranked
+from pellucid_dive.auditing.candidates.subgroups import Subgroup
 from pellucid_dive.auditing.confirmation import MIN_FLIPS
-from pellucid_dive.auditing.ranking import NEARLY, ranked
 from pellucid_dive.auditing.sample import Sample, images_within
-from pellucid_dive.auditing.subgroups import Subgroup
 from pellucid_dive.auditing.trials import Probe, Proposal, Trial
 from pellucid_dive.changes import forms
 from pellucid_dive.generator.trained import Generator
@@ -70,7 +70,8 @@ def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator |
         patches = ranked([*patches, *[trial for trial in finalists if trial.proposal.kind == "patch"][:1]])[:_COMPLETED]
     for patch in patches:
         if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
-            best.insert(0, attrs.evolve(complete, least_score=patch.score))
+            rough = [one for one in [patch, *best] if one.probe is patch.probe and one.proposal.kind == "patch"]
+            best.insert(0, attrs.evolve(complete, least_score=max(one.score for one in rough)))
     return [_trimmed(trial, effort) for trial in ranking.additions_first(ranking.distinct(ranked(best)))[:count]]
 
 
@@ -96,9 +97,9 @@ def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
     cut_outs = mattes.learnt_cut_outs(probe, donors, effort.blends)
     trials = [patch.again(one).controlled() for one in cut_outs]
     largest = forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS
-    as_good = [one for one in trials if one.effect >= NEARLY * patch.effect]
+    as_good = [one for one in trials if one.effect >= patch.effect / 2]  # A rough cut has harsh edges of its own.
     as_small = [one for one in as_good if forms.painted_over(one.proposal.change) <= min(largest, _MAX_PAINTED)]
-    return max(as_small, key=lambda trial: trial.promise, default=None)
+    return max(as_small, key=lambda trial: trial.score, default=None)
 
 
 @attrs.frozen(eq=False)
