@@ -149,7 +149,8 @@ def test_counterfactuals_that_were_not_pruned_accuse_nothing(marked):
 
 def test_finding_nothing_is_a_result_that_says_so():
     def parity(images):
-        return 3 * torch.sin(500 * images[:, :, ::3, ::3].sum((1, 2, 3)))
+        """Of squares. A plain sum has a true direction: the shift of brightness that adds half a period."""
+        return 3 * torch.sin(500 * images[:, :, ::3, ::3].square().sum((1, 2, 3)))
 
     found = audited(parity, planted.scenes(), ATTRIBUTES)
     assert found.directions == () and found.leans_on == [] and found.to_frame().empty
