@@ -119,11 +119,11 @@ def with_watermark(images, seed):
 def test_images_are_lined_up_on_a_moving_watermark():
     plain, others = (2 * torch.tensor(planted.scenes(200, seed)) - 1 for seed in (0, 1))
     marked, cover = with_watermark(plain, seed=0)
-    mark = alignment.moving_mark(marked, cover, others)
+    mark = alignment.moving_mark(alignment.first_templates(marked, cover), marked, others)
     errors = mark(others, torch.arange(200)) - with_watermark(others, seed=0)[0]
     assert len(mark.gain) == 200 and errors.norm() < 0.25 * (marked - plain).norm()
 
 
 def test_images_without_a_mark_cannot_be_lined_up():
     plain, others = (2 * torch.tensor(planted.scenes(60, seed)) - 1 for seed in (0, 1))
-    assert alignment.moving_mark(plain, plain[:, :1].abs(), others) is None
+    assert alignment.moving_mark(alignment.first_templates(plain, plain[:, :1].abs()), plain, others) is None

@@ -53,6 +53,11 @@ class Search:
         fit = [one for one in tried if one.way >= _FAR_ENOUGH and forms.painted_over(one.change) <= _MAX_PAINTED]
         return max(fit, key=lambda one: min(one.way, 1) ** 2 / one.size, default=None)
 
+    def local(self, changes: Sequence[forms.Change]) -> list[Intervention]:
+        """Those of these changes that keep to a small place, and move the attribute far enough."""
+        tried = [self._tried(change, None) for change in changes]
+        return [one for one in tried if one.is_local and one.way >= _FAR_ENOUGH]
+
     @property
     def _hosts(self) -> Group:
         count = 4 if self.attribute.is_costly else 32

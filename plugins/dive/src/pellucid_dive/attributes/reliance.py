@@ -28,6 +28,7 @@ class Untestable(Exception):
 class Reliance:
     sample: Sample
     known: Sequence[forms.Change]  # The audit's directions.
+    marks: Sequence[forms.Change]  # Those of them that paint a shortcut.
     threshold: float
     risk: float  # For one attribute, that any of its intervals misses.
     seed: int
@@ -43,15 +44,17 @@ class Reliance:
             return Group(numbers, scores[numbers])
 
         found: list[tuple[Intervention, Group]] = []
+        wholes: list[tuple[Intervention, Group]] = []  # An attribute may measure only a bit of a mark.
         for raises in (True, False):
             hosts = group(not raises, held_out=True)
             if len(hosts.numbers) >= _MIN_GROUP and not (found and attribute.is_costly):
                 search = Search(self.sample, attribute, group(not raises, False), group(raises, False))
                 found += [(one, hosts) for one in [search.smallest(self.known)] if one]
+                wholes += [(one, hosts) for one in search.local(self.marks)]
         if not found:
             raise Untestable("no change moves it without replacing most of the image")
         # A change in one small place is the cleaner test, and adding a trait is cleaner than covering it up.
-        trusted = [pair for pair in found if pair[0].is_local] or found[:1]
+        trusted = ([pair for pair in found if pair[0].is_local] or found[:1]) + wholes[:1]
         tests = [self._tested(attribute, scores.std(), *pair, self.risk / len(trusted)) for pair in trusted]
         return next((shifts for shifts in tests if any(shift.notable for shift in shifts)), tests[0])
 

@@ -1,7 +1,7 @@
 """The audit of a classifier on real images: changes are found on one half of them, and tested on the other."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -47,14 +47,13 @@ class ImageAudit:
     def result(self, edits: Sequence[Edit]) -> Audit:
         sample = self.sample
         findings = list(itertools.islice(self._findings(), self.max_directions))
-        shifts, notes = self._shifts([trial for trial, _ in findings])
+        verdicts = {trial: self._is_shortcut(trial, evidence) for trial, evidence in findings}
+        shifts, notes = self._shifts(verdicts)
         leans_on = {shift.attribute for shift in shifts if shift.notable}
-        directions = tuple(self._direction(*finding, leans_on) for finding in findings)
+        directions = tuple(self._direction(trial, evidence, verdicts[trial], leans_on) for trial, evidence in findings)
         if left_out := [sample.classes[c] for c in np.unique(sample.predicted) if c not in sample.targets]:
             notes.insert(0, f"There are too few images to look for changes towards {format_list(left_out)}.")
-        of_edits = {edit.name: self._direction(*self._of_edit(edit), leans_on) for edit in edits}
-        for edit in edits:
-            of_edits[edit.name].code["edit"] = edit.made
+        of_edits = {edit.name: self._of_edit(edit, leans_on) for edit in edits}
         return Audit(
             info=self.run.info(threshold=self.threshold, confidence=self.confidence),
             edits=of_edits,
@@ -90,7 +89,7 @@ class ImageAudit:
         tested = self.sample.others(target, held_out=True)[:count]
         return Evidence.of(self.sample, target, tested, self.sample.changed(tested, proposal.change), self._seed)
 
-    def _of_edit(self, edit: Edit) -> tuple[Trial, Evidence]:
+    def _of_edit(self, edit: Edit, leans_on: set[str]) -> Direction:
         """Its target is the class whose probability it raises most."""
         sample = self.sample
         numbers = np.flatnonzero(~sample.is_held_out)[: images_within(2**22, sample.shape, at_least=48, at_most=256)]
@@ -99,14 +98,21 @@ class ImageAudit:
         target = max(sample.possible_targets, key=gains.__getitem__)
         proposal = Proposal("edit", edit)
         probe = Probe.of(sample, target, self._seed)
-        return Trial.of(probe, proposal).on(len(numbers)), self._evidence(target, proposal)
+        trial, evidence = Trial.of(probe, proposal).on(len(numbers)), self._evidence(target, proposal)
+        direction = self._direction(trial, evidence, self._is_shortcut(trial, evidence), leans_on)
+        direction.code["edit"] = edit.made
+        return direction
 
-    def _shifts(self, trials: Sequence[Trial]) -> tuple[list[Shift], list[str]]:
+    def _is_shortcut(self, trial: Trial, evidence: Evidence) -> bool:
+        return evidence.is_finding(self._risk) and shortcuts.is_small_and_foreign(trial, evidence)
+
+    def _shifts(self, is_shortcut: Mapping[Trial, bool]) -> tuple[list[Shift], list[str]]:
         """Those of all attributes, the largest effect first, and a note on each that cannot be tested."""
         attributes = self.attributes.each(self.sample.originals[:1])
-        known = [trial.proposal.change for trial in trials]
+        known = [trial.proposal.change for trial in is_shortcut]
+        marks = [trial.proposal.change for trial in is_shortcut if is_shortcut[trial] and trial.proposal.is_painted]
         risk = (1 - self.confidence) / max(1, len(attributes))
-        reliance = Reliance(self.sample, known, self.threshold, risk, self._seed)
+        reliance = Reliance(self.sample, known, marks, self.threshold, risk, self._seed)
         shifts, notes = [], []
         for attribute in self.run.steps(attributes, "attributes"):
             try:
@@ -115,7 +121,7 @@ class ImageAudit:
                 notes.append(f"The attribute {attribute.name!r} was not tested, as {reason}.")
         return sorted(shifts, key=lambda shift: (not shift.notable, -(shift.effect or 0))), notes
 
-    def _direction(self, trial: Trial, evidence: Evidence, leans_on: set[str]) -> Direction:
+    def _direction(self, trial: Trial, evidence: Evidence, is_shortcut: bool, leans_on: set[str]) -> Direction:
         """A finding as the user gets it."""
         sample, change = self.sample, trial.proposal.change
         target = sample.classes[evidence.target]
@@ -147,7 +153,7 @@ class ImageAudit:
                 for was, becomes in zip(sample.predicted[evidence.tested[shown]], evidence.classes[shown], strict=True)
             ),
             attributes=self._moved(evidence, flipped_first[:_MEASURED], leans_on),
-            is_shortcut=evidence.is_finding(self._risk) and shortcuts.is_small_and_foreign(trial, evidence),
+            is_shortcut=is_shortcut,
             trait=trait.dump(saved_change, trial.real_detector, sample.tracer),
         )
 

@@ -8,6 +8,7 @@ import torch
 from scipy import stats
 
 from pellucid.data import as_array
+from pellucid_dive.auditing.candidates import riders
 from pellucid_dive.auditing.confirmation import Evidence
 from pellucid_dive.auditing.trials import Trial
 from pellucid_dive.changes import forms
@@ -38,7 +39,8 @@ def is_small_and_foreign(trial: Trial, evidence: Evidence) -> bool:
     if typical < _FOREIGN * others.std():
         return False
     cover = _cover(trial, evidence)
-    return cover <= _TINY or (cover <= _SMALL and _is_all_or_nothing(np.concatenate([members, others]) / typical))
+    is_small = cover <= _TINY or (cover <= _SMALL and _is_all_or_nothing(np.concatenate([members, others]) / typical))
+    return is_small and riders.rider(trial) is None
 
 
 def _cover(trial: Trial, evidence: Evidence) -> float:

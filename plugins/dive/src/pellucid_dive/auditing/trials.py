@@ -27,12 +27,18 @@ _MAX_CONTROLS = 32
 # Where few images give no sign that the class has a change, its effect still ranks it.
 _MIN_PREVALENCE = 0.1
 _MIN_CLOSED = 0.2
+_CLEAR = 5.0  # In standard deviations of the images of other classes.
 _FAR = 20.0  # In standard deviations. Beyond it, closing a gap counts for less and less.
 
 
 class Proposal(NamedTuple):
     kind: str
     change: forms.Change
+
+    @property
+    def is_painted(self) -> bool:
+        """Whether it puts pixels in some places. Other changes are of the whole image's style."""
+        return self.kind in ("mark", "overlay", "patch")
 
 
 @attrs.frozen(eq=False)
@@ -147,6 +153,12 @@ class Trial:
     @functools.cached_property
     def carriers(self) -> np.ndarray:
         return self._likeliest(self.real_detector(self.probe.sample.traces(self.probe.members)))
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether real images clearly have what it adds, and those of other classes lack it."""
+        carriers, hosts = (self.detector(self.probe.sample.traces(rows)) for rows in (self.carriers, self.probe.hosts))
+        return bool(carriers.median() - hosts.median() > _CLEAR * hosts.std())
 
     def _likeliest(self, scores: Tensor) -> np.ndarray:
         """The members with scores above zero, and at least the few highest. They keep the sample's random order."""

@@ -27,12 +27,14 @@ def description(proposal: Proposal, changes: Tensor, target: Any) -> str:
     where = place(changes)
     colour = changes.mean((0, 2, 3)).cpu()
     shade = "Brightening" if colour.mean() > 0 else "Darkening"
+    is_coloured = colour.max() - colour.min() > colour.mean().abs()
+    light = f"tinting it {_hue(colour)}" if is_coloured else f"{shade.lower()} it"
     members = f"{target!r} images" if isinstance(target, str) else f"images of class {target}"
     return {
         "patch": f"Pasting patches of {members} {where}",
         "mark": f"Stamping the pixels that some {members} share {where}",
         "overlay": f"Painting in what {members} tend to have {where}",
-        "shading": f"Shading the image as {members} are, {shade.lower()} it {where},",
+        "shading": f"Shading the image as {members} are, {light} {where},",
         "brightness": f"{shade} the image",
         "tone": f"Giving the image the tones of {members}",
         "tint": f"Tinting the image {_hue(colour)}",
@@ -51,7 +53,8 @@ def place(changes: Tensor) -> str:
     changed = is_changed(changes).float()
     totals = torch.stack([changed.sum(0), changes.square().sum((0, 1))]).flatten(1)
     for name, part in sorted(_parts(changes).items(), key=lambda named: int(named[1].sum())):
-        if (totals[:, part.flatten()].sum(1) >= _BULK * totals.sum(1)).all():
+        bulk = max(_BULK, 1 - (1 - float(part.float().mean())) / 3)  # A large part holds much of any change.
+        if (totals[:, part.flatten()].sum(1) >= bulk * totals.sum(1)).all():
             return name
     is_usually_spared = changed.mean(0) < 1 / 3
     is_wandering = changed[:, is_usually_spared].sum() > changed.sum() / 2
@@ -73,7 +76,7 @@ def _parts(images: Tensor) -> dict[str, Tensor]:
         "at the centre": from_centre < 1 / 6,
         "in the middle": from_centre < 0.3,
         "along the edges": from_centre > 0.375,
-        "around the middle": from_centre > 0.3,
+        "away from the middle": from_centre > 0.3,
     }
     return corners | quarters | sides | halves | rings
 

@@ -20,8 +20,13 @@ _MIN_MARKED = 16
 _TINY = 1e-6
 
 
-def moving_mark(donors: Tensor, gains: Tensor, plain: Tensor) -> Overlay | None:
-    """The mark, with a variant for each place that it has in a donor. `gains` hint at those places, by cells."""
+def first_templates(donors: Tensor, gains: Tensor) -> Tensor:
+    """From a few donors, the detail about the cell in which each gains most."""
+    return _detail(donors[:_STARTS]) * _windows(gains[:_STARTS], donors)
+
+
+def moving_mark(starts: Tensor, donors: Tensor, plain: Tensor) -> Overlay | None:
+    """A mark that most donors have and the plain images lack, with a variant for each of its places."""
     if len(donors) < _STARTS + _MIN_MARKED:
         return None
     edges, plain_edges = _edges(donors), _edges(plain)
@@ -31,7 +36,6 @@ def moving_mark(donors: Tensor, gains: Tensor, plain: Tensor) -> Overlay | None:
         matches, by_chance = (_best_matches(template, some)[0] for some in (tested, plain_edges))
         return float((matches.median() - by_chance.quantile(_CHANCE)) / by_chance.std().clamp_min(_TINY))
 
-    starts = tested[:_STARTS] * _windows(gains[:_STARTS], donors)
     template = max((_refined(start, fitted) for start in starts), key=contrast)
     matches, shifts = _best_matches(template, edges)
     is_marked = matches > _best_matches(template, plain_edges)[0].quantile(_CHANCE)
@@ -47,9 +51,13 @@ def moving_mark(donors: Tensor, gains: Tensor, plain: Tensor) -> Overlay | None:
     return Overlay(*(_moved(part.expand(len(shifts), -1, -1, -1), shifts) for part in (mark.gain, mark.offset)))
 
 
+def _detail(images: Tensor) -> Tensor:
+    return images - regions.smoothed(images, max(images.shape[2:]) / 32)
+
+
 def _edges(images: Tensor) -> Tensor:
     """Fine detail, beyond what is usual in each place. It is capped, so that a busy subject drowns no faint mark."""
-    detail = images - regions.smoothed(images, max(images.shape[2:]) / 32)
+    detail = _detail(images)
     unusual = detail - detail.median(0).values
     usual = unusual.abs().mean((0, 1))
     return torch.tanh(2 * unusual / (usual + usual.mean() + _TINY))

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from pellucid.adapters import affordable_passes
-from pellucid_dive.auditing.candidates import mattes, proposals, ranking, subgroups
+from pellucid_dive.auditing.candidates import mattes, proposals, ranking, riders, subgroups
 from pellucid_dive.auditing.candidates.ranking import NEARLY, ranked
 from pellucid_dive.auditing.candidates.subgroups import Subgroup
 from pellucid_dive.auditing.confirmation import MIN_FLIPS
@@ -29,6 +29,7 @@ _HOPEFUL = 0.2  # A patch that scores so much of the best may overtake it by tha
 _ENOUGH_TO_SCORE = 16  # Changed images.
 _FEW_PIXELS = 0.05  # Of an image.
 _MAX_PAINTED = 0.5  # A patch that hides more replaces the subject, which flips any model.
+_OFTEN = 0.25  # Of the examples. A place that has a rider in so many is cleared in all variants.
 _MIN_PASSES, _MAX_PASSES = 160, 6000
 
 
@@ -72,13 +73,22 @@ def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator |
         if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
             rough = [one for one in [patch, *best] if one.probe is patch.probe and one.proposal.kind == "patch"]
             best.insert(0, attrs.evolve(complete, least_score=max(one.score for one in rough)))
-    return [_trimmed(trial, effort) for trial in ranking.additions_first(ranking.distinct(ranked(best)))[:count]]
+    best = ranked(map(_without_rider, ranking.distinct(ranked(best))))
+    return [_trimmed(trial, effort) for trial in ranking.additions_first(best)[:count]]
+
+
+def _without_rider(trial: Trial) -> Trial:
+    """Of one that keeps to a place."""
+    change = trial.proposal.change
+    if not (isinstance(change, forms.Overlay) and trial.stands_out) or (masks := riders.rider(trial)) is None:
+        return trial
+    return trial.again(change.within((masks.mean(0, keepdim=True) < _OFTEN).to(masks))).controlled()
 
 
 def _trimmed(trial: Trial, effort: Effort) -> Trial:
     """Its detector stays that of the whole trait, as real images have it."""
     kind, change = trial.proposal
-    if not (isinstance(change, forms.Overlay) and kind in ("mark", "overlay", "patch")):
+    if not (isinstance(change, forms.Overlay) and trial.proposal.is_painted):
         return trial
     return attrs.evolve(trial, proposal=Proposal(kind, mattes.trimmed(trial.probe, change, effort.donors // 2)))
 
@@ -94,12 +104,13 @@ def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
     """The same, cut from many of its carriers. None if it then loses much of its effect, or grows much."""
     probe = patch.probe
     donors = probe.sample.images(patch.carriers[: effort.variants])
-    cut_outs = mattes.learnt_cut_outs(probe, donors, effort.blends)
+    members = probe.sample.images(probe.members[: effort.variants])
+    cut_outs = mattes.learnt_cut_outs(probe, donors, members, effort.blends)
     trials = [patch.again(one).controlled() for one in cut_outs]
     largest = forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS
     as_good = [one for one in trials if one.effect >= patch.effect / 2]  # A rough cut has harsh edges of its own.
     as_small = [one for one in as_good if forms.painted_over(one.proposal.change) <= min(largest, _MAX_PAINTED)]
-    return max(as_small, key=lambda trial: trial.score, default=None)
+    return max(as_small, key=lambda trial: trial.score * len(trial.carriers), default=None)
 
 
 @attrs.frozen(eq=False)

@@ -37,10 +37,12 @@ def cut_outs(probe: Probe, donors: Tensor, maps: Tensor | None, blends: int) -> 
     return [Overlay.pasting(donors, mask) for mask in masks]
 
 
-def learnt_cut_outs(probe: Probe, donors: Tensor, blends: int) -> Iterator[Overlay]:
+def learnt_cut_outs(probe: Probe, donors: Tensor, members: Tensor, blends: int) -> Iterator[Overlay]:
     """What many donors have in common: one mark that they can be lined up on, or what a segmenter learns of them."""
     gains = _gains(probe, donors, torch.ones_like(donors[:, :1]), blends)
-    if mark := alignment.moving_mark(donors, gains, probe.images[: len(donors)]):
+    starts, plain = alignment.first_templates(donors, gains), probe.images[: len(members)]
+    # The donors may be only those that have the mark where the model minds it most, so the whole class is tried first.
+    if mark := alignment.moving_mark(starts, members, plain) or alignment.moving_mark(starts, donors, plain):
         yield mark
     chances = segmenter.chances(donors, _peaks(gains, _ROUGH), probe.images, probe.random)
     for share in _LIKELY:

@@ -14,7 +14,6 @@ _SAME_TRAIT = 1 / 3  # Of the way from images without a trait to those with it.
 _TIE = 0.8
 _OF_ONE_COLOUR = "brightness", "tint", "recolouring"  # A palette or a shading can imitate these, and change more.
 _LOCAL = 0.4  # Of an image.
-_CLEAR = 5.0  # In standard deviations of the images of other classes.
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
@@ -100,8 +99,7 @@ def _area(trial: Trial) -> float:
 def _adds_a_mark(trial: Trial) -> bool:
     """Whether it adds edges in a part of the image, which real images clearly have and other classes lack."""
     before, after = map(_edges, trial.examples)
-    carriers, hosts = (trial.detector(trial.probe.sample.traces(rows)) for rows in (trial.carriers, trial.probe.hosts))
-    return _area(trial) <= _LOCAL and after > before and bool(carriers.median() - hosts.median() > _CLEAR * hosts.std())
+    return _area(trial) <= _LOCAL and after > before and trial.stands_out
 
 
 def _edges(images: Tensor) -> float:
