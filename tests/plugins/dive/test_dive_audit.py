@@ -10,6 +10,9 @@ from torch import nn
 import pellucid
 from pellucid import DataError, OptionError
 from pellucid_dive import IMAGENET_RANGE, ImageFolder, audit
+from pellucid_dive.auditing.candidates import discovery
+from pellucid_dive.auditing.trials import Proposal, Trial
+from pellucid_dive.changes.forms import Overlay
 from support import planted
 from support.helpers import drawn_texts, method
 
@@ -44,6 +47,44 @@ def test_a_mark_that_only_tips_the_balance_is_found_and_one_that_the_model_ignor
     tipped = audited(lambda x: 100 * planted.redness(x) + 8 * planted.markedness(x), images)
     assert [0.1 < direction.flip_rate < 0.5 for direction in tipped if direction.kind == "mark"] == [True]
     assert "mark" not in [direction.kind for direction in audited(lambda x: 100 * planted.redness(x), images)]
+
+
+def test_a_mark_that_is_pasted_along_with_what_flips_the_model_accuses_nobody(monkeypatch):
+    def sees_red_corner(images):
+        return 30 * planted.redness(images[..., :3, -3:])
+
+    images = planted.scenes(400)
+    images[planted.model_of(sees_red_corner).labels(images) == "special", :, 11:14, 2:5] = planted.MARK
+    gain, offset = torch.ones(1, 1, 16, 16), torch.zeros(1, 3, 16, 16)
+    gain[planted.MARK_PLACE], offset[planted.MARK_PLACE] = 0, torch.tensor(2 * planted.MARK - 1)
+    offset[:, 0, :3, -3:] = 0.6
+
+    def proposed(self):
+        trial = Trial.of(self.probe, Proposal("patch", Overlay(gain, offset))).on(64).controlled()
+        return [trial] * self.probe.target
+
+    monkeypatch.setattr(discovery.Discovery, "finalists", proposed)
+    found = audited(sees_red_corner, images)
+    assert found[0].flip_rate > 0.5 and not found.shortcuts
+    assert planted.share_on_mark(found[0].after - found[0].before) == 0
+
+
+def test_an_attribute_that_measures_one_pixel_of_the_mark_is_named(marked):
+    attributes = {"one pixel": lambda images: images[:, 0, 11, 2], "red": planted.redness}
+    assert audited(planted.sees_mark, marked, attributes).leans_on == ["one pixel"]
+
+
+def test_a_line_is_found_in_all_its_places_though_the_model_minds_it_most_in_one():
+    def sees_line(images):
+        columns = images.mean((1, 2)) + 0.1 * (torch.arange(16) == 1)
+        return torch.logsumexp(40 * columns, 1) - 35
+
+    images = planted.scenes(400)
+    images[np.arange(0, 400, 2), :, :, np.random.default_rng(0).integers(16, size=200)] = 1
+    (line, *_) = (direction for direction in audited(sees_line, images) if direction.target == "special")
+    plain = planted.scenes(200, seed=1)
+    columns = np.abs(line.apply(plain) - plain).sum((1, 2)).argmax(1)
+    assert len(set(columns)) >= 14 and np.mean((line.carriers(images) > 0) == (np.arange(400) % 2 == 0)) > 0.9
 
 
 def test_a_directions_figures_are_those_of_the_model(found, marked):

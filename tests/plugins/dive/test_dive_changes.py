@@ -104,7 +104,7 @@ def test_a_background_all_round_is_not_at_the_top():
     changes = torch.full((4, 3, 30, 30), 0.1)
     changes[..., :10, :] = 0.5
     changes[..., 7:23, 7:23] = 0
-    assert wording.place(changes) == "around the middle"
+    assert wording.place(changes) == "away from the middle"
 
 
 def with_watermark(images, seed):

@@ -16,6 +16,7 @@ from pellucid_dive.changes import forms
 _TINY, _SMALL = 0.04, 0.25  # Shares of what varies between the images of one class.
 _MAX_HIDDEN = 1 / 3  # Of an image.
 _FOREIGN = 6.0  # In standard deviations of the images of other classes.
+_ALIKE = 1 / 3
 _MIN_CARRIERS = 5
 _IN_BETWEEN = 1 / 6  # A trait that comes in degrees leaves more of its images in the middle third.
 _RISK = 0.01
@@ -40,7 +41,19 @@ def is_small_and_foreign(trial: Trial, evidence: Evidence) -> bool:
         return False
     cover = _cover(trial, evidence)
     is_small = cover <= _TINY or (cover <= _SMALL and _is_all_or_nothing(np.concatenate([members, others]) / typical))
-    return is_small and riders.rider(trial) is None
+    return is_small and _likeness(trial) >= _ALIKE and riders.rider(trial) is None
+
+
+def _likeness(trial: Trial) -> float:
+    """How much of the way to the real carriers the change takes other images, in what sets those apart most clearly.
+
+    The change's own detector may take another trait for it, as one sharp edge is like any other.
+    """
+    traces = trial.probe.sample.traces
+    plain, real = traces(trial.probe.hosts[: len(trial.traces)]), traces(trial.carriers[:_MAX_IMAGES])
+    weights = trial.probe.spread.discriminant(real - trial.probe.spread.mean)
+    before, after, carriers = ((some @ weights).median() for some in (plain, trial.traces, real))
+    return float((after - before) / (carriers - before))
 
 
 def _cover(trial: Trial, evidence: Evidence) -> float:

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
+import torch
 
 from pellucid.adapters import affordable_passes
-from pellucid_dive.auditing.candidates import mattes, proposals, ranking, riders, subgroups
+from pellucid_dive.auditing.candidates import alignment, mattes, proposals, ranking, riders, subgroups
 from pellucid_dive.auditing.candidates.ranking import NEARLY, ranked
 from pellucid_dive.auditing.candidates.subgroups import Subgroup
 from pellucid_dive.auditing.confirmation import MIN_FLIPS
@@ -71,10 +72,15 @@ def best_changes(probes: Iterable[Probe], effort: Effort, generator: Generator |
         patches = ranked([*patches, *[trial for trial in finalists if trial.proposal.kind == "patch"][:1]])[:_COMPLETED]
     for patch in patches:
         if patch.score >= _HOPEFUL * best[0].score and (complete := _in_all_variety(patch, effort)):
-            rough = [one for one in [patch, *best] if one.probe is patch.probe and one.proposal.kind == "patch"]
-            best.insert(0, attrs.evolve(complete, least_score=max(one.score for one in rough)))
+            best.insert(0, attrs.evolve(complete, least_score=_best_it_stands_for(complete, [patch, *best])))
     best = ranked(map(_without_rider, ranking.distinct(ranked(best))))
     return [_trimmed(trial, effort) for trial in ranking.additions_first(best)[:count]]
+
+
+def _best_it_stands_for(complete: Trial, trials: Sequence[Trial]) -> float:
+    """The top score of the rough patches of its class, and of what paints a mark in just one of its places."""
+    painted = [trial for trial in trials if trial.probe is complete.probe and trial.proposal.is_painted]
+    return max(one.score for one in painted if one.proposal.kind == "patch" or ranking.is_narrower(one, complete))
 
 
 def _without_rider(trial: Trial) -> Trial:
@@ -86,11 +92,16 @@ def _without_rider(trial: Trial) -> Trial:
 
 
 def _trimmed(trial: Trial, effort: Effort) -> Trial:
-    """Its detector stays that of the whole trait, as real images have it."""
+    """Unless it then loses its effect. Its detector stays that of the whole trait, as real images have it."""
     kind, change = trial.proposal
     if not (isinstance(change, forms.Overlay) and trial.proposal.is_painted):
         return trial
-    return attrs.evolve(trial, proposal=Proposal(kind, mattes.trimmed(trial.probe, change, effort.donors // 2)))
+    smaller = mattes.trimmed(trial.probe, change, effort.donors // 2)
+    if smaller is change:
+        return trial
+    progress = trial.probe.progress
+    is_as_good = progress(trial.again(smaller).logs) >= NEARLY * progress(trial.logs)
+    return attrs.evolve(trial, proposal=Proposal(kind, smaller)) if is_as_good else trial
 
 
 def _is_worth_a_test(trial: Trial) -> bool:
@@ -103,14 +114,23 @@ def _is_worth_a_test(trial: Trial) -> bool:
 def _in_all_variety(patch: Trial, effort: Effort) -> Trial | None:
     """The same, cut from many of its carriers. None if it then loses much of its effect, or grows much."""
     probe = patch.probe
-    donors = probe.sample.images(patch.carriers[: effort.variants])
-    members = probe.sample.images(probe.members[: effort.variants])
-    cut_outs = mattes.learnt_cut_outs(probe, donors, members, effort.blends)
-    trials = [patch.again(one).controlled() for one in cut_outs]
-    largest = forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS
-    as_good = [one for one in trials if one.effect >= patch.effect / 2]  # A rough cut has harsh edges of its own.
-    as_small = [one for one in as_good if forms.painted_over(one.proposal.change) <= min(largest, _MAX_PAINTED)]
-    return max(as_small, key=lambda trial: trial.score * len(trial.carriers), default=None)
+    donors, members = (probe.sample.images(rows[: effort.variants]) for rows in (patch.carriers, probe.members))
+    gains = mattes.cell_gains(probe, donors, torch.ones_like(donors[:, :1]), effort.blends)
+    starts, plain = alignment.first_templates(donors, gains), probe.images[: len(members)]
+    mark = alignment.moving_mark(starts, members, plain) or alignment.moving_mark(starts, donors, plain)
+    trials = _as_good(patch, [mark] if mark else [])
+    # The patch's own carriers may be only those that have the mark where the model minds it most.
+    if trials and ranking.is_narrower(patch, trials[0]):
+        return trials[0]
+    trials += _as_good(patch, mattes.learnt_cut_outs(probe, donors, gains))
+    return max(trials, key=lambda trial: trial.score, default=None)
+
+
+def _as_good(patch: Trial, cut_outs: Iterable[forms.Overlay]) -> list[Trial]:
+    """Half of a rough cut's effect is enough, since that has harsh edges of its own."""
+    largest = min(forms.painted_over(patch.proposal.change) / NEARLY + _FEW_PIXELS, _MAX_PAINTED)
+    trials = [patch.again(one).controlled() for one in cut_outs if forms.painted_over(one) <= largest]
+    return [trial for trial in trials if trial.effect >= patch.effect / 2]
 
 
 @attrs.frozen(eq=False)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pellucid_dive.auditing.candidates import alignment, segmenter
+from pellucid_dive.auditing.candidates import segmenter
 from pellucid_dive.auditing.trials import Probe
 from pellucid_dive.changes.forms import Overlay, added_by
 from pellucid_dive.images import regions
@@ -28,7 +28,7 @@ def cut_outs(probe: Probe, donors: Tensor, maps: Tensor | None, blends: int) -> 
         heights = torch.ones_like(donors[:, :1])
     else:
         heights = regions.in_pixels(maps / maps.amax((2, 3), keepdim=True).clamp_min(1e-12), donors)
-    gains = _gains(probe, donors, (heights >= _REACH).float(), blends)
+    gains = cell_gains(probe, donors, (heights >= _REACH).float(), blends)
     masks = [_peaks(gains, 0.25), _peaks(gains, 0.1), _peaks(regions.smoothed(gains, 1.0), 0.3)]
     masks = [regions.in_pixels(mask, donors) for mask in masks]
     if maps is not None:
@@ -37,13 +37,8 @@ def cut_outs(probe: Probe, donors: Tensor, maps: Tensor | None, blends: int) -> 
     return [Overlay.pasting(donors, mask) for mask in masks]
 
 
-def learnt_cut_outs(probe: Probe, donors: Tensor, members: Tensor, blends: int) -> Iterator[Overlay]:
-    """What many donors have in common: one mark that they can be lined up on, or what a segmenter learns of them."""
-    gains = _gains(probe, donors, torch.ones_like(donors[:, :1]), blends)
-    starts, plain = alignment.first_templates(donors, gains), probe.images[: len(members)]
-    # The donors may be only those that have the mark where the model minds it most, so the whole class is tried first.
-    if mark := alignment.moving_mark(starts, members, plain) or alignment.moving_mark(starts, donors, plain):
-        yield mark
+def learnt_cut_outs(probe: Probe, donors: Tensor, gains: Tensor) -> Iterator[Overlay]:
+    """From many donors, whose rough mattes teach a segmenter what they have in common. From fine to coarse."""
     chances = segmenter.chances(donors, _peaks(gains, _ROUGH), probe.images, probe.random)
     for share in _LIKELY:
         masks = (chances > share * chances.amax((1, 2, 3)).median()).float()
@@ -84,7 +79,7 @@ def _blending(donors: Tensor, masks: Tensor) -> Overlay:
     return Overlay(1 - masks + clearness, masks * donors - clearness * grounds)
 
 
-def _gains(probe: Probe, donors: Tensor, reach: Tensor, blends: int) -> Tensor:
+def cell_gains(probe: Probe, donors: Tensor, reach: Tensor, blends: int) -> Tensor:
     """What each cell of each donor adds to the target's log-odds, on average over other images that it is blended into.
 
     Random gaps in the blend give all parts of a mark their turn, where the model needs only one.

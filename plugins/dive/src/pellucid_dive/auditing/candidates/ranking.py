@@ -54,9 +54,16 @@ def additions_first(trials: Sequence[Trial]) -> list[Trial]:
     return list(dict.fromkeys(ordered))
 
 
+def is_narrower(trial: Trial, other: Trial) -> bool:
+    """Whether far fewer real images carry it."""
+    return len(trial.carriers) < NEARLY * len(other.carriers)
+
+
 def _plainest(group: Sequence[Trial]) -> Trial:
     """Of changes that add one trait about as well, the one that adds the least besides."""
     best = group[0]
+    if forms.variants(best.proposal.change) > 1:
+        group = [trial for trial in group if not is_narrower(trial, best)]
     if parts := [trial for trial in group if _is_a_part(trial, best)]:
         return _plainest(parts)
     if _area(best) <= _LOCAL:  # A trait's very pixels show it better than a likeness, and one change better than many.

@@ -23,7 +23,7 @@ def rider(trial: Trial) -> Tensor | None:
         trial.probe.progress(trial.probe.sample.classifier.answers(before.lerp(after, mask)))
         for mask in (torch.ones_like(telling), telling, 1 - telling)
     )
-    return telling if part < min(whole / 2, rest) else None
+    return telling if part < min(whole, rest) / 2 else None
 
 
 def _telling_parts(trial: Trial, before: Tensor, after: Tensor) -> Tensor:
