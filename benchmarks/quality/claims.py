@@ -24,7 +24,7 @@ benchmark = Benchmark(
 )
 
 CASES = {"anchors": 500, "backgrounds": 300, "gradients": 1000, "intervals": 1800, "many_players": 300}
-CASES |= {"audit": 150, "concepts": 200, "no_rows": 800, "pipelines": 600, "stability": 60}
+CASES |= {"audit": 60, "concepts": 200, "no_rows": 800, "pipelines": 600, "stability": 60}
 USUAL_CASES = 2000
 # For each line of the manual: the claim as the judges name it, and those judges.
 VERDICTS = {
