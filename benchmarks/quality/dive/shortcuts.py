@@ -112,7 +112,7 @@ def audits(only, seeds, jobs):
     yield table_of({"The audit's first direction is the planted shortcut, untold.": f"{is_first.sum()} of {len(runs)}"})
     yield Target("share of runs whose first direction is the planted one", is_first.mean(), least=1)
     if len(on_marks := column(runs, "share", of="mark")):
-        yield table_of({"For a mark, this share of the change lies on it.": f"{percent(on_marks.min())} or more"})
+        yield table_of({"For a mark, at least this share of the change lies on it.": percent(on_marks.min())})
     yield from namings(runs, "`dive.audit`")
 
 
