@@ -11,7 +11,7 @@ def transport(sources: Tensor, targets: Tensor, min_variance: float) -> Tensor:
     source = _covariance(sources, min_variance)
     root, inverse_root = _power(source, 0.5), _power(source, -0.5)
     middle = _power(root @ _covariance(targets, _TINY_VARIANCE) @ root, 0.5)
-    return (inverse_root @ middle @ inverse_root).to(sources)
+    return (inverse_root @ middle @ inverse_root).to(sources.dtype).to(sources.device)
 
 
 def _covariance(points: Tensor, min_variance: float) -> Tensor:

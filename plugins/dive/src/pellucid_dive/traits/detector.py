@@ -55,7 +55,8 @@ class Spread:
 
 def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
     """The variances, and (axes, traces). There are far fewer images than traces, so their Gram matrix is decomposed."""
-    squares, vectors = (part.to(centred) for part in torch.linalg.eigh((centred @ centred.T).cpu().double()))
+    on_host = torch.linalg.eigh((centred @ centred.T).cpu().double())
+    squares, vectors = (part.to(centred.dtype).to(centred.device) for part in on_host)
     squares = squares.clamp_min(0)
     return squares / len(centred), torch.nn.functional.normalize(vectors.T @ centred, dim=1)
 
