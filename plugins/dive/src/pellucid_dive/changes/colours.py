@@ -16,7 +16,7 @@ def recolourings(sources: Tensor, targets: Tensor) -> dict[str, Recolouring]:
     channels = sources.shape[1]
     source_mean, target_mean = (images.mean((0, 2, 3)) for images in (sources, targets))
     brighter = (target_mean - source_mean).mean().expand(channels)
-    unmixed = torch.eye(channels, device=sources.device)
+    unmixed = torch.eye(channels).to(sources.device)
     mixing = transport(sources.movedim(1, -1), targets.movedim(1, -1), _MIN_VARIANCE)
     by_kind = {
         "brightness": Recolouring(unmixed, brighter),

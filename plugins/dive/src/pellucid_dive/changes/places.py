@@ -65,7 +65,7 @@ def _smooth_factor(given: Tensor, wanted: Tensor, images: Tensor, prior: float =
     """The polynomial that takes a grid of cells closest to each channel of another, at the size of the images."""
     terms = (_monomials(given) * given[0]).flatten(1)
     gram = terms @ terms.T
-    gram += _RIDGE * gram[0, 0].clamp_min(_RIDGE) * torch.eye(len(gram), device=gram.device)
+    gram += _RIDGE * gram[0, 0].clamp_min(_RIDGE) * torch.eye(len(gram)).to(gram.device)
     weights = torch.linalg.solve(gram.cpu(), (terms @ (wanted - prior * given)[0].flatten(1).T).cpu()).to(gram)
     return prior + torch.einsum("tc,thw->chw", weights, _monomials(images))[None]
 
